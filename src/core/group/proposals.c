@@ -1,0 +1,197 @@
+/* Calls that some ranks have posted. One begins once all have, so the order of beginning is the
+ * same for all, and no call holds a slot while it waits for a rank. */
+#include "core/controller.h"
+#include "core/group/coordinator.h"
+#include "core/group/kernel.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct proposal {
+  struct message_post post; /* The first one, with the pairs and kernels of all. */
+  uint32_t first_rank, posted;
+  uint64_t since, calls_before;
+  bool was_held_up;
+  struct proposal *prev, *next;
+  uint64_t calls[]; /* Each rank's number for it, or 0. */
+};
+
+enum aspect { COLLECTIVE, TYPE, OPERATOR, LENGTH, ROOT, FORMAT, ALGORITHM, ASPECTS };
+
+struct words {
+  char text[NAME_SIZE + 32];
+};
+
+static struct words describe(const struct signature *signature, enum aspect aspect) {
+  static const char *const collectives[] = {"allreduce", "reduce",  "broadcast",
+                                            "allgather", "barrier", "sparse allreduce"};
+  static const char *const algorithms[] = {"none", "the shared buffer", "several buffers",
+                                           "the tree"};
+  const char *names[ASPECTS] = {
+      [COLLECTIVE] = collectives[signature->collective],
+      [TYPE] = ask_type_size(signature->type) ? ask_type_name(signature->type) : NULL,
+      [OPERATOR] = signature->kernel[0] ? NULL : ask_reduction_name(signature->reduction),
+      [FORMAT] = signature->fixed_point ? "fixed point" : "floating point",
+      [ALGORITHM] = algorithms[signature->algorithm]};
+  struct words words;
+  if (names[aspect])
+    snprintf(words.text, sizeof words.text, "%s", names[aspect]);
+  else if (aspect == TYPE)
+    snprintf(words.text, sizeof words.text, "elements of %u bytes", signature->element_size);
+  else if (aspect == OPERATOR)
+    snprintf(words.text, sizeof words.text, "kernel \"%s\"", signature->kernel);
+  else
+    snprintf(words.text, sizeof words.text, "%" PRIu64,
+             aspect == LENGTH ? signature->count : signature->root);
+  return words;
+}
+
+static struct words tag_of(const struct signature *signature) {
+  struct words words = {""};
+  if (signature->tag[0])
+    snprintf(words.text, sizeof words.text, " \"%s\"", signature->tag);
+  return words;
+}
+
+static int check_agreement(struct coordinator *self, const struct proposal *proposal, uint32_t rank,
+                           const struct signature *signature) {
+  static const char *const names[] = {"collective", "type",          "operator", "length",
+                                      "root",       "number format", "algorithm"};
+  for (enum aspect aspect = 0; aspect < ASPECTS; aspect++) {
+    struct words first = describe(&proposal->post.signature, aspect),
+                 own = describe(signature, aspect);
+    if (strcmp(first.text, own.text) != 0)
+      return fail(
+          &self->failure, ASK_ERROR_REFUSED,
+          "the ranks disagree on the %s of their call%s: rank %u has %s, and rank %u has %s",
+          names[aspect], tag_of(signature).text, proposal->first_rank, first.text, rank, own.text);
+  }
+  return ASK_OK;
+}
+
+static bool switch_reduces(const struct coordinator *self, const struct message_post *post,
+                           uint8_t type, uint8_t reduction) {
+  const ask_capabilities *offer = &self->node->controller->capabilities;
+  uint8_t collective = post->signature.collective;
+  bool is_offered = (collective == ASK_ALLREDUCE || collective == ASK_REDUCE_TO_ROOT) &&
+                    type < COUNT_OF(offer->pool_reductions) &&
+                    offer->pool_reductions[type] >> reduction & 1;
+  return self->lease.node && post->may_use_switch && (offer->full_pools || is_offered);
+}
+
+/* Returns whether the hosts must do the work. */
+static bool place_call(struct coordinator *self, const struct message_post *post) {
+  const struct signature *signature = &post->signature;
+  if (signature->fixed_point)
+    return !switch_reduces(self, post, ASK_TYPE_I32, ASK_REDUCE_SUM);
+  if (!signature->kernel[0])
+    return !switch_reduces(self, post, signature->type, signature->reduction);
+  struct kernel kernel;
+  bool switch_can = self->lease.node && post->may_use_switch && node_has_full_pools(self->node) &&
+                    kernel_find(&kernel, operation_of_name(signature->kernel), self->node->kernels);
+  if (switch_can && kernel.size != signature->element_size)
+    fail(&self->failure, ASK_ERROR_REFUSED,
+         "the switch's kernel \"%s\" has elements of %zu bytes, and the call has %u",
+         signature->kernel, kernel.size, signature->element_size);
+  /* A user's operator need not commute. */
+  bool reorders = switch_can && self->is_interleaved && signature->algorithm == ASK_ALGORITHM_TREE;
+  if (reorders && !post->rank_has_kernel)
+    fail(
+        &self->failure, ASK_ERROR_REFUSED,
+        "the tree cannot apply kernel \"%s\" in the order of the ranks: give each leaf consecutive "
+        "ranks, load the kernel in every rank, or choose another algorithm",
+        signature->kernel);
+  if (!switch_can && !post->rank_has_kernel)
+    fail(&self->failure, ASK_ERROR_REFUSED,
+         "neither the switch nor every rank has loaded a kernel \"%s\": see ASK_KERNELS",
+         signature->kernel);
+  return !switch_can || reorders;
+}
+
+static void drop(struct coordinator *self, struct proposal *proposal) {
+  DL_DELETE(self->proposals, proposal);
+  free(proposal);
+}
+
+static void begin(struct coordinator *self, struct proposal *proposal) {
+  const struct message_post *post = &proposal->post;
+  struct message message = {.type = MESSAGE_GO,
+                            .go = {0, post->pairs, place_call(self, post),
+                                   !switch_reduces(self, post, ASK_TYPE_U16, ASK_REDUCE_MAX)}};
+  for (uint32_t rank = 0; rank < self->terms.ranks && !self->failure.status; rank++) {
+    message.go.call = proposal->calls[rank];
+    session_send(&self->ranks[rank].session, &message);
+    self->ranks[rank].pending--;
+  }
+  self->calls++;
+  drop(self, proposal);
+}
+
+static struct proposal *proposal_for(struct coordinator *self, uint32_t rank,
+                                     const struct message_post *post) {
+  struct proposal *proposal;
+  DL_FOREACH (self->proposals, proposal) {
+    if (!proposal->calls[rank] && strcmp(proposal->post.signature.tag, post->signature.tag) == 0)
+      return proposal;
+  }
+  if (!(proposal = calloc(1, sizeof *proposal + self->terms.ranks * sizeof *proposal->calls)))
+    return NULL;
+  proposal->post = *post;
+  proposal->post.pairs = 0;
+  proposal->first_rank = rank;
+  proposal->since = self->node->now;
+  proposal->calls_before = self->calls;
+  DL_APPEND(self->proposals, proposal);
+  return proposal;
+}
+
+void coordinator_on_post(struct coordinator *self, uint32_t rank, const struct message_post *post) {
+  if (++self->ranks[rank].pending > ASK_MAX_PENDING_CALLS)
+    fail(&self->failure, ASK_ERROR_REFUSED, "rank %u has too many calls pending", rank);
+  struct proposal *proposal = self->failure.status ? NULL : proposal_for(self, rank, post);
+  if (!proposal) {
+    fail_no_memory(&self->failure);
+    return;
+  }
+  if (check_agreement(self, proposal, rank, &post->signature))
+    return;
+  proposal->calls[rank] = post->call;
+  proposal->post.pairs += post->pairs;
+  proposal->post.rank_has_kernel &= post->rank_has_kernel;
+  proposal->post.may_use_switch &= post->may_use_switch;
+  if (++proposal->posted == self->terms.ranks)
+    begin(self, proposal);
+}
+
+/* A rank that still waits for an earlier result is not late. If that never comes, it says so. */
+static bool is_held_up(const struct coordinator *self, struct proposal *proposal) {
+  bool is_held = false;
+  for (uint32_t rank = 0; rank < self->terms.ranks && !is_held; rank++)
+    is_held = !proposal->calls[rank] && self->ranks[rank].completed < proposal->calls_before;
+  if (proposal->was_held_up)
+    proposal->since = self->node->now;
+  return proposal->was_held_up = is_held;
+}
+
+void coordinator_check_proposals(struct coordinator *self) {
+  struct proposal *oldest = self->proposals;
+  if (!oldest || is_held_up(self, oldest) ||
+      !actor_due(&self->actor, oldest->since + self->terms.timeout, self->node->now))
+    return;
+  bool is_absent[ASK_MAX_RANKS];
+  for (uint32_t rank = 0; rank < self->terms.ranks; rank++)
+    is_absent[rank] = !oldest->calls[rank];
+  const struct signature *signature = &oldest->post.signature;
+  fail(&self->failure, ASK_ERROR_TIMEOUT, "timed out after %g s: %s did not make rank %u's %s%s",
+       seconds_of(self->terms.timeout), rank_list_of(is_absent, self->terms.ranks).text,
+       oldest->first_rank, describe(signature, COLLECTIVE).text, tag_of(signature).text);
+}
+
+void coordinator_drop_proposals(struct coordinator *self) {
+  struct proposal *proposal, *following;
+  DL_FOREACH_SAFE (self->proposals, proposal, following) {
+    free(proposal);
+  }
+  self->proposals = NULL;
+}

@@ -1,0 +1,28 @@
+#include "core/party.h"
+
+void party_start(struct party *party, struct node *node, const struct party_config *config,
+                 void (*run)(struct actor *)) {
+  *party = (struct party){.node = node, .config = *config, .opened_at = node->now};
+  actor_start(&party->actor, &node->schedule, run);
+}
+
+void party_check_deadline(struct party *party) {
+  uint64_t deadline = party->config.deadline;
+  if (deadline && actor_due(&party->actor, party->opened_at + deadline, party->node->now))
+    fail(&party->failure, ASK_ERROR_TIMEOUT, "the task's deadline of %g s passed",
+         seconds_of(deadline));
+}
+
+int status_from_peer(const struct message_end *end) {
+  switch (end->status) {
+  case ASK_ERROR_MEMORY:
+  case ASK_ERROR_REFUSED:
+  case ASK_ERROR_TIMEOUT:
+  case ASK_ERROR_SWITCH:
+  case ASK_ERROR_OVERFLOW:
+  case ASK_ERROR_CORRUPT:
+    return end->status;
+  default:
+    return ASK_ERROR_PEER;
+  }
+}

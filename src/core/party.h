@@ -1,0 +1,38 @@
+/* What a sender and a receiver have in common. */
+#ifndef ASK_CORE_PARTY_H
+#define ASK_CORE_PARTY_H
+
+#include "core/node.h"
+
+struct party_config {
+  struct task_identity task;
+  uint64_t timeout, join_timeout;
+  uint64_t deadline; /* From opening, or 0. */
+  /* Tells the owner to look at the party's state. It may fail a party, and no more. */
+  void (*on_change)(void *user);
+  void *user;
+};
+
+struct party {
+  struct actor actor;
+  struct node *node;
+  struct party_config config;
+  uint64_t opened_at;
+  struct failure failure;
+};
+
+void party_start(struct party *party, struct node *node, const struct party_config *config,
+                 void (*run)(struct actor *));
+void party_check_deadline(struct party *party);
+
+static inline void party_changed(const struct party *party) {
+  party->config.on_change(party->config.user);
+}
+
+/* The status that a peer's failure is on this side. */
+int status_from_peer(const struct message_end *end);
+
+/* Follows the words on a silent peer, since it may be the switch between that has failed. */
+#define BEHIND_SWITCH ", behind "
+
+#endif

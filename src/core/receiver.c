@@ -1,0 +1,193 @@
+#include "core/receiver.h"
+
+#include "core/op.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_RANKS_NAMED = 8 };
+
+static void tell_members(struct receiver *receiver, struct message *message) {
+  for (uint32_t rank = 0; rank < receiver->senders; rank++)
+    if (receiver->ranks[rank].member)
+      session_send(&receiver->ranks[rank].member->session, message);
+}
+
+static void stop(struct receiver *receiver) {
+  actor_stop(&receiver->party.actor);
+  for (uint32_t rank = 0; rank < receiver->senders; rank++)
+    if (receiver->ranks[rank].member)
+      member_close(receiver->ranks[rank].member, &receiver->party.failure);
+  tenancy_end(&receiver->tenancy);
+}
+
+static struct message_verdict verdict_of(const struct receiver *receiver) {
+  const struct tenancy *tenancy = &receiver->tenancy;
+  struct message_verdict verdict = {.tuples_sent = receiver->reported.tuples_sent};
+  uint64_t *arrived = verdict.tuples_arrived;
+  uint64_t all = receiver->tuples_forwarded + tenancy->drain.cells_drained;
+  if (!tenancy->drain.cells) {
+    arrived[tenancy->terms.refusal[0] ? ASK_MISS_NO_LEASE : ASK_MISS_NONE] = all;
+    return verdict;
+  }
+  arrived[ASK_MISS_NO_CHANNEL] = receiver->tuples_direct;
+  arrived[ASK_MISS_TOO_LARGE] = receiver->tuples_bypassed + receiver->tuples_uncharged;
+  uint64_t offered = all - arrived[ASK_MISS_NO_CHANNEL] - arrived[ASK_MISS_TOO_LARGE];
+  /* No number of cells would have saved a key's first arrival. */
+  arrived[ASK_MISS_NEW_KEYS] = MIN(offered, receiver->merge.table.count);
+  arrived[ASK_MISS_FEW_CELLS] = offered - arrived[ASK_MISS_NEW_KEYS];
+  return verdict;
+}
+
+static void seal(struct receiver *receiver) {
+  if (merge_seal(&receiver->merge, receiver->reported.digest))
+    return;
+  receiver->whole = true;
+  tell_members(receiver,
+               &(struct message){.type = MESSAGE_VERDICT, .verdict = verdict_of(receiver)});
+}
+
+static void fail_absent_senders(struct receiver *receiver) {
+  char ranks[MOST_RANKS_NAMED * 12 + 8] = "";
+  uint32_t absent = receiver->senders - receiver->joined;
+  size_t used = 0;
+  for (uint32_t rank = 0, named = 0; named < MIN(absent, MOST_RANKS_NAMED); rank++)
+    if (!receiver->ranks[rank].taken)
+      used += (size_t)snprintf(ranks + used, sizeof ranks - used, named++ ? ", %u" : "%u", rank);
+  fail(
+      &receiver->party.failure, ASK_ERROR_TIMEOUT,
+      "timed out after %g s waiting for senders: %u of %u never joined task \"%s\" (rank %s%s)%s%s",
+      seconds_of(receiver->party.config.join_timeout), absent, receiver->senders,
+      receiver->party.config.task.name, ranks, absent > MOST_RANKS_NAMED ? ", ..." : "",
+      receiver->last_refusal[0] ? "; one was refused: " : "", receiver->last_refusal);
+}
+
+static void step(struct receiver *receiver) {
+  struct party *party = &receiver->party;
+  bool senders_done = receiver->finished == receiver->senders;
+  party_check_deadline(party);
+  /* The step after the last drain gives the lease back. */
+  const struct drain *drain = &receiver->tenancy.drain;
+  if (receiver->tenancy.stage == TENANCY_HELD)
+    receiver_report(receiver, drain->is_last && drain_idle(drain));
+  tenancy_step(&receiver->tenancy, senders_done);
+  if (party->failure.status || receiver->tenancy.stage < TENANCY_HELD)
+    return;
+  if (!receiver->ready) {
+    receiver->ready = true;
+    receiver->last_arrival_at = party->node->now;
+    receiver->geometry = geometry_of(receiver->tenancy.terms.layout);
+    actor_wake(&party->actor); /* For its first report. */
+    party_changed(party);
+  }
+  if (receiver->joined < receiver->senders &&
+      actor_due(&party->actor, receiver->last_arrival_at + party->config.join_timeout,
+                party->node->now))
+    fail_absent_senders(receiver);
+  else if (senders_done && receiver->tenancy.stage == TENANCY_OVER)
+    seal(receiver);
+}
+
+static void run_receiver(struct actor *actor) {
+  struct receiver *receiver = CONTAINER_OF(actor, struct receiver, party.actor);
+  const struct failure *failure = &receiver->party.failure;
+  if (!failure->status)
+    step(receiver);
+  if (failure->status)
+    merge_free(&receiver->merge);
+  if (failure->status || receiver->whole) {
+    stop(receiver);
+    party_changed(&receiver->party);
+  }
+}
+
+static void on_granted(struct tenancy *tenancy, const struct message_channel *grant) {
+  struct receiver *receiver = CONTAINER_OF(tenancy, struct receiver, tenancy);
+  struct member *member =
+      grant->rank < receiver->senders ? receiver->ranks[grant->rank].member : NULL;
+  if (member && member->stage == MEMBER_AWAITS_CHANNEL)
+    member_welcome(member, grant->channel);
+}
+
+static bool is_open_already(const struct node *node, const struct receiver_config *config) {
+  const struct task_identity *task = &config->party.task;
+  const struct receiver *other;
+  DL_FOREACH (node->receivers, other) {
+    const struct task_identity *known = &other->party.config.task;
+    if (!other->whole && !other->party.failure.status && other->listener == config->listener &&
+        known->partition == task->partition && strcmp(known->name, task->name) == 0 &&
+        strcmp(known->run, task->run) == 0)
+      return true;
+  }
+  return false;
+}
+
+struct receiver *receiver_open(struct node *node, const struct receiver_config *config,
+                               struct failure *failure) {
+  if (is_open_already(node, config)) {
+    fail(failure, ASK_ERROR_USAGE, "partition %u of task \"%s\" has a receiver here already",
+         config->party.task.partition, config->party.task.name);
+    return NULL;
+  }
+  struct receiver *receiver = calloc(1, sizeof *receiver);
+  if (!receiver || !(receiver->ranks = calloc(config->senders, sizeof *receiver->ranks))) {
+    free(receiver);
+    fail_no_memory(failure);
+    return NULL;
+  }
+  party_start(&receiver->party, node, &config->party, run_receiver);
+  receiver->listener = config->listener;
+  receiver->senders = config->senders;
+  /* Keys may be an outsider's choice, so the table's hash must not be predictable. */
+  struct hash_seed seed = {node->host->random(node->user), node->host->random(node->user)};
+  merge_init(&receiver->merge, op_arithmetic(config->party.task.op), seed, config->memory_limit,
+             &receiver->party.failure);
+  tenancy_start(&receiver->tenancy, &receiver->party, &receiver->merge, &config->tenancy,
+                on_granted);
+  DL_APPEND(node->receivers, receiver);
+  return receiver;
+}
+
+void receiver_close(struct receiver *receiver) {
+  if (!receiver)
+    return;
+  if (!receiver->whole)
+    fail(&receiver->party.failure, ASK_ERROR_CANCELLED, "closed before the result was whole");
+  stop(receiver);
+  DL_DELETE(receiver->party.node->receivers, receiver);
+  merge_free(&receiver->merge);
+  free(receiver->ranks);
+  free(receiver);
+}
+
+void receiver_fail(struct receiver *receiver, const struct failure *why) {
+  if (receiver->whole)
+    return;
+  fail_like(&receiver->party.failure, why);
+  actor_wake(&receiver->party.actor);
+}
+
+void receiver_pause(struct receiver *receiver, bool paused) {
+  receiver->paused = paused;
+  tell_members(receiver, &(struct message){.type = MESSAGE_PAUSE, .paused = paused});
+}
+
+void receiver_stats(const struct receiver *receiver, ask_stats *stats) {
+  const struct tenancy *tenancy = &receiver->tenancy;
+  stats->cells = tenancy->drain.cells;
+  stats->backend = stats->cells ? tenancy->terms.backend : stats->backend;
+  stats->tuples_in = receiver->reported.tuples_in;
+  stats->tuples_sent = receiver->reported.tuples_sent;
+  stats->tuples_bypassed = receiver->tuples_bypassed;
+  stats->tuples_forwarded = receiver->tuples_forwarded;
+  stats->cells_drained = tenancy->drain.cells_drained;
+  stats->drain_bytes = tenancy->drain.bytes;
+  stats->swaps = tenancy->drain.swaps;
+  stats->keys = receiver->merge.table.count;
+  stats->memory = merge_memory(&receiver->merge);
+  stats->senders_joined = receiver->joined;
+  stats->senders_finished = receiver->finished;
+  struct message_verdict verdict =
+      receiver->whole ? verdict_of(receiver) : (struct message_verdict){0};
+  verdict_stats(&verdict, stats);
+}

@@ -1,0 +1,93 @@
+/* The owner of one partition of a task: it admits senders, merges what reaches it, and gives the
+ * verdict. */
+#ifndef ASK_CORE_RECEIVER_H
+#define ASK_CORE_RECEIVER_H
+
+#include "core/inbox.h"
+#include "core/tenancy.h"
+
+struct receiver_config {
+  struct party_config party;
+  const void *listener; /* Other nodes reach it only through this one. */
+  uint32_t senders;
+  uint64_t memory_limit;
+  struct tenancy_request tenancy;
+};
+
+enum member_stage { MEMBER_AWAITS_CHANNEL, MEMBER_SENDING, MEMBER_FINISHED };
+
+/* A sender, as its receiver sees it. */
+struct member {
+  struct receiver *receiver;
+  uint32_t rank;
+  enum member_stage stage;
+  ask_address address;
+  struct session session;
+  struct channel_grant channel;
+  struct sink direct, leased;
+  struct row_inbox rows;
+  struct bypass_inbox bypass;
+  uint32_t offered;
+  struct message_progress progress; /* The latest. */
+  uint64_t progress_at, forwarded_since_progress;
+};
+
+struct rank {
+  struct member *member; /* Until its session ends. */
+  bool taken;
+};
+
+/* The senders' progress, summed, and what the switch has heard of it. */
+struct progress_tally {
+  uint64_t tuples_sent, tuples_forwarded, resends;
+  uint64_t last_tuples; /* That finishing senders added since the report, and no rate covers. */
+  struct message_report report;
+  uint64_t reported_at;
+};
+
+struct receiver {
+  struct party party;
+  const void *listener;
+  struct receiver *prev, *next;
+  bool ready; /* It has a lease, or knows that it gets none. */
+  bool paused, whole;
+
+  uint32_t senders, joined, finished, lowest_free_rank;
+  struct rank *ranks;
+  uint64_t last_arrival_at;
+  char last_refusal[FAILURE_MESSAGE_SIZE];
+
+  struct message_finish reported; /* Summed over the senders that have finished. */
+  uint64_t tuples_forwarded, tuples_bypassed;
+  uint64_t tuples_direct, tuples_uncharged; /* In rows that crossed no switch, or named no epoch. */
+  struct progress_tally tally;
+  size_t early_bytes;
+  struct geometry geometry;
+  struct tenancy tenancy;
+  struct merge merge;
+};
+
+/* NULL, with the reason in `failure`, if it cannot open. */
+struct receiver *receiver_open(struct node *node, const struct receiver_config *config,
+                               struct failure *failure);
+/* Fails the task for the senders, unless the result is whole. */
+void receiver_close(struct receiver *receiver);
+void receiver_fail(struct receiver *receiver, const struct failure *why);
+void receiver_pause(struct receiver *receiver, bool paused);
+void receiver_stats(const struct receiver *receiver, ask_stats *stats);
+
+/* For the node: admits the sender to one of its receivers, or refuses it. */
+void receiver_on_join(struct link *link, const struct message *message);
+
+/* For the receiver alone. */
+bool member_open(struct receiver *receiver, struct link *link, uint32_t session, uint32_t rank);
+void member_welcome(struct member *member, struct channel_grant channel);
+void member_close(struct member *member, const struct failure *why);
+void member_on_progress(struct member *member, const struct message_progress *progress);
+void member_on_last_progress(struct member *member, const struct message_finish *finish);
+/* Tells the switch of any news, when it is time to or `at_once`. */
+void receiver_report(struct receiver *receiver, bool at_once);
+void member_on_frame(struct member *member, const struct frame *frame, const ask_address *from,
+                     bool leased);
+
+#endif
