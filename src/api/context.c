@@ -1,0 +1,182 @@
+#include "api/context.h"
+
+#include "io/thread.h"
+
+#include <poll.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Without a thread, another caller may take the event that this one waits for. */
+enum { THREADLESS_RECHECK_MS = 5 };
+
+static void log_to_stderr(void *user, ask_log_level level, const char *message) {
+  (void)user;
+  static const char *const names[] = {"", "error", "warning", "info", "debug"};
+  fprintf(stderr, "ask: %s: %s\n", names[MIN((size_t)level, ASK_LOG_DEBUG)], message);
+}
+
+static void await_event_then_progress(ask_context *context, int timeout_ms) {
+  pthread_mutex_unlock(&context->lock);
+  poll(&(struct pollfd){.fd = context->loop.epoll_fd, .events = POLLIN}, 1, timeout_ms);
+  pthread_mutex_lock(&context->lock);
+  loop_progress(&context->loop);
+}
+
+static void *drive(void *argument) {
+  ask_context *context = argument;
+  pthread_setname_np(pthread_self(), "ask-context");
+  pthread_mutex_lock(&context->lock);
+  while (!context->stopping)
+    await_event_then_progress(context, -1);
+  pthread_mutex_unlock(&context->lock);
+  return NULL;
+}
+
+static int start_thread(ask_context *context) {
+  int error = thread_start(&context->thread, drive, context);
+  context->has_thread = !error;
+  return error ? fail(&context->failure, ASK_ERROR_SYSTEM, "cannot start a thread: %s",
+                      error_show(error).text)
+               : ASK_OK;
+}
+
+static int set_up(ask_context *context, const ask_context_options *given) {
+  struct failure *failure = &context->failure;
+  ask_context_options options;
+  struct context_settings settings;
+  if (sodium_init() < 0)
+    return fail(failure, ASK_ERROR_SYSTEM, "cannot initialise libsodium");
+  if (OPTIONS_READ(&options, given, ask_context_options, failure) ||
+      context_settings_read(&settings, &options, failure))
+    return failure->status;
+  struct loop *loop = &context->loop;
+  context->loader = settings.loader;
+  context->insecure = options.insecure;
+  context->has_loop = true;
+  loop->log = options.log ? options.log : log_to_stderr;
+  loop->log_user = options.log_user;
+  loop->io = settings.io;
+  loop->secret = settings.secret;
+  sodium_memzero(&settings.secret, sizeof settings.secret);
+
+  if (loop_init(loop, settings.log_level, failure) ||
+      backend_load(&context->backend, settings.backend, failure))
+    return failure->status;
+  if (settings.device && !(context->device = strdup(settings.device)))
+    return fail_no_memory(failure);
+  if (kernels_load(&context->kernels, settings.kernels, failure))
+    return failure->status;
+  loop->node.kernels = (struct user_kernels){context->kernels.kernels, context->kernels.count};
+  controller_init(&context->controller, &loop->node, &context->backend.table);
+  if (context_start_transport(context, failure))
+    return failure->status;
+  return options.no_thread ? ASK_OK : start_thread(context);
+}
+
+int ask_context_open(ask_context **out, const ask_context_options *options) {
+  ask_context *context = *out = calloc(1, sizeof *context);
+  if (!context)
+    return ASK_ERROR_MEMORY;
+  prepare_for_forks();
+  context->pid = getpid();
+  pthread_mutex_init(&context->lock, NULL);
+  return set_up(context, options);
+}
+
+void ask_context_close(ask_context *context) {
+  if (!context || context_is_foreign(context))
+    return;
+  if (context->has_thread) {
+    pthread_mutex_lock(&context->lock);
+    context->stopping = true;
+    loop_interrupt(&context->loop);
+    pthread_mutex_unlock(&context->lock);
+    pthread_join(context->thread, NULL);
+  }
+  if (context->has_loop)
+    node_end_groups(&context->loop.node, "it is shutting down");
+  context_stop_switch(context);
+  if (context->has_loop)
+    loop_free(&context->loop);
+  backend_unload(&context->backend);
+  kernels_unload(&context->kernels);
+  pthread_mutex_destroy(&context->lock);
+  free(context->device);
+  free(context);
+}
+
+bool context_is_foreign(const ask_context *context) {
+  return context->pid != getpid();
+}
+
+const char *ask_context_error(const ask_context *context) {
+  if (!context)
+    return "out of memory";
+  return context_is_foreign(context) ? FORKED_MESSAGE : context->failure.message;
+}
+
+int context_status(const ask_context *context) {
+  if (!context)
+    return ASK_ERROR_MEMORY;
+  return context_is_foreign(context) ? ASK_ERROR_USAGE : context->failure.status;
+}
+
+int ask_context_describe(ask_context *context, ask_context_info *info) {
+  int status = context_status(context);
+  if (status)
+    return status;
+  context_enter(context);
+  struct loop *loop = &context->loop;
+  loop_choose_io(loop);
+  const char *sockets = loop->udp.ring.is_uring ? "uring" : "sockets";
+  ask_context_info known = {.backend = context->backend.table.name,
+                            .io = loop->udp.transport ? context->backend.table.name : sockets,
+                            .io_note = loop->io_note,
+                            .simd = context->loader->name,
+                            .segmentation = loop->udp.segmentation,
+                            .has_secret = loop->secret.is_set};
+  context_leave(context);
+  return sized_write(info, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
+}
+
+int ask_context_fd(ask_context *context) {
+  int status = context_status(context);
+  return status ? status : context->loop.epoll_fd;
+}
+
+int ask_context_progress(ask_context *context) {
+  int status = context_status(context);
+  if (status)
+    return status;
+  pthread_mutex_lock(&context->lock);
+  loop_progress(&context->loop);
+  pthread_mutex_unlock(&context->lock);
+  return ASK_OK;
+}
+
+void context_enter(ask_context *context) {
+  pthread_mutex_lock(&context->lock);
+  loop_begin(&context->loop);
+}
+
+bool context_try_enter(ask_context *context) {
+  if (pthread_mutex_trylock(&context->lock) != 0)
+    return false;
+  loop_begin(&context->loop);
+  return true;
+}
+
+void context_leave(ask_context *context) {
+  loop_end(&context->loop);
+  pthread_mutex_unlock(&context->lock);
+}
+
+void context_wait(ask_context *context, pthread_cond_t *changed) {
+  if (context->has_thread)
+    pthread_cond_wait(changed, &context->lock);
+  else
+    await_event_then_progress(context, THREADLESS_RECHECK_MS);
+  loop_begin(&context->loop);
+}

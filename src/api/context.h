@@ -1,0 +1,60 @@
+/* A loop with its backend, the one lock around both, and the thread that drives them. */
+#ifndef ASK_API_CONTEXT_H
+#define ASK_API_CONTEXT_H
+
+#include "api/kernels.h"
+#include "api/settings.h"
+#include "backends/loader.h"
+#include "core/controller.h"
+
+#include <pthread.h>
+
+#define FORKED_MESSAGE "this object belongs to the parent of a forked process"
+
+struct ask_context {
+  struct failure failure; /* Of opening. */
+  pid_t pid;
+  pthread_mutex_t lock;
+  bool has_loop, has_thread, stopping, insecure;
+  pthread_t thread;
+  const struct key_loader *loader;
+  uint64_t private_names;
+  char *device;
+  struct kernel_modules kernels;
+  struct loaded_backend backend;
+  struct watch backend_watch;
+  struct controller controller;
+  struct loop loop;
+};
+
+bool context_is_foreign(const ask_context *context);
+/* ASK_OK if the context can be used. */
+int context_status(const ask_context *context);
+
+int context_start_transport(ask_context *context, struct failure *failure);
+
+/* These are called locked. The options may be NULL. */
+int context_start_switch(ask_context *context, const ask_switch_options *options,
+                         struct failure *failure);
+/* For a receiver that names no switch. It may have to do without. */
+int context_embed_switch(ask_context *context, struct failure *failure);
+void context_stop_switch(ask_context *context);
+
+/* For a switch and for a snapshot of one. The strings must outlive the call. */
+int switch_info_write(ask_switch_info *info, const struct message_summary *summary,
+                      const char *address, const char *backend);
+
+/* Takes the lock and reads the clock. */
+void context_enter(ask_context *context);
+bool context_try_enter(ask_context *context);
+/* Lets the node do what the caller has made due, and gives the lock back. */
+void context_leave(ask_context *context);
+/* Called locked. Waits for `changed`, or drives a context that has no thread for a moment. */
+void context_wait(ask_context *context, pthread_cond_t *changed);
+
+void prepare_for_forks(void);
+void shared_context_release(ask_context *context);
+/* The one given, or without one the shared one. NULL if it cannot be used. */
+ask_context *context_take(ask_context *given, struct failure *failure);
+
+#endif

@@ -1,0 +1,87 @@
+/* Opens a context's backend once a switch is needed, and joins it to the loop and the controller.
+ */
+#include "api/context.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+
+static void log_for_backend(void *user, ask_log_level level, const char *message) {
+  node_log(user, level, "%s", message);
+}
+
+static void on_backend_ready(struct watch *watch, uint32_t events) {
+  (void)events;
+  ask_context *context = CONTAINER_OF(watch, ask_context, backend_watch);
+  node_take_switch_output(&context->loop.node);
+  actor_wake(&context->controller.actor);
+}
+
+static int watch_backend(ask_context *context, struct failure *failure) {
+  const struct loaded_backend *backend = &context->backend;
+  if (!backend->table.descriptor || !context->controller.capabilities.cells)
+    return ASK_OK;
+  int fd = fcntl(backend->table.descriptor(backend->instance), F_DUPFD_CLOEXEC, 0);
+  int error = fd < 0 ? errno
+                     : watch_start(context->loop.epoll_fd, &context->backend_watch, fd, EPOLLIN,
+                                   on_backend_ready);
+  return error ? fail(failure, ASK_ERROR_SYSTEM, "cannot watch backend %s: %s", backend->table.name,
+                      error_show(error).text)
+               : ASK_OK;
+}
+
+static ask_backend_config config_of(ask_context *context) {
+  return (ask_backend_config){.log = log_for_backend,
+                              .log_user = &context->loop.node,
+                              .device = context->device,
+                              .kernels = context->kernels.kernels,
+                              .kernel_count = context->kernels.count};
+}
+
+int context_start_transport(ask_context *context, struct failure *failure) {
+  struct loaded_backend *backend = &context->backend;
+  if (backend_open_transport(backend, config_of(context), failure) || !backend->transport_instance)
+    return failure->status;
+  int error =
+      loop_use_transport(&context->loop, backend->table.transport, backend->transport_instance);
+  return error ? fail(failure, ASK_ERROR_SYSTEM, "cannot watch backend %s: %s", backend->table.name,
+                      error_show(error).text)
+               : ASK_OK;
+}
+
+int context_start_switch(ask_context *context, const ask_switch_options *options,
+                         struct failure *failure) {
+  ask_backend_config config = config_of(context);
+  if (options && (options->cells || options->interface_count || options->threads)) {
+    config.threads = options->threads;
+    config.interfaces = options->interfaces;
+    config.interface_count = options->interface_count;
+    config.cells = options->cells;
+    context_stop_switch(context);
+  }
+  if (context->backend.is_open)
+    return ASK_OK;
+  if (backend_open(&context->backend, config, failure) ||
+      controller_start(&context->controller, context->backend.instance, failure) ||
+      watch_backend(context, failure))
+    context_stop_switch(context);
+  loop_begin(&context->loop); /* Opening may have taken a while. */
+  return failure->status;
+}
+
+int context_embed_switch(ask_context *context, struct failure *failure) {
+  struct failure why = {0};
+  if (context_start_switch(context, NULL, &why) == ASK_ERROR_REFUSED)
+    node_log(&context->loop.node, ASK_LOG_WARN, "the task runs without a switch: %s", why.message);
+  else if (why.status)
+    fail_like(failure, &why);
+  return failure->status;
+}
+
+void context_stop_switch(ask_context *context) {
+  if (!context->backend.is_open)
+    return;
+  controller_stop(&context->controller);
+  watch_stop(&context->backend_watch);
+  backend_close(&context->backend);
+}

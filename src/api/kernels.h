@@ -1,0 +1,21 @@
+/* Users' kernels, from the modules that a context names. */
+#ifndef ASK_API_KERNELS_H
+#define ASK_API_KERNELS_H
+
+#include "core/failure.h"
+
+#include <ask/allreduce.h>
+
+enum { MOST_KERNEL_MODULES = 16, MOST_KERNELS = 256 };
+
+struct kernel_modules {
+  size_t module_count, count;
+  void *modules[MOST_KERNEL_MODULES];
+  const ask_kernel *kernels[MOST_KERNELS];
+};
+
+/* `paths` has colons between. Unload even after a failure. */
+int kernels_load(struct kernel_modules *self, const char *paths, struct failure *failure);
+void kernels_unload(struct kernel_modules *self);
+
+#endif

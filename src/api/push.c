@@ -1,0 +1,209 @@
+/* Pushing and finishing. Each thread works in a lane of its own, and takes the context's lock only
+ * to hand over blocks. Whoever holds that lock drives the node, so a local task needs no other
+ * thread. */
+#include "api/task.h"
+
+/* A lane offers its blocks from the first amount on, and insists at its share of the second. */
+#define WORTH_HANDING_OVER (48 * KIB)
+#define MOST_HELD_BY_LANES (2 * MIB)
+
+static bool has_room(const ask_task *task) {
+  return task->has_room;
+}
+
+static int await_room(ask_task *task) {
+  return task->has_room ? ASK_OK : task_await(task, has_room);
+}
+
+static int hand_over(ask_task *task, struct lane *lane, bool all) {
+  if (lane->out_of_memory)
+    return task_fail(task, ASK_ERROR_MEMORY, "out of memory");
+  /* With no thread of its own, the context gets its turns only here. */
+  bool is_worth_trying = lane->out.bytes >= WORTH_HANDING_OVER || !task->context->has_thread;
+  if (all || lane->out.bytes >= MOST_HELD_BY_LANES / task->budget.lanes)
+    context_enter(task->context);
+  else if (!is_worth_trying || !context_try_enter(task->context))
+    return ASK_OK;
+  sender_submit(task->sender, &lane->out);
+  if (task->sender->backlog > MOST_BACKLOG)
+    task_update(task);
+  context_leave(task->context);
+  return ASK_OK;
+}
+
+/* The thread's last seat if it can, since that lane is in its cache, else the first free one. */
+static struct lane_seat *take_seat(ask_task *task) {
+  pthread_t self = pthread_self();
+  for (struct lane_seat *seat = task->seats; seat < task->seats + MAX_LANES; seat++)
+    if (pthread_equal(seat->last_user, self) && pthread_mutex_trylock(&seat->lock) == 0)
+      return seat;
+  for (struct lane_seat *seat = task->seats; seat < task->seats + MAX_LANES; seat++) {
+    if (pthread_mutex_trylock(&seat->lock) == 0) {
+      seat->last_user = self;
+      return seat;
+    }
+  }
+  struct lane_seat *seat = &task->seats[(unsigned)sched_getcpu() % MAX_LANES];
+  pthread_mutex_lock(&seat->lock);
+  return seat;
+}
+
+/* The sender has joined, so what this reads of it no longer changes. */
+static struct lane *new_lane(ask_task *task) {
+  const struct task_identity *identity = &task->sender->party.config.task;
+  return lane_new(&(struct lane_config){.op = identity->op,
+                                        .partitions = identity->partitions,
+                                        .terms = task->sender->terms,
+                                        .load = task->context->loader->load,
+                                        .seed = task->seed,
+                                        .budget = &task->budget});
+}
+
+struct slice {
+  struct key_column column;
+  uint32_t made[LANE_BATCH], sizes[LANE_BATCH];
+};
+
+/* Brings any form of batch to starts and sizes. */
+static void cut_slice(struct slice *slice, const ask_batch *batch, size_t first, size_t count) {
+  struct key_column *column = &slice->column;
+  *column = (struct key_column){batch->keys, batch->keys_size, slice->made, slice->sizes, count};
+  if (!batch->offsets) {
+    column->bytes += first * batch->key_width;
+    column->bytes_size -= first * batch->key_width;
+    for (uint32_t i = 0; i < count; i++) {
+      slice->made[i] = i * (uint32_t)batch->key_width;
+      slice->sizes[i] = (uint32_t)batch->key_width;
+    }
+    return;
+  }
+  column->starts = batch->offsets + first;
+  if (batch->lengths)
+    column->sizes = batch->lengths + first;
+  else
+    for (size_t i = 0; i < count; i++)
+      slice->sizes[i] = column->starts[i + 1] - column->starts[i];
+}
+
+static int check_slice(ask_task *task, const struct key_column *column, size_t first) {
+  if (task->context->loader->is_plainly_valid(column))
+    return ASK_OK;
+  uint64_t limit = MIN(column->bytes_size, UINT32_MAX);
+  for (size_t i = 0; i < column->count; i++) {
+    if ((uint64_t)column->starts[i] + column->sizes[i] > limit)
+      return task_fail(task, ASK_ERROR_USAGE, "key %zu of the batch lies outside its %zu key bytes",
+                       first + i, column->bytes_size);
+    if (column->sizes[i] > ASK_MAX_KEY_SIZE)
+      return task_fail(task, ASK_ERROR_USAGE, "key %zu of the batch has %u bytes; the limit is %d",
+                       first + i, column->sizes[i], ASK_MAX_KEY_SIZE);
+  }
+  return ASK_OK;
+}
+
+static int read_batch(ask_batch *batch, const ask_batch *given, struct failure *failure) {
+  if (!given)
+    return fail(failure, ASK_ERROR_USAGE, "the batch is NULL");
+  if (sized_read(batch, sizeof *batch, given, "ask_batch", failure) || !batch->count)
+    return failure->status;
+  if (batch->lengths && !batch->offsets)
+    return fail(failure, ASK_ERROR_USAGE, "the batch has lengths without offsets");
+  if (!batch->offsets && batch->key_width > ASK_MAX_KEY_SIZE)
+    return fail(failure, ASK_ERROR_USAGE, "the batch's keys have %zu bytes; the limit is %d",
+                batch->key_width, ASK_MAX_KEY_SIZE);
+  if (!batch->offsets && !batch->key_width)
+    return fail(failure, ASK_ERROR_USAGE, "the batch has neither offsets nor a key_width");
+  size_t fixed_size = batch->offsets ? 0 : batch->count * batch->key_width;
+  if (!batch->keys_size && !batch->lengths)
+    batch->keys_size = batch->offsets ? batch->offsets[batch->count] : fixed_size;
+  if (batch->keys_size < fixed_size || (!batch->keys && batch->keys_size))
+    return fail(failure, ASK_ERROR_USAGE, "the batch's keys lie outside its key bytes");
+  batch->keys = batch->keys ? batch->keys : "";
+  return ASK_OK;
+}
+
+static int push_slice(ask_task *task, struct lane_seat *seat, const ask_batch *batch, size_t first,
+                      size_t count) {
+  struct slice slice;
+  cut_slice(&slice, batch, first, count);
+  int status = check_slice(task, &slice.column, first);
+  if (status)
+    return status;
+  if (!seat->lane && !(seat->lane = new_lane(task)))
+    return task_fail(task, ASK_ERROR_MEMORY, "out of memory");
+  lane_add(seat->lane, &slice.column, batch->values ? batch->values + first : NULL);
+  return hand_over(task, seat->lane, false);
+}
+
+static int check_sender(ask_task *task) {
+  int status = task_status(task);
+  if (!status && !task->sender)
+    return task_fail(task, ASK_ERROR_USAGE, "this handle only receives, and cannot send");
+  return status;
+}
+
+int64_t ask_push(ask_task *task, const ask_batch *given) {
+  int status = check_sender(task);
+  if (status)
+    return status;
+  ask_batch batch = {0};
+  struct failure why;
+  why.status = ASK_OK;
+  if (read_batch(&batch, given, &why))
+    return task_fail(task, why.status, "%s", why.message);
+
+  struct lane_seat *seat = take_seat(task);
+  /* Only with the seat held is it certain that ask_finish() has yet to empty it. */
+  if (task->finishing)
+    status =
+        task_fail(task, ASK_ERROR_USAGE, "ask_push() was called after the sender had finished");
+  size_t taken = 0;
+  while (taken < batch.count && !status && !(status = await_room(task))) {
+    size_t count = MIN(batch.count - taken, LANE_BATCH);
+    status = push_slice(task, seat, &batch, taken, count);
+    taken += count;
+  }
+  task->tuples_in += taken;
+  pthread_mutex_unlock(&seat->lock);
+  return status && (status != ASK_AGAIN || !taken) ? status : (int64_t)taken;
+}
+
+/* Takes a locked seat, and unlocks it. */
+static int empty_seat(ask_task *task, struct lane_seat *seat) {
+  int status = ASK_OK;
+  while (seat->lane && !status && !(status = await_room(task))) {
+    bool is_empty = lane_flush(seat->lane);
+    status = hand_over(task, seat->lane, is_empty);
+    if (is_empty) {
+      lane_free(seat->lane);
+      seat->lane = NULL;
+    }
+  }
+  pthread_mutex_unlock(&seat->lock);
+  return status;
+}
+
+static bool has_finished(const ask_task *task) {
+  return sender_reached(task->sender, STAGE_FINISHED);
+}
+
+int ask_finish(ask_task *task) {
+  int status = check_sender(task);
+  if (status)
+    return status;
+  task->finishing = true;
+  /* Threads that finish at once share the work in the first round, and wait in the second. */
+  for (size_t i = 0; i < MAX_LANES && !status; i++)
+    if (pthread_mutex_trylock(&task->seats[i].lock) == 0)
+      status = empty_seat(task, &task->seats[i]);
+  for (size_t i = 0; i < MAX_LANES && !status; i++) {
+    pthread_mutex_lock(&task->seats[i].lock);
+    status = empty_seat(task, &task->seats[i]);
+  }
+  if (status)
+    return status;
+  context_enter(task->context);
+  if (!task->sender->finishing)
+    sender_finish(task->sender, task->tuples_in);
+  context_leave(task->context);
+  return task_await(task, has_finished);
+}

@@ -1,0 +1,325 @@
+#include "api/settings.h"
+
+#include "core/controller.h"
+#include "io/resolve.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define DEFAULT_COMBINER_MEMORY (40 * MIB)
+/* Ten years is as good as never, and no sum of such times overflows. */
+#define LONGEST_WAIT_MS (UINT64_C(3650) * 24 * 3600 * 1000)
+enum { SHORTEST_SECRET = 16, LONGEST_KEY_FILE = 4096, LARGEST_STRUCT = 4096 };
+
+int check_unset(const void *bytes, size_t size, const char *type, struct failure *failure) {
+  for (size_t at = 0; at < size; at++)
+    if (((const uint8_t *)bytes)[at])
+      return fail(failure, ASK_ERROR_USAGE, "%s sets a field that libask %s does not have", type,
+                  ASK_VERSION);
+  return ASK_OK;
+}
+
+int sized_read(void *known, size_t known_size, const void *given, const char *type,
+               struct failure *failure) {
+  memset(known, 0, known_size);
+  if (!given)
+    return ASK_OK;
+  size_t size = *(const size_t *)given;
+  if (size < sizeof size || size > LARGEST_STRUCT)
+    return fail(failure, ASK_ERROR_USAGE, "%s.size must be sizeof(%s)", type, type);
+  if (size > known_size &&
+      check_unset((const uint8_t *)given + known_size, size - known_size, type, failure))
+    return failure->status;
+  memcpy(known, given, MIN(size, known_size));
+  return ASK_OK;
+}
+
+bool sized_write(void *given, const void *known, size_t known_size) {
+  size_t size = given ? *(size_t *)given : 0;
+  if (size < sizeof size || size > LARGEST_STRUCT)
+    return false;
+  memset(given, 0, size);
+  memcpy(given, known, MIN(size, known_size));
+  *(size_t *)given = size;
+  return true;
+}
+
+/* The option, else the variable, else NULL. An empty variable counts as unset. */
+static const char *setting(const char *option, const char *variable) {
+  const char *value = secure_getenv(variable);
+  return option ? option : value && *value ? value : NULL;
+}
+
+/* The position of the value among the words, from 1; 0 where it is unset or wrong. */
+static int choice(const char *option, const char *variable, const char *const *words,
+                  const char *allowed, struct failure *failure) {
+  const char *value = setting(option, variable);
+  for (int i = 0; value && words[i]; i++)
+    if (strcmp(value, words[i]) == 0)
+      return i + 1;
+  if (value)
+    fail(failure, ASK_ERROR_USAGE, "%s is \"%s\", and must be %s", variable, value, allowed);
+  return 0;
+}
+
+static void check_range(const char *what, uint64_t value, uint64_t end, struct failure *failure) {
+  if (value >= end)
+    fail(failure, ASK_ERROR_USAGE, "%s is %ju, and must be at most %ju", what, (uintmax_t)value,
+         (uintmax_t)end - 1);
+}
+
+static int take_secret(struct secret *secret, const void *bytes, size_t size, const char *source,
+                       struct failure *failure) {
+  if (size < SHORTEST_SECRET)
+    return fail(failure, ASK_ERROR_USAGE,
+                "%s holds %zu bytes, and a secret needs at least %d; `ask keygen` writes one",
+                source, size, SHORTEST_SECRET);
+  secret_set(secret, bytes, size);
+  return ASK_OK;
+}
+
+/* Editors differ in what they put around a line, and the secret must not. */
+static int read_key_file(struct secret *secret, const char *path, struct failure *failure) {
+  uint8_t text[LONGEST_KEY_FILE + 1];
+  FILE *file = fopen(path, "re");
+  size_t end = file ? fread(text, 1, sizeof text, file) : 0;
+  if (!file || ferror(file))
+    fail(failure, ASK_ERROR_SYSTEM, "cannot read the key file %s: %s", path,
+         error_show(errno).text);
+  else if (end > LONGEST_KEY_FILE)
+    fail(failure, ASK_ERROR_USAGE, "the key file %s is longer than %d bytes", path,
+         LONGEST_KEY_FILE);
+  if (file)
+    fclose(file);
+  size_t start = end >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+  while (start < end && isascii(text[start]) && isspace(text[start]))
+    start++;
+  while (start < end && isascii(text[end - 1]) && isspace(text[end - 1]))
+    end--;
+  take_secret(secret, text + start, end - start, path, failure);
+  sodium_memzero(text, sizeof text);
+  return failure->status;
+}
+
+int context_settings_read(struct context_settings *settings, const ask_context_options *options,
+                          struct failure *failure) {
+  static const char *const levels[] = {"error", "warn", "info", "debug", NULL};
+  static const char *const ios[] = {"uring", "sockets", NULL};
+  *settings = (struct context_settings){.backend = setting(options->backend, "ASK_BACKEND"),
+                                        .device = setting(options->device, "ASK_DEVICE"),
+                                        .kernels = setting(options->kernels, "ASK_KERNELS"),
+                                        .log_level = options->log_level};
+  check_range("the log level", options->log_level, ASK_LOG_DEBUG + 1, failure);
+  if (!settings->backend)
+    settings->backend = ask_backend_name(0);
+  if (!settings->log_level)
+    settings->log_level = choice(NULL, "ASK_LOG", levels, "error, warn, info or debug", failure);
+  if (!settings->log_level)
+    settings->log_level = ASK_LOG_WARN;
+  settings->io = choice(options->io, "ASK_IO", ios, "uring or sockets", failure);
+
+  const char *simd = setting(options->simd, "ASK_SIMD");
+  if (!(settings->loader = key_loader_find(simd)))
+    fail(failure, ASK_ERROR_USAGE,
+         "ASK_SIMD is \"%s\", and must be portable, avx2 or avx512, up to this CPU's %s", simd,
+         key_loader_find(NULL)->name);
+
+  const char *key_file = setting(options->key_file, "ASK_KEY_FILE");
+  if (options->secret)
+    take_secret(&settings->secret, options->secret, options->secret_size, "the secret", failure);
+  else if (key_file && *key_file)
+    read_key_file(&settings->secret, key_file, failure);
+  return failure->status;
+}
+
+static uint64_t time_of(uint64_t milliseconds) {
+  return MIN(milliseconds, LONGEST_WAIT_MS) * MILLISECOND;
+}
+
+static uint64_t read_timeout(uint64_t option_ms, struct failure *failure) {
+  const char *text = setting(NULL, "ASK_TIMEOUT");
+  if (option_ms || !text)
+    return option_ms ? time_of(option_ms) : DEFAULT_TIMEOUT;
+  /* The program's own locale may have a decimal comma. */
+  locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+  char *end;
+  double milliseconds = strtod_l(text, &end, plain) * 1000;
+  freelocale(plain);
+  if (!*end && milliseconds >= 1)
+    return time_of((uint64_t)MIN(milliseconds + 0.5, (double)LONGEST_WAIT_MS));
+  fail(failure, ASK_ERROR_USAGE, "ASK_TIMEOUT is \"%s\", and must be seconds, 0.001 or more", text);
+  return 0;
+}
+
+int check_cells(uint64_t cells, const char *what, struct failure *failure) {
+  if (is_power_of_two(cells) && cells <= MAX_CELLS)
+    return ASK_OK;
+  return fail(failure, ASK_ERROR_USAGE, "%s is %ju, and must be a power of two, at most %d", what,
+              (uintmax_t)cells, MAX_CELLS);
+}
+
+static void copy_name(char out[NAME_SIZE], const char *name, const char *what,
+                      struct failure *failure) {
+  check_range(what, strlen(name), NAME_SIZE, failure);
+  snprintf(out, NAME_SIZE, "%s", name);
+}
+
+static uint32_t count_addresses(const char *list) {
+  uint32_t count = 1;
+  for (; *list && count <= ASK_MAX_PARTITIONS; list++)
+    count += *list == ',';
+  return count;
+}
+
+static void read_identity(struct task_identity *task, const ask_task_options *options,
+                          struct failure *failure) {
+  copy_name(task->name, options->name ? options->name : "default", "the size of the task's name",
+            failure);
+  copy_name(task->run, options->run ? options->run : "", "the size of the run's id", failure);
+  uint32_t listed = options->to ? count_addresses(options->to) : 0;
+  task->partitions = options->partitions ? options->partitions : MAX(listed, 1);
+  task->partition = options->partition;
+  if (listed && listed != task->partitions)
+    fail(failure, ASK_ERROR_USAGE, "the task has %u partitions, and %u receivers are listed",
+         task->partitions, listed);
+  check_range("the number of partitions", task->partitions, ASK_MAX_PARTITIONS + 1, failure);
+  check_range("the partition", task->partition, task->partitions, failure);
+  check_range("the operator", options->op, ASK_OP_MAX + 1, failure);
+  check_range("the value type", options->value_type, ASK_VALUE_INT64 + 1, failure);
+  check_range("the number of columns", options->columns, 2, failure);
+  check_range("the number of decimals", options->decimals, ASK_MAX_DECIMALS + 1, failure);
+  task->op = (uint8_t)options->op;
+  task->value_type = (uint8_t)options->value_type;
+  task->columns = 1;
+  task->decimals = (uint8_t)options->decimals;
+}
+
+static void read_tenancy(struct receiver_config *receiver, const ask_task_options *options,
+                         bool has_switch, struct failure *failure) {
+  struct tenancy_request *request = &receiver->tenancy;
+  const char *layout = setting(options->layout, "ASK_LAYOUT");
+  if (!layout_parse(&request->layout, layout ? layout : "wide"))
+    fail(failure, ASK_ERROR_USAGE,
+         "the layout is \"%s\", and must be wide, paper, or SINGLES/PAIRS/QUADS that fill 32 slots",
+         layout);
+  const char *cells_text = options->cells ? NULL : setting(NULL, "ASK_CELLS");
+  uint64_t cells = options->cells ? options->cells : DEFAULT_LEASE_CELLS;
+  char *end;
+  if (cells_text && (cells = strtoull(cells_text, &end, 10), *end))
+    fail(failure, ASK_ERROR_USAGE, "ASK_CELLS is \"%s\", and must be a number", cells_text);
+  check_cells(cells, "the number of cells", failure);
+  request->cells = (uint32_t)cells;
+  const char *address = setting(options->switch_address, "ASK_SWITCH");
+  if (has_switch && address && *address && !failure->status)
+    endpoint_resolve(&request->controller, address, strlen(address), TO_CONNECT,
+                     receiver->party.timeout, failure);
+}
+
+static void read_receiver(struct task_settings *settings, const ask_task_options *options,
+                          bool has_switch, struct failure *failure) {
+  struct receiver_config *receiver = &settings->receiver;
+  if (receiver->party.task.op == ASK_OP_DEFAULT)
+    receiver->party.task.op = ASK_OP_SUM;
+  receiver->senders = MAX(options->senders, 1);
+  check_range("the number of senders", receiver->senders, ASK_MAX_SENDERS + 1, failure);
+  uint64_t physical = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+  receiver->memory_limit = options->memory_limit ? options->memory_limit : physical / 4 * 3;
+  read_tenancy(receiver, options, has_switch, failure);
+  if (options->listen && !failure->status)
+    endpoint_resolve(&settings->listen, options->listen, strlen(options->listen), TO_LISTEN,
+                     receiver->party.timeout, failure);
+}
+
+static void read_sender(struct task_settings *settings, const ask_task_options *options,
+                        struct failure *failure) {
+  static const char *const switches[] = {"1", "0", NULL};
+  settings->rank = options->has_rank ? options->rank : ANY_RANK;
+  check_range("the rank", options->rank, ASK_MAX_SENDERS, failure);
+  if (options->rank && !options->has_rank)
+    fail(failure, ASK_ERROR_USAGE, "the rank is set, and has_rank is not");
+  ask_toggle combine = options->combine;
+  check_range("the option `combine`", combine, ASK_OFF + 1, failure);
+  if (!combine)
+    combine = choice(NULL, "ASK_COMBINE", switches, "0 or 1", failure);
+  if (combine != ASK_OFF)
+    settings->combiner_memory =
+        options->combiner_memory ? options->combiner_memory : DEFAULT_COMBINER_MEMORY;
+
+  uint32_t partitions = settings->receiver.party.task.partitions;
+  if (!options->to || failure->status)
+    return;
+  if (!(settings->receivers = calloc(partitions, sizeof *settings->receivers)))
+    fail_no_memory(failure);
+  const char *address = options->to;
+  for (uint32_t i = 0; i < partitions && !failure->status; i++) {
+    address += strspn(address, " ");
+    size_t size = strcspn(address, ",");
+    endpoint_resolve(&settings->receivers[i], address, size, TO_CONNECT,
+                     settings->receiver.party.timeout, failure);
+    address += size + (address[size] == ',');
+  }
+}
+
+int task_settings_read(struct task_settings *settings, const ask_task_options *options,
+                       bool has_switch, struct failure *failure) {
+  ask_role role = options->role;
+  check_range("the role", role, ASK_ROLE_BOTH + 1, failure);
+  if (!role)
+    role = !options->to == !options->listen ? ASK_ROLE_BOTH
+           : options->to                    ? ASK_ROLE_SENDER
+                                            : ASK_ROLE_RECEIVER;
+  *settings =
+      (struct task_settings){.sends = role & ASK_ROLE_SENDER, .receives = role & ASK_ROLE_RECEIVER};
+  if (options->listen && !settings->receives)
+    fail(failure, ASK_ERROR_USAGE, "a handle that only sends cannot have `listen`");
+  if (options->to && !settings->sends)
+    fail(failure, ASK_ERROR_USAGE, "a handle that only receives cannot have `to`");
+  struct party_config *party = &settings->receiver.party;
+  read_identity(&party->task, options, failure);
+  party->timeout = read_timeout(options->timeout_ms, failure);
+  party->join_timeout =
+      options->join_timeout_ms ? time_of(options->join_timeout_ms) : party->timeout;
+  party->deadline = time_of(options->deadline_ms);
+  if (settings->receives)
+    read_receiver(settings, options, has_switch, failure);
+  if (settings->sends)
+    read_sender(settings, options, failure);
+  return failure->status;
+}
+
+int group_settings_read(struct rank_config *config, const ask_group_options *options,
+                        struct failure *failure) {
+  struct message_enter *terms = &config->terms;
+  copy_name(terms->group, options->name ? options->name : "default", "the size of the group's name",
+            failure);
+  terms->rank = options->rank;
+  terms->ranks = MAX(options->ranks, 1);
+  check_range("the number of ranks", terms->ranks, ASK_MAX_RANKS + 1, failure);
+  check_range("the rank", terms->rank, terms->ranks, failure);
+  terms->timeout = read_timeout(options->timeout_ms, failure);
+  terms->join_timeout =
+      options->join_timeout_ms ? time_of(options->join_timeout_ms) : terms->timeout;
+  check_range("the option `stagger`", options->stagger, ASK_OFF + 1, failure);
+  config->staggers = options->stagger != ASK_OFF;
+  config->is_at_rank_0 = options->root_address != NULL;
+  const char *address = options->root_address ? options->root_address
+                                              : setting(options->switch_address, "ASK_SWITCH");
+  if (address && (*address || options->root_address) && !failure->status)
+    endpoint_resolve(&config->coordinator, address, strlen(address),
+                     options->root_address && !options->rank ? TO_LISTEN : TO_CONNECT,
+                     terms->timeout, failure);
+  return failure->status;
+}
+
+int snapshot_settings_read(struct endpoint *controller, uint64_t *timeout,
+                           const ask_snapshot_options *options, struct failure *failure) {
+  *timeout = read_timeout(options->timeout_ms, failure);
+  const char *address = setting(options->switch_address, "ASK_SWITCH");
+  if (address && *address && !failure->status)
+    endpoint_resolve(controller, address, strlen(address), TO_CONNECT, *timeout, failure);
+  return failure->status;
+}

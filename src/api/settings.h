@@ -1,0 +1,54 @@
+/* From a caller's options, the environment and the defaults to checked settings. */
+#ifndef ASK_API_SETTINGS_H
+#define ASK_API_SETTINGS_H
+
+#include "core/group/rank.h"
+#include "core/key_load.h"
+#include "core/receiver.h"
+#include "io/loop.h"
+
+#define DEFAULT_TIMEOUT (30 * SECOND)
+
+/* Reads a struct that begins with its size, from an older or newer header too. NULL is all zero. */
+int sized_read(void *known, size_t known_size, const void *given, const char *type,
+               struct failure *failure);
+int check_unset(const void *bytes, size_t size, const char *type, struct failure *failure);
+/* sized_read() for a struct with reserved bytes, which a later version may give a meaning. */
+#define OPTIONS_READ(known, given, type, failure)                                                  \
+  (sized_read(known, sizeof(type), given, #type, failure) ||                                       \
+   check_unset(&(known)->reserved, sizeof(known)->reserved, #type, failure))
+/* Fills as much as the caller's struct has. Returns false if its size is not set. */
+bool sized_write(void *given, const void *known, size_t known_size);
+
+struct context_settings {
+  const char *backend, *device, *kernels;
+  const struct key_loader *loader;
+  ask_log_level log_level;
+  enum io_choice io;
+  struct secret secret;
+};
+
+int context_settings_read(struct context_settings *settings, const ask_context_options *options,
+                          struct failure *failure);
+
+struct task_settings {
+  bool sends, receives;
+  struct receiver_config receiver; /* Its `party` serves the sender too. */
+  struct endpoint listen;
+  struct endpoint *receivers; /* One for each partition, or NULL. The caller frees it. */
+  uint32_t rank;
+  size_t combiner_memory;
+};
+
+/* Resolves names, so it may wait. */
+int task_settings_read(struct task_settings *settings, const ask_task_options *options,
+                       bool has_switch, struct failure *failure);
+/* As does this. It leaves the config's callback alone. */
+int group_settings_read(struct rank_config *config, const ask_group_options *options,
+                        struct failure *failure);
+/* And this. */
+int snapshot_settings_read(struct endpoint *controller, uint64_t *timeout,
+                           const ask_snapshot_options *options, struct failure *failure);
+int check_cells(uint64_t cells, const char *what, struct failure *failure);
+
+#endif

@@ -1,0 +1,143 @@
+/* Opens a context's controller to other processes. */
+#include "api/context.h"
+#include "core/group/leaf.h"
+#include "io/listener.h"
+#include "io/resolve.h"
+
+#include <stdlib.h>
+
+struct ask_switch {
+  struct failure failure;
+  ask_context *context;
+  bool owns_context;
+  struct listener *listener;
+  struct leaf leaf;
+};
+
+enum { MOST_THREADS = 256 };
+
+static int serve(ask_switch *self, const ask_switch_options *options,
+                 const struct endpoint *endpoint) {
+  ask_context *context = self->context;
+  struct controller *controller = &context->controller;
+  if (controller->listener || controller->leases || context->loop.node.coordinators)
+    return fail(&self->failure, ASK_ERROR_USAGE,
+                "the context's switch is in use: open a switch once, before any task");
+  if (context_start_switch(context, options, &self->failure))
+    return self->failure.status;
+  controller->leases_granted = controller->leases_refused = 0;
+  controller->tuples_sent = controller->tuples_arrived = 0;
+  controller->lease_cells = options->lease_cells ? options->lease_cells : DEFAULT_LEASE_CELLS;
+  controller->listener = self->listener =
+      listener_acquire(&context->loop, endpoint, context->insecure, &self->failure);
+  self->leaf.id = node_new_generation(&context->loop.node);
+  if (self->listener && options->parent)
+    context->loop.node.leaf = &self->leaf;
+  return self->failure.status;
+}
+
+int ask_switch_open(ask_switch **out, const ask_switch_options *given) {
+  ask_switch *self = *out = calloc(1, sizeof *self);
+  if (!self)
+    return ASK_ERROR_MEMORY;
+  struct failure *failure = &self->failure;
+  ask_switch_options options;
+  struct endpoint endpoint;
+  if (OPTIONS_READ(&options, given, ask_switch_options, failure) ||
+      (options.cells && check_cells(options.cells, "the number of cells", failure)) ||
+      (options.lease_cells && check_cells(options.lease_cells, "a lease's cells", failure)))
+    return failure->status;
+  if (!options.listen)
+    return fail(failure, ASK_ERROR_USAGE, "a switch needs an address to listen on");
+  if (endpoint_resolve(&endpoint, options.listen, strlen(options.listen), TO_LISTEN,
+                       DEFAULT_TIMEOUT, failure))
+    return failure->status;
+
+  if (options.parent && endpoint_resolve(&self->leaf.parent, options.parent, strlen(options.parent),
+                                         TO_CONNECT, DEFAULT_TIMEOUT, failure))
+    return failure->status;
+  if (options.threads > MOST_THREADS)
+    return fail(failure, ASK_ERROR_USAGE, "a switch has at most %d threads", MOST_THREADS);
+
+  self->context = options.context;
+  self->owns_context = !options.context;
+  if (self->owns_context)
+    ask_context_open(&self->context, NULL);
+  int status = context_status(self->context);
+  if (status)
+    return fail(failure, status, "%s", ask_context_error(self->context));
+  context_enter(self->context);
+  status = serve(self, &options, &endpoint);
+  context_leave(self->context);
+  return status;
+}
+
+void ask_switch_close(ask_switch *self) {
+  if (!self || (self->context && context_is_foreign(self->context)))
+    return;
+  if (self->context && self->listener) {
+    context_enter(self->context);
+    controller_end_leases(&self->context->controller, SHUTTING_DOWN);
+    node_end_groups(&self->context->loop.node, SHUTTING_DOWN);
+    self->context->loop.node.leaf = NULL;
+    self->context->controller.listener = NULL;
+    self->context->controller.retiring = false;
+    listener_release(self->listener);
+    context_leave(self->context);
+  }
+  if (self->owns_context)
+    ask_context_close(self->context);
+  free(self);
+}
+
+const char *ask_switch_error(const ask_switch *self) {
+  if (!self)
+    return "out of memory";
+  return self->failure.status ? self->failure.message : ask_context_error(self->context);
+}
+
+int switch_info_write(ask_switch_info *info, const struct message_summary *summary,
+                      const char *address, const char *backend) {
+  ask_switch_info known = {.address = address,
+                           .backend = backend,
+                           .cells = summary->cells,
+                           .cells_leased = summary->cells_leased,
+                           .leases = summary->leases,
+                           .channels = summary->channels,
+                           .leases_granted = summary->leases_granted,
+                           .leases_refused = summary->leases_refused,
+                           .tuples_sent = summary->tuples_sent,
+                           .tuples_arrived = summary->tuples_arrived,
+                           .groups = summary->groups,
+                           .retiring = summary->retiring};
+  return sized_write(info, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
+}
+
+static int switch_status(const ask_switch *self) {
+  if (!self)
+    return ASK_ERROR_MEMORY;
+  return self->failure.status ? self->failure.status : context_status(self->context);
+}
+
+int ask_switch_describe(ask_switch *self, ask_switch_info *info) {
+  int status = switch_status(self);
+  if (status)
+    return status;
+  const struct controller *controller = &self->context->controller;
+  context_enter(self->context);
+  struct message_summary summary = controller_summary(controller);
+  status = switch_info_write(info, &summary, self->listener->name.text, controller->backend->name);
+  context_leave(self->context);
+  return status;
+}
+
+int ask_switch_retire(ask_switch *self) {
+  int status = switch_status(self);
+  if (status)
+    return status;
+  context_enter(self->context);
+  self->context->controller.retiring = true;
+  struct message_summary summary = controller_summary(&self->context->controller);
+  context_leave(self->context);
+  return summary.leases || summary.groups ? ASK_AGAIN : ASK_OK;
+}

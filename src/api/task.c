@@ -1,0 +1,274 @@
+#include "api/task.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static void set_event(ask_task *task, bool set) {
+  if (task->event_fd < 0 || task->event_is_set == set)
+    return;
+  task->event_is_set = set;
+  if (set)
+    eventfd_write(task->event_fd, 1);
+  else
+    eventfd_read(task->event_fd, &(eventfd_t){0});
+}
+
+static void adopt_failure(ask_task *task) {
+  const struct sender *sender = task->sender;
+  /* A handle that receives answers for its own partition, once its sender has done its part. */
+  if (sender && sender->party.failure.status &&
+      !(task->receiver && sender_reached(sender, STAGE_FINISHED)))
+    fail_like(&task->failure, &sender->party.failure);
+  if (!task->receiver || !task->receiver->party.failure.status)
+    return;
+  const struct failure *failure = &task->receiver->party.failure;
+  /* Senders that never came may all be stuck where this handle's own is. */
+  const struct dial *dial =
+      sender && failure->status == ASK_ERROR_TIMEOUT ? sender_unanswered_dial(sender) : NULL;
+  if (dial)
+    fail(&task->failure, failure->status, "%s; this process could not join at %s: %s",
+         failure->message, dial->where, dial->problem);
+  fail_like(&task->failure, failure);
+}
+
+void task_update(void *user) {
+  ask_task *task = user;
+  adopt_failure(task);
+  if (task->failure.status && !task->status) {
+    task->status = task->failure.status;
+    if (task->sender)
+      sender_fail(task->sender, &task->failure);
+    if (task->receiver)
+      receiver_fail(task->receiver, &task->failure);
+  }
+  /* Once full, it waits for half to leave, so that a waiting thread wakes for a good run. */
+  task->has_room = !task->status && task->sender && sender_reached(task->sender, STAGE_SENDING) &&
+                   task->sender->backlog <= (task->has_room ? MOST_BACKLOG : MOST_BACKLOG / 2);
+  bool is_full = task->sender && task->sender->backlog && !task->has_room && !task->status;
+  if (is_full)
+    return;
+  pthread_cond_broadcast(&task->changed);
+  if (task->nonblocking || task->status)
+    set_event(task, true);
+}
+
+int task_status(const ask_task *task) {
+  if (!task)
+    return ASK_ERROR_MEMORY;
+  return task->context && context_is_foreign(task->context) ? ASK_ERROR_USAGE : task->status;
+}
+
+int task_fail(ask_task *task, int status, const char *format, ...) {
+  char message[FAILURE_MESSAGE_SIZE];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  context_enter(task->context);
+  fail(&task->failure, status, "%s", message);
+  task_update(task);
+  context_leave(task->context);
+  return task->status;
+}
+
+int task_await(ask_task *task, bool (*condition)(const ask_task *task)) {
+  context_enter(task->context);
+  while (!task->status && !condition(task) && !task->nonblocking)
+    context_wait(task->context, &task->changed);
+  int status = task->status ? task->status : condition(task) ? ASK_OK : ASK_AGAIN;
+  if (status == ASK_AGAIN)
+    set_event(task, false);
+  context_leave(task->context);
+  return status;
+}
+
+static void open_parties(ask_task *task, struct task_settings *settings, bool is_private) {
+  ask_context *context = task->context;
+  struct node *node = &context->loop.node;
+  struct party_config *party = &settings->receiver.party;
+  party->on_change = task_update;
+  party->user = task;
+  if (is_private)
+    snprintf(party->task.name, sizeof party->task.name, "#%" PRIu64, ++context->private_names);
+  if (settings->listen.count) {
+    settings->receiver.listener = task->listener =
+        listener_acquire(&context->loop, &settings->listen, context->insecure, &task->failure);
+  }
+  if (settings->receives && !settings->receiver.tenancy.controller.count && !task->failure.status)
+    context_embed_switch(context, &task->failure);
+  if (settings->receives && !task->failure.status) {
+    task->receiver = receiver_open(node, &settings->receiver, &task->failure);
+    loop_settle(&context->loop); /* So that its own sender finds it ready. */
+  }
+  if (settings->sends && !task->failure.status) {
+    task->budget.limit = settings->combiner_memory;
+    randombytes_buf(&task->seed, sizeof task->seed);
+    /* Others of its name may listen elsewhere in this context. */
+    struct endpoint own = task->listener ? listener_endpoint(task->listener) : (struct endpoint){0};
+    bool is_own = !settings->receivers && party->task.partitions == 1;
+    if (!(task->sender =
+              sender_open(node, party, settings->rank, is_own ? &own : settings->receivers)))
+      fail_no_memory(&task->failure);
+  }
+}
+
+static bool is_open(const ask_task *task) {
+  return (!task->receiver || task->receiver->ready) &&
+         (!task->sender || sender_reached(task->sender, STAGE_SENDING));
+}
+
+int ask_task_open(ask_task **out, const ask_task_options *given) {
+  ask_task *task = *out = aligned_alloc(_Alignof(ask_task), sizeof *task);
+  if (!task)
+    return ASK_ERROR_MEMORY;
+  memset(task, 0, sizeof *task);
+  task->event_fd = -1;
+  pthread_cond_init(&task->changed, NULL);
+  for (size_t i = 0; i < MAX_LANES; i++)
+    pthread_mutex_init(&task->seats[i].lock, NULL);
+
+  ask_task_options options;
+  if (!OPTIONS_READ(&options, given, ask_task_options, &task->failure))
+    task->context = context_take(options.context, &task->failure);
+  task->shares_context = !options.context;
+  if (!task->context) {
+    task->status = task->failure.status;
+    return task->status;
+  }
+  task->nonblocking = options.nonblocking;
+
+  struct task_settings settings;
+  task_settings_read(&settings, &options, task->context->backend.table.lease != NULL,
+                     &task->failure);
+  context_enter(task->context);
+  if (!task->failure.status)
+    open_parties(task, &settings,
+                 !options.name && !options.to && !options.listen && settings.sends &&
+                     settings.receives);
+  task_update(task);
+  context_leave(task->context);
+  free(settings.receivers);
+  return task->nonblocking || options.open_in_background ? task->status : task_await(task, is_open);
+}
+
+void ask_task_close(ask_task *task) {
+  if (!task || (task->context && context_is_foreign(task->context)))
+    return;
+  if (task->context) {
+    context_enter(task->context);
+    sender_close(task->sender);
+    receiver_close(task->receiver);
+    listener_release(task->listener);
+    context_leave(task->context);
+    if (task->shares_context)
+      shared_context_release(task->context);
+  }
+  for (size_t i = 0; i < MAX_LANES; i++) {
+    lane_free(task->seats[i].lane);
+    pthread_mutex_destroy(&task->seats[i].lock);
+  }
+  ask_cursor_close(task->cursor);
+  if (task->event_fd >= 0)
+    close(task->event_fd);
+  pthread_cond_destroy(&task->changed);
+  free(task);
+}
+
+static bool has_verdict(const ask_task *task) {
+  if (task->sender && !sender_reached(task->sender, STAGE_FINISHED))
+    return false;
+  return task->receiver ? task->receiver->whole : sender_reached(task->sender, STAGE_WHOLE);
+}
+
+int ask_wait(ask_task *task) {
+  int status = task_status(task);
+  if (!status && task->sender)
+    status = ask_finish(task);
+  return status ? status : task_await(task, has_verdict);
+}
+
+void ask_cancel(ask_task *task, const char *reason) {
+  if (task_status(task))
+    return;
+  context_enter(task->context);
+  if (!has_verdict(task))
+    fail_cancelled(&task->failure, reason);
+  task_update(task);
+  context_leave(task->context);
+}
+
+int ask_pause(ask_task *task, bool paused) {
+  int status = task_status(task);
+  if (status)
+    return status;
+  if (!task->receiver)
+    return task_fail(task, ASK_ERROR_USAGE, "only a receiver can ask for a pause");
+  context_enter(task->context);
+  receiver_pause(task->receiver, paused);
+  context_leave(task->context);
+  return ASK_OK;
+}
+
+const char *ask_task_error(const ask_task *task) {
+  if (!task)
+    return "out of memory";
+  if (task->context && context_is_foreign(task->context))
+    return FORKED_MESSAGE;
+  return task->status ? task->failure.message : "";
+}
+
+/* What a task knows stays readable after it has failed. */
+static bool can_be_asked(const ask_task *task) {
+  return task && task->context && !context_is_foreign(task->context);
+}
+
+int ask_task_fd(ask_task *task) {
+  if (!can_be_asked(task))
+    return task_status(task);
+  context_enter(task->context);
+  if (task->event_fd < 0) {
+    task->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    set_event(task, task->nonblocking || task->status);
+  }
+  int fd = task->event_fd, error = errno;
+  context_leave(task->context);
+  return fd >= 0 ? fd
+                 : task_fail(task, ASK_ERROR_SYSTEM, "cannot make the task's descriptor: %s",
+                             error_show(error).text);
+}
+
+int ask_task_describe(ask_task *task, ask_task_info *info) {
+  if (!can_be_asked(task) || (!task->sender && !task->receiver))
+    return task_status(task);
+  context_enter(task->context);
+  const struct party *party = task->receiver ? &task->receiver->party : &task->sender->party;
+  ask_task_info known = {
+      .address = task->listener ? task->listener->name.text : "",
+      .op = party->config.task.op,
+      .rank = task->sender && task->sender->rank != ANY_RANK ? task->sender->rank : 0,
+      .senders = task->receiver ? task->receiver->senders : task->sender->routes[0].welcome.senders,
+      .partitions = party->config.task.partitions};
+  context_leave(task->context);
+  return sized_write(info, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
+}
+
+int ask_task_stats(ask_task *task, ask_stats *stats) {
+  if (!can_be_asked(task))
+    return task_status(task);
+  ask_stats known = {.backend = "none", .tuples_in = task->tuples_in};
+  context_enter(task->context);
+  if (task->sender)
+    sender_stats(task->sender, &known);
+  if (task->receiver)
+    receiver_stats(task->receiver, &known);
+  context_leave(task->context);
+  return sized_write(stats, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
+}
+
+uint32_t ask_partition_of(const void *key, size_t key_size, uint32_t partitions) {
+  return fingerprint_partition(key_fingerprint(key, key_size), partitions);
+}

@@ -1,0 +1,54 @@
+/* A task handle: the core's sender and receiver behind blocking, thread-safe calls. */
+#ifndef ASK_API_TASK_H
+#define ASK_API_TASK_H
+
+#include "api/context.h"
+#include "core/lane.h"
+#include "core/sender.h"
+#include "io/listener.h"
+
+enum { MAX_LANES = 32 };
+/* Unacknowledged bytes at which pushing waits. */
+#define MOST_BACKLOG (2 * MIB)
+
+struct lane_seat {
+  _Alignas(64) pthread_mutex_t lock;
+  _Atomic(pthread_t) last_user;
+  struct lane *lane;
+};
+
+struct ask_task {
+  ask_context *context; /* NULL if the task failed before it had one. */
+  bool shares_context, nonblocking;
+
+  /* Under the context's lock. */
+  struct sender *sender;
+  struct receiver *receiver;
+  struct listener *listener;
+  struct failure failure;
+  pthread_cond_t changed;
+  int event_fd;
+  bool event_is_set;
+
+  /* Written under the lock, and read without it. */
+  atomic_int status;
+  atomic_bool has_room;
+
+  atomic_bool finishing;
+  atomic_uint_fast64_t tuples_in;
+  struct combiner_budget budget;
+  struct hash_seed seed;
+  struct lane_seat seats[MAX_LANES];
+  ask_cursor *cursor; /* Of ask_pull(). */
+};
+
+/* ASK_OK if calls may go on, else what they return. */
+int task_status(const ask_task *task);
+/* Ends the task for every party. Called unlocked. Returns the status that stands. */
+int task_fail(ask_task *task, int status, const char *format, ...) PRINTF_LIKE(3);
+/* Called unlocked. Returns ASK_OK once the condition holds, ASK_AGAIN, or the task's error. */
+int task_await(ask_task *task, bool (*condition)(const ask_task *task));
+/* Called locked, after the sender's backlog or a party's state has changed. */
+void task_update(void *user);
+
+#endif

@@ -1,0 +1,18 @@
+/* DPDK's environment abstraction layer, which a process can start only once. */
+#ifndef ASK_DPDK_EAL_H
+#define ASK_DPDK_EAL_H
+
+#include "core/failure.h"
+
+#include <ask/backend.h>
+
+/* For the thread that will poll, since EAL pins its caller. NULL arguments need neither huge pages
+ * nor a device. */
+int eal_start(const char *arguments, struct failure *failure);
+
+/* DPDK logs from any thread, so its lines wait until one of libask's comes for them. */
+void eal_pass_on_log(ask_log_fn *log, void *user);
+/* Fails with `what`, and with the errors that wait in the log, or else with the errno. */
+int eal_fail(struct failure *failure, int error, const char *what, const char *name);
+
+#endif

@@ -1,0 +1,47 @@
+#include "backends/dpdk/polled_pools.h"
+
+#include "core/containers.h"
+#include "core/group/chunk.h"
+
+#include <stdlib.h>
+
+void polled_pool_add(struct polled_pool **pools, const ask_pool *terms) {
+  struct polled_pool *pool =
+      terms->parent.kind ? NULL
+                         : calloc(1, sizeof *pool + terms->members * sizeof *pool->ways_back);
+  if (!pool)
+    return;
+  pool->terms = *terms;
+  LL_PREPEND(*pools, pool);
+}
+
+static struct polled_pool *find(struct polled_pool *pools, uint64_t generation) {
+  struct polled_pool *pool;
+  LL_SEARCH_SCALAR(pools, pool, terms.generation, generation);
+  return pool;
+}
+
+void polled_pool_remove(struct polled_pool **pools, uint64_t generation) {
+  struct polled_pool *pool = find(*pools, generation);
+  if (pool)
+    LL_DELETE(*pools, pool);
+  free(pool);
+}
+
+struct polled_pool *polled_pool_of(struct polled_pool *pools, const struct packet *packet) {
+  const struct header *header = &packet->frame.header;
+  struct polled_pool *pool = find(pools, header->generation);
+  struct chunk chunk;
+  if (!pool || (header->type != FRAME_CHUNK && header->type != FRAME_QUERY) ||
+      !chunk_parse(&chunk, &packet->frame) || chunk.label.member >= pool->terms.members ||
+      !packet_checksum_holds(packet))
+    return NULL;
+  pool->ways_back[chunk.label.member] = envelope_of_answer(&packet->envelope);
+  return pool;
+}
+
+const struct envelope *polled_pool_way_back(const struct polled_pool *pool, const ask_frame *out) {
+  struct frame frame;
+  frame_parse(&frame, out->data, out->size);
+  return &pool->ways_back[frame.header.generation - pool->terms.member_generation];
+}

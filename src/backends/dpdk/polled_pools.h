@@ -1,0 +1,23 @@
+/* The pools whose frames the bridge's thread takes itself, and the way back to each member. */
+#ifndef ASK_DPDK_POLLED_POOLS_H
+#define ASK_DPDK_POLLED_POOLS_H
+
+#include "backends/dpdk/packet.h"
+
+struct polled_pool {
+  ask_pool terms;
+  struct polled_pool *next;
+  struct envelope ways_back[];
+};
+
+/* Leaves it to the sockets without memory, or if it has a parent, the way to which is unknown. */
+void polled_pool_add(struct polled_pool **pools, const ask_pool *terms);
+/* Accepts any token. */
+void polled_pool_remove(struct polled_pool **pools, uint64_t generation);
+
+/* NULL unless the packet is from a member of one of them. Notes the way back. */
+struct polled_pool *polled_pool_of(struct polled_pool *pools, const struct packet *packet);
+/* For a frame that has come out of the pool. */
+const struct envelope *polled_pool_way_back(const struct polled_pool *pool, const ask_frame *out);
+
+#endif

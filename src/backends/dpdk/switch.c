@@ -1,0 +1,241 @@
+/* The softswitch as a stage of the bridge. The softswitch says what comes out of a frame, and the
+ * packet that carried the frame says where that goes. */
+#include "backends/dpdk/bridge.h"
+#include "backends/dpdk/eal.h"
+#include "backends/dpdk/polled_pools.h"
+#include "backends/dpdk/transport.h"
+#include "backends/softswitch/pipeline.h"
+#include "core/frame_queue.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { BATCH = 64 };
+
+struct dpdk_switch {
+  struct stage stage;
+  const ask_backend *softswitch;
+  void *registers; /* The softswitch's instance. */
+  ask_log_fn *log;
+  void *log_user;
+  bool has_joined, is_on_path;
+  struct frame_queue for_controller;
+  uint64_t lease_tokens[PIPELINE_LEASES], channel_tokens[PIPELINE_CHANNELS];
+  struct polled_pool *pools;
+
+  /* Frames of one flow go through together, so that what is left of them shares datagrams. */
+  struct {
+    struct envelope envelope;
+    bool is_to_sender;
+    const struct polled_pool *pool;
+    size_t count;
+    ask_frame frames[BATCH];
+  } run;
+};
+
+static bool is_answer(const struct dpdk_switch *self, const ask_frame *out) {
+  struct frame frame;
+  return frame_parse(&frame, out->data, out->size) && !self->run.is_to_sender &&
+         (frame_is_of_lease(frame.header.type) || frame_goes_to_sender(frame.header.type));
+}
+
+static void flush_run(struct stage *stage) {
+  struct dpdk_switch *self = CONTAINER_OF(stage, struct dpdk_switch, stage);
+  if (!self->run.count)
+    return;
+  self->softswitch->send(self->registers, self->run.frames, self->run.count);
+  self->run.count = 0;
+  struct envelope back = envelope_of_answer(&self->run.envelope);
+  ask_frame out[BATCH];
+  for (size_t count; (count = self->softswitch->receive(self->registers, out, BATCH));)
+    for (size_t i = 0; i < count; i++)
+      bridge_send_from_switch(self->run.pool ? polled_pool_way_back(self->run.pool, &out[i])
+                              : is_answer(self, &out[i]) ? &back
+                                                         : &self->run.envelope,
+                              &out[i]);
+}
+
+static bool has_live_token(const struct dpdk_switch *self, const struct header *header) {
+  bool is_of_lease = frame_is_of_lease(header->type);
+  return header->generation &&
+         header->index < (is_of_lease ? PIPELINE_LEASES : PIPELINE_CHANNELS) &&
+         (is_of_lease ? self->lease_tokens : self->channel_tokens)[header->index] ==
+             header->generation;
+}
+
+static bool take_packet(struct stage *stage, const struct packet *packet, bool is_from_port) {
+  (void)is_from_port;
+  struct dpdk_switch *self = CONTAINER_OF(stage, struct dpdk_switch, stage);
+  const struct header *header = &packet->frame.header;
+  if (!self->is_on_path || (header->flags & FLAG_STAMPED))
+    return false;
+  const struct polled_pool *pool = polled_pool_of(self->pools, packet);
+  if (!pool && (!has_live_token(self, header) || !packet_checksum_holds(packet)))
+    return false;
+  bool is_to_sender = frame_goes_to_sender(header->type);
+  if (self->run.count == BATCH || self->run.is_to_sender != is_to_sender ||
+      self->run.pool != pool ||
+      memcmp(&self->run.envelope, &packet->envelope, sizeof packet->envelope) != 0)
+    flush_run(stage);
+  self->run.envelope = packet->envelope;
+  self->run.is_to_sender = is_to_sender;
+  self->run.pool = pool;
+  self->run.frames[self->run.count++] = packet->raw;
+  return true;
+}
+
+/* A hop shares nothing with the bridge's thread. */
+static struct dpdk_switch *enter(void *instance) {
+  struct dpdk_switch *self = instance;
+  if (self->is_on_path)
+    bridge_lock();
+  return self;
+}
+
+static void leave(const struct dpdk_switch *self) {
+  if (self->is_on_path)
+    bridge_unlock();
+}
+
+static void dpdk_close(void *instance) {
+  struct dpdk_switch *self = instance;
+  if (self->has_joined)
+    bridge_leave(&self->stage);
+  if (self->registers)
+    self->softswitch->close(self->registers);
+  while (self->pools)
+    polled_pool_remove(&self->pools, self->pools->terms.generation);
+  frame_queue_free(&self->for_controller);
+  free(self);
+}
+
+static int join_bridge(struct dpdk_switch *self, const ask_backend_config *config) {
+  self->stage = (struct stage){.kind = STAGE_SWITCH, .take = take_packet, .flush = flush_run};
+  int status = bridge_join(&self->stage, config);
+  self->has_joined = status == ASK_OK;
+  if (status)
+    return status;
+  bool has_path = bridge_has_path();
+  bridge_lock();
+  self->is_on_path = has_path;
+  bridge_unlock();
+  if (!has_path)
+    config->log(config->log_user, ASK_LOG_WARN,
+                "DPDK has fewer than two ports to bridge, so the switch is a hop on sockets");
+  return ASK_OK;
+}
+
+static int dpdk_open(void **instance, const ask_backend_config *config) {
+  struct dpdk_switch *self = *instance = calloc(1, sizeof *self);
+  if (!self) {
+    snprintf(config->error, config->error_size, "out of memory");
+    return ASK_ERROR_MEMORY;
+  }
+  self->log = config->log;
+  self->log_user = config->log_user;
+  self->softswitch = config->builtin("softswitch");
+  ask_backend_config inner = *config;
+  inner.interface_count = 0;
+  int status = self->softswitch->open(&self->registers, &inner);
+  if (!status && (config->device || config->interface_count))
+    status = join_bridge(self, config);
+  if (status)
+    dpdk_close(self);
+  return status;
+}
+
+static void dpdk_capabilities(void *instance, ask_capabilities *capabilities) {
+  struct dpdk_switch *self = instance;
+  self->softswitch->capabilities(self->registers, capabilities);
+  capabilities->on_path = self->is_on_path;
+  if (self->has_joined)
+    eal_pass_on_log(self->log, self->log_user);
+}
+
+static int dpdk_lease(void *instance, ask_lease *lease) {
+  struct dpdk_switch *self = enter(instance);
+  int status = self->softswitch->lease(self->registers, lease);
+  self->lease_tokens[lease->index] = status ? 0 : lease->generation;
+  leave(self);
+  return status;
+}
+
+static void dpdk_release(void *instance, uint32_t index) {
+  struct dpdk_switch *self = enter(instance);
+  self->softswitch->release(self->registers, index);
+  self->lease_tokens[index] = 0;
+  leave(self);
+}
+
+static int dpdk_grant(void *instance, ask_channel *channel) {
+  struct dpdk_switch *self = enter(instance);
+  int status = self->softswitch->grant(self->registers, channel);
+  self->channel_tokens[channel->index] = status ? 0 : channel->generation;
+  leave(self);
+  return status;
+}
+
+static void dpdk_revoke(void *instance, uint32_t index) {
+  struct dpdk_switch *self = enter(instance);
+  self->softswitch->revoke(self->registers, index);
+  self->channel_tokens[index] = 0;
+  leave(self);
+}
+
+static int dpdk_open_pool(void *instance, ask_pool *pool) {
+  struct dpdk_switch *self = enter(instance);
+  int status = self->softswitch->open_pool(self->registers, pool);
+  if (!status && self->is_on_path)
+    polled_pool_add(&self->pools, pool);
+  leave(self);
+  return status;
+}
+
+static void dpdk_close_pool(void *instance, uint64_t generation) {
+  struct dpdk_switch *self = enter(instance);
+  self->softswitch->close_pool(self->registers, generation);
+  polled_pool_remove(&self->pools, generation);
+  leave(self);
+}
+
+/* On the path, what comes out is set aside before the bridge's thread can find it. That thread
+ * cannot answer a member whose frames come this way, so it lets go of the pool. */
+static void dpdk_send(void *instance, const ask_frame *frames, size_t count) {
+  struct dpdk_switch *self = enter(instance);
+  struct frame frame;
+  for (size_t i = 0; self->pools && i < count; i++)
+    if (frame_parse(&frame, frames[i].data, frames[i].size))
+      polled_pool_remove(&self->pools, frame.header.generation);
+  self->softswitch->send(self->registers, frames, count);
+  ask_frame out[BATCH];
+  while (self->is_on_path && (count = self->softswitch->receive(self->registers, out, BATCH)))
+    for (size_t i = 0; i < count; i++)
+      frame_queue_push(&self->for_controller, &out[i].peer, out[i].data, out[i].size);
+  leave(self);
+}
+
+static size_t dpdk_receive(void *instance, ask_frame *frames, size_t capacity) {
+  struct dpdk_switch *self = instance;
+  return self->is_on_path ? frame_queue_take(&self->for_controller, frames, capacity)
+                          : self->softswitch->receive(self->registers, frames, capacity);
+}
+
+const ask_backend *ask_backend_v1(void) {
+  static const ask_backend backend = {
+      .size = sizeof backend,
+      .name = "dpdk",
+      .open = dpdk_open,
+      .close = dpdk_close,
+      .capabilities = dpdk_capabilities,
+      .lease = dpdk_lease,
+      .release = dpdk_release,
+      .grant = dpdk_grant,
+      .revoke = dpdk_revoke,
+      .send = dpdk_send,
+      .receive = dpdk_receive,
+      .transport = &dpdk_transport,
+      .open_pool = dpdk_open_pool,
+      .close_pool = dpdk_close_pool,
+  };
+  return &backend;
+}

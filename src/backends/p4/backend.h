@@ -1,0 +1,29 @@
+/* The backend ABI on a device that runs the program in p4/. A target brings a name and open(). */
+#ifndef ASK_P4_BACKEND_H
+#define ASK_P4_BACKEND_H
+
+#include "backends/p4/description.h"
+
+int p4_open(void **instance, const ask_backend_config *config, const struct p4_target *target);
+void p4_close(void *instance);
+void p4_capabilities(void *instance, ask_capabilities *capabilities);
+int p4_lease(void *instance, ask_lease *lease);
+void p4_release(void *instance, uint32_t index);
+int p4_grant(void *instance, ask_channel *channel);
+void p4_revoke(void *instance, uint32_t index);
+int p4_open_pool(void *instance, ask_pool *pool);
+void p4_close_pool(void *instance, uint64_t generation);
+void p4_send(void *instance, const ask_frame *frames, size_t count);
+size_t p4_receive(void *instance, ask_frame *frames, size_t capacity);
+int p4_descriptor(void *instance);
+size_t p4_backlog(void *instance);
+
+#define P4_BACKEND(backend_name, open_target)                                                      \
+  {                                                                                                \
+    .size = sizeof(ask_backend), .name = (backend_name), .open = (open_target), .close = p4_close, \
+    .capabilities = p4_capabilities, .lease = p4_lease, .release = p4_release, .grant = p4_grant,  \
+    .revoke = p4_revoke, .send = p4_send, .receive = p4_receive, .descriptor = p4_descriptor,      \
+    .backlog = p4_backlog, .open_pool = p4_open_pool, .close_pool = p4_close_pool                  \
+  }
+
+#endif

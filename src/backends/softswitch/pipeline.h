@@ -1,0 +1,37 @@
+/* The switch's program in software: frames in, frames out. One thread runs it at a time, so a frame
+ * meets the registers whole, as it would in a hardware pipeline. */
+#ifndef ASK_SOFTSWITCH_PIPELINE_H
+#define ASK_SOFTSWITCH_PIPELINE_H
+
+#include "backends/softswitch/arrays.h"
+#include "core/frame_builder.h"
+
+enum { PIPELINE_LEASES = 1024, PIPELINE_CHANNELS = 16384 };
+
+struct pipeline_lease {
+  uint64_t generation;
+  uint32_t epoch; /* Its low bit picks the copy that rows go into. */
+  bool full_rows;
+  ask_address receiver;
+  struct arrays copies[2];
+};
+
+struct pipeline_channel {
+  uint64_t generation;
+  struct pipeline_lease *lease;
+  ask_address sender;
+  size_t frame_limit; /* The largest that the sender has sent. */
+  uint32_t max_seq;
+  uint64_t seen[WINDOW_SIZE / 64];
+  uint32_t bitmaps[WINDOW_SIZE];
+};
+
+struct pipeline {
+  struct frame_builder onward, back; /* To receivers, and to senders. */
+  struct pipeline_lease *leases[PIPELINE_LEASES];
+  struct pipeline_channel *channels[PIPELINE_CHANNELS];
+};
+
+void pipeline_process(struct pipeline *pipeline, const ask_frame *frames, size_t count);
+
+#endif

@@ -1,0 +1,194 @@
+/* The XDP program behind the backend ABI. Leases and channels are written straight into its maps.
+ */
+#include "backends/builtin.h"
+#include "backends/xdp/pools.h"
+#include "core/wire.h"
+
+#include <bpf/bpf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { DEFAULT_CELLS = 1 << 17 };
+
+struct xdp_switch {
+  struct xdp_program program;
+  /* For the frames that come through send(). */
+  ask_address receivers[XDP_LEASES], senders[XDP_CHANNELS];
+  struct frame_queue out;
+  struct hosted_pools pools;
+  size_t link_count;
+  int links[];
+};
+
+static void xdp_close(void *instance) {
+  struct xdp_switch *self = instance;
+  for (size_t i = 0; i < self->link_count; i++) {
+    /* A forked child may hold a copy of the descriptor. */
+    bpf_link_detach(self->links[i]);
+    close(self->links[i]);
+  }
+  for (size_t i = 0; i < XDP_POOLS; i++)
+    free(self->pools.at[i]);
+  xdp_unload(&self->program);
+  frame_queue_free(&self->out);
+  free(self);
+}
+
+static void emit(void *out, const ask_address *to, const uint8_t *data, size_t size) {
+  frame_queue_push(out, to, data, size);
+}
+
+static int xdp_open(void **instance, const ask_backend_config *config) {
+  struct xdp_switch *self = *instance =
+      calloc(1, sizeof *self + config->interface_count * sizeof *self->links);
+  if (!self) {
+    snprintf(config->error, config->error_size, "out of memory");
+    return ASK_ERROR_MEMORY;
+  }
+  self->pools = (struct hosted_pools){&self->program, .out = {emit, .user = &self->out}};
+  int status = xdp_load(&self->program, config->cells ? config->cells : DEFAULT_CELLS, config);
+  for (size_t i = 0; !status && i < config->interface_count; i++) {
+    int link = xdp_attach(&self->program, config->interfaces[i], config);
+    if (link < 0)
+      status = link;
+    else
+      self->links[self->link_count++] = link;
+  }
+  if (status)
+    xdp_close(self);
+  return status;
+}
+
+int xdp_program(void *instance) {
+  return ((struct xdp_switch *)instance)->program.fd;
+}
+
+static void xdp_capabilities(void *instance, ask_capabilities *capabilities) {
+  const struct xdp_switch *self = instance;
+  capabilities->cells = self->program.cells;
+  capabilities->channels = XDP_CHANNELS;
+  capabilities->leases = XDP_LEASES;
+  capabilities->operators = 1U << ASK_OP_SUM | 1U << ASK_OP_MIN | 1U << ASK_OP_MAX;
+  capabilities->any_layout = true;
+  capabilities->on_path = self->link_count > 0;
+  xdp_pools_offer(capabilities);
+}
+
+static int xdp_lease(void *instance, ask_lease *terms) {
+  struct xdp_switch *self = instance;
+  if (!frame_queue_prepare(&self->out))
+    return ASK_ERROR_MEMORY;
+  terms->layout.full_rows = false;
+  terms->layout.cell_bits = 64;
+  struct geometry geometry = geometry_of(terms->layout);
+  struct xdp_lease *lease = &self->program.leases[terms->index];
+  lease->epoch = lease->columns = 0;
+  lease->first_cell = terms->first_cell;
+  lease->cells = terms->cells;
+  lease->op = terms->op == ASK_OP_MIN ? XDP_MIN : terms->op == ASK_OP_MAX ? XDP_MAX : XDP_SUM;
+  lease->all_heads = geometry.all_heads;
+  lease->line_size = (uint32_t)geometry_packed_size(&geometry, geometry.all_heads, 8);
+  for (unsigned kind = 0; kind < WIDTHS; kind++) {
+    lease->groups[kind] = (struct xdp_groups){geometry.heads[kind], geometry.first_slot[kind],
+                                              geometry.groups[kind], lease->columns};
+    lease->columns += howmany(geometry.groups[kind], CELL_WAYS) * (kind == 2 ? 2 : 1);
+  }
+  self->receivers[terms->index] = (ask_address){0};
+  xdp_install(&lease->token, terms->generation);
+  return ASK_OK;
+}
+
+static void blank_copy(const struct xdp_program *program, const struct xdp_lease *lease,
+                       uint32_t copy) {
+  uint64_t *lines = program->lines + first_line_of(lease, copy);
+  struct cell_set *sets = program->sets + first_set_of(lease, copy);
+  for (size_t index = 0; index < lease->cells; index++) {
+    for (size_t column = 0; lines[index] && column < lease->columns; column++)
+      sets[column * lease->cells + index] = (struct cell_set){0};
+    lines[index] = 0;
+  }
+}
+
+static void xdp_release(void *instance, uint32_t index) {
+  const struct xdp_program *program = &((struct xdp_switch *)instance)->program;
+  struct xdp_lease *lease = &program->leases[index];
+  xdp_withdraw(&lease->token, &lease->lock);
+  blank_copy(program, lease, 0);
+  blank_copy(program, lease, 1);
+}
+
+static int xdp_grant(void *instance, ask_channel *terms) {
+  struct xdp_switch *self = instance;
+  struct xdp_channel *channel = &self->program.channels[terms->index];
+  channel->lease = terms->lease;
+  channel->max_seq = terms->first_seq - 1;
+  memset(channel->seen, 0, sizeof channel->seen);
+  self->senders[terms->index] = (ask_address){0};
+  xdp_install(&channel->token, terms->generation);
+  return ASK_OK;
+}
+
+static void xdp_revoke(void *instance, uint32_t index) {
+  struct xdp_channel *channel = &((struct xdp_switch *)instance)->program.channels[index];
+  xdp_withdraw(&channel->token, &channel->lock);
+}
+
+static int xdp_open_pool(void *instance, ask_pool *terms) {
+  struct xdp_switch *self = instance;
+  return frame_queue_prepare(&self->out) ? xdp_pools_add(&self->pools, terms) : ASK_ERROR_MEMORY;
+}
+
+static void xdp_close_pool(void *instance, uint64_t generation) {
+  xdp_pools_remove(&((struct xdp_switch *)instance)->pools, generation);
+}
+
+/* Learns the hosts' addresses from their frames, as the softswitch does. */
+static void send_frame(struct xdp_switch *self, const ask_frame *raw, const struct frame *frame) {
+  const struct header *header = &frame->header;
+  const struct xdp_program *program = &self->program;
+  uint32_t index = header->index;
+  uint64_t token = htobe64(header->generation);
+  if (frame_is_of_group(header->type)) {
+    xdp_pools_take(&self->pools, raw, frame);
+  } else if (frame_is_of_lease(header->type)) {
+    if (index >= XDP_LEASES || program->leases[index].token != token)
+      return;
+    self->receivers[index] = raw->peer;
+    xdp_run(program, raw, NULL, &raw->peer, &self->out);
+  } else if (index < XDP_CHANNELS && program->channels[index].token == token) {
+    const ask_address *receiver = &self->receivers[program->channels[index].lease];
+    if (!frame_goes_to_sender(header->type))
+      self->senders[index] = raw->peer;
+    if (receiver->kind && self->senders[index].kind)
+      xdp_run(program, raw, &self->senders[index], receiver, &self->out);
+  }
+}
+
+static void xdp_send(void *instance, const ask_frame *frames, size_t count) {
+  struct frame frame;
+  for (const ask_frame *raw = frames; raw < frames + count; raw++)
+    if (frame_parse(&frame, raw->data, raw->size) && frame.header.generation &&
+        !(frame.header.flags & FLAG_STAMPED))
+      send_frame(instance, raw, &frame);
+}
+
+static size_t xdp_receive(void *instance, ask_frame *frames, size_t capacity) {
+  return frame_queue_take(&((struct xdp_switch *)instance)->out, frames, capacity);
+}
+
+const ask_backend xdp_backend = {
+    .size = sizeof(ask_backend),
+    .name = "xdp",
+    .open = xdp_open,
+    .close = xdp_close,
+    .capabilities = xdp_capabilities,
+    .lease = xdp_lease,
+    .release = xdp_release,
+    .grant = xdp_grant,
+    .revoke = xdp_revoke,
+    .send = xdp_send,
+    .receive = xdp_receive,
+    .open_pool = xdp_open_pool,
+    .close_pool = xdp_close_pool,
+};

@@ -1,0 +1,130 @@
+/* Adds a row's groups to the cells, without a lock. A key's words only ever go from 0 to their
+ * value while rows can reach them, so every CPU comes to the same answer about a cell. */
+#ifndef ASK_XDP_CELLS_H
+#define ASK_XDP_CELLS_H
+
+#include "backends/xdp/kernel/maps.h"
+
+enum { MOST_TRIES = 4 };
+#define SIGN_BIT 0x80000000U
+
+/* BPF has no instruction for either. */
+static __always_inline __u32 count_bits(__u32 bits) {
+  bits -= bits >> 1 & 0x55555555;
+  bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
+  return ((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24;
+}
+
+static __always_inline __u32 lowest_bit(__u32 bits) {
+  return count_bits(~bits & (bits - 1));
+}
+
+/* Of groups with 32-bit values. */
+static __always_inline __u32 packed_size(const struct xdp_lease *lease, __u32 bitmap) {
+  __u32 parts = (bitmap & lease->groups[0].heads) | (bitmap & lease->groups[1].heads) * 3 |
+                (bitmap & lease->groups[2].heads) * 15;
+  return 4 * (count_bits(parts) + count_bits(bitmap));
+}
+
+/* Min and max keep the greatest of their values in a form whose least, 0, is a blank cell's. */
+static __always_inline __u32 rank_mask(__u32 op) {
+  return op == XDP_MIN ? ~SIGN_BIT : SIGN_BIT;
+}
+
+static __always_inline __s64 value_of(__u32 op, __u64 stored) {
+  return op == XDP_SUM ? (__s64)stored : (__s32)((__u32)stored ^ rank_mask(op));
+}
+
+static __noinline bool raise_to(__u64 *stored, __u64 rank) {
+  for (int try = 0; try < MOST_TRIES; try++) {
+    __u64 held = READ_ONCE(*stored);
+    if (held >= rank || __sync_val_compare_and_swap(stored, held, rank) == held)
+      return true;
+  }
+  return false;
+}
+
+/* A sum takes no more from 2^62 on, which leaves room for what other CPUs add meanwhile. */
+static __always_inline bool apply(__u32 op, __u64 *stored, __s32 value) {
+  if (op != XDP_SUM)
+    return raise_to(stored, (__u32)value ^ rank_mask(op));
+  if ((READ_ONCE(*stored) + (1ULL << 62)) >> 63)
+    return false;
+  __sync_fetch_and_add(stored, (__u64)(__s64)value);
+  return true;
+}
+
+static __always_inline __u32 set_index(const struct work *work, __u32 width, __u32 group,
+                                       __u32 index) {
+  __u32 column = work->lease->groups[width / 2].first_column + group / CELL_WAYS * (width / 4 + 1);
+  return work->desk->first_set + column * work->lease->cells + index;
+}
+
+/* A blank word takes the key's. Of two quads that begin alike, whichever sets the second word has
+ * the cell. */
+static __always_inline bool claim(const struct work *work, struct cell *cell, const __u32 *key,
+                                  __u32 width, __u32 group, __u32 index) {
+  __u64 first = width == 1 ? key[0] : *(__u64 *)key, held = READ_ONCE(cell->key);
+  if (!held && !(held = __sync_val_compare_and_swap(&cell->key, 0, first))) {
+    __u64 *line = element(&ask_lines, work->desk->first_line + index);
+    __u32 slot = work->lease->groups[width / 2].first_slot + group * width;
+    if (line)
+      __sync_fetch_and_or(line, 1ULL << (slot % ROW_SLOTS));
+    held = first;
+  }
+  if (held != first || width < 4)
+    return held == first;
+  __u64 second = *(__u64 *)(key + 2);
+  held = READ_ONCE(cell->value);
+  if (!held)
+    held = __sync_val_compare_and_swap(&cell->value, 0, second);
+  return !held || held == second;
+}
+
+static __always_inline bool offer(const struct work *work, const __u32 *in, __u32 slot,
+                                  __u32 width) {
+  const struct xdp_lease *lease = work->lease;
+  const struct xdp_groups *groups = &lease->groups[width / 2];
+  __u32 index = bpf_ntohl(in[0]) & (lease->cells - 1), home = (slot - groups->first_slot) / width;
+  __u32 at = set_index(work, width, home, index);
+  struct cell_set *set = element(&ask_sets, at);
+  struct cell_set *values = width == 4 ? element(&ask_sets, at + lease->cells) : set;
+  if (!set || !values || !in[0] || (width == 4 && !in[2]))
+    return false;
+#pragma unroll
+  for (__u32 way = 0; way < CELL_WAYS; way++) {
+    __u32 group = home ^ way;
+    if ((!way || group < groups->count) &&
+        claim(work, &set->ways[group % CELL_WAYS], in, width, group, index))
+      return apply(lease->op, &values->ways[group % CELL_WAYS].value, (__s32)bpf_ntohl(in[width]));
+  }
+  return false;
+}
+
+static __always_inline void keep(struct desk *desk, const __u32 *in, __u32 width) {
+  __builtin_memcpy(words_at(&desk->out, desk->out_at), in, 4 * width + 4);
+  desk->out_at += 4 * width + 4;
+}
+
+static __always_inline void offer_groups(const struct work *work, __u32 width) {
+  struct desk *desk = work->desk;
+  __u32 bits = desk->left & work->lease->groups[width / 2].heads, at = desk->in_at;
+  for (__u32 i = 0; i < ROW_SLOTS / width && bits; i++, bits &= bits - 1, at += 4 * width + 4) {
+    const __u32 *in = words_at(&desk->in, at);
+    if (offer(work, in, lowest_bit(bits), width))
+      desk->left ^= bits & -bits;
+    else
+      keep(desk, in, width);
+  }
+  desk->in_at = at;
+}
+
+/* Offers the groups at desk->in_at, whose bitmap is desk->left. Those that miss stay in it, and are
+ * appended to the output. */
+static __always_inline void offer_row(const struct work *work) {
+  offer_groups(work, 1);
+  offer_groups(work, 2);
+  offer_groups(work, 4);
+}
+
+#endif

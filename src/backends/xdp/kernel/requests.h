@@ -1,0 +1,148 @@
+/* The receiver's frames: attach, seed, swap, read and clear. */
+#ifndef ASK_XDP_REQUESTS_H
+#define ASK_XDP_REQUESTS_H
+
+#include "backends/xdp/kernel/rows.h"
+
+/* For one frame, so that no request keeps the hook from other traffic for long. */
+enum { MOST_LINES_READ = 4096, MOST_LINES_CLEARED = 1024, LINES_AT = HEADER_SIZE + RANGE_SIZE };
+
+/* Seeds carry neutral values, so they need no `seen`. */
+static long plant_seed(__u32 number, struct work *work) {
+  (void)number;
+  if (!take_row(work))
+    return STOP;
+  work->desk->out_at = LINES_AT;
+  offer_row(work);
+  return GO_ON;
+}
+
+static long clear_line(__u32 number, struct work *work) {
+  struct desk *desk = work->desk;
+  __u32 index = desk->first + number;
+  __u64 *line = element(&ask_lines, desk->first_line + index);
+  if (!line || !*line)
+    return GO_ON;
+  *line = 0;
+  for (__u32 column = 0; column < MOST_COLUMNS && column < work->lease->columns; column++) {
+    struct cell_set *set =
+        element(&ask_sets, desk->first_set + column * work->lease->cells + index);
+    if (set)
+      *set = (struct cell_set){0};
+  }
+  return GO_ON;
+}
+
+static __always_inline long read_cell(const struct work *work, __u32 slot, __u32 width) {
+  struct desk *desk = work->desk;
+  __u32 group = (slot - work->lease->groups[width / 2].first_slot) / width;
+  __u32 at = set_index(work, width, group, desk->next);
+  const struct cell_set *set = element(&ask_sets, at);
+  const struct cell_set *values = width == 4 ? element(&ask_sets, at + work->lease->cells) : set;
+  if (!set || !values)
+    return STOP;
+  __u32 *out = words_at(&desk->out, desk->out_at);
+  __builtin_memcpy(out, &set->ways[group % CELL_WAYS], 4 * width);
+  __s64 value = value_of(work->lease->op, values->ways[group % CELL_WAYS].value);
+  if (desk->value_size == 8)
+    *(__u64 *)(out + width) = bpf_cpu_to_be64(value);
+  else if (value == (__s32)value)
+    out[width] = bpf_htonl((__u32)value);
+  else
+    return STOP;
+  desk->out_at += 4 * width + desk->value_size;
+  desk->left &= desk->left - 1;
+  return desk->left ? GO_ON : STOP;
+}
+
+static long read_group(__u32 number, struct work *work) {
+  (void)number;
+  const struct xdp_groups *groups = work->lease->groups;
+  __u32 slot = lowest_bit(work->desk->left);
+  if (slot < groups[1].first_slot)
+    return read_cell(work, slot, 1);
+  return slot < groups[2].first_slot ? read_cell(work, slot, 2) : read_cell(work, slot, 4);
+}
+
+/* Values take 32 bits until one needs more. Then the reply starts again, if that line will fit. */
+static long read_line(__u32 number, struct work *work) {
+  (void)number;
+  struct desk *desk = work->desk;
+  __u32 start = desk->out_at, line_room = 4 + work->lease->line_size;
+  const __u64 *line = element(&ask_lines, desk->first_line + desk->next);
+  if (!line || desk->next >= desk->end || start + line_room > desk->room)
+    return STOP;
+  if ((desk->left = (__u32)*line)) {
+    *words_at(&desk->out, start) = bpf_htonl(desk->left);
+    desk->out_at += 4;
+    bpf_loop(ROW_SLOTS, read_group, work, 0);
+    if (desk->left) {
+      desk->out_at = start;
+      if (desk->size_if_wide + line_room > desk->room)
+        return STOP;
+      desk->value_size = 8;
+      desk->out_at = LINES_AT;
+      desk->next = desk->first;
+      return GO_ON;
+    }
+    desk->size_if_wide += desk->out_at - start + 4 * count_bits((__u32)*line);
+  }
+  desk->next++;
+  return GO_ON;
+}
+
+/* Leaves the reply's body in desk->out, and returns whether there is one. */
+static __always_inline bool process_range(struct work *work) {
+  struct desk *desk = work->desk;
+  const struct xdp_lease *lease = work->lease;
+  const __u32 *range = words_at(&desk->in, HEADER_SIZE);
+  __u32 *reply = words_at(&desk->out, HEADER_SIZE), idle = (lease->epoch + 1) % 2;
+  desk->next = desk->first = bpf_ntohl(range[0]);
+  desk->end = bpf_ntohl(range[1]);
+  if (bpf_ntohl(desk->in.header.epoch) != lease->epoch || desk->first >= desk->end ||
+      desk->end > lease->cells || READ_ONCE(lease->writers[idle]))
+    return false;
+  work_on_copy(work, idle);
+  __builtin_memcpy(reply, range, RANGE_SIZE);
+  desk->in_at = desk->out_at = desk->size_if_wide = LINES_AT;
+  if (desk->in.header.type == FRAME_SEED) {
+    bpf_loop(MOST_ROWS, plant_seed, work, 0);
+    desk->out_at = LINES_AT;
+    desk->next = desk->end;
+  } else if (desk->in.header.type == FRAME_CLEAR) {
+    desk->next = MIN(desk->end, desk->first + MOST_LINES_CLEARED);
+    bpf_loop(desk->next - desk->first, clear_line, work, 0);
+  } else if (desk->in.header.type == FRAME_READ) {
+    desk->room = MAX(MIN(bpf_ntohl(range[2]), XDP_LARGEST_FRAME), MIN_FRAME_LIMIT);
+    desk->end = MIN(desk->end, desk->first + MOST_LINES_READ);
+    desk->value_size = 4;
+    bpf_loop(2 * MOST_LINES_READ, read_line, work, 0);
+    reply[2] = bpf_htonl(desk->value_size);
+  } else {
+    return false;
+  }
+  reply[1] = bpf_htonl(desk->next);
+  return true;
+}
+
+enum reply { NO_REPLY, ECHO, OWN_REPLY };
+
+/* One at a time, so that no late clear is still at work when a swap hands its copy to the rows. */
+static __always_inline enum reply process_request(struct work *work) {
+  struct xdp_lease *lease = work->lease;
+  const struct frame_header *header = &work->desk->in.header;
+  if (work->desk->in_size < LINES_AT || !try_lock(&lease->lock))
+    return NO_REPLY;
+  enum reply reply = ECHO;
+  if (READ_ONCE(lease->token) != header->token)
+    reply = NO_REPLY;
+  else if (header->type != FRAME_ATTACH && header->type != FRAME_SWAP)
+    reply = process_range(work) ? OWN_REPLY : NO_REPLY;
+  else if (header->type == FRAME_SWAP && bpf_ntohl(header->epoch) == lease->epoch + 1)
+    __sync_lock_test_and_set(&lease->epoch, lease->epoch + 1);
+  work->desk->epoch = lease->epoch;
+  unlock(&lease->lock);
+  return reply;
+}
+
+#endif

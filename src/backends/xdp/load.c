@@ -1,0 +1,149 @@
+/* Gets the program into the kernel and onto interfaces, or says what is missing. */
+#include "backends/xdp/xdp.h"
+#include "io/net.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <linux/if_link.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+__asm__(".pushsection .rodata\n"
+        ".balign 8\n"
+        "xdp_object: .incbin \"" XDP_OBJECT_PATH "\"\n"
+        "xdp_object_end:\n"
+        ".popsection");
+extern const char xdp_object[] __attribute__((visibility("hidden")));
+extern const char xdp_object_end[] __attribute__((visibility("hidden")));
+
+#define REFUSE(config, ...)                                                                        \
+  (snprintf((config)->error, (config)->error_size, __VA_ARGS__), ASK_ERROR_BACKEND)
+
+static bool has_capability(unsigned capability) {
+  struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+  struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+  syscall(SYS_capget, &header, sets);
+  return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static int explain_failure(int error, const ask_backend_config *config) {
+  bool is_admin = has_capability(CAP_SYS_ADMIN);
+  char missing[64];
+  if (snprintf(missing, sizeof missing, "%s%s%s",
+               is_admin || has_capability(CAP_BPF) ? "" : " CAP_BPF",
+               is_admin || has_capability(CAP_PERFMON) ? "" : " CAP_PERFMON",
+               is_admin || has_capability(CAP_NET_ADMIN) ? "" : " CAP_NET_ADMIN"))
+    return REFUSE(config, "it needs root, or these capabilities that the process lacks:%s",
+                  missing);
+  if (error == ENOSYS)
+    return REFUSE(config, "this kernel has no BPF (CONFIG_BPF_SYSCALL)");
+  if (error == EPERM)
+    return REFUSE(config, "BPF is forbidden here, as in a container or a user namespace");
+  if (error == ENOMEM || error == E2BIG)
+    return REFUSE(config, "the kernel has no memory for so many cells: %s", error_show(error).text);
+  if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_XDP, BPF_FUNC_xdp_load_bytes, NULL) != 1)
+    return REFUSE(config, "it needs Linux 5.18 or later, for bpf_xdp_load_bytes");
+  return REFUSE(config, "the kernel refused the program: %s", error_show(error).text);
+}
+
+static size_t size_of_map(const struct bpf_map *map) {
+  return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+}
+
+static struct bpf_map *map_named(const struct xdp_program *program, const char *name) {
+  return bpf_object__find_map_by_name(program->object, name);
+}
+
+static void *map_in(const struct xdp_program *program, const char *name) {
+  const struct bpf_map *map = map_named(program, name);
+  void *at = mmap(NULL, size_of_map(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+  return at == MAP_FAILED ? NULL : at;
+}
+
+static void map_out(const struct xdp_program *program, const char *name, void *at) {
+  if (at)
+    munmap(at, size_of_map(map_named(program, name)));
+}
+
+/* Returns 0 or an errno. */
+static int load_object(struct xdp_program *program) {
+  LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "ask");
+  program->object =
+      bpf_object__open_mem(xdp_object, (uintptr_t)xdp_object_end - (uintptr_t)xdp_object, &options);
+  if (!program->object ||
+      bpf_map__set_max_entries(map_named(program, "ask_lines"), 2 * program->cells) ||
+      bpf_map__set_max_entries(map_named(program, "ask_sets"), 2 * MOST_COLUMNS * program->cells) ||
+      bpf_object__load(program->object) || !(program->leases = map_in(program, "ask_leases")) ||
+      !(program->channels = map_in(program, "ask_channels")) ||
+      !(program->sets = map_in(program, "ask_sets")) ||
+      !(program->pools = map_in(program, "ask_pools")) ||
+      !(program->pool_cells = map_in(program, "ask_pool_cells")) ||
+      !(program->lines = map_in(program, "ask_lines")))
+    return errno;
+  program->fd = bpf_program__fd(bpf_object__next_program(program->object, NULL));
+  return 0;
+}
+
+/* libbpf has one printer for the whole process, which writes to standard error. */
+int xdp_load(struct xdp_program *program, uint32_t cells, const ask_backend_config *config) {
+  static pthread_mutex_t printer_lock = PTHREAD_MUTEX_INITIALIZER;
+  *program = (struct xdp_program){.cells = cells};
+  pthread_mutex_lock(&printer_lock);
+  libbpf_print_fn_t printer = libbpf_set_print(NULL);
+  int error = load_object(program);
+  libbpf_set_print(printer);
+  pthread_mutex_unlock(&printer_lock);
+  return error ? explain_failure(error, config) : ASK_OK;
+}
+
+void xdp_unload(struct xdp_program *program) {
+  map_out(program, "ask_leases", program->leases);
+  map_out(program, "ask_channels", program->channels);
+  map_out(program, "ask_sets", program->sets);
+  map_out(program, "ask_lines", program->lines);
+  map_out(program, "ask_pools", program->pools);
+  map_out(program, "ask_pool_cells", program->pool_cells);
+  bpf_object__close(program->object);
+}
+
+static bool is_ethernet(const char *interface) {
+  struct ifreq request = {0};
+  snprintf(request.ifr_name, sizeof request.ifr_name, "%s", interface);
+  int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  ioctl(fd, SIOCGIFHWADDR, &request);
+  close(fd);
+  return request.ifr_hwaddr.sa_family == ARPHRD_ETHER;
+}
+
+/* A link replaces no other program, and ends with the process. The kernel picks the mode. */
+int xdp_attach(const struct xdp_program *program, const char *interface,
+               const ask_backend_config *config) {
+  int index = (int)if_nametoindex(interface);
+  if (!index)
+    return REFUSE(config, "there is no interface \"%s\"", interface);
+  if (!is_ethernet(interface))
+    return REFUSE(config, "interface %s is not Ethernet", interface);
+  int link = bpf_link_create(program->fd, index, BPF_XDP, NULL);
+  LIBBPF_OPTS(bpf_xdp_query_opts, state);
+  bpf_xdp_query(index, 0, &state);
+  if (link < 0 && state.attach_mode != XDP_ATTACHED_NONE)
+    return REFUSE(config, "interface %s has an XDP program already, with id %u", interface,
+                  MAX(state.drv_prog_id, MAX(state.skb_prog_id, state.hw_prog_id)));
+  if (link < 0)
+    return REFUSE(config, "cannot attach to interface %s: %s", interface, error_show(-link).text);
+  bool is_native = state.drv_prog_id;
+  char line[128];
+  snprintf(line, sizeof line, "attached to %s in %s", interface,
+           is_native ? "native mode" : "generic mode, which is slow: its driver has no XDP");
+  if (config->log)
+    config->log(config->log_user, is_native ? ASK_LOG_INFO : ASK_LOG_WARN, line);
+  return link;
+}

@@ -1,0 +1,118 @@
+/* The switch's registers, which the kernel's program and its controller both map. docs/xdp.md
+ * argues why any number of CPUs may work on them at once. */
+#ifndef ASK_XDP_STATE_H
+#define ASK_XDP_STATE_H
+
+#include "core/wire_sizes.h"
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+enum {
+  XDP_LEASES = 1024,
+  XDP_CHANNELS = 4096,
+  XDP_LARGEST_FRAME = 2048,
+  /* Sets of singles and of pairs take a column each, and sets of quads two. 26/1/1 needs most. */
+  MOST_COLUMNS = 10,
+};
+
+enum xdp_op { XDP_SUM, XDP_MIN, XDP_MAX };
+
+/* The cells that a key may try, in one cache line. A quad's key fills a cell, and its value lies in
+ * the next column. Keys are as they travel, and 0 is blank. */
+struct cell_set {
+  struct cell {
+    __u64 key;
+    __u64 value;
+  } ways[CELL_WAYS];
+};
+
+/* The groups of one width. */
+struct xdp_groups {
+  __u32 heads, first_slot, count, first_column;
+};
+
+struct xdp_lease {
+  __u64 token; /* As it travels. 0 while the lease is free. */
+  __u32 lock;  /* Held for each frame of the receiver. */
+  __u32 epoch;
+  __u32 writers[2]; /* Frames of rows that are at work on each copy. */
+  __u32 first_cell, cells, op, columns;
+  __u32 line_size; /* Of all groups with 64-bit values. */
+  __u32 all_heads;
+  struct xdp_groups groups[3];
+  __u32 padding[8];
+};
+
+struct xdp_channel {
+  __u64 token;
+  __u32 lock; /* Held for each frame of rows. */
+  __u32 lease, max_seq, padding;
+  __u32 was_unfinished[2]; /* The last UDP checksum from its sender, and from its receiver. */
+  __u64 seen[WINDOW_SIZE / 64];
+  __u32 bitmaps[WINDOW_SIZE];
+};
+
+enum {
+  XDP_POOLS = 16,
+  XDP_POOL_CELLS = 512,
+  XDP_MOST_MEMBERS = 1024,
+  XDP_LARGEST_CHUNK = (XDP_LARGEST_FRAME - HEADER_SIZE - LABEL_SIZE) / 8 * 8,
+  /* Of ask_type and ask_reduction. An average is a sum that the controller divides. */
+  XDP_FIRST_INTEGER = 1,
+  XDP_LAST_INTEGER = 8,
+  XDP_REDUCE_SUM = 1,
+  XDP_REDUCE_AVERAGE = 5,
+};
+
+struct member_set {
+  __u64 words[XDP_MOST_MEMBERS / 64];
+};
+
+struct xdp_pools {
+  struct xdp_pool {
+    __u64 token;
+    __u32 members, cells, chunk_size, padding;
+    struct member_set seated; /* Those whose addresses the controller has. */
+  } at[XDP_POOLS];
+};
+
+struct xdp_pool_cell {
+  __u64 progress; /* The lap, and how many members it still awaits. */
+  __u32 lock;     /* Held for each chunk. */
+  __u32 operation, count, is_congested, padding[6];
+  struct member_set given, wanted;
+  __u64 sums[XDP_LARGEST_CHUNK / 8];
+};
+
+static inline __u64 progress_of(__u32 lap, __u32 awaited) {
+  return (__u64)lap << 32 | awaited;
+}
+
+static inline __u32 lap_of(__u64 progress) {
+  return (__u32)(progress >> 32);
+}
+
+static inline __u32 awaited_of(__u64 progress) {
+  return (__u32)progress;
+}
+
+static inline bool member_set_has(const struct member_set *set, __u32 member) {
+  return set->words[member % XDP_MOST_MEMBERS / 64] >> member % 64 & 1;
+}
+
+static inline void member_set_add(struct member_set *set, __u32 member) {
+  set->words[member % XDP_MOST_MEMBERS / 64] |= 1ULL << member % 64;
+}
+
+/* Where a copy begins among the bitmaps of occupied groups, of which each index has one. */
+static inline __u32 first_line_of(const struct xdp_lease *lease, __u32 copy) {
+  return 2 * lease->first_cell + copy * lease->cells;
+}
+
+/* A copy's sets lie column by column, so that keys of one width stay close together. */
+static inline __u32 first_set_of(const struct xdp_lease *lease, __u32 copy) {
+  return first_line_of(lease, copy) * MOST_COLUMNS;
+}
+
+#endif

@@ -1,0 +1,51 @@
+/* The XDP backend's parts. */
+#ifndef ASK_XDP_XDP_H
+#define ASK_XDP_XDP_H
+
+#include "backends/xdp/state.h"
+#include "core/frame_queue.h"
+
+#include <endian.h>
+#include <sched.h>
+
+/* The loaded program, with its maps in this process's memory. */
+struct xdp_program {
+  struct bpf_object *object;
+  int fd;
+  uint32_t cells;
+  struct xdp_lease *leases;
+  struct xdp_channel *channels;
+  struct cell_set *sets;
+  uint64_t *lines;
+  struct xdp_pools *pools;
+  struct xdp_pool_cell *pool_cells;
+};
+
+static inline void xdp_install(__u64 *token, uint64_t generation) {
+  __atomic_store_n(token, htobe64(generation), __ATOMIC_SEQ_CST);
+}
+
+/* The program checks the token again once it has the lock, and holds that for one frame. */
+static inline void xdp_withdraw(__u64 *token, const __u32 *lock) {
+  __atomic_store_n(token, 0, __ATOMIC_SEQ_CST);
+  while (__atomic_load_n(lock, __ATOMIC_SEQ_CST))
+    sched_yield();
+}
+
+/* These say why they fail in config->error. Unload even after a failure. */
+int xdp_load(struct xdp_program *program, uint32_t cells, const ask_backend_config *config);
+void xdp_unload(struct xdp_program *program);
+/* Returns the descriptor of the link, which holds the program there, or a negative ask_status. */
+int xdp_attach(const struct xdp_program *program, const char *interface,
+               const ask_backend_config *config);
+
+/* Runs the program on a frame that came through no interface, and queues what comes out for its
+ * sender or its receiver. Nothing comes of a chunk, so it needs none of the three. Returns whether
+ * the program passed the packet on. */
+bool xdp_run(const struct xdp_program *program, const ask_frame *frame, const ask_address *sender,
+             const ask_address *receiver, struct frame_queue *out);
+
+/* Of an open instance of the backend, for tests and benchmarks. */
+int xdp_program(void *instance);
+
+#endif

@@ -1,0 +1,299 @@
+#include "io/connection.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define LONGEST_LINGER SECOND
+#define LINGER_CHECK_INTERVAL (2 * MILLISECOND)
+/* A client that asks and never reads its answers is not read from either. */
+#define BACKLOG_THAT_STOPS_READING (64 * KIB)
+enum { SIZE_PREFIX = 2, MAX_SEALED_SIZE = MAX_MESSAGE_SIZE + CIPHER_OVERHEAD };
+
+enum phase { PHASE_CONNECTING, PHASE_GREETING, PHASE_PROVING, PHASE_OPEN };
+
+struct byte_queue {
+  struct pages bytes;
+  size_t size;
+};
+
+/* Only its own actor frees a connection, so an event or a callback never meets a freed one. */
+struct connection {
+  struct watch watch;
+  struct actor actor;
+  struct loop *loop;
+  struct link *link; /* NULL once the node has hung up. */
+  bool accepted;
+  enum phase phase;
+  struct failure failure;
+  uint64_t linger_until;
+  struct cipher cipher;
+  struct byte_queue unsealed, out;
+  size_t in_size;
+  uint8_t in[4 * MAX_SEALED_SIZE];
+  struct connection *prev, *next;
+};
+
+static uint8_t *extend(struct connection *self, struct byte_queue *queue, size_t size) {
+  if (!pages_reserve(&queue->bytes, queue->size + size)) {
+    fail_no_memory(&self->failure);
+    return NULL;
+  }
+  queue->size += size;
+  return (uint8_t *)queue->bytes.at + queue->size - size;
+}
+
+static void queue_raw(struct connection *self, const uint8_t *data, size_t size) {
+  uint8_t *out = extend(self, &self->out, size);
+  if (out)
+    memcpy(out, data, size);
+}
+
+void connection_send(void *user, void *handle, const uint8_t *data, size_t size) {
+  (void)user;
+  struct connection *self = handle;
+  uint8_t *out = extend(self, &self->unsealed, SIZE_PREFIX + size);
+  if (out) {
+    store_be16(out, (uint16_t)size);
+    memcpy(out + SIZE_PREFIX, data, size);
+  }
+  actor_wake(&self->actor);
+}
+
+/* Nothing may follow a message that there was no memory for. */
+static void seal_messages(struct connection *self) {
+  const uint8_t *in = self->unsealed.bytes.at;
+  for (size_t at = 0; at < self->unsealed.size && self->failure.status != ASK_ERROR_MEMORY;
+       at += SIZE_PREFIX + load_be16(in + at)) {
+    uint8_t sealed[SIZE_PREFIX + MAX_SEALED_SIZE];
+    size_t size =
+        cipher_seal(&self->cipher, sealed + SIZE_PREFIX, in + at + SIZE_PREFIX, load_be16(in + at));
+    store_be16(sealed, (uint16_t)size);
+    queue_raw(self, sealed, SIZE_PREFIX + size);
+  }
+  self->unsealed.size = 0;
+}
+
+static void fail_with_errno(struct connection *self, int error) {
+  fail(&self->failure, ASK_ERROR_PEER, "%s", error_show(error).text);
+}
+
+/* An error is left for the reading side to find, after the peer's last words. */
+static void write_out(struct connection *self) {
+  struct byte_queue *out = &self->out;
+  if (!out->size || self->phase == PHASE_CONNECTING)
+    return;
+  ssize_t sent = send(self->watch.fd, out->bytes.at, out->size, MSG_NOSIGNAL);
+  if (sent < 0)
+    sent = errno == EAGAIN ? 0 : (ssize_t)out->size;
+  out->size -= (size_t)sent;
+  memmove(out->bytes.at, (uint8_t *)out->bytes.at + sent, out->size);
+}
+
+static void destroy(struct connection *self) {
+  if (self->link)
+    link_on_closed(self->link, self->failure.status, self->failure.message);
+  watch_stop(&self->watch);
+  actor_stop(&self->actor);
+  DL_DELETE(self->loop->connections, self);
+  self->loop->accepted_count -= self->accepted;
+  pages_free(&self->unsealed.bytes);
+  pages_free(&self->out.bytes);
+  sodium_memzero(&self->cipher, sizeof self->cipher);
+  free(self);
+}
+
+/* A close that meets unread bytes resets the connection, and what is still unsent is lost. */
+static bool has_lingered(struct connection *self) {
+  int unacknowledged = 0;
+  uint64_t now = self->loop->node.now;
+  if (self->phase != PHASE_OPEN || now >= self->linger_until)
+    return true;
+  if (!self->out.size) {
+    shutdown(self->watch.fd, SHUT_WR);
+    if (ioctl(self->watch.fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged <= 1)
+      return true; /* The FIN counts as a byte. */
+  }
+  actor_wake_by(&self->actor, now + LINGER_CHECK_INTERVAL);
+  return false;
+}
+
+static void run_connection(struct actor *actor) {
+  struct connection *self = CONTAINER_OF(actor, struct connection, actor);
+  if (self->phase == PHASE_OPEN)
+    seal_messages(self);
+  write_out(self);
+  if (self->failure.status || (!self->link && has_lingered(self))) {
+    destroy(self);
+    return;
+  }
+  bool reads = !self->accepted || self->out.size < BACKLOG_THAT_STOPS_READING;
+  watch_change(&self->watch, (reads ? EPOLLIN : 0) | (self->out.size ? EPOLLOUT : 0));
+}
+
+static size_t take_greeting(struct connection *self, const uint8_t *in, size_t size) {
+  uint8_t proof[PROOF_SIZE];
+  if (size < GREETING_VERSION_SIZE || greeting_check_version(in, &self->failure) ||
+      size < GREETING_SIZE || cipher_on_greeting(&self->cipher, in, proof, &self->failure))
+    return 0;
+  self->phase = self->loop->secret.is_set ? PHASE_PROVING : PHASE_OPEN;
+  if (self->phase == PHASE_PROVING)
+    queue_raw(self, proof, sizeof proof);
+  return GREETING_SIZE;
+}
+
+static size_t take_proof(struct connection *self, const uint8_t *in, size_t size) {
+  if (size < PROOF_SIZE || cipher_on_proof(&self->cipher, in, &self->failure))
+    return 0;
+  self->phase = PHASE_OPEN;
+  return PROOF_SIZE;
+}
+
+static size_t take_message(struct connection *self, const uint8_t *in, size_t available) {
+  size_t sealed_size = available < SIZE_PREFIX ? 0 : load_be16(in), size = sealed_size;
+  uint8_t message[MAX_MESSAGE_SIZE];
+  if (sealed_size > (self->loop->secret.is_set ? MAX_SEALED_SIZE : MAX_MESSAGE_SIZE))
+    fail(&self->failure, ASK_ERROR_CORRUPT, "a control message had more than %d bytes",
+         MAX_MESSAGE_SIZE);
+  else if (available < SIZE_PREFIX + sealed_size)
+    return 0;
+  else if (!cipher_open(&self->cipher, message, in + SIZE_PREFIX, &size))
+    fail(&self->failure, ASK_ERROR_CORRUPT, "a control message was changed on its way");
+  else if (self->link && !link_on_message(self->link, message, size))
+    fail(&self->failure, ASK_ERROR_CORRUPT, "a control message was malformed");
+  return self->failure.status ? 0 : SIZE_PREFIX + sealed_size;
+}
+
+/* One buffer an event, so that a client that floods leaves time for the others. */
+static void read_in(struct connection *self) {
+  ssize_t got = recv(self->watch.fd, self->in + self->in_size, sizeof self->in - self->in_size, 0);
+  if (got == 0)
+    fail(&self->failure, ASK_ERROR_PEER, "the connection closed");
+  else if (got < 0 && errno != EAGAIN)
+    fail_with_errno(self, errno);
+  if (got <= 0)
+    return;
+  self->in_size += (size_t)got;
+  size_t at = 0;
+  for (size_t taken = 1; taken; at += taken)
+    taken =
+        (self->phase == PHASE_GREETING  ? take_greeting
+         : self->phase == PHASE_PROVING ? take_proof
+                                        : take_message)(self, self->in + at, self->in_size - at);
+  self->in_size -= at;
+  memmove(self->in, self->in + at, self->in_size);
+}
+
+static void finish_connecting(struct connection *self) {
+  int error = 0;
+  getsockopt(self->watch.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+  /* With no listener on a port of the ephemeral range, TCP can connect a socket to itself. */
+  ask_address local = socket_local_address(self->watch.fd);
+  if (!error && self->link && address_equal(&local, &self->link->peer))
+    error = ECONNREFUSED;
+  if (error)
+    fail_with_errno(self, error);
+  else
+    self->phase = PHASE_GREETING;
+}
+
+static void on_ready(struct watch *watch, uint32_t events) {
+  struct connection *self = CONTAINER_OF(watch, struct connection, watch);
+  if (self->phase == PHASE_CONNECTING)
+    finish_connecting(self);
+  if (!self->failure.status && (events & ~EPOLLOUT))
+    read_in(self);
+  actor_wake(&self->actor);
+}
+
+static struct connection *new_connection(struct loop *loop, bool accepted) {
+  struct connection *self = calloc(1, sizeof *self);
+  if (!self)
+    return NULL;
+  self->loop = loop;
+  self->accepted = accepted;
+  self->phase = accepted ? PHASE_GREETING : PHASE_CONNECTING;
+  loop->accepted_count += accepted;
+  DL_APPEND(loop->connections, self);
+  actor_start(&self->actor, &loop->node.schedule, run_connection);
+  uint8_t greeting[GREETING_SIZE];
+  cipher_greet(&self->cipher, &loop->secret, !accepted, greeting);
+  queue_raw(self, greeting, sizeof greeting);
+  return self;
+}
+
+static int adopt(struct connection *self, int fd) {
+  socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  return watch_start(self->loop->epoll_fd, &self->watch, fd, EPOLLIN | EPOLLOUT, on_ready);
+}
+
+static int start_connecting(struct connection *self, const ask_address *to) {
+  int fd = socket(family_of(to), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (fd < 0)
+    return errno;
+  socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+  union socket_address address;
+  socklen_t size = address_to_system(&address, to, family_of(to));
+  if (connect(fd, &address.any, size) == 0 || errno == EINPROGRESS)
+    return adopt(self, fd);
+  int error = errno;
+  close(fd);
+  return error;
+}
+
+void *connection_dial(void *user, struct link *link, const ask_address *to) {
+  struct loop *loop = user;
+  /* Frames will follow, and one that finds no buffers can only be dropped. */
+  struct connection *self = udp_prepare(&loop->udp) ? new_connection(loop, false) : NULL;
+  if (!self)
+    return NULL;
+  self->link = link;
+  int error = start_connecting(self, to);
+  if (error)
+    fail_with_errno(self, error);
+  return self;
+}
+
+void connection_accept(struct loop *loop, int fd, const ask_address *peer,
+                       const struct listener *listener) {
+  struct connection *self = new_connection(loop, true);
+  if (!self)
+    close(fd);
+  else if (adopt(self, fd) || !(self->link = link_accept(&loop->node, self, peer, listener)))
+    fail_no_memory(&self->failure);
+}
+
+void connection_hang_up(void *user, void *handle) {
+  struct connection *self = handle;
+  self->link = NULL;
+  self->linger_until = ((struct loop *)user)->node.now + LONGEST_LINGER;
+  actor_wake(&self->actor);
+}
+
+bool connections_evict_idle(struct loop *loop) {
+  struct connection *self;
+  DL_FOREACH (loop->connections, self) {
+    if (self->accepted && (!self->link || self->failure.status))
+      return true; /* This one is about to go. */
+    if (self->accepted && !self->link->sessions) {
+      fail(&self->failure, ASK_ERROR_PEER, "idle while connections ran short");
+      actor_wake(&self->actor);
+      return true;
+    }
+  }
+  return false;
+}
+
+void connections_end_from(struct loop *loop, const struct listener *listener) {
+  struct connection *self;
+  DL_FOREACH (loop->connections, self) {
+    if (self->link && self->link->listener == listener) {
+      link_on_closed(self->link, ASK_ERROR_PEER, "this process stopped listening");
+      connection_hang_up(loop, self);
+    }
+  }
+}

@@ -1,0 +1,20 @@
+/* A control link over TCP: a greeting each way, then messages behind a 16-bit size. */
+#ifndef ASK_IO_CONNECTION_H
+#define ASK_IO_CONNECTION_H
+
+#include "io/listener.h"
+
+/* For the node, as in node_host. */
+void *connection_dial(void *user, struct link *link, const ask_address *to);
+void connection_send(void *user, void *handle, const uint8_t *data, size_t size);
+void connection_hang_up(void *user, void *handle);
+
+/* Takes over the descriptor. */
+void connection_accept(struct loop *loop, int fd, const ask_address *peer,
+                       const struct listener *listener);
+/* Ends the oldest accepted connection that has no session, to make room for a newcomer. Returns
+ * false if all are in use. */
+bool connections_evict_idle(struct loop *loop);
+void connections_end_from(struct loop *loop, const struct listener *listener);
+
+#endif

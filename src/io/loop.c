@@ -1,0 +1,231 @@
+#include "io/loop.h"
+
+#include "io/connection.h"
+#include "io/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LONGEST_UNREAD (2 * MILLISECOND)
+enum { EVENT_BATCH = 64 };
+
+uint64_t clock_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+void loop_choose_io(struct loop *loop) {
+  if (loop->io_chosen)
+    return;
+  loop->io_chosen = true;
+  loop->udp.segmentation = udp_segmentation_works();
+  int error = loop->io == IO_SOCKETS ? 0 : ring_use_uring(&loop->udp.ring);
+  if (error)
+    snprintf(loop->io_note, sizeof loop->io_note, "io_uring is not available: %s",
+             error_show(error).text);
+  else if (loop->io == IO_SOCKETS)
+    snprintf(loop->io_note, sizeof loop->io_note, "plain sockets were asked for");
+}
+
+static void deliver_frames(void *user, const ask_frame *frames, size_t count) {
+  node_on_frames(user, frames, count);
+}
+
+static void on_port_ready(struct watch *watch, uint32_t events) {
+  (void)events;
+  struct port *port = CONTAINER_OF(watch, struct port, watch);
+  udp_receive(&port->loop->udp, &port->socket, deliver_frames, &port->loop->node);
+}
+
+static void on_transport_ready(struct watch *watch, uint32_t events) {
+  (void)events;
+  struct loop *loop = CONTAINER_OF(watch, struct loop, transport_watch);
+  udp_receive_from_transport(&loop->udp, deliver_frames, &loop->node);
+}
+
+int loop_use_transport(struct loop *loop, const ask_transport *transport, void *instance) {
+  loop->udp.transport = transport;
+  loop->udp.transport_instance = instance;
+  int fd = fcntl(transport->descriptor(instance), F_DUPFD_CLOEXEC, 0);
+  return fd < 0
+             ? errno
+             : watch_start(loop->epoll_fd, &loop->transport_watch, fd, EPOLLIN, on_transport_ready);
+}
+
+static void bind_transport(const struct udp *udp, const struct udp_socket *socket, bool only_ipv6) {
+  ask_address local = socket_local_address(socket->fd);
+  if (local.kind == ADDRESS_IPV6 && address_is_wildcard(&local) && !only_ipv6)
+    local.kind = ADDRESS_NONE;
+  local.socket = socket->id;
+  udp->transport->bind(udp->transport_instance, &local);
+}
+
+static struct port *port_with_id(const struct loop *loop, uint32_t id) {
+  struct port *port;
+  DL_SEARCH_SCALAR(loop->ports, port, socket.id, id - id % IDS_A_SOCKET);
+  return port;
+}
+
+int port_open(struct port *port, struct loop *loop, const ask_address *address, bool only_ipv6) {
+  loop_choose_io(loop);
+  int error = udp_prepare(&loop->udp) ? udp_socket_open(&port->socket, address, only_ipv6) : ENOMEM;
+  if (error ||
+      (error = watch_start(loop->epoll_fd, &port->watch, port->socket.fd, EPOLLIN, on_port_ready)))
+    return error;
+  port->loop = loop;
+  do
+    port->socket.id = loop->last_port_id += IDS_A_SOCKET;
+  while (!port->socket.id || port_with_id(loop, port->socket.id));
+  DL_APPEND(loop->ports, port);
+  if (loop->udp.transport)
+    bind_transport(&loop->udp, &port->socket, only_ipv6);
+  return 0;
+}
+
+void port_close(struct port *port) {
+  if (!port->loop)
+    return;
+  struct udp *udp = &port->loop->udp;
+  udp_flush(udp);
+  if (udp->transport)
+    udp->transport->unbind(udp->transport_instance, port->socket.id);
+  watch_stop(&port->watch);
+  DL_DELETE(port->loop->ports, port);
+  port->loop = NULL;
+}
+
+static struct port *port_for(struct loop *loop, const ask_address *to) {
+  if (to->socket)
+    return port_with_id(loop, to->socket);
+  bool on_loopback = address_is_loopback(to);
+  struct port *port = &loop->outbound[to->kind == ADDRESS_IPV6][on_loopback];
+  if (port->loop)
+    return port;
+  ask_address local = on_loopback ? loopback_of_kind(to->kind) : (ask_address){.kind = to->kind};
+  int error = port_open(port, loop, &local, true);
+  if (error)
+    node_log(&loop->node, ASK_LOG_WARN, "cannot open a UDP socket: %s", error_show(error).text);
+  return error ? NULL : port;
+}
+
+static uint8_t *frame_room(void *user, const ask_address *to, size_t size, bool alone) {
+  struct loop *loop = user;
+  struct port *port = port_for(loop, to);
+  return port ? udp_frame_room(&loop->udp, &port->socket, to, size, alone) : NULL;
+}
+
+static size_t frame_limit(void *user, const ask_address *to) {
+  (void)user;
+  return route_to(to).frame_limit;
+}
+
+static uint64_t random_word(void *user) {
+  (void)user;
+  uint64_t word;
+  randombytes_buf(&word, sizeof word);
+  return word;
+}
+
+static void log_line(void *user, ask_log_level level, const char *message) {
+  struct loop *loop = user;
+  loop->log(loop->log_user, level, message);
+}
+
+static const struct node_host host = {.frame_room = frame_room,
+                                      .frame_limit = frame_limit,
+                                      .connect = connection_dial,
+                                      .send_message = connection_send,
+                                      .disconnect = connection_hang_up,
+                                      .own_listener = listener_at,
+                                      .random = random_word,
+                                      .log = log_line};
+
+static void on_timer(struct watch *watch, uint32_t events) {
+  (void)events;
+  uint64_t expirations;
+  if (read(watch->fd, &expirations, sizeof expirations) > 0)
+    CONTAINER_OF(watch, struct loop, timer)->timer_at = NEVER;
+}
+
+/* A timer that is too early only costs a wake-up, so it is never moved back. */
+static void wake_by(struct loop *loop, uint64_t time) {
+  if (time >= loop->timer_at)
+    return;
+  loop->timer_at = time;
+  struct itimerspec timer = {.it_value = {(time_t)(time / SECOND), (long)(time % SECOND)}};
+  timerfd_settime(loop->timer.fd, TFD_TIMER_ABSTIME, &timer, NULL);
+}
+
+int loop_init(struct loop *loop, ask_log_level log_level, struct failure *failure) {
+  node_init(&loop->node, &host, loop, log_level);
+  loop->timer_at = NEVER;
+  loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+  int fd = loop->epoll_fd < 0 ? -1 : timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+  int error = fd < 0 ? errno : watch_start(loop->epoll_fd, &loop->timer, fd, EPOLLIN, on_timer);
+  if (error)
+    return fail(failure, ASK_ERROR_SYSTEM, "cannot set up the event loop: %s",
+                error_show(error).text);
+  if (loop->io == IO_URING)
+    loop_choose_io(loop);
+  if (loop->io == IO_URING && !loop->udp.ring.is_uring)
+    return fail(failure, ASK_ERROR_SYSTEM, "%s", loop->io_note);
+  return ASK_OK;
+}
+
+void loop_free(struct loop *loop) {
+  loop_begin(loop);
+  links_hang_up(&loop->node);
+  for (loop_settle(loop); loop->connections; loop_progress(loop))
+    poll(&(struct pollfd){.fd = loop->epoll_fd, .events = POLLIN}, 1, -1);
+  while (loop->ports)
+    port_close(loop->ports);
+  node_free(&loop->node);
+  udp_free(&loop->udp);
+  watch_stop(&loop->transport_watch);
+  watch_stop(&loop->timer);
+  if (loop->epoll_fd >= 0)
+    close(loop->epoll_fd);
+  sodium_memzero(&loop->secret, sizeof loop->secret);
+}
+
+void loop_begin(struct loop *loop) {
+  loop->node.now = clock_now();
+}
+
+void loop_settle(struct loop *loop) {
+  uint64_t next = node_run(&loop->node);
+  udp_flush(&loop->udp);
+  wake_by(loop, next);
+}
+
+/* Timers fire only here, after the sockets have been read: what has arrived is not overdue. */
+void loop_progress(struct loop *loop) {
+  loop_begin(loop);
+  loop->read_at = loop->node.now;
+  struct epoll_event events[EVENT_BATCH];
+  int count = epoll_wait(loop->epoll_fd, events, EVENT_BATCH, 0);
+  for (int i = 0; i < count; i++) {
+    struct watch *watch = events[i].data.ptr;
+    watch->on_ready(watch, events[i].events);
+  }
+  schedule_fire_timers(&loop->node.schedule, loop->node.now);
+  loop_settle(loop);
+}
+
+void loop_end(struct loop *loop) {
+  if (loop->node.now - loop->read_at > LONGEST_UNREAD)
+    loop_progress(loop);
+  else
+    loop_settle(loop);
+}
+
+void loop_interrupt(struct loop *loop) {
+  wake_by(loop, 1);
+}

@@ -1,0 +1,70 @@
+/* A node on real sockets and a real clock. One epoll descriptor covers all that it waits for. Its
+ * caller keeps two threads from using it at once. */
+#ifndef ASK_IO_LOOP_H
+#define ASK_IO_LOOP_H
+
+#include "core/node.h"
+#include "io/cipher.h"
+#include "io/udp.h"
+#include "io/watch.h"
+
+struct port {
+  struct watch watch;
+  struct loop *loop;
+  struct udp_socket socket;
+  struct port *prev, *next;
+};
+
+enum io_choice { IO_BEST, IO_URING, IO_SOCKETS };
+
+struct loop {
+  struct node node;
+  int epoll_fd;
+  struct watch timer;
+  uint64_t timer_at, read_at;
+  ask_log_fn *log;
+  void *log_user;
+  struct secret secret;
+
+  enum io_choice io;
+  bool io_chosen;
+  char io_note[128];
+  struct udp udp;
+  struct watch transport_watch;
+  struct port *ports;
+  struct port outbound[2][2]; /* By family, and by whether they stay on loopback. */
+  uint32_t last_port_id;
+
+  struct listener *listeners;
+  struct connection *connections;
+  size_t accepted_count;
+};
+
+uint64_t clock_now(void);
+
+/* Needs `log`, `io` and `secret` set, and the rest zero. Free it even if this fails. */
+int loop_init(struct loop *loop, ask_log_level log_level, struct failure *failure);
+/* Waits a little for the last control messages to leave. */
+void loop_free(struct loop *loop);
+/* Settles on io_uring or plain sockets, which a node without sockets never has to. */
+void loop_choose_io(struct loop *loop);
+/* Before the first port. The instance must outlast the loop. Returns 0 or an errno. */
+int loop_use_transport(struct loop *loop, const ask_transport *transport, void *instance);
+
+/* Around any calls into the node. */
+void loop_begin(struct loop *loop);
+void loop_settle(struct loop *loop);
+/* As loop_settle(), but first reads the sockets if nobody has lately, so that no peer seems silent.
+ */
+void loop_end(struct loop *loop);
+/* Handles what is ready, without waiting. */
+void loop_progress(struct loop *loop);
+/* Makes epoll_fd readable. */
+void loop_interrupt(struct loop *loop);
+
+/* Returns 0 or an errno. */
+int port_open(struct port *port, struct loop *loop, const ask_address *address, bool only_ipv6);
+/* Accepts a port that was never opened. */
+void port_close(struct port *port);
+
+#endif

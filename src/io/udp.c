@@ -1,0 +1,301 @@
+#include "io/udp.h"
+
+#include "core/wire.h"
+
+#include <errno.h>
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+  SOCKET_BUFFER = 4 << 20,
+  MOST_SEGMENTS = 64,       /* The kernel's limit for one UDP_SEGMENT batch. */
+  MOST_BATCH_BYTES = 65000, /* A batch is one datagram until the kernel cuts it. */
+  OUT_FRAMES = 512,
+  OUT_BYTES = 256 << 10,
+  IN_DATAGRAMS = 8,
+  IN_DATAGRAM_SIZE = 64 << 10,
+};
+
+struct outgoing {
+  const struct udp_socket *socket;
+  ask_address to;
+  uint8_t *data;
+  size_t size;
+  bool alone;
+};
+
+struct envelope {
+  union socket_address address;
+  _Alignas(struct cmsghdr) char control[3 * CMSG_SPACE(sizeof(struct in6_pktinfo))];
+};
+
+struct udp_buffers {
+  size_t out_count, out_size;
+  struct outgoing out[OUT_FRAMES];
+  struct iovec pieces[2 * OUT_FRAMES];
+  uint8_t out_bytes[OUT_BYTES];
+  uint8_t padding[MAX_FRAME_SIZE / 2];
+  uint8_t in_bytes[IN_DATAGRAMS][IN_DATAGRAM_SIZE];
+};
+
+bool udp_segmentation_works(void) {
+  int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), value = MIN_FRAME_LIMIT;
+  if (fd < 0)
+    return false;
+  bool works = setsockopt(fd, SOL_UDP, UDP_SEGMENT, &value, sizeof value) == 0 &&
+               setsockopt(fd, SOL_UDP, UDP_GRO, &value, sizeof value) == 0;
+  close(fd);
+  return works;
+}
+
+bool udp_prepare(struct udp *udp) {
+  if (!udp->buffers)
+    udp->buffers = calloc(1, sizeof *udp->buffers);
+  return udp->buffers != NULL;
+}
+
+void udp_free(struct udp *udp) {
+  ring_free(&udp->ring);
+  free(udp->buffers);
+}
+
+int udp_socket_open(struct udp_socket *self, const ask_address *address, bool only_ipv6) {
+  self->family = family_of(address);
+  int fd = socket(self->family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (fd < 0)
+    return errno;
+  socket_set_option(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER);
+  socket_set_option(fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER);
+  socket_set_option(fd, SOL_UDP, UDP_GRO, 1);
+  /* A frame that is too large must vanish, not be cut up, or the probe would learn nothing. An
+   * IPv6 socket carries IPv4 too, so it needs both sets. */
+  socket_set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+  socket_set_option(fd, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
+  socket_set_option(fd, IPPROTO_IP, IP_RECVTOS, 1);
+  if (self->family == AF_INET6) {
+    socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, only_ipv6);
+    socket_set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO);
+    socket_set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, IPTOS_ECN_ECT0);
+    socket_set_option(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
+  }
+  if (address_is_wildcard(address) && self->family == AF_INET6)
+    socket_set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+  else if (address_is_wildcard(address))
+    socket_set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
+  self->last_local_ip = 0;
+  union socket_address local;
+  if (bind(fd, &local.any, address_to_system(&local, address, self->family)) != 0) {
+    int error = errno;
+    close(fd);
+    return error;
+  }
+  self->fd = fd;
+  return 0;
+}
+
+uint8_t *udp_frame_room(struct udp *udp, const struct udp_socket *socket, const ask_address *to,
+                        size_t size, bool alone) {
+  struct udp_buffers *buffers = udp->buffers;
+  if (buffers->out_count == OUT_FRAMES || buffers->out_size + size > OUT_BYTES)
+    udp_flush(udp);
+  uint8_t *data = buffers->out_bytes + buffers->out_size;
+  buffers->out[buffers->out_count++] = (struct outgoing){socket, *to, data, size, alone};
+  buffers->out_size += size;
+  return data;
+}
+
+struct batch {
+  size_t count, segment_size;
+  struct outgoing *frames[MOST_SEGMENTS];
+};
+
+/* Segments are of one size but for the last, so a batch pads its frames, by a quarter at most. It
+ * takes them in order from among the frames for other destinations. */
+static void gather_batch(struct batch *batch, struct outgoing *first, const struct outgoing *end,
+                         bool segmentation) {
+  batch->count = 1;
+  batch->frames[0] = first;
+  size_t smallest = batch->segment_size = first->size;
+  if (!segmentation || first->alone)
+    return;
+  for (struct outgoing *next = first + 1; next < end && batch->count < MOST_SEGMENTS; next++) {
+    if (next->socket != first->socket || !address_equal(&next->to, &first->to))
+      continue;
+    size_t largest = MAX(batch->segment_size, next->size);
+    if (next->alone || 4 * smallest < 3 * largest ||
+        largest * (batch->count + 1) > MOST_BATCH_BYTES)
+      return;
+    batch->frames[batch->count++] = next;
+    batch->segment_size = largest;
+    smallest = MIN(smallest, next->size);
+  }
+}
+
+static void add_control(struct msghdr *message, int level, int type, const void *data,
+                        size_t size) {
+  struct cmsghdr *control = (void *)((char *)message->msg_control + message->msg_controllen);
+  memset(control, 0, CMSG_SPACE(size));
+  *control = (struct cmsghdr){.cmsg_len = CMSG_LEN(size), .cmsg_level = level, .cmsg_type = type};
+  memcpy(CMSG_DATA(control), data, size);
+  message->msg_controllen += CMSG_SPACE(size);
+}
+
+static void add_source(struct msghdr *message, const struct udp_socket *socket,
+                       const ask_address *to) {
+  uint32_t number = to->socket % IDS_A_SOCKET;
+  const struct in6_addr *ip = &socket->local_ips[number];
+  if (number && socket->family == AF_INET6)
+    add_control(message, IPPROTO_IPV6, IPV6_PKTINFO, &(struct in6_pktinfo){.ipi6_addr = *ip},
+                sizeof(struct in6_pktinfo));
+  else if (number)
+    add_control(message, IPPROTO_IP, IP_PKTINFO, &(struct in_pktinfo){.ipi_spec_dst = {load32(ip)}},
+                sizeof(struct in_pktinfo));
+}
+
+static struct msghdr message_of(const struct batch *batch, struct envelope *envelope,
+                                struct iovec *pieces, uint8_t *padding) {
+  const struct outgoing *first = batch->frames[0];
+  struct msghdr message = {
+      .msg_name = &envelope->address,
+      .msg_namelen = address_to_system(&envelope->address, &first->to, first->socket->family),
+      .msg_iov = pieces,
+      .msg_control = envelope->control};
+  add_source(&message, first->socket, &first->to);
+  for (size_t i = 0; i < batch->count; i++) {
+    struct outgoing *frame = batch->frames[i];
+    pieces[message.msg_iovlen++] = (struct iovec){frame->data, frame->size};
+    if (i + 1 < batch->count && frame->size < batch->segment_size)
+      pieces[message.msg_iovlen++] = (struct iovec){padding, batch->segment_size - frame->size};
+    frame->socket = NULL;
+  }
+  if (batch->count > 1)
+    add_control(&message, SOL_UDP, UDP_SEGMENT, &(uint16_t){(uint16_t)batch->segment_size},
+                sizeof(uint16_t));
+  return message;
+}
+
+/* Sends one ring's worth of the frames that share the socket of the first. */
+static void send_from(struct udp *udp, struct outgoing *first, const struct outgoing *end) {
+  const struct udp_socket *socket = first->socket;
+  struct mmsghdr messages[RING_BATCH];
+  struct envelope envelopes[RING_BATCH];
+  struct iovec *pieces = udp->buffers->pieces;
+  size_t count = 0;
+  for (; first < end && count < RING_BATCH; first++) {
+    if (first->socket != socket)
+      continue;
+    struct batch batch;
+    gather_batch(&batch, first, end, udp->segmentation);
+    messages[count].msg_hdr = message_of(&batch, &envelopes[count], pieces, udp->buffers->padding);
+    pieces += messages[count++].msg_hdr.msg_iovlen;
+  }
+  int results[RING_BATCH];
+  ring_send(&udp->ring, socket->fd, messages, count, results);
+  /* A device without checksum offload, or an IPsec route, refuses batches. */
+  for (size_t i = 0; i < count; i++)
+    if (results[i] == -EIO && messages[i].msg_hdr.msg_iovlen > 1)
+      udp->segmentation = false;
+}
+
+static void offer_to_transport(struct udp *udp, struct outgoing *out, size_t count) {
+  ask_frame frames[MOST_SEGMENTS];
+  bool taken[MOST_SEGMENTS];
+  for (size_t i = 0; i < count; i++) {
+    frames[i] = (ask_frame){.data = out[i].data, .size = (uint32_t)out[i].size, .peer = out[i].to};
+    frames[i].peer.socket = out[i].socket->id;
+  }
+  udp->transport->send(udp->transport_instance, frames, count, taken);
+  for (size_t i = 0; i < count; i++)
+    out[i].socket = taken[i] ? NULL : out[i].socket;
+}
+
+void udp_flush(struct udp *udp) {
+  struct udp_buffers *buffers = udp->buffers;
+  if (!buffers)
+    return;
+  for (size_t i = 0; udp->transport && i < buffers->out_count; i += MOST_SEGMENTS)
+    offer_to_transport(udp, &buffers->out[i], MIN(buffers->out_count - i, MOST_SEGMENTS));
+  for (size_t i = 0; i < buffers->out_count; i++)
+    if (buffers->out[i].socket)
+      send_from(udp, &buffers->out[i], buffers->out + buffers->out_count);
+  buffers->out_count = buffers->out_size = 0;
+}
+
+/* Returns its place in local_ips, or 0 if they are full. */
+static uint32_t number_local_ip(struct udp_socket *socket, const void *ip, size_t size) {
+  for (uint32_t number = 1; number <= socket->last_local_ip; number++)
+    if (memcmp(&socket->local_ips[number], ip, size) == 0)
+      return number;
+  if (socket->last_local_ip == IDS_A_SOCKET - 1)
+    return 0;
+  memcpy(&socket->local_ips[++socket->last_local_ip], ip, size);
+  return socket->last_local_ip;
+}
+
+/* A frame that describes each of the message's segments. */
+static ask_frame read_envelope(struct msghdr *message, size_t size, struct udp_socket *socket) {
+  ask_frame frame = {.size = (uint32_t)size, .peer = address_from_system(message->msg_name)};
+  frame.peer.socket = socket->id;
+  for (struct cmsghdr *each = CMSG_FIRSTHDR(message); each; each = CMSG_NXTHDR(message, each)) {
+    int level = each->cmsg_level, type = each->cmsg_type;
+    if (level == SOL_UDP && type == UDP_GRO)
+      frame.size = load32(CMSG_DATA(each));
+    else if ((level == IPPROTO_IP && type == IP_TOS) ||
+             (level == IPPROTO_IPV6 && type == IPV6_TCLASS))
+      frame.congested = IPTOS_ECN(*CMSG_DATA(each)) == IPTOS_ECN_CE;
+    else if (level == IPPROTO_IP && type == IP_PKTINFO)
+      frame.peer.socket +=
+          number_local_ip(socket, CMSG_DATA(each) + offsetof(struct in_pktinfo, ipi_spec_dst),
+                          sizeof(struct in_addr));
+    else if (level == IPPROTO_IPV6 && type == IPV6_PKTINFO)
+      frame.peer.socket += number_local_ip(socket, CMSG_DATA(each), sizeof(struct in6_addr));
+  }
+  return frame;
+}
+
+void udp_receive(struct udp *udp, struct udp_socket *socket, udp_deliver_fn *deliver, void *user) {
+  struct mmsghdr messages[IN_DATAGRAMS];
+  struct envelope envelopes[IN_DATAGRAMS];
+  struct iovec pieces[IN_DATAGRAMS];
+  for (size_t i = 0; i < IN_DATAGRAMS; i++) {
+    pieces[i] = (struct iovec){udp->buffers->in_bytes[i], IN_DATAGRAM_SIZE};
+    messages[i].msg_hdr = (struct msghdr){.msg_name = &envelopes[i].address,
+                                          .msg_namelen = sizeof envelopes[i].address,
+                                          .msg_iov = &pieces[i],
+                                          .msg_iovlen = 1,
+                                          .msg_control = envelopes[i].control,
+                                          .msg_controllen = sizeof envelopes[i].control};
+  }
+  int results[IN_DATAGRAMS];
+  ring_receive(&udp->ring, socket->fd, messages, IN_DATAGRAMS, results);
+
+  ask_frame frames[MOST_SEGMENTS];
+  size_t count = 0;
+  for (size_t i = 0; i < IN_DATAGRAMS; i++) {
+    if (results[i] <= 0)
+      continue;
+    size_t size = (size_t)results[i];
+    ask_frame frame = read_envelope(&messages[i].msg_hdr, size, socket);
+    for (size_t at = 0; at < size && frame.size; at += frame.size) {
+      frame.data = udp->buffers->in_bytes[i] + at;
+      frame.size = (uint32_t)MIN(frame.size, size - at);
+      frames[count++] = frame;
+      if (count == MOST_SEGMENTS) {
+        deliver(user, frames, count);
+        count = 0;
+      }
+    }
+  }
+  deliver(user, frames, count);
+}
+
+void udp_receive_from_transport(struct udp *udp, udp_deliver_fn *deliver, void *user) {
+  ask_frame frames[MOST_SEGMENTS];
+  for (size_t i = 0, count;
+       i < IN_DATAGRAMS &&
+       (count = udp->transport->receive(udp->transport_instance, frames, MOST_SEGMENTS));
+       i++)
+    deliver(user, frames, count);
+}

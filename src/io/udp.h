@@ -1,0 +1,48 @@
+/* Frames over UDP. Frames for one destination leave as one UDP_SEGMENT batch, and arrive as one
+ * through UDP_GRO. A frame that the kernel refuses is a lost frame. */
+#ifndef ASK_IO_UDP_H
+#define ASK_IO_UDP_H
+
+#include "io/net.h"
+#include "io/ring.h"
+
+enum { IDS_A_SOCKET = 32 };
+
+/* An answer must leave from the socket and the address that its frame came to, or a firewall or a
+ * NAT takes it for a stranger's. ask_address.socket says which: `id` leaves the address to the
+ * kernel, and id + n means local_ips[n], which only a socket on the wildcard address has. */
+struct udp_socket {
+  int fd;
+  int family;
+  uint32_t id; /* A multiple of IDS_A_SOCKET. */
+  uint32_t last_local_ip;
+  struct in6_addr local_ips[IDS_A_SOCKET];
+};
+
+struct udp {
+  struct ring ring;
+  bool segmentation;
+  struct udp_buffers *buffers;
+  const ask_transport *transport; /* If set, it has the first pick of the frames. */
+  void *transport_instance;
+};
+
+bool udp_segmentation_works(void);
+/* Before the first socket. */
+bool udp_prepare(struct udp *udp);
+void udp_free(struct udp *udp);
+
+/* Returns 0 or an errno. */
+int udp_socket_open(struct udp_socket *self, const ask_address *address, bool only_ipv6);
+
+/* Room for a frame, which leaves at the next flush at the latest. */
+uint8_t *udp_frame_room(struct udp *udp, const struct udp_socket *socket, const ask_address *to,
+                        size_t size, bool alone);
+void udp_flush(struct udp *udp);
+
+typedef void udp_deliver_fn(void *user, const ask_frame *frames, size_t count);
+/* Takes a bounded batch of what waits. */
+void udp_receive(struct udp *udp, struct udp_socket *socket, udp_deliver_fn *deliver, void *user);
+void udp_receive_from_transport(struct udp *udp, udp_deliver_fn *deliver, void *user);
+
+#endif
