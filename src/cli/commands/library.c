@@ -1,0 +1,103 @@
+#include "cli/commands/library.h"
+
+#include "cli/system.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+ask_context *open_context(const struct settings *settings, const char *backend,
+                          ask_context_info *info, struct failure *failure) {
+  ask_context_options options = {.size = sizeof options,
+                                 .backend = backend,
+                                 .device = settings->device,
+                                 .kernels = settings->kernels,
+                                 .key_file = settings->key_file,
+                                 .insecure = settings->insecure};
+  ask_context *context = NULL;
+  int status = ask_context_open(&context, &options);
+  if (status == ASK_OK && info) {
+    *info = (ask_context_info){.size = sizeof *info};
+    status = ask_context_describe(context, info);
+  }
+  if (status == ASK_OK)
+    return context;
+  failure_set(failure, "%s", ask_context_error(context));
+  ask_context_close(context);
+  return NULL;
+}
+
+static char *join_with_commas(const struct list *list) {
+  size_t size = 1;
+  for (size_t i = 0; i < list->count; i++)
+    size += strlen(list->items[i]) + 1;
+  char *joined = calloc(1, size), *end = joined;
+  for (size_t i = 0; joined && i < list->count; i++)
+    end = stpcpy(stpcpy(end, i ? "," : ""), list->items[i]);
+  return joined;
+}
+
+ask_task *open_task(const struct settings *settings, ask_context *context,
+                    struct failure *failure) {
+  char *to = join_with_commas(&settings->to);
+  if (!to) {
+    failure_set(failure, "out of memory");
+    return NULL;
+  }
+  ask_task_options options = {
+      .size = sizeof options,
+      .context = context,
+      .name = settings->task,
+      .run = settings->run,
+      .listen = settings->listen,
+      .to = *to ? to : NULL,
+      .op = settings->command->bit == FOR_WORDCOUNT ? ASK_OP_COUNT : (ask_op)settings->op,
+      .decimals = (uint32_t)settings->decimals,
+      .senders = (uint32_t)settings->senders,
+      .rank = settings->rank == NOT_GIVEN ? 0 : (uint32_t)settings->rank,
+      .has_rank = settings->rank != NOT_GIVEN,
+      .partition = (uint32_t)settings->partition,
+      .partitions = (uint32_t)settings->partitions,
+      .timeout_ms = settings->timeout_ms,
+      .join_timeout_ms = settings->join_timeout_ms,
+      .deadline_ms = settings->deadline_ms,
+      .memory_limit = settings->memory_limit,
+      .switch_address = settings->switch_address,
+      .layout = settings->layout,
+      .cells = (uint32_t)settings->cells,
+      .combine = settings->no_combine ? ASK_OFF : ASK_TOGGLE_DEFAULT,
+      .combiner_memory = settings->combiner_memory,
+  };
+  ask_task *task = NULL;
+  int status = ask_task_open(&task, &options);
+  free(to);
+  if (task_succeeded(task, status, failure))
+    return task;
+  ask_task_close(task);
+  return NULL;
+}
+
+bool task_succeeded(ask_task *task, int64_t status, struct failure *failure) {
+  if (status >= 0)
+    return true;
+  const char *message = task ? ask_task_error(task) : "";
+  return FAIL(failure, "%s", *message ? message : ask_status_name((int)status));
+}
+
+/* Its error stays with the task. */
+static void *finish(void *task) {
+  ask_finish(task);
+  return NULL;
+}
+
+bool finish_and_wait(ask_task *task, unsigned threads, struct failure *failure) {
+  run_parallel(threads, finish, task);
+  return task_succeeded(task, ask_wait(task), failure);
+}
+
+void announce_address(const char *what, const char *asked, const char *real) {
+  const char *port = strrchr(asked, ':');
+  if ((port && strtoul(port + 1, NULL, 10) == 0) || isatty(STDERR_FILENO))
+    fprintf(stderr, "%s on %s\n", what, real);
+}

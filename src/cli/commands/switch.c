@@ -1,0 +1,73 @@
+#include "cli/commands/commands.h"
+#include "cli/commands/library.h"
+#include "cli/system.h"
+#include "cli/watch/metrics.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+static void say_what_is_left(ask_switch *sw, const char *news) {
+  ask_switch_info info = {.size = sizeof info};
+  ask_switch_describe(sw, &info);
+  fprintf(stderr, "ask: %s; leases left: %" PRIu64 ", groups left: %" PRIu64 "\n", news,
+          info.leases, info.groups);
+}
+
+static void retire(ask_switch *sw, const sigset_t *endings, uint64_t grace_ms) {
+  static const struct timespec pause = {.tv_nsec = 20000000};
+  double start = monotonic_seconds();
+  for (bool has_said = false; ask_switch_retire(sw) == ASK_AGAIN;) {
+    double waited = monotonic_seconds() - start;
+    if (1000 * waited >= (double)grace_ms || sigtimedwait(endings, NULL, &pause) >= 0) {
+      say_what_is_left(sw, "stopped waiting");
+      return;
+    }
+    if (waited >= 1 && !has_said)
+      say_what_is_left(sw, "shutting down once running work has ended");
+    has_said = waited >= 1;
+  }
+}
+
+bool run_switch(const struct settings *settings, struct failure *failure) {
+  /* Blocked before the library starts its thread, so that only sigwait() gets them. */
+  sigset_t endings;
+  sigemptyset(&endings);
+  sigaddset(&endings, SIGINT);
+  sigaddset(&endings, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &endings, NULL);
+
+  ask_context *context = open_context(settings, settings->backend, NULL, failure);
+  if (!context)
+    return false;
+  ask_switch_options options = {.size = sizeof options,
+                                .context = context,
+                                .listen = settings->listen,
+                                .interfaces = settings->interfaces.items,
+                                .interface_count = settings->interfaces.count,
+                                .cells = (uint32_t)settings->cells,
+                                .lease_cells = (uint32_t)settings->lease_cells,
+                                .parent = settings->parent,
+                                .threads = (uint32_t)settings->threads};
+  ask_switch *sw = NULL;
+  ask_switch_info info = {.size = sizeof info};
+  struct metrics metrics = {0};
+  bool opened =
+      (ask_switch_open(&sw, &options) == ASK_OK && ask_switch_describe(sw, &info) == ASK_OK) ||
+      FAIL(failure, "%s", ask_switch_error(sw));
+  opened = opened &&
+           (!settings->metrics || metrics_start(&metrics, settings->metrics, context, failure));
+  if (opened) {
+    announce_address("listening", settings->listen, info.address);
+    if (settings->metrics)
+      announce_address("metrics", settings->metrics, metrics.address);
+    int ending;
+    sigwait(&endings, &ending);
+    if (ending == SIGTERM)
+      retire(sw, &endings, settings->grace_ms);
+  }
+  metrics_stop(&metrics);
+  ask_switch_close(sw);
+  ask_context_close(context);
+  return opened;
+}

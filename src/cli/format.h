@@ -1,0 +1,18 @@
+/* The forms of text that the command reads and writes. */
+#ifndef ASK_CLI_FORMAT_H
+#define ASK_CLI_FORMAT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum format { FORMAT_DEFAULT, FORMAT_TSV, FORMAT_CSV, FORMAT_JSONL, FORMAT_WORDS };
+
+/* The format given, else the one that the file's name implies. */
+enum format format_of_file(enum format given, const char *path);
+
+/* Writes a CSV field, in quotes if it needs them, and returns its end. out must have
+ * 2 * size + 2 bytes. */
+char *csv_field_write(char *out, const void *field, size_t size, char delimiter);
+
+#endif

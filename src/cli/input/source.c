@@ -1,0 +1,175 @@
+#include "cli/input/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { PIPE_SIZE = 1 << 20 };
+
+#define MAGIC(bytes) bytes, sizeof(bytes) - 1
+
+/* Read as text, these would give keys of rubbish and no error. */
+static const struct {
+  const char *magic;
+  size_t size;
+  bool is_text;
+  const char *advice;
+} foreign_files[] = {
+    {MAGIC("\x1F\x8B\x08"), false, "compressed with gzip; pipe it in through zcat"},
+    {MAGIC("\x28\xB5\x2F\xFD"), false, "compressed with zstd; pipe it in through zstdcat"},
+    {MAGIC("\xFD\x37zXZ\0"), false, "compressed with xz; pipe it in through xzcat"},
+    {MAGIC("\x04\x22\x4D\x18"), false, "compressed with lz4; pipe it in through lz4cat"},
+    {MAGIC("PK\x03\x04"), false, "a compressed zip archive or workbook; unzip it, or save as CSV"},
+    {MAGIC("\xD0\xCF\x11\xE0"), false, "an Excel workbook; save it as CSV"},
+    {MAGIC("PAR1\x15"), false, "Parquet; export it as CSV"},
+    {MAGIC("\xFF\xFE\0\0"), true, "UTF-32; give --encoding UTF-32"},
+    {MAGIC("\0\0\xFE\xFF"), true, "UTF-32; give --encoding UTF-32"},
+    {MAGIC("\xFF\xFE"), true, "UTF-16; give --encoding UTF-16"},
+    {MAGIC("\xFE\xFF"), true, "UTF-16; give --encoding UTF-16"},
+};
+
+static bool is_wide_ascii(const uint8_t *head, size_t size, size_t first_zero) {
+  enum { ENOUGH = 8 };
+  for (size_t i = 0; i < ENOUGH; i++)
+    if (i == size || (head[i] == 0) != (i % 2 == first_zero))
+      return false;
+  return true;
+}
+
+static const char *advice_on_head(const uint8_t *head, size_t size, bool has_encoding) {
+  for (size_t i = 0; i < sizeof foreign_files / sizeof *foreign_files; i++)
+    if (size >= foreign_files[i].size && !(foreign_files[i].is_text && has_encoding) &&
+        memcmp(head, foreign_files[i].magic, foreign_files[i].size) == 0)
+      return foreign_files[i].advice;
+  if (size >= 10 && memcmp(head, "BZh", 3) == 0 && memcmp(head + 4, "1AY&SY", 6) == 0)
+    return "compressed with bzip2; pipe it in through bzcat";
+  if (!has_encoding && is_wide_ascii(head, size, 1))
+    return "UTF-16, by its zero bytes; give --encoding UTF-16LE";
+  if (!has_encoding && is_wide_ascii(head, size, 0))
+    return "UTF-16, by its zero bytes; give --encoding UTF-16BE";
+  return NULL;
+}
+
+static bool is_standard_input(const char *path) {
+  return strcmp(path, "-") == 0;
+}
+
+const char *source_name(const char *path) {
+  return is_standard_input(path) ? "(standard input)" : path;
+}
+
+static bool refuse_file(const char *path, int error, struct failure *failure) {
+  return FAIL(failure, "cannot read %s: %s", source_name(path), strerror(error));
+}
+
+bool source_check(const char *path, int64_t *total, struct failure *failure) {
+  struct stat status;
+  if (is_standard_input(path) ? fstat(STDIN_FILENO, &status) != 0
+                              : stat(path, &status) != 0 || eaccess(path, R_OK) != 0)
+    return refuse_file(path, errno, failure);
+  if (S_ISDIR(status.st_mode))
+    return refuse_file(path, EISDIR, failure);
+  *total = S_ISREG(status.st_mode) && *total >= 0 ? *total + status.st_size : -1;
+  return true;
+}
+
+bool source_open(struct source *source, const char *path, const char *encoding,
+                 const struct watch *watch, struct failure *failure) {
+  *source = (struct source){.watch = watch, .encoding = encoding};
+  if (encoding && (source->converter = iconv_open("UTF-8", encoding)) == (iconv_t)-1)
+    return FAIL(failure, "unknown encoding \"%s\"; `iconv --list` names them all", encoding);
+  /* Without O_NONBLOCK, opening a named pipe would wait for its writer, unwatched. */
+  source->fd = is_standard_input(path) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                       : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  struct stat status;
+  if (source->fd < 0 || fstat(source->fd, &status) != 0) {
+    int error = errno;
+    source_close(source);
+    return refuse_file(path, error, failure);
+  }
+  source->is_regular = S_ISREG(status.st_mode);
+  /* Both are hints, and may be refused. */
+  if (S_ISFIFO(status.st_mode))
+    fcntl(source->fd, F_SETPIPE_SZ, PIPE_SIZE);
+  else
+    posix_fadvise(source->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+  return true;
+}
+
+void source_close(struct source *source) {
+  if (source->fd >= 0)
+    close(source->fd);
+  if (source->encoding)
+    iconv_close(source->converter);
+}
+
+static bool wait_for_input(const struct source *source, struct failure *failure) {
+  const struct watch *watch = source->watch;
+  struct pollfd fds[] = {{.fd = source->fd, .events = POLLIN},
+                         {.fd = watch ? watch->fds[0] : -1, .events = POLLIN},
+                         {.fd = watch ? watch->fds[1] : -1, .events = POLLIN}};
+  while (!fds[0].revents) {
+    if (poll(fds, 3, -1) < 0 && errno != EINTR)
+      return FAIL(failure, "cannot wait for input: %s", strerror(errno));
+    if (watch && (fds[1].revents || fds[2].revents) && !watch->may_go_on(watch->user))
+      return FAIL(failure, "reading was stopped");
+  }
+  return true;
+}
+
+static bool read_raw(struct source *source, void *buffer, size_t capacity, size_t *size,
+                     struct failure *failure) {
+  ssize_t got;
+  do {
+    if (!source->is_regular && !wait_for_input(source, failure))
+      return false;
+    got = read(source->fd, buffer, capacity);
+  } while (got < 0 && (errno == EINTR || errno == EAGAIN));
+  if (got < 0)
+    return FAIL(failure, "cannot read: %s", strerror(errno));
+  *size = (size_t)got;
+
+  uint64_t before = source->bytes_read;
+  source->bytes_read += *size;
+  if (before >= sizeof source->head)
+    return true;
+  size_t head_size =
+      source->bytes_read < sizeof source->head ? source->bytes_read : sizeof source->head;
+  memcpy(source->head + before, buffer, head_size - before);
+  const char *advice = advice_on_head(source->head, head_size, source->encoding != NULL);
+  return !advice || FAIL(failure, "the file is %s", advice);
+}
+
+static bool read_converted(struct source *source, char *buffer, size_t capacity, size_t *size,
+                           struct failure *failure) {
+  for (bool at_end = false;;) {
+    char *in = source->raw + source->raw_from, *out = buffer;
+    size_t in_left = source->raw_to - source->raw_from, out_left = capacity;
+    /* At the end, a converter may still hold a character that an accent could have followed. */
+    size_t result = iconv(source->converter, at_end ? NULL : &in, &in_left, &out, &out_left);
+    source->raw_from = source->raw_to - in_left;
+    /* What precedes a bad byte goes out first, so that the error gets the right line. */
+    *size = capacity - out_left;
+    if (*size || (at_end && !in_left))
+      return true;
+    if (at_end || (result == (size_t)-1 && errno != EINVAL))
+      return FAIL(failure, "the text is not valid %s; check --encoding", source->encoding);
+
+    memmove(source->raw, in, in_left);
+    size_t got;
+    if (!read_raw(source, source->raw + in_left, sizeof source->raw - in_left, &got, failure))
+      return false;
+    source->raw_from = 0;
+    source->raw_to = in_left + got;
+    at_end = got == 0;
+  }
+}
+
+bool source_read(struct source *source, uint8_t *buffer, size_t capacity, size_t *size,
+                 struct failure *failure) {
+  return source->encoding ? read_converted(source, (char *)buffer, capacity, size, failure)
+                          : read_raw(source, buffer, capacity, size, failure);
+}

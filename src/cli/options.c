@@ -1,0 +1,192 @@
+#include "cli/options.h"
+
+#include "cli/system.h"
+
+#include <ask/allreduce.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+  LOCAL = FOR_REDUCE | FOR_WORDCOUNT,
+  READERS = LOCAL | FOR_SEND,
+  TABLE_READERS = FOR_REDUCE | FOR_SEND,
+  PRINTERS = LOCAL | FOR_RECV,
+  PEERS = FOR_SEND | FOR_RECV,
+  JOBS = LOCAL | PEERS,
+  RECEIVERS = PRINTERS | FOR_BENCH,
+  ALL = 0xFFFF
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+#define FLAG(field) NULL, OPTION_FLAG, FIELD(field), 0, 0
+#define TEXT(argument, field) argument, OPTION_TEXT, FIELD(field), 0, 0
+#define LIST(argument, field) argument, OPTION_LIST, FIELD(field), 0, 0
+#define COUNT(argument, field, lowest, highest)                                                    \
+  argument, OPTION_COUNT, FIELD(field), lowest, highest
+#define BYTES(field) "SIZE", OPTION_BYTES, FIELD(field), 1, INT64_MAX
+#define SECONDS(field) "SECONDS", OPTION_SECONDS, FIELD(field), 1, UINT32_MAX
+#define CHOICE(names, field) names, OPTION_CHOICE, FIELD(field), 0, 0
+
+const struct option_spec option_table[] = {
+    {"Task", "listen", TEXT("HOST:PORT", listen), FOR_RECV | FOR_SWITCH, FOR_RECV | FOR_SWITCH,
+     "where to listen, by TCP and UDP; port 0 picks a free one and prints it"},
+    {"Task", "to", LIST("HOST:PORT", to), FOR_SEND, FOR_SEND,
+     "the receiver; or one for each partition, in order, repeated or with commas"},
+    {"Task", "task", TEXT("NAME", task), PEERS, PEERS, "what senders and receivers meet by"},
+    {"Task", "senders", COUNT("N", senders, 1, ASK_MAX_SENDERS), FOR_RECV, 0,
+     "how many senders to wait for (default 1)"},
+    {"Task", "op", CHOICE("sum|count|min|max", op), FOR_REDUCE | PEERS, 0,
+     "how to merge a key's values (default sum; a sender takes its receiver's)"},
+    {"Task", "run", TEXT("ID", run), PEERS, 0, "a sender with an id joins only the run with it"},
+    {"Task", "rank", COUNT("R", rank, 0, ASK_MAX_SENDERS - 1), FOR_SEND, 0,
+     "this sender's number, from 0 (default: the receiver assigns one)"},
+    {"Task", "partitions", COUNT("N", partitions, 1, ASK_MAX_PARTITIONS), FOR_RECV, 0,
+     "how many receivers share the keys (default 1)"},
+    {"Task", "partition", COUNT("P", partition, 0, ASK_MAX_PARTITIONS - 1), FOR_RECV, 0,
+     "which share this receiver owns, from 0"},
+
+    {"Group", "group", TEXT("NAME", task), FOR_ALLREDUCE, FOR_ALLREDUCE, "what the ranks meet by"},
+    {"Group", "rank", COUNT("R", rank, 0, ASK_MAX_RANKS - 1), FOR_ALLREDUCE, FOR_ALLREDUCE,
+     "this rank's number, from 0"},
+    {"Group", "ranks", COUNT("N", ranks, 1, ASK_MAX_RANKS), FOR_ALLREDUCE, FOR_ALLREDUCE,
+     "how many there are"},
+    {"Group", "root", TEXT("HOST:PORT", root), FOR_ALLREDUCE, 0,
+     "where rank 0 listens and hosts the switch"},
+    {"Array", "type", CHOICE("i8|u8|i16|u16|i32|u32|i64|u64|f16|bf16|f32|f64", type), FOR_ALLREDUCE,
+     0, "of the elements"},
+    {"Array", "op", CHOICE("sum|product|min|max|average|and|or|xor", reduction), FOR_ALLREDUCE, 0,
+     "how to combine them (default sum)"},
+    {"Array", "algorithm", CHOICE("shared_buffer|several_buffers|tree", algorithm), FOR_ALLREDUCE,
+     0, "in the switch (default: the reproducible tree, and shared for integers)"},
+    {"Array", "fixed-point", FLAG(fixed_point), FOR_ALLREDUCE, 0,
+     "sum or average floats as 32-bit integers, which more switches can add"},
+    {"Array", "kernel", TEXT("NAME", kernel), FOR_ALLREDUCE, 0,
+     "an operator from a module, in place of --type and --op"},
+    {"Array", "element-size", COUNT("N", element_size, 1, ASK_MAX_ELEMENT_SIZE), FOR_ALLREDUCE, 0,
+     "in bytes, with --kernel"},
+
+    {"Records", "words", FLAG(words), FOR_SEND, 0, "send each word with the value 1"},
+    {"Records", "format", CHOICE("tsv|csv|jsonl", format), JOBS, 0,
+     "of input and output (default: csv for *.csv, else tsv); jsonl is output only"},
+    {"Records", "delimiter", "CHAR", OPTION_DELIMITER, FIELD(delimiter), 0, 0, JOBS, 0,
+     "between CSV fields, such as ';' or tab; implies --format csv"},
+    {"Records", "header", FLAG(header), TABLE_READERS, 0, "each file's first row names columns"},
+    {"Records", "skip", COUNT("N", skip, 0, INT64_MAX), TABLE_READERS, 0,
+     "pass over each file's first N lines"},
+    {"Records", "key", LIST("COLUMN", keys), TABLE_READERS, 0,
+     "by name, or number from 1; several, repeated or with commas, make one key"},
+    {"Records", "value", TEXT("COLUMN", value), TABLE_READERS, 0, "by name, or number from 1"},
+    {"Records", "decimals", COUNT("N", decimals, 0, ASK_MAX_DECIMALS), FOR_REDUCE | PEERS, 0,
+     "values have up to N decimal places, and are added exactly"},
+    {"Records", "decimal-comma", FLAG(decimal_comma), FOR_REDUCE | PEERS, 0,
+     "values are written as 1,50"},
+    {"Records", "encoding", TEXT("NAME", encoding), READERS, 0,
+     "convert the input from NAME to UTF-8 (default: keep the bytes)"},
+
+    {"Result", "output-format", CHOICE("tsv|csv|jsonl", output_format), PRINTERS, 0,
+     "where it differs from the input's"},
+    {"Result", "sort", FLAG(sort), PRINTERS, 0, "print in the order of the keys' bytes"},
+    {"Result", "top", COUNT("K", top, 0, INT64_MAX), PRINTERS, 0,
+     "print only the K largest totals, largest first"},
+    {"Result", "escape-formulas", FLAG(escape_formulas), PRINTERS, 0,
+     "put ' before keys that a spreadsheet would run as formulas"},
+    {"Result", "stats", TEXT("FILE", stats), JOBS | FOR_ALLREDUCE, 0,
+     "write counters as one JSON object"},
+
+    {"Streams", "tuples", COUNT("N", bench_tuples, 1, UINT32_MAX), FOR_BENCH, 0,
+     "in each stream (default 4194304)"},
+    {"Streams", "keys", COUNT("N", bench_keys, 1, 1 << 28), FOR_BENCH, 0,
+     "to draw from (default: 1024, 65536 and 1048576 in turn)"},
+    {"Streams", "seed", COUNT("N", seed, 0, UINT32_MAX), FOR_BENCH, 0, "picks other streams"},
+
+    {"Mix", "frames", COUNT("N", frames, 1, INT32_MAX), FOR_CONFORM, 0,
+     "in the last check, a generated mix (default 5000)"},
+    {"Mix", "seed", COUNT("N", seed, 0, UINT32_MAX), FOR_CONFORM, 0, "picks another mix"},
+
+    {"View", "switch", TEXT("HOST:PORT", switch_address), FOR_TOP, 0,
+     "of `ask switch` (ASK_SWITCH)"},
+    {"View", "once", FLAG(once), FOR_TOP, 0, "print once, and exit"},
+    {"View", "json", FLAG(json), FOR_TOP, 0,
+     "print a line of JSON each time, in place of the table"},
+    {"View", "interval", SECONDS(interval_ms), FOR_TOP, 0, "between updates (default 1)"},
+
+    {"Switch", "switch", TEXT("HOST:PORT", switch_address), RECEIVERS | FOR_CONFORM | FOR_ALLREDUCE,
+     0, "of `ask switch` (ASK_SWITCH; default: a switch in this process)"},
+    {"Switch", "backend", TEXT("NAME", backend), ALL & ~(FOR_KEYGEN | FOR_TOP), 0,
+     "one that `ask info` lists, or a module's path (ASK_BACKEND)"},
+    {"Switch", "device", TEXT("DEVICE", device), ALL & ~(FOR_KEYGEN | FOR_TOP), 0,
+     "a P4 switch's HOST:PORT, or DPDK's EAL arguments (ASK_DEVICE)"},
+    {"Switch", "layout", TEXT("LAYOUT", layout), RECEIVERS | FOR_CONFORM, 0,
+     "wide, paper, or SINGLES/PAIRS/QUADS (ASK_LAYOUT)"},
+    {"Switch", "cells", COUNT("N", cells, 1, UINT32_MAX), RECEIVERS, 0,
+     "to lease in each array and copy: a power of two (ASK_CELLS; default 65536)"},
+    {"Switch", "cells", COUNT("N", cells, 1, UINT32_MAX), FOR_SWITCH, 0,
+     "in each array and copy, for all leases together (default: the backend's; 1048576 in "
+     "software)"},
+    {"Switch", "lease-cells", COUNT("N", lease_cells, 1, UINT32_MAX), FOR_SWITCH, 0,
+     "the most that one lease gets (default 65536)"},
+    {"Switch", "interface", LIST("NAME", interfaces), FOR_SWITCH, 0,
+     "for backends that sit on the path; may be repeated"},
+    {"Switch", "metrics", TEXT("HOST:PORT", metrics), FOR_SWITCH, 0,
+     "serve /metrics for Prometheus there, over HTTP with no authentication"},
+    {"Switch", "grace", "SECONDS", OPTION_SECONDS, FIELD(grace_ms), 0, UINT32_MAX, FOR_SWITCH, 0,
+     "how long running tasks and groups may go on after SIGTERM (default 60)"},
+
+    {"Switch", "parent", TEXT("HOST:PORT", parent), FOR_SWITCH, 0,
+     "the root switch, to which this leaf passes what its ranks come to"},
+    {"Switch", "kernels", TEXT("PATH", kernels), FOR_SWITCH | FOR_ALLREDUCE, 0,
+     "modules with operators for allreduce, with colons between (ASK_KERNELS)"},
+    {"Switch", "threads", COUNT("N", threads, 1, 256), FOR_SWITCH, 0,
+     "that combine the chunks of allreduce (default 1)"},
+
+    {"Limits", "threads", COUNT("N", threads, 1, MAX_THREADS), JOBS | FOR_BENCH, 0,
+     "for reading and printing (default: one for each core)"},
+    {"Limits", "no-combine", FLAG(no_combine), READERS | FOR_BENCH, 0,
+     "do not merge hot keys before sending (ASK_COMBINE=0)"},
+    {"Limits", "combiner-memory", BYTES(combiner_memory), READERS | FOR_BENCH, 0,
+     "what the combiner may grow to, with K, M or G (default 40M)"},
+    {"Limits", "memory-limit", BYTES(memory_limit), RECEIVERS, 0,
+     "for keys and totals, with K, M or G (default: 3/4 of the memory)"},
+    {"Limits", "timeout", SECONDS(timeout_ms), JOBS | FOR_TOP | FOR_CONFORM | FOR_ALLREDUCE, 0,
+     "for a peer's silence (ASK_TIMEOUT; default 30)"},
+    {"Limits", "join-timeout", SECONDS(join_timeout_ms), PEERS | FOR_ALLREDUCE, 0,
+     "for the receiver, the next sender or the ranks to come (default: the timeout)"},
+    {"Limits", "deadline", SECONDS(deadline_ms), JOBS, 0, "for the whole task (default: none)"},
+
+    {"Security", "key-file", TEXT("FILE", key_file), ALL & ~FOR_KEYGEN, 0,
+     "the shared secret from `ask keygen` (ASK_KEY_FILE)"},
+    {"Security", "insecure", FLAG(insecure), PEERS | FOR_SWITCH | FOR_ALLREDUCE, 0,
+     "allow listening beyond loopback without a secret"},
+
+    {"Help", "help", FLAG(help), ALL, 0, "describe the command and its options"},
+    {"Help", "version", FLAG(version), ALL, 0, "print the version"},
+    {0},
+};
+_Static_assert(sizeof option_table / sizeof *option_table <= MAX_OPTIONS, "raise MAX_OPTIONS");
+
+static void print_option(const struct option_spec *option) {
+  enum { HELP_COLUMN = 26, LAST_COLUMN = 79 };
+  int column = printf("  --%s %s", option->name, option->argument ? option->argument : "");
+  for (const char *word = option->help; *word;) {
+    int size = (int)strcspn(word, " ");
+    if (word == option->help ? column >= HELP_COLUMN : column + 1 + size > LAST_COLUMN) {
+      putchar('\n');
+      column = 0;
+    }
+    column += printf("%*s%.*s", column < HELP_COLUMN ? HELP_COLUMN - column : 1, "", size, word);
+    word += size + (word[size] == ' ');
+  }
+  putchar('\n');
+}
+
+void print_command_help(const struct command *command) {
+  printf("Usage: ask %s %s\n\n%s\n", command->name, command->arguments, command->details);
+  const char *group = "";
+  for (const struct option_spec *option = option_table; option->name; option++) {
+    if (!(option->commands & command->bit))
+      continue;
+    if (strcmp(group, option->group) != 0)
+      printf("\n%s:\n", group = option->group);
+    print_option(option);
+  }
+}
