@@ -1,0 +1,1 @@
+"""The one-time set-up of a switch that runs the bundled P4 program."""
