@@ -1,0 +1,1 @@
+"""BytePS's names for libask.byteps."""

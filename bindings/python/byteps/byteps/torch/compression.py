@@ -1,0 +1,1 @@
+from libask.byteps.torch.compression import *  # noqa: F403

@@ -1,0 +1,1 @@
+from libask.byteps.torch.ops import *  # noqa: F403

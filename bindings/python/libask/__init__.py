@@ -1,0 +1,32 @@
+"""In-network aggregation of columns and arrays. `import libask.torch` adds PyTorch's backend."""
+
+from ._columns import KeyType
+from ._group import Algorithm, CallSettings, Collective, Group, GroupInfo, Reduction, SparseArray
+from ._native import Error, Status, version
+from ._settings import ContextSettings, GroupSettings, SwitchSettings, TaskSettings
+from ._switch import Switch
+from ._task import Op, Stats, Task, Totals, reduce
+
+__version__ = version()
+__all__ = [
+    "Algorithm",
+    "CallSettings",
+    "Collective",
+    "ContextSettings",
+    "Error",
+    "Group",
+    "GroupInfo",
+    "GroupSettings",
+    "KeyType",
+    "Op",
+    "Reduction",
+    "SparseArray",
+    "Stats",
+    "Status",
+    "Switch",
+    "SwitchSettings",
+    "Task",
+    "TaskSettings",
+    "Totals",
+    "reduce",
+]

@@ -1,0 +1,281 @@
+"""Groups: collectives on NumPy arrays."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import weakref
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native, _structs
+from ._calls import Calls
+from ._handle import Functions, Handle
+from ._memory import view
+from ._settings import GroupSettings, fill, index_in, set_field
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+Array = NDArray[Any]
+Collective = Literal["allreduce", "reduce", "broadcast", "allgather", "barrier"]
+Reduction = Literal["sum", "product", "min", "max", "average", "and", "or", "xor"]
+Algorithm = Literal["shared_buffer", "several_buffers", "tree"]
+_T = TypeVar("_T")
+
+_GROUP = Functions(
+    "group", _native.group_open, _native.group_close, _native.group_cancel, _native.group_error
+)
+_SPARSE_ALLREDUCE = 5
+_INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")]
+_TYPES = {
+    name: 1 + i for i, name in enumerate([*_INTEGERS, "float16", "bfloat16", "float32", "float64"])
+}
+
+
+class CallSettings(TypedDict, total=False):
+    tag: str | None  # Calls are matched in order among those with the same tag.
+    algorithm: Algorithm | None
+    fixed_point: bool
+    bfloat16: bool  # NumPy has no such type, so the array's 16-bit integers stand for it.
+
+
+class SparseArray(NamedTuple):
+    indices: Array  # Rising.
+    values: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupInfo:
+    """ask_group_info in allreduce.h describes these."""
+
+    address: str
+    backend: str
+    calls: int
+    calls_on_hosts: int
+    bytes_sent: int
+    resends: int
+
+
+def _native_array(array: ArrayLike) -> Array:
+    array = np.asarray(array)
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def _options_for(array: Array | None, op: Reduction | None, settings: CallSettings) -> Any:
+    """With no operator, the elements are only copied."""
+    if unknown := settings.keys() - CallSettings.__optional_keys__:
+        raise TypeError(f"no setting {unknown.pop()!r}")
+    options = _structs.CallOptions(fixed_point=settings.get("fixed_point", False))
+    if (tag := settings.get("tag")) is not None:
+        set_field(options, "tag", tag)
+    if (algorithm := settings.get("algorithm")) is not None:
+        options.algorithm = 1 + index_in(Algorithm, algorithm, "algorithm")
+    if array is None:
+        return options
+    if not array.flags.c_contiguous or not array.dtype.isnative or array.dtype.hasobject:
+        raise ValueError("the array must be contiguous, in native byte order, and of no objects")
+    if settings.get("bfloat16") and array.dtype.name not in ("int16", "uint16"):
+        raise TypeError(f"bfloat16 takes an array of 16-bit integers, and not {array.dtype}")
+    name = "bfloat16" if settings.get("bfloat16") else array.dtype.name
+    if name in _TYPES:
+        options.type, options.count = _TYPES[name], array.size
+    elif op is None:
+        options.type, options.count = _TYPES["uint8"], array.nbytes
+    else:
+        raise TypeError(f"libask reduces integers and floats, and not {array.dtype}")
+    options.reduction = 0 if op is None else 1 + index_in(Reduction, op, "op")
+    setattr(options, "in", array.ctypes.data)
+    return options
+
+
+class Group:
+    """One rank's part in a group. Any error, Ctrl-C included, ends the group for every rank."""
+
+    def __init__(self, rank: int = 0, ranks: int = 1, **settings: Unpack[GroupSettings]) -> None:
+        """Returns at once: the first call waits for the other ranks."""
+        options = _structs.GroupOptions()
+        set_field(options, "rank", rank)
+        set_field(options, "ranks", ranks)
+        if not ranks:
+            raise ValueError("ranks is 0")
+        self.rank, self.ranks = rank, ranks
+        self._handle = Handle(_GROUP, options, fill(options, settings, GroupSettings))
+        self._calls = Calls(self._handle)
+        self._closing = weakref.finalize(self, self._calls.close)
+
+    @contextmanager
+    def _failing_together(self) -> Iterator[None]:
+        """The other ranks would wait for this one's call."""
+        try:
+            yield
+        except BaseException as error:
+            self.cancel(repr(error))
+            raise
+
+    def _result(self, future: Future[_T]) -> _T:
+        with self._failing_together():
+            return future.result()
+
+    def start(
+        self,
+        collective: Collective,
+        array: Array | None = None,
+        out: Array | None = None,
+        *,
+        op: Reduction = "sum",
+        root: int = 0,
+        **settings: Unpack[CallSettings],
+    ) -> Future[Array | None]:
+        """Begins a call on contiguous arrays, which are its own until the future gives `out`.
+
+        `out` may be `array`. The future's callbacks run on the group's thread, so they must not
+        wait for another call.
+        """
+        with self._failing_together():
+            number = index_in(Collective, collective, "collective")
+            if array is None and collective != "barrier":
+                raise TypeError(f"{collective} needs an array")
+            options = _options_for(
+                array, op if collective in ("allreduce", "reduce") else None, settings
+            )
+            options.collective = number
+            set_field(options, "root", root)
+            if array is not None and out is not None:
+                size = array.size * (self.ranks if collective == "allgather" else 1)
+                if (out.dtype, out.size) != (array.dtype, size):
+                    raise ValueError(
+                        f"out has {out.size} {out.dtype}, and needs {size} {array.dtype}"
+                    )
+                if not out.flags.c_contiguous or not out.flags.writeable:
+                    raise ValueError("out must be contiguous and writable")
+                if np.may_share_memory(array, out) and not self._is_in_place(
+                    collective, array, out
+                ):
+                    raise ValueError("out overlaps the array, and is not the same")
+                options.out = out.ctypes.data
+            return self._calls.start(options, (array, out), lambda _: out)
+
+    def _is_in_place(self, collective: Collective, array: Array, out: Array) -> bool:
+        own_part = self.rank * array.nbytes if collective == "allgather" else 0
+        return bool(array.ctypes.data == out.ctypes.data + own_part)
+
+    def start_sparse(
+        self,
+        indices: ArrayLike,
+        values: ArrayLike,
+        length: int,
+        *,
+        op: Reduction = "sum",
+        **settings: Unpack[CallSettings],
+    ) -> Future[SparseArray]:
+        """Begins an allreduce of an array of `length`, given at strictly rising indices."""
+        with self._failing_together():
+            given, values = np.asarray(indices), _native_array(values)
+            if given.ndim != 1 or given.shape != values.shape:
+                raise ValueError(f"the indices are {given.shape}, and the values {values.shape}")
+            if given.size and (given.dtype.kind not in "iu" or given[0] < 0):
+                raise ValueError("the indices must be integers from 0 up")
+            places, dtype = np.require(given, np.uint64, ["C", "A"]), values.dtype
+            options = _options_for(values, op, settings)
+            options.collective = _SPARSE_ALLREDUCE
+            options.indices, options.pairs = places.ctypes.data, len(places)
+            set_field(options, "count", length)
+
+            def copy_result(call: ctypes.c_void_p) -> SparseArray:
+                found = _structs.SparseResult()
+                _native.call_result(call, ctypes.byref(found))
+                return SparseArray(
+                    np.frombuffer(view(found.indices, 8 * found.pairs), np.int64).copy(),
+                    np.frombuffer(view(found.values, dtype.itemsize * found.pairs), dtype).copy(),
+                )
+
+            return self._calls.start(options, (places, values), copy_result)
+
+    def allreduce(
+        self,
+        array: ArrayLike,
+        op: Reduction = "sum",
+        *,
+        out: Array | None = None,
+        **settings: Unpack[CallSettings],
+    ) -> Array:
+        array = _native_array(array)
+        out = np.empty_like(array) if out is None else out
+        self._result(self.start("allreduce", array, out, op=op, **settings))
+        return out
+
+    def reduce(
+        self,
+        array: ArrayLike,
+        op: Reduction = "sum",
+        *,
+        root: int = 0,
+        **settings: Unpack[CallSettings],
+    ) -> Array | None:
+        """Only the root gets the result."""
+        array = _native_array(array)
+        out = np.empty_like(array) if self.rank == root else None
+        return self._result(self.start("reduce", array, out, op=op, root=root, **settings))
+
+    def broadcast(self, array: ArrayLike, *, root: int = 0, tag: str | None = None) -> Array:
+        """The root's array. The others give one of its type and shape."""
+        array = _native_array(array)
+        out = np.empty_like(array)
+        self._result(self.start("broadcast", array, out, root=root, tag=tag))
+        return out
+
+    def allgather(self, array: ArrayLike, *, tag: str | None = None) -> Array:
+        """All ranks' arrays, along a new first axis."""
+        array = _native_array(array)
+        out = np.empty((self.ranks, *array.shape), array.dtype)
+        self._result(self.start("allgather", array, out, tag=tag))
+        return out
+
+    def barrier(self, *, tag: str | None = None) -> None:
+        self._result(self.start("barrier", tag=tag))
+
+    def sparse_allreduce(
+        self,
+        indices: ArrayLike,
+        values: ArrayLike,
+        length: int,
+        op: Reduction = "sum",
+        **settings: Unpack[CallSettings],
+    ) -> SparseArray:
+        """The indices that any rank gave, each with the reduction of the values given for it."""
+        return self._result(self.start_sparse(indices, values, length, op=op, **settings))
+
+    def info(self) -> GroupInfo:
+        info = _structs.GroupInfo(address=b"", backend=b"")
+        with self._handle.use() as group:
+            _native.group_describe(group, ctypes.byref(info))
+            numbers = (getattr(info, field.name) for field in dataclasses.fields(GroupInfo)[2:])
+            return GroupInfo(info.address.decode(), info.backend.decode(), *numbers)
+
+    def cancel(self, reason: str = "cancelled") -> None:
+        """Fails the group. The other ranks see the reason."""
+        self._handle.cancel(reason)
+
+    def close(self) -> None:
+        """Waits until this rank's calls have ended, and no other rank needs it."""
+        self._closing()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        if error is not None:
+            self.cancel(repr(error))
+        self.close()

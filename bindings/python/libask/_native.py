@@ -1,0 +1,86 @@
+"""The library's functions. Those that may wait release the GIL, and the others keep it."""
+
+import ctypes
+import enum
+from ctypes import c_char_p, c_int, c_int64, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+_PATH = str(Path(__file__).with_name("libask.so"))
+# Getting the GIL back can take 5 ms, which is far longer than a call that does not wait.
+_WAITING, _QUICK = ctypes.CDLL(_PATH), ctypes.PyDLL(_PATH)
+
+AGAIN = -1
+
+
+class Status(enum.IntEnum):
+    USAGE = -2
+    MEMORY = -3
+    SYSTEM = -4
+    BACKEND = -5
+    REFUSED = -6
+    TIMEOUT = -7
+    PEER = -8
+    SWITCH = -9
+    OVERFLOW = -10
+    CORRUPT = -11
+    CANCELLED = -12
+
+
+class Error(RuntimeError):
+    """An error of libask's. Its message names the cause."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(status, message)
+        self.status = Status(status)
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+def _bind(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> Any:
+    function = getattr(library, f"ask_{name}")
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+_ONE, _TWO = [c_void_p], [c_void_p, c_void_p]
+
+context_open = _bind(_WAITING, "context_open", c_int, *_TWO)
+context_close = _bind(_WAITING, "context_close", None, *_ONE)
+context_error = _bind(_QUICK, "context_error", c_char_p, *_ONE)
+
+task_open = _bind(_WAITING, "task_open", c_int, *_TWO)
+task_close = _bind(_WAITING, "task_close", None, *_ONE)
+task_error = _bind(_WAITING, "task_error", c_char_p, *_ONE)
+task_describe = _bind(_WAITING, "task_describe", c_int, *_TWO)
+task_stats = _bind(_WAITING, "task_stats", c_int, *_TWO)
+miss_cause_name = _bind(_QUICK, "miss_cause_name", c_char_p, c_int)
+push = _bind(_WAITING, "push", c_int64, *_TWO)
+finish = _bind(_WAITING, "finish", c_int, *_ONE)
+wait = _bind(_WAITING, "wait", c_int, *_ONE)
+cancel = _bind(_WAITING, "cancel", None, c_void_p, c_char_p)
+cursor_open = _bind(_WAITING, "cursor_open", c_int, *_TWO, c_uint64, c_uint64)
+cursor_next = _bind(_WAITING, "cursor_next", c_int64, *_TWO)
+cursor_close = _bind(_QUICK, "cursor_close", None, *_ONE)
+
+switch_open = _bind(_WAITING, "switch_open", c_int, *_TWO)
+switch_close = _bind(_WAITING, "switch_close", None, *_ONE)
+switch_error = _bind(_QUICK, "switch_error", c_char_p, *_ONE)
+switch_retire = _bind(_WAITING, "switch_retire", c_int, *_ONE)
+switch_describe = _bind(_WAITING, "switch_describe", c_int, *_TWO)
+
+group_open = _bind(_WAITING, "group_open", c_int, *_TWO)
+group_close = _bind(_WAITING, "group_close", None, *_ONE)
+group_error = _bind(_QUICK, "group_error", c_char_p, *_ONE)
+group_describe = _bind(_QUICK, "group_describe", c_int, *_TWO)
+group_fd = _bind(_QUICK, "group_fd", c_int, *_ONE)
+group_cancel = _bind(_WAITING, "group_cancel", None, c_void_p, c_char_p)
+call_start = _bind(_WAITING, "call_start", c_int, c_void_p, *_TWO)
+call_test = _bind(_QUICK, "call_test", c_int, *_ONE)
+call_result = _bind(_QUICK, "call_result", c_int, *_TWO)
+call_close = _bind(_QUICK, "call_close", None, *_ONE)
+
+
+def version() -> str:
+    return str(_bind(_QUICK, "version", c_char_p)().decode())

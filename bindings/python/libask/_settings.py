@@ -1,0 +1,105 @@
+"""Keyword arguments, and how they fill the library's options. None means the default."""
+
+import ctypes
+import math
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict, get_args
+
+from ._structs import ContextOptions, Sized
+
+LogLevel = Literal["error", "warn", "info", "debug"]
+
+
+class ContextSettings(TypedDict, total=False):
+    backend: str | None
+    key_file: str | os.PathLike[str] | None
+    secret: bytes | None
+    insecure: bool | None
+    device: str | None
+    log_level: LogLevel | None
+
+
+class SwitchSettings(ContextSettings, total=False):
+    cells: int | None
+    lease_cells: int | None
+    parent: str | None
+    threads: int | None
+
+
+class _PartySettings(ContextSettings, total=False):
+    name: str | None
+    switch: str | None
+    timeout: float | None  # Times are in seconds.
+    join_timeout: float | None
+
+
+class GroupSettings(_PartySettings, total=False):
+    root: str | None
+    stagger: bool | None
+
+
+class TaskSettings(_PartySettings, total=False):
+    run: str | None
+    listen: str | None
+    to: str | Sequence[str] | None
+    senders: int | None
+    rank: int | None
+    partition: int | None
+    partitions: int | None
+    decimals: int | None
+    deadline: float | None
+    memory_limit: int | None
+    layout: str | None
+    cells: int | None
+    combine: bool | None
+    combiner_memory: int | None
+
+
+def index_in(choices: Any, value: object, what: str) -> int:
+    """The place of a value among those of a Literal."""
+    names = get_args(choices)
+    if value not in names:
+        raise ValueError(f"{what} is {value!r}, and not one of {', '.join(names)}")
+    return names.index(value)
+
+
+def set_field(options: Sized, name: str, value: Any) -> None:
+    """Refuses what ctypes would cut short without a word."""
+    kind = {field[0]: field[1] for field in options._fields_}[name]
+    if kind is ctypes.c_char_p:
+        value = os.fsencode(value)
+        if b"\0" in value:
+            raise ValueError(f"{name} has a NUL character in it")
+    elif not 0 <= operator.index(value) < 256 ** ctypes.sizeof(kind):
+        raise ValueError(f"{name} is out of range: {value}")
+    setattr(options, name, value)
+
+
+def _apply(options: Sized, name: str, value: Any) -> None:
+    if name == "secret":
+        options.secret, options.secret_size = bytes(memoryview(value)), len(value)
+    elif name in ("timeout", "join_timeout", "deadline"):
+        if not 0 < value < math.inf:
+            raise ValueError(f"{name} is {value}, and must be a time in seconds above 0")
+        set_field(options, f"{name}_ms", math.ceil(1000 * value))
+    elif name in ("combine", "stagger"):
+        set_field(options, name, 1 if value else 2)
+    elif name == "log_level":
+        options.log_level = 1 + index_in(LogLevel, value, name)
+    elif name == "to" and not isinstance(value, str):
+        set_field(options, name, ",".join(value))
+    else:
+        set_field(options, f"{name}_address" if name in ("switch", "root") else name, value)
+
+
+def fill(options: Sized, settings: Mapping[str, object], known: Any) -> ContextOptions:
+    """Returns the context's share of the settings. `known` is their TypedDict."""
+    context = ContextOptions()
+    for name, value in settings.items():
+        if name not in known.__optional_keys__:
+            raise TypeError(f"no setting {name!r}; there are {sorted(known.__optional_keys__)}")
+        if value is not None:
+            _apply(context if name in ContextSettings.__optional_keys__ else options, name, value)
+    return context

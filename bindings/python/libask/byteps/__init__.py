@@ -1,0 +1,1 @@
+"""BytePS on libask: `libask.byteps.torch` is its PyTorch API, and `launch` its launcher."""

@@ -1,0 +1,63 @@
+"""The scheduler hosts the switch. A server has no work, and only lives as long as the job."""
+
+import os
+import select
+import sys
+import time
+
+from .. import _native
+from .._group import Group
+from .._native import Error, Status
+from .._switch import Switch
+from . import _job
+
+_SECONDS_TO_SPREAD_AN_ERROR = 1.0
+
+
+def _await_end(group: Group) -> str:
+    """Returns the group's error, or "" if a rank just left."""
+    with group._handle.use() as address:
+        ended = select.poll()
+        ended.register(_native.group_fd(address), select.POLLIN)
+        ended.poll()
+        return str(_native.group_error(address).decode(errors="replace"))
+
+
+def _schedule() -> None:
+    with Switch(_job.scheduler_address(to_listen=True), insecure=_job.is_insecure()) as switch:
+        try:
+            with _job.open_lifeline(_own(switch)) as lifeline:
+                with _job.explaining_absence():
+                    lifeline.barrier()
+                if error := _await_end(lifeline):
+                    raise Error(Status.PEER, error)
+        except Error:
+            # The ranks should hear the cause, and not that the switch has gone.
+            time.sleep(_SECONDS_TO_SPREAD_AN_ERROR)
+            raise
+
+
+def _own(switch: Switch) -> str:
+    return switch.address.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
+
+
+def _stand_by() -> None:
+    """A group of one ends only with its switch."""
+    with Group(**_job.at_scheduler(f"server {os.urandom(8).hex()}")) as group:
+        with _job.explaining_absence():
+            group.barrier()
+        print("libask: this server has joined, and idles until the job ends", file=sys.stderr)
+        _await_end(group)
+
+
+def serve() -> None:
+    """Plays DMLC_ROLE until the job ends."""
+    role = _job.role()
+    if role not in ("scheduler", "server"):
+        raise ValueError(f"DMLC_ROLE is {role!r}, and only a scheduler or a server serves")
+    if not _job.has_scheduler():
+        return
+    if role == "scheduler":
+        _schedule()
+    else:
+        _stand_by()

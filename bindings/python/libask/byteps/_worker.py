@@ -1,0 +1,160 @@
+"""This process's part in the job, from init() to shutdown()."""
+
+import atexit
+import hashlib
+import os
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from .._group import Array, Collective, Group
+from .._native import Error
+from . import _job
+
+_MOST_PENDING_CALLS = 4096  # ASK_MAX_PENDING_CALLS
+_LONGEST_PLAIN_TAG = 160
+_SECONDS_TO_TELL_OTHERS = 30.0
+
+
+def _tag_for(name: str | None) -> str | None:
+    """A tag is a short C string, and a name is anything. Errors show the tag."""
+    if name is None or (len(name) <= _LONGEST_PLAIN_TAG and name.isascii() and name.isprintable()):
+        return name
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:32]
+    return f"{ascii(name)[1:-1][:_LONGEST_PLAIN_TAG]}#{digest}"
+
+
+class Worker:
+    def __init__(self) -> None:
+        """Returns once all ranks have come."""
+        self.local_size = _job.number("BYTEPS_LOCAL_SIZE", 1, least=1)
+        self.local_rank = _job.number(
+            "BYTEPS_LOCAL_RANK", 0 if self.local_size == 1 else None, below=self.local_size
+        )
+        self.size = _job.hosts() * self.local_size
+        if _job.role() != "worker":
+            self._refuse(
+                f"DMLC_ROLE is {os.environ['DMLC_ROLE']!r}, and only a worker calls init()"
+            )
+        if _job.number("BYTEPS_ENABLE_ASYNC", 0):
+            raise ValueError("BYTEPS_ENABLE_ASYNC is set, and libask trains only synchronously")
+        self.rank = self._read_rank()
+        self._room = threading.Semaphore(_MOST_PENDING_CALLS)
+        self._failure: BaseException | None = None
+        self._group = Group(self.rank, self.size, **_job.meeting_place(self.size))
+        self._lifeline: Group | None = None
+        try:
+            if self.rank == 0 and _job.has_scheduler():
+                self._lifeline = _job.open_lifeline()
+            with _job.explaining_absence():
+                if self._lifeline:
+                    self._lifeline.barrier()
+                self._group.barrier(tag="roll call")
+                self._group.barrier(tag="all are workers")
+        except BaseException as error:
+            self.close(error)
+            raise
+
+    def _read_rank(self) -> int:
+        hosts = _job.hosts()
+        host = _job.number("DMLC_WORKER_ID", 0 if hosts == 1 else None, below=hosts)
+        rank = host * self.local_size + self.local_rank
+        return _job.number("BYTEPS_GLOBAL_RANK", rank, below=self.size)
+
+    def _refuse(self, reason: str) -> NoReturn:
+        """Takes this rank's place if it has one, so that the others learn why it fails."""
+        with suppress(Error, ValueError):
+            settings = _job.meeting_place(self.size)
+            if "timeout" in settings:
+                settings["timeout"] = _SECONDS_TO_TELL_OTHERS
+            with Group(self._read_rank(), self.size, **settings) as group:
+                group.barrier(tag="roll call")
+                group.cancel(reason)
+        raise ValueError(reason)
+
+    def start(
+        self, collective: Collective, array: Array, out: Array, name: str | None, **terms: Any
+    ) -> Future[Array | None]:
+        """Waits only while the group has all the calls that it can hold."""
+        self._room.acquire()
+        try:
+            future = self._group.start(collective, array, out, tag=_tag_for(name), **terms)
+        except BaseException as error:
+            self._room.release()
+            self._failure = self._failure or error
+            raise
+        future.add_done_callback(self._on_end)
+        return future
+
+    def _on_end(self, future: Future[Array | None]) -> None:
+        self._room.release()
+        self._failure = self._failure or future.exception()
+
+    def close(self, failure: BaseException | None = None) -> None:
+        if failure is not None:
+            self._group.cancel(_words_for(failure))
+        try:
+            self._group.close()
+        finally:
+            if self._lifeline:
+                if (failure := self._failure or failure) is not None:
+                    self._lifeline.cancel(_words_for(failure))
+                self._lifeline.close()
+
+
+def _words_for(failure: BaseException) -> str:
+    return str(failure) if isinstance(failure, Error) else repr(failure)
+
+
+_worker: Worker | None = None
+
+
+def current() -> Worker:
+    if _worker is None:
+        raise ValueError("call bps.init() first")
+    return _worker
+
+
+def init(lazy: bool = True) -> None:
+    """Joins the job, and waits for the other ranks, whatever `lazy` is."""
+    global _worker
+    if _worker is None:
+        _worker = Worker()
+        # Registered after the groups' own finalizers, so that it runs before them.
+        atexit.register(_leave_at_exit)
+
+
+def _leave(failure: BaseException | None) -> None:
+    global _worker
+    worker, _worker = _worker, None
+    if worker is not None:
+        atexit.unregister(_leave_at_exit)
+        worker.close(failure)
+
+
+def _leave_at_exit() -> None:
+    """The others hear of an exception that ended the script."""
+    _leave(None if hasattr(sys, "ps1") else getattr(sys, "last_value", None))
+
+
+def shutdown() -> None:
+    """Leaves the job once this rank's calls have ended."""
+    _leave(None)
+
+
+def rank() -> int:
+    return current().rank
+
+
+def size() -> int:
+    return current().size
+
+
+def local_rank() -> int:
+    return current().local_rank
+
+
+def local_size() -> int:
+    return current().local_size

@@ -1,0 +1,54 @@
+"""Calls on tensors that are under way, by the integers that BytePS's API knows them by."""
+
+import itertools
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import torch
+
+from ..._group import Collective
+from ...torch._tensors import Staged
+from .._worker import current
+
+
+class _Call(NamedTuple):
+    future: Future[Any]
+    staged: Staged
+    output: torch.Tensor
+
+
+_calls: dict[int, _Call] = {}
+_numbers = itertools.count(1)
+
+
+def start(collective: Collective, tensor: torch.Tensor, name: str | None, **terms: Any) -> int:
+    """Works in place."""
+    staged = Staged(tensor)
+    future = current().start(
+        collective, staged.array, staged.array, name, bfloat16=staged.bfloat16, **terms
+    )
+    handle = next(_numbers)
+    _calls[handle] = _Call(future, staged, tensor)
+    return handle
+
+
+def poll(handle: int) -> bool:
+    """Whether synchronize() would return at once."""
+    if handle not in _calls:
+        raise ValueError(f"handle {handle} is unknown, or was synchronized already")
+    return _calls[handle].future.done()
+
+
+def finish(handle: int) -> torch.Tensor:
+    call = _calls[handle]
+    error = call.future.exception()  # After Ctrl-C here, the handle is still good.
+    del _calls[handle]
+    if error is not None:
+        raise error
+    call.staged.write_back()
+    return call.output
+
+
+def synchronize(handle: int) -> torch.Tensor | None:
+    """Waits for a call, and returns its tensor. A handle that is used up gives None."""
+    return finish(handle) if handle in _calls else None

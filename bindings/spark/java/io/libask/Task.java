@@ -1,0 +1,117 @@
+package io.libask;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.lang.ref.Cleaner;
+import java.lang.ref.Reference;
+import java.util.Objects;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.LongFunction;
+import java.util.function.LongToIntFunction;
+
+/**
+ * One process's part in one aggregation: a sender, a receiver, or both. It is ask_task of ask.h.
+ *
+ * <p>Any thread may make any call. An error is an {@link AskException}, and ends the task. An
+ * interrupt during a call cancels it, and the thread stays interrupted. After {@link #close}, calls
+ * throw {@link IllegalStateException}.
+ */
+public final class Task implements AutoCloseable {
+  private static final Cleaner CLEANER = Cleaner.create();
+
+  private final Handle handle;
+  private final Cleaner.Cleanable closing;
+  private final AtomicLong pulled = new AtomicLong();
+
+  private Task(TaskOptions options) {
+    handle = new Handle(options);
+    closing = CLEANER.register(this, handle::close);
+  }
+
+  /** Returns once a receiver listens. The next call waits for the peers and the switch. */
+  public static Task open(TaskOptions options) {
+    return new Task(options);
+  }
+
+  /** The partition that owns the key in the first `size` bytes. */
+  public static int partitionOf(byte[] key, int size, int partitions) {
+    Objects.checkFromIndexSize(0, size, key.length);
+    if (partitions < 1) {
+      throw new IllegalArgumentException("partitions is " + partitions);
+    }
+    Native.require();
+    return Native.partitionOf(key, size, partitions);
+  }
+
+  private int call(LongToIntFunction call) {
+    try {
+      return handle.await(call);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  private String text(LongFunction<byte[]> call) {
+    try {
+      return new String(handle.use(call), UTF_8);
+    } finally {
+      Reference.reachabilityFence(this);
+    }
+  }
+
+  /** Takes the whole batch, and leaves it as it is. Threads that push at once work in parallel. */
+  public void push(Batch batch) {
+    call(task -> Native.push(task, batch.keys, batch.offsets, batch.values, batch.count()));
+  }
+
+  /** Ends this sender's stream, and returns once the receivers have all of it. */
+  public void finish() {
+    call(Native::finish);
+  }
+
+  /** Finishes, and returns once the result is whole. */
+  public void await() {
+    call(Native::await);
+  }
+
+  /**
+   * Awaits the result, and fills the batch with the next totals. Returns false at the end. Threads
+   * that pull at once get different ones.
+   */
+  public boolean pull(Batch batch) {
+    for (;;) {
+      long first = pulled.get();
+      int count = call(task -> Native.pull(task, first, batch.keys, batch.offsets, batch.values));
+      if (pulled.compareAndSet(first, first + count)) {
+        batch.setCount(count);
+        return count > 0;
+      }
+    }
+  }
+
+  /** Makes {@link #pull} start again. */
+  public void rewind() {
+    pulled.set(0);
+  }
+
+  /** Wakes every waiting call, and tells the peers why. Does nothing once it is whole or closed. */
+  public void cancel(String reason) {
+    handle.cancel(reason);
+  }
+
+  /** Where a receiver listens, with the real port, or "". */
+  public String address() {
+    return text(Native::address);
+  }
+
+  public Stats stats() {
+    long[] counters = new long[Native.COUNTERS];
+    return new Stats(text(task -> Native.stats(task, counters)), counters);
+  }
+
+  /** Cancels the task if this part is unfinished. */
+  @Override
+  public void close() {
+    closing.clean();
+  }
+}

@@ -1,0 +1,86 @@
+package io.libask.spark;
+
+import io.libask.Op;
+import java.util.List;
+import org.apache.spark.api.java.JavaPairRDD;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import scala.Tuple2;
+
+/**
+ * Spark's aggregations by key, through libask. docs/spark.md describes them and their settings.
+ *
+ * <p>Keys are String, Long, Integer or byte[], or null. A result is lazy and has a partitioner.
+ * Where libask fails, the same result comes from Spark's own shuffle, with a warning in the
+ * driver's log.
+ */
+public final class Ask {
+  private Ask() {}
+
+  /** A sum that does not fit a long fails the job, and names its key. */
+  public static <K> JavaPairRDD<K, Long> sumByKey(JavaPairRDD<K, Long> pairs) {
+    return byKey(pairs, Op.SUM, 0);
+  }
+
+  public static <K> JavaPairRDD<K, Long> minByKey(JavaPairRDD<K, Long> pairs) {
+    return byKey(pairs, Op.MIN, 0);
+  }
+
+  public static <K> JavaPairRDD<K, Long> maxByKey(JavaPairRDD<K, Long> pairs) {
+    return byKey(pairs, Op.MAX, 0);
+  }
+
+  /** Counts each key's pairs, whatever their values are. */
+  public static <K> JavaPairRDD<K, Long> countByKey(JavaPairRDD<K, ?> pairs) {
+    return byKey(pairs, Op.COUNT, 0);
+  }
+
+  /** Any of those, with this many partitions in the result, or 0 for the default. */
+  public static <K> JavaPairRDD<K, Long> byKey(JavaPairRDD<K, ?> pairs, Op op, int partitions) {
+    return new JavaPairRDD<>(totals(pairs.rdd(), op, partitions), pairs.kClassTag(),
+                             Scala.tagOf(Long.class));
+  }
+
+  /** These four are for Scala. Java cannot name its Long, so V stands for that. */
+  public static <K, V> RDD<Tuple2<K, V>> sumByKey(RDD<Tuple2<K, V>> pairs) {
+    return withScalasLong(totals(pairs, Op.SUM, 0));
+  }
+
+  public static <K, V> RDD<Tuple2<K, V>> minByKey(RDD<Tuple2<K, V>> pairs) {
+    return withScalasLong(totals(pairs, Op.MIN, 0));
+  }
+
+  public static <K, V> RDD<Tuple2<K, V>> maxByKey(RDD<Tuple2<K, V>> pairs) {
+    return withScalasLong(totals(pairs, Op.MAX, 0));
+  }
+
+  public static <K, V> RDD<Tuple2<K, Long>> countByKey(RDD<Tuple2<K, V>> pairs) {
+    return totals(pairs, Op.COUNT, 0);
+  }
+
+  /** As {@code frame.groupBy(keyColumns).agg(op(valueColumn))}, with SQL's rules for nulls. */
+  public static Dataset<Row> aggregate(Dataset<?> frame, List<String> keyColumns,
+                                       String valueColumn, Op op) {
+    return Frames.aggregate(frame, keyColumns, valueColumn, op);
+  }
+
+  public static Dataset<Row> aggregate(Dataset<?> frame, String[] keyColumns, String valueColumn,
+                                       Op op) {
+    return aggregate(frame, List.of(keyColumns), valueColumn, op);
+  }
+
+  private static <K, V> RDD<Tuple2<K, Long>> totals(RDD<Tuple2<K, V>> pairs, Op op,
+                                                    int partitions) {
+    if (partitions < 0) {
+      throw new IllegalArgumentException("partitions is negative: " + partitions);
+    }
+    return TotalsRdd.of(pairs, new PairCodec<K, V>(op == Op.COUNT), Scala.tagOf(Tuple2.class), op,
+                        partitions, Settings.of(pairs.context(), key -> null));
+  }
+
+  @SuppressWarnings("unchecked")
+  private static <K, V> RDD<Tuple2<K, V>> withScalasLong(RDD<Tuple2<K, Long>> totals) {
+    return (RDD<Tuple2<K, V>>)(RDD<?>)totals;
+  }
+}

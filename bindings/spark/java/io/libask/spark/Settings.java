@@ -1,0 +1,143 @@
+package io.libask.spark;
+
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
+import io.libask.TaskOptions;
+import java.io.IOException;
+import java.io.Serializable;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.security.SecureRandom;
+import java.time.Duration;
+import java.util.Set;
+import java.util.TreeSet;
+import java.util.function.Function;
+import org.apache.spark.SparkContext;
+import org.apache.spark.network.util.JavaUtils;
+import scala.Tuple2;
+
+/** The spark.ask.* settings of one operation. docs/spark.md lists them. */
+record Settings(boolean enabled, int partitions, Duration timeout, long memoryLimit,
+                long combinerMemory, int cells, Boolean combine, String backend,
+                String switchAddress, String layout, byte[] secret) implements Serializable {
+  private static final String PREFIX = "spark.ask.";
+  private static final int SECRET_SIZE = 32;
+
+  private static final class Reader {
+    private final SparkContext spark;
+    private final Function<String, String> session;
+    private final Set<String> known = new TreeSet<>();
+
+    Reader(SparkContext spark, Function<String, String> session) {
+      this.spark = spark;
+      this.session = session;
+    }
+
+    <T> T get(String name, Function<String, T> parse, T otherwise) {
+      return get(name, null, parse, otherwise);
+    }
+
+    /** Unless it is null, `variable` names the driver's own, which stands in for the setting. */
+    <T> T get(String name, String variable, Function<String, T> parse, T otherwise) {
+      String key = PREFIX + name, text = spark.getLocalProperty(key);
+      known.add(key);
+      text = text != null ? text : session.apply(key);
+      text = text != null ? text : spark.conf().get(key, null);
+      if (text == null && variable != null &&
+          !System.getenv().getOrDefault(variable, "").isEmpty()) {
+        key = variable;
+        text = System.getenv(variable);
+      }
+      try {
+        return text == null ? otherwise : parse.apply(text.strip());
+      } catch (IllegalArgumentException | UncheckedIOException error) {
+        throw new IllegalArgumentException(key + " is \"" + text + "\": " + error.getMessage());
+      }
+    }
+
+    void refuseOthers() {
+      for (Tuple2<String, String> setting : spark.conf().getAllWithPrefix(PREFIX)) {
+        if (!known.contains(PREFIX + setting._1())) {
+          throw new IllegalArgumentException("no setting " + PREFIX + setting._1() +
+                                             "; there are " + known);
+        }
+      }
+    }
+  }
+
+  /** `session` gives a SQL session's value for a key, or null. */
+  static Settings of(SparkContext spark, Function<String, String> session) {
+    Reader reader = new Reader(spark, session);
+    String switchAddress = reader.get("switch", "ASK_SWITCH", text -> text, "");
+    byte[] key = reader.get("keyFile", "ASK_KEY_FILE", Settings::readKey, null);
+    Settings settings = new Settings(
+        reader.get("enabled", Settings::flag, true), reader.get("partitions", Settings::count, 0),
+        Duration.ofMillis(reader.get("timeout", "ASK_TIMEOUT", Settings::milliseconds, 30_000L)),
+        reader.get("memoryLimit", Settings::bytes, 1L << 30),
+        reader.get("combinerMemory", Settings::bytes, 0L), reader.get("cells", Settings::count, 0),
+        reader.get("combine", Settings::flag, null),
+        reader.get("backend", "ASK_BACKEND", text -> text, null), switchAddress,
+        reader.get("layout", text -> text, null),
+        key == null && switchAddress.isEmpty() ? newSecret() : key);
+    reader.refuseOthers();
+    return settings;
+  }
+
+  private static boolean flag(String text) {
+    if (!text.equalsIgnoreCase("true") && !text.equalsIgnoreCase("false")) {
+      throw new IllegalArgumentException("it must be true or false");
+    }
+    return Boolean.parseBoolean(text);
+  }
+
+  private static long positive(long number) {
+    if (number <= 0) {
+      throw new IllegalArgumentException("it must be above 0");
+    }
+    return number;
+  }
+
+  private static int count(String text) {
+    return (int)positive(Integer.parseInt(text));
+  }
+
+  private static long bytes(String text) {
+    return positive(JavaUtils.byteStringAsBytes(text));
+  }
+
+  /** A bare number is in seconds, as in ASK_TIMEOUT and in Spark's own timeouts. */
+  private static long milliseconds(String text) {
+    return positive(text.matches("[\\d.]+") ? Math.round(1000 * Double.parseDouble(text))
+                                            : JavaUtils.timeStringAsMs(text));
+  }
+
+  /** As the library does, it drops a byte-order mark and the white space around the key. */
+  private static byte[] readKey(String path) {
+    try {
+      String key = Files.readString(Path.of(path), ISO_8859_1);
+      return key.replaceAll("^(\\xEF\\xBB\\xBF)?\\s*|\\s+$", "").getBytes(ISO_8859_1);
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
+    }
+  }
+
+  private static byte[] newSecret() {
+    byte[] secret = new byte[SECRET_SIZE];
+    new SecureRandom().nextBytes(secret);
+    return secret;
+  }
+
+  TaskOptions options() {
+    TaskOptions options = new TaskOptions()
+                              .timeout(timeout)
+                              .memoryLimit(memoryLimit)
+                              .combinerMemory(combinerMemory)
+                              .cells(cells)
+                              .switchAddress(switchAddress);
+    options = combine == null ? options : options.combine(combine);
+    options = backend == null ? options : options.backend(backend);
+    options = layout == null ? options : options.layout(layout);
+    return secret == null ? options : options.secret(secret);
+  }
+}
