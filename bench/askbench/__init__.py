@@ -1,0 +1,1 @@
+"""libask's benchmarks."""

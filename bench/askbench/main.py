@@ -1,0 +1,157 @@
+"""The command line, and the list of tables."""
+
+import argparse
+import os
+import platform
+import re
+import signal
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from . import (
+    allreduce,
+    cycles,
+    ddp,
+    footprint,
+    in_python,
+    in_spark,
+    kept,
+    network,
+    pipeline,
+    pool,
+    prepare,
+    publish,
+    speed,
+)
+from .inputs import Inputs
+from .lab import Lab
+from .process import BenchError, output_of, say
+from .report import print_table
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    row_names: Collection[str]
+    measure: Callable[[Lab, Sequence[str]], Iterable[Sequence[str]]]
+
+
+TABLES_WITH_PEERS = (
+    Table("Word count against Spark", speed.COLUMNS, speed.SPARK_TARGETS, speed.against_spark),
+    Table("Sums against DuckDB", speed.COLUMNS, speed.DUCKDB_TARGETS, speed.against_duckdb),
+    Table("Columns in Python", in_python.COLUMNS, in_python.ROWS, in_python.reduce),
+    Table("Words kept from the receiver", kept.WORD_COLUMNS, kept.WORD_ROWS, kept.of_words),
+    Table("Swapping", kept.SWAP_COLUMNS, kept.SWAP_ROWS, kept.of_swap_streams),
+    Table("Peak memory", footprint.COLUMNS, footprint.MEMORY_ROWS, footprint.memory),
+    Table("Ten times the input", footprint.COLUMNS, footprint.GROWTH_ROWS, footprint.growth),
+    Table("Word count in Spark", in_spark.WORD_COLUMNS, in_spark.WORD_ROWS, in_spark.words),
+    Table("DataFrames in Spark", in_spark.SUM_COLUMNS, in_spark.SUM_ROWS, in_spark.sums),
+)
+SWITCH_TABLES = (
+    Table("The pipeline on one core", pipeline.COLUMNS, pipeline.ROWS, pipeline.alone),
+    Table("The incast", network.INCAST_COLUMNS, network.INCAST_ROWS, network.incast),
+    Table("Unaggregated hot keys", network.HOT_COLUMNS, network.HOT_ROWS, network.hot_keys),
+    Table("Goodput per sender", network.GOODPUT_COLUMNS, network.GOODPUT_ROWS, network.goodput),
+)
+ALLREDUCE_TABLES = (
+    Table("Dense allreduce", allreduce.DENSE_COLUMNS, allreduce.DENSE_ROWS, allreduce.dense),
+    Table("Sparse allreduce", allreduce.SPARSE_COLUMNS, allreduce.SPARSE_ROWS, allreduce.sparse),
+    Table("Allreduce by size", allreduce.SIZE_COLUMNS, allreduce.SIZE_ROWS, allreduce.sizes),
+    Table("Training under DDP", ddp.COLUMNS, ddp.ROWS, ddp.training),
+)
+POOL_TABLE = Table("A pool alone", pool.COLUMNS, pool.ROWS, pool.alone)
+CYCLES_TABLE = Table("The cycles of one word", cycles.COLUMNS, cycles.ROWS, cycles.of_a_word)
+TABLES = (CYCLES_TABLE, *TABLES_WITH_PEERS, *SWITCH_TABLES, *ALLREDUCE_TABLES, POOL_TABLE)
+ROW_NAMES = [name for table in TABLES for name in table.row_names]
+
+
+def _parse_arguments() -> argparse.Namespace:
+    root = Path(os.environ.get("BUILD_ROOT", prepare.SOURCE_DIR / "build"))
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description="Measures libask against its peers and targets, and prints Markdown tables.",
+        epilog="rows: " + ", ".join(ROW_NAMES),
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    parser.add_argument("rows", nargs="*", default=["*"], help="names or patterns, as in 'zipf-*'")
+    parser.add_argument("--repeats", type=int, default=3, metavar="N", help="runs of each program")
+    parser.add_argument(
+        "--publish",
+        action="store_true",
+        help="measure whole tables, write them into docs/performance.md, and redraw the plot",
+    )
+    for option, folder, purpose in (
+        ("--build", "bench", "where libask is built"),
+        ("--peers", "peers", "the conda environment with Spark and DuckDB; made if missing"),
+        ("--torch", "torch", "the conda environment with PyTorch, for Gloo; made if missing"),
+        ("--data", "bench-data", "where inputs are kept and results are written"),
+    ):
+        parser.add_argument(option, type=Path, default=root / folder, metavar="DIR", help=purpose)
+    arguments = parser.parse_args()
+    if arguments.repeats < 1:
+        parser.error("--repeats must be 1 or more")
+    for pattern in arguments.rows:
+        if not any(fnmatch(name, pattern) for name in ROW_NAMES):
+            parser.error(f"no row matches '{pattern}'; --help lists them")
+    return arguments
+
+
+def _describe(lab: Lab) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = [output_of([lab.programs / "ask", "--version"]).strip()]
+    versions += prepare.peer_versions(lab.peers)
+    versions += prepare.allreduce_peer_versions(lab.torch)
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
+        f"Linux {platform.release()}; {', '.join(versions)}.\n"
+        f"Runs of each program: {lab.repeats}. Figures are medians, with the range in brackets."
+    )
+
+
+def _rows_of(table: Table, patterns: Sequence[str]) -> list[str]:
+    return [name for name in table.row_names if any(fnmatch(name, each) for each in patterns)]
+
+
+def _measure(arguments: argparse.Namespace) -> None:
+    data, peers = arguments.data.resolve(), arguments.peers.resolve()
+    chosen = [(table, names) for table in TABLES if (names := _rows_of(table, arguments.rows))]
+    if arguments.publish:
+        chosen = [(table, list(table.row_names)) for table, _ in chosen]
+    if any(table in SWITCH_TABLES for table, _ in chosen):
+        prepare.install_switch_packages()
+    if any(table in ALLREDUCE_TABLES for table, _ in chosen):
+        prepare.install_allreduce_peers(arguments.torch.resolve())
+    needs_peers = any(table in TABLES_WITH_PEERS for table, _ in chosen)
+    if needs_peers or arguments.publish:
+        prepare.install_peers(peers)
+    programs = prepare.build(arguments.build.resolve(), peers if needs_peers else None)
+    data.mkdir(parents=True, exist_ok=True)
+    inputs = Inputs(data, programs)
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=data) as scratch:
+        lab = Lab(
+            programs, peers, arguments.torch.resolve(), Path(scratch), inputs, arguments.repeats
+        )
+        print(_describe(lab))
+        for table, names in chosen:
+            text = print_table(table.title, table.columns, table.measure(lab, names))
+            if arguments.publish:
+                publish.replace_table(table.title, text)
+    if arguments.publish:
+        publish.redraw(peers)
+
+
+def main() -> int:
+    # The programs run in sessions of their own, so only unwinding ends them.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _measure(_parse_arguments())
+    except (BenchError, OSError) as error:
+        say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,237 @@
+/* Times one core on the same tuples, again and again, in a backend's pipeline or in a hash table.
+ * Prints the seconds of each pass, and writes the totals of all passes. */
+#include "core/frame_builder.h"
+#include "core/lane.h"
+#include "core/merge.h"
+#include "core/slot_key.h"
+#include "id_table.h"
+#include "pipeline_paths.h"
+
+static const char usage[] =
+    "usage: bench_pipeline hash|none|softswitch|dpdk|xdp KEY_SIZE INPUT PASSES RESULT\n"
+    "Ends with status 3 if that cannot run here.\n";
+
+enum { CANNOT_RUN = 3, CELLS = 65536, LEASE_TOKEN = 0x100, CHANNEL_TOKEN = 0x200 };
+
+struct capture {
+  struct pages packets;
+  size_t count;
+};
+
+static uint16_t ip_checksum(const uint8_t *header) {
+  uint32_t sum = 0;
+  for (size_t at = 0; at < sizeof(struct iphdr); at += 2)
+    sum += load16(header + at);
+  return (uint16_t)(UINT16_MAX - sum % UINT16_MAX);
+}
+
+static void capture_frame(void *user, const ask_address *to, const uint8_t *data, size_t size) {
+  (void)to;
+  struct capture *capture = user;
+  if (!pages_reserve(&capture->packets, ++capture->count * sizeof(struct wire_packet)))
+    errx(1, "out of memory");
+  struct wire_packet *packet = (struct wire_packet *)capture->packets.at + capture->count - 1;
+  packet->ethernet.ether_type = htons(ETHERTYPE_IP);
+  packet->udp.len = htons(sizeof packet->udp + size);
+  packet->ip = (struct iphdr){.version = IPVERSION,
+                              .ihl = sizeof packet->ip / 4,
+                              .tot_len = htons(sizeof packet->ip + sizeof packet->udp + size),
+                              .protocol = IPPROTO_UDP};
+  packet->ip.check = ip_checksum((uint8_t *)packet + sizeof packet->ethernet);
+  frame_seal(memcpy(packet->frame, data, size));
+}
+
+static struct block_queue pack(tuples input) {
+  struct lane *lane =
+      lane_new(&(struct lane_config){.op = ASK_OP_SUM,
+                                     .partitions = 1,
+                                     .terms = &(struct packing_terms){LAYOUT_WIDE, INT32_MAX},
+                                     .load = key_loader_find(NULL)->load,
+                                     .budget = &(struct combiner_budget){0}});
+  if (!lane)
+    errx(1, "out of memory");
+  uint32_t starts[LANE_BATCH], sizes[LANE_BATCH];
+  for (uint32_t i = 0; i < LANE_BATCH; i++) {
+    sizes[i] = (uint32_t)input.key_size;
+    starts[i] = i * sizes[i];
+  }
+  for (size_t first = 0; first < input.count; first += LANE_BATCH) {
+    size_t count = MIN(LANE_BATCH, input.count - first);
+    struct key_column keys = {input.keys + first * input.key_size, count * input.key_size, starts,
+                              sizes, count};
+    lane_add(lane, &keys, input.values + first);
+  }
+  while (!lane_flush(lane)) {
+  }
+  struct block_queue blocks = lane->out;
+  lane->out = (struct block_queue){0};
+  lane_free(lane);
+  return blocks;
+}
+
+/* What a sender without a combiner puts on an Ethernet. */
+static struct capture capture_rows(tuples input) {
+  struct capture capture = {0};
+  struct frame_builder builder = {.emit = capture_frame, .user = &capture};
+  frame_builder_begin(&builder, &(struct header){.type = FRAME_ROWS, .generation = CHANNEL_TOKEN},
+                      &peer_address, FRAME_LIMIT);
+  struct geometry geometry = geometry_of(LAYOUT_WIDE);
+  struct block_queue blocks = pack(input);
+  uint32_t seq = FIRST_SEQ;
+  for (struct block *block; (block = block_queue_pop(&blocks)); free(block)) {
+    if (block->stream != STREAM_ROWS)
+      errx(1, "a tuple fits no row");
+    uint8_t *row = block->bytes, *end = row + block->size;
+    for (size_t size; (size = row_size(&geometry, row, end)); row += size) {
+      store_be32(row + ROW_SEQ_AT, seq++);
+      store_be32(row + ROW_EPOCH_AT, EPOCH_ANY);
+      memcpy(frame_builder_append(&builder, size), row, size);
+    }
+  }
+  frame_builder_flush(&builder);
+  return capture;
+}
+
+static void add_total(id_table *table, uint64_t key, int64_t value) {
+  id_table_add(table, (tuples){1, sizeof key, &value, (uint8_t *)&key});
+}
+
+/* Adds rows, or the lines of a read's reply: each has a bitmap that ends its header. */
+static void add_groups(id_table *table, const uint8_t *in, const uint8_t *end, size_t header_size,
+                       size_t value_size) {
+  struct geometry geometry = geometry_of(LAYOUT_WIDE);
+  while (in < end) {
+    in += header_size;
+    for (uint32_t bits = load_be32(in - 4); bits; bits &= bits - 1) {
+      unsigned width = geometry_width_at(&geometry, __builtin_ctz(bits));
+      uint64_t key = slot_key_decode(in, width).low;
+      in += 4 * width;
+      int64_t value = value_size == 4 ? (int32_t)load_be32(in) : (int64_t)load_be64(in);
+      in += value_size;
+      add_total(table, key, value);
+    }
+  }
+}
+
+static void add_forwarded(id_table *table, struct device *device) {
+  for (ask_frame frame; frame_queue_take(&device->forwarded, &frame, 1);)
+    add_groups(table, frame.data + HEADER_SIZE, frame.data + frame.size, ROW_HEADER_SIZE, 4);
+}
+
+static ask_frame request(struct device *device, uint8_t type, uint32_t first) {
+  uint8_t bytes[HEADER_SIZE + RANGE_SIZE];
+  struct header header = {.type = type, .generation = LEASE_TOKEN, .epoch = 1};
+  store_be32(bytes + HEADER_SIZE, first);
+  store_be32(bytes + HEADER_SIZE + 4, CELLS);
+  store_be32(bytes + HEADER_SIZE + 8, FRAME_LIMIT);
+  frame_write_header(bytes, &header, RANGE_SIZE);
+  ask_frame frame = {.data = bytes, .size = sizeof bytes, .peer = peer_address};
+  device->backend->send(device->instance, &frame, 1);
+  if (!device->backend->receive(device->instance, &frame, 1))
+    errx(1, "the switch does not answer");
+  return frame;
+}
+
+static void add_cells(id_table *table, struct device *device) {
+  request(device, FRAME_SWAP, 0);
+  for (uint32_t next = 0; next < CELLS;) {
+    ask_frame reply = request(device, FRAME_READ, next);
+    const uint8_t *range = reply.data + HEADER_SIZE;
+    add_groups(table, range + RANGE_SIZE, reply.data + reply.size, 4, load_be32(range + 8));
+    next = load_be32(range + 4);
+  }
+}
+
+static void ignore_log(void *user, ask_log_level level, const char *message) {
+  (void)user, (void)level, (void)message;
+}
+
+static struct device open_device(const ask_backend *backend) {
+  struct device device = {.backend = backend};
+  char error[256] = "";
+  ask_backend_config config = {
+      .size = sizeof config, .log = ignore_log, .error = error, .error_size = sizeof error};
+  ask_lease lease = {.size = sizeof lease,
+                     .generation = LEASE_TOKEN,
+                     .cells = CELLS,
+                     .op = ASK_OP_SUM,
+                     .layout = LAYOUT_WIDE};
+  if (backend->open(&device.instance, &config))
+    errx(CANNOT_RUN, "%s", error);
+  if (backend->lease(device.instance, &lease))
+    errx(1, "cannot lease cells");
+  request(&device, FRAME_ATTACH, 0);
+  return device;
+}
+
+/* Each pass has a new channel, so that no row is a repeat. */
+static void time_path(const struct path *path, tuples input, size_t passes, id_table *table) {
+  struct device device = open_device(path->backend);
+  struct capture capture = capture_rows(input);
+  ask_channel channel = {
+      .size = sizeof channel, .generation = CHANNEL_TOKEN, .first_seq = FIRST_SEQ};
+  for (size_t pass = 0; pass < passes; pass++) {
+    if (device.backend->grant(device.instance, &channel))
+      errx(1, "cannot grant a channel");
+    printf("%f\n", path->run(&device, capture.packets.at, capture.count));
+    device.backend->revoke(device.instance, channel.index);
+    add_forwarded(table, &device);
+  }
+  add_cells(table, &device);
+}
+
+static void merge_packet(struct merge *merge, const struct geometry *geometry,
+                         struct wire_packet *packet) {
+  ask_frame frame = unwrap_datagram(packet);
+  const uint8_t *row = frame.data + HEADER_SIZE, *end = frame.data + frame.size;
+  for (size_t size; (size = row_size(geometry, row, end)); row += size)
+    merge_groups(merge, geometry, load_be32(row + ROW_BITMAP_AT), row + ROW_HEADER_SIZE, 4);
+}
+
+/* What a receiver does with the same packets, less its window and its ACKs. */
+static void time_merge(tuples input, size_t passes, id_table *table) {
+  struct capture capture = capture_rows(input);
+  struct geometry geometry = geometry_of(LAYOUT_WIDE);
+  struct failure failure = {0};
+  struct merge merge;
+  merge_init(&merge, ASK_OP_SUM, FINGERPRINT_SEED, UINT64_MAX, &failure);
+  for (size_t pass = 0; pass < passes; pass++) {
+    double began = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    for (size_t i = 0; i < capture.count; i++)
+      merge_packet(&merge, &geometry, (struct wire_packet *)capture.packets.at + i);
+    printf("%f\n", read_clock(CLOCK_THREAD_CPUTIME_ID) - began);
+  }
+  for (size_t i = 0, count = merge_count_keys(&merge); i < count; i++) {
+    const struct short_tuple *entry = table_entry(&merge.table, i);
+    add_total(table, entry->key.low, entry->value);
+  }
+}
+
+static void time_hash(tuples input, size_t passes, id_table *table) {
+  for (size_t pass = 0; pass < passes; pass++) {
+    double began = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    id_table_add(table, input);
+    printf("%f\n", read_clock(CLOCK_THREAD_CPUTIME_ID) - began);
+  }
+}
+
+int main(int argc, char **argv) {
+  if (argc != 6) {
+    fputs(usage, stderr);
+    return 2;
+  }
+  tuples input = map_tuples(argv[3], parse_key_size(argv[2]));
+  size_t passes = parse_number(argv[4]);
+  id_table table = id_table_new(ID_TABLE_FIRST_BITS);
+  if (strcmp(argv[1], "hash") == 0)
+    time_hash(input, passes, &table);
+  else if (strcmp(argv[1], "none") == 0)
+    time_merge(input, passes, &table);
+  else if (path_find(argv[1]))
+    time_path(path_find(argv[1]), input, passes, &table);
+  else
+    errx(CANNOT_RUN, "this build has no %s", argv[1]);
+  id_table_compact(&table);
+  write_totals(argv[5], table.entries, table.count);
+  return 0;
+}

@@ -1,0 +1,78 @@
+/* One rank on libask's public API, with its default settings. */
+#include "collective.h"
+
+#include <ask/allreduce.h>
+
+static ask_group *group;
+static ask_call *call;
+static ask_call_options sparse;
+
+static void check(int status) {
+  if (status)
+    errx(1, "%s", ask_group_error(group));
+}
+
+static void barrier(void) {
+  check(ask_barrier(group));
+}
+
+static void prepare(const struct order *order, struct pairs own) {
+  static uint64_t *indices;
+  static float *values;
+  free(indices);
+  free(values);
+  indices = allocate(own.count, sizeof *indices);
+  values = allocate(own.count, sizeof *values);
+  for (size_t i = 0; i < own.count; i++) {
+    indices[i] = own.items[i].index;
+    values[i] = own.items[i].value;
+  }
+  sparse = (ask_call_options){sizeof sparse,         ASK_SPARSE_ALLREDUCE, ASK_TYPE_F32,
+                              .count = order->count, .in = values,         .indices = indices,
+                              .pairs = own.count};
+}
+
+static void allreduce(float *array, size_t count) {
+  check(ask_allreduce(group, array, array, count, ASK_TYPE_F32, ASK_REDUCE_SUM));
+}
+
+static void exchange_pairs(void) {
+  check(ask_call_start(&call, group, &sparse));
+  check(ask_call_wait(call));
+}
+
+static struct pairs take_sums(void) {
+  ask_sparse_result result = {.size = sizeof result};
+  check(ask_call_result(call, &result));
+  struct pairs sums = {allocate(result.pairs, sizeof(struct pair)), result.pairs};
+  for (size_t i = 0; i < sums.count; i++)
+    sums.items[i] = (struct pair){(uint32_t)result.indices[i], ((const float *)result.values)[i]};
+  ask_call_close(call);
+  return sums;
+}
+
+int main(int argc, char **argv) {
+  if (argc != 6)
+    errx(2, "usage: %s SOCKET RANK RANKS none|BACKEND ADDRESS", argv[0]);
+  const char *backend = argv[4];
+  bool is_on_hosts = strcmp(backend, "none") == 0;
+  ask_group_options options = {.size = sizeof options,
+                               .rank = (uint32_t)strtoul(argv[2], NULL, 10),
+                               .ranks = (uint32_t)strtoul(argv[3], NULL, 10),
+                               .root_address = is_on_hosts ? argv[5] : NULL,
+                               .switch_address = is_on_hosts ? NULL : argv[5]};
+  if (ask_context_open(&options.context,
+                       &(ask_context_options){.size = sizeof(ask_context_options),
+                                              .backend = is_on_hosts ? backend : NULL}))
+    errx(1, "%s", ask_context_error(options.context));
+  check(ask_group_open(&group, &options));
+  ask_group_info info = {.size = sizeof info};
+  check(ask_group_describe(group, &info));
+  if (strcmp(info.backend, backend) != 0)
+    errx(1, "the group runs on %s, and not on %s", info.backend, backend);
+  take_orders(&(struct library){barrier, prepare, allreduce, exchange_pairs, take_sums}, argv[1],
+              options.rank);
+  ask_group_close(group);
+  ask_context_close(options.context);
+  return 0;
+}
