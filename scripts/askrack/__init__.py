@@ -1,0 +1,1 @@
+"""A rack of hosts in network namespaces, for scripts/rack and the tests."""

@@ -1,0 +1,13 @@
+add_executable(cli_unit_tests number_test.c parser_test.c scan_test.c sort_test.c transcript.c)
+target_link_libraries(cli_unit_tests PRIVATE ask_cli_parts PkgConfig::criterion)
+add_test(NAME cli_unit COMMAND cli_unit_tests)
+
+foreach(topic allreduce bad_input files network output reduce terminal tools watch)
+  add_test(NAME cli_${topic}
+           COMMAND ${ASK_PYTHON} -B -m pytest -q -p no:cacheprovider
+                   ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)
+  set_tests_properties(cli_${topic} PROPERTIES
+                       ENVIRONMENT "ASK_COMMAND=$<TARGET_FILE:ask_cli>;ARGMAX=$<TARGET_FILE:argmax_kernel>"
+                       TIMEOUT 600)
+endforeach()
+set_tests_properties(cli_watch PROPERTIES LABELS system)

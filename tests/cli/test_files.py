@@ -1,0 +1,126 @@
+"""Files as people have them give the clean result, or a message with the way out."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import random
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import Finished, ask, assert_refused, output, totals
+
+CLEAN = "tea\t3\ncafé\t5\ntea\t4\n"
+SHOP = "day,item,price,note\n1,tea,3,\n2,café,5,x\n2,tea,4\n".encode()
+
+
+def reduce_file(name: str, options: str, content: bytes) -> Finished:
+    Path(name).write_bytes(content)
+    return ask("reduce", "--sort", *options.split(), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "content"),
+    [
+        ("in.tsv", "", CLEAN.replace("\n", "\r\n").encode()),
+        ("in.tsv", "", CLEAN.encode("utf-8-sig")),
+        ("in.tsv", "", CLEAN.rstrip().encode()),
+        ("in.tsv", "", "\n\ntea\t +3 \n \n\t\ncafé\t5\t\ntea\t04\n\n".encode()),
+        ("in.tsv", "--header", f"\nitem\tprice\n{CLEAN}".encode()),
+        ("in.tsv", "--skip 2 --header", f"Sales\n\nitem\tprice\n{CLEAN}".encode("utf-8-sig")),
+        ("in.tsv", "--encoding UTF-16", CLEAN.encode("utf-16")),
+        ("in.tsv", "--encoding UTF-16LE", ("\ufeff" + CLEAN).encode("utf-16-le")),
+        ("in.tsv", "--encoding windows-1252", CLEAN.encode("cp1252")),
+        ("in.tsv", "--key 2", "3\ttea\n5\tcafé\n4\ttea\n".encode()),
+        ("in.tsv", "--key item --value price", SHOP.replace(b",", b"\t")),
+        ("IN.CSV", "", '"tea","3"\r\n,\r\ncafé, 5,\r\ntea,4'.encode("utf-8-sig")),
+        ("in.txt", "--format csv", CLEAN.replace("\t", ",").encode()),
+        ("in.txt", "--delimiter ;", CLEAN.replace("\t", ";").encode()),
+        ("in.txt", "--delimiter tab", CLEAN.replace("tea", '"tea"', 1).encode()),
+        ("in.csv", "--key item --value price", b"\xef\xbb\xbf" + SHOP),
+        ("in.csv", "--key ITEM --value Price", SHOP),
+        ("in.csv", "--header --key 2 --value 3", SHOP),
+        ("in.csv", "--skip 1 --key item --value price", b'Sales of 5" cups\n' + SHOP),
+    ],
+)
+def test_clean_result(name: str, options: str, content: bytes) -> None:
+    finished = reduce_file(name, f"{options} --output-format tsv", content)
+    assert output(finished).decode() == "café\t5\ntea\t7\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "content", "line", "way_out"),
+    [
+        ("in.tsv", "", b"\nitem\tprice\na\t1\n", 2, "--header"),
+        ("in.tsv", "", b"Sales\na\t1\n", 1, "--skip"),
+        ("in.tsv", "", b"a\t1\nb\t\n", 2, "empty"),
+        ("in.tsv", "", b"a\t1\nb\t1.5\n", 2, "--decimals"),
+        ("in.tsv", "--decimals 2", b"a\t1.005\n", 1, "more than 2 decimals"),
+        ("in.tsv", "", b"a\t1,234\n", 1, "--decimal-comma"),
+        ("in.tsv", "", b"a\t1.234\n", 1, "thousands"),
+        ("in.tsv", "", b'"a"\t"1"\n', 1, "--delimiter tab"),
+        ("in.tsv", "", b"a,1\n", 1, "--format csv"),
+        ("in.tsv", "", b"a\t1\t2\n", 1, "--value"),
+        ("in.tsv", "--op count", b"a\rb\rc\r", 1, "carriage return"),
+        ("in.tsv", "--op count", CLEAN.encode("utf-16"), 1, "--encoding UTF-16"),
+        ("in.tsv", "--op count", CLEAN.encode("utf-16-be"), 1, "--encoding UTF-16BE"),
+        ("in.tsv", "--encoding ascii", CLEAN.encode(), 2, "not valid ascii"),
+        ("in.tsv", "--encoding UTF-16", CLEAN.encode("utf-16")[:-1], 3, "not valid UTF-16"),
+        ("in.gz", "--op count", gzip.compress(SHOP, mtime=0), 1, "zcat"),
+        ("in.bz2", "--op count", bz2.compress(SHOP), 1, "bzcat"),
+        ("in.xz", "--op count", lzma.compress(SHOP), 1, "xzcat"),
+        ("in.csv", "", b"a,1\nb,1,234\n", 2, "1,234"),
+        ("in.csv", "", b'a,"1,234"\n', 1, "thousands"),
+        ("in.csv", "", b"tea;1,50\n", 1, "--delimiter ';'"),
+        ("in.csv", "--op count", b"tea;1\n", 1, "--delimiter ';'"),
+        ("in.csv", "", b"a,1\nb,2\rc,3\n", 2, "carriage return"),
+        ("in.csv", "--header", SHOP, 1, "--key"),
+        ("in.csv", "--key item --value cost", SHOP, 1, '"cost"'),
+        ("in.csv", "--key a --value b", b"a,b,b\nx,1,2\n", 1, "its number"),
+        ("in.csv", "--key 1 --value 9", b"a,1\n", 1, "2 of 9 columns"),
+    ],
+)
+def test_message(name: str, options: str, content: bytes, line: int, way_out: str) -> None:
+    assert_refused(reduce_file(name, options, content), f"{name}:{line}: ", way_out)
+
+
+def test_money_is_exact() -> None:
+    content = b"a;0,1\n" * 1000 + b"b;90071992547409,93\nb;0,01\n"
+    finished = reduce_file("in.csv", "--delimiter ; --decimals 2 --decimal-comma", content)
+    assert output(finished) == b"a;100,00\nb;90071992547409,94\n"
+
+
+def test_several_key_columns_make_one_key() -> None:
+    finished = reduce_file("in.csv", "--key item,day --op count --output-format tsv", SHOP)
+    assert output(finished).decode() == "café,2\t1\ntea,1\t1\ntea,2\t1\n"
+
+
+def test_each_file_has_its_own_header() -> None:
+    Path("one.csv").write_bytes(b"item,price\ntea,1\n")
+    Path("two.tsv").write_bytes(b"price\titem\n2\ttea\n")
+    finished = ask("reduce", "--key", "item", "--value", "price", "one.csv", "two.tsv")
+    assert output(finished) == b"tea,3\n"
+
+
+def test_wordcount_drops_the_mark_and_converts() -> None:
+    text = "naïve 😀 naïve " * 30_000
+    expected = Counter(text.encode().split())
+    assert totals(ask("wordcount", data=text.encode("utf-8-sig"))) == expected
+    assert totals(ask("wordcount", "--encoding", "UTF-16", data=text.encode("utf-16"))) == expected
+
+
+def test_large_csv_with_line_ends_in_its_fields() -> None:
+    dice = random.Random(4)
+    keys = ["k" + "".join(dice.choices('ab,"\n\n ', k=n % 30)) for n in range(3000)]
+    drawn = dice.choices(keys, k=60_000)
+    text = io.StringIO()
+    csv.writer(text).writerows((key, 1) for key in drawn)
+    content = text.getvalue().encode()
+
+    printed = output(reduce_file("in.csv", "--threads 4", content)).decode()
+    rows = csv.reader(io.StringIO(printed, newline=""), strict=True)
+    assert {key: int(value) for key, value in rows} == Counter(drawn)
+    next_line = content.count(b"\n") + 1
+    assert_refused(reduce_file("in.csv", "--threads 4", content + b"a,x\n"), f":{next_line}: ")

@@ -1,0 +1,28 @@
+# scripts/fuzz links these with libFuzzer. Any other build only compiles them, so that they keep up.
+add_custom_target(fuzzers)
+function(add_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 fuzzer "" "" "SOURCES;LIBRARIES")
+  if(ASK_SANITIZE MATCHES fuzzer-no-link)
+    add_executable(fuzz_${name} ${name}.c ${fuzzer_SOURCES})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.c ${fuzzer_SOURCES})
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE test_support ${fuzzer_LIBRARIES})
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+add_library(fuzz_parts STATIC messages.c network.c scene.c)
+target_include_directories(fuzz_parts PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
+target_include_directories(fuzz_parts SYSTEM PRIVATE ${ASK_UTHASH_INCLUDE_DIR})
+target_link_libraries(fuzz_parts PUBLIC test_support)
+
+add_fuzzer(frames LIBRARIES fuzz_parts ask_core)
+add_fuzzer(control LIBRARIES fuzz_parts ask_core)
+add_fuzzer(groups SOURCES ../sim/exercise.c ../sim/events.c ../group/oracle.c
+           ../group/kernels/ordered.c LIBRARIES fuzz_parts ask_core m)
+add_fuzzer(stream LIBRARIES fuzz_parts ask_core ask_runtime)
+if(ASK_BUILD_CLI)
+  add_fuzzer(records SOURCES large_block.c ../cli/transcript.c LIBRARIES ask_cli_parts)
+  target_link_options(fuzz_records PRIVATE LINKER:--wrap=calloc LINKER:--wrap=free)
+endif()

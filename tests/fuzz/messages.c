@@ -1,0 +1,264 @@
+#include "fuzz/messages.h"
+
+#include "core/group/chunk.h"
+#include "core/layout.h"
+
+static ask_layout take_layout(struct input *input) {
+  ask_layout layout = {.quads = take_below(input, 9)};
+  layout.pairs = take_below(input, (ROW_SLOTS - 4 * layout.quads) / 2 + 1);
+  layout.singles = ROW_SLOTS - 4 * layout.quads - 2 * layout.pairs;
+  size_t kind = take_below(input, 3);
+  layout.cell_bits = kind ? 32 : 64;
+  layout.full_rows = kind == 2;
+  return layout;
+}
+
+static void take_text(struct input *input, char *text, size_t capacity, const char *usual) {
+  if (!take_rare(input)) {
+    snprintf(text, capacity, "%s", usual);
+    return;
+  }
+  size_t size = take_below(input, capacity);
+  memset(text, take_byte(input), size);
+  take_patches(input, (uint8_t *)text, size);
+}
+
+static uint32_t take_small(struct input *input) {
+  static const uint32_t numbers[] = {0, 1, 2, 0, 1, 64, 1 << 20, MAX_CELLS, UINT32_MAX};
+  return TAKE_FROM(input, numbers);
+}
+
+static struct channel_grant take_channel(struct input *input) {
+  uint64_t generation = take_small(input);
+  return (struct channel_grant){generation, take_small(input)};
+}
+
+static void take_join(struct input *input, struct message_join *join) {
+  take_text(input, join->task.name, sizeof join->task.name, "task");
+  take_text(input, join->task.run, sizeof join->task.run, take_below(input, 2) ? "run" : "");
+  join->task.partition = take_small(input);
+  join->task.partitions = 1 + take_small(input);
+  join->task.op = take_below(input, 6);
+  join->task.columns = 1;
+  join->rank = take_small(input);
+}
+
+static void take_welcome(struct input *input, struct message_welcome *welcome) {
+  static const uint8_t hop_kinds[] = {ADDRESS_NONE, ADDRESS_IPV4, ADDRESS_IPV6};
+  welcome->senders = 1 + take_small(input) % ASK_MAX_SENDERS;
+  welcome->op = ASK_OP_SUM + take_below(input, 4);
+  welcome->layout = take_layout(input);
+  welcome->direct_generation = take_small(input);
+  welcome->channel = take_channel(input);
+  welcome->hop.kind = TAKE_FROM(input, hop_kinds);
+  welcome->hop.ip[0] = take_byte(input);
+  take_text(input, welcome->backend, sizeof welcome->backend, "softswitch");
+  take_text(input, welcome->run, sizeof welcome->run, "run");
+}
+
+static void take_lease(struct input *input, struct message_lease *lease) {
+  take_text(input, lease->task, sizeof lease->task, "task");
+  lease->op = ASK_OP_SUM + take_below(input, 4);
+  lease->layout = take_layout(input);
+  lease->cells = take_small(input);
+  lease->expiry = take_small(input) * SECOND;
+}
+
+static void take_terms(struct input *input, struct message_terms *terms) {
+  terms->generation = take_small(input);
+  terms->cells = (uint32_t)floor_power_of_two(take_small(input) % (MAX_CELLS + 1));
+  terms->layout = take_layout(input);
+  take_text(input, terms->refusal, sizeof terms->refusal, "no cells are free");
+}
+
+static struct pool_place take_place(struct input *input) {
+  struct pool_place place = {take_small(input), .slots = 4 * (1 + take_byte(input) % 12)};
+  place.member_generation = take_small(input);
+  place.member = take_small(input);
+  return place;
+}
+
+static void take_formed(struct input *input, struct message_formed *formed) {
+  static const uint32_t sizes[] = {SMALLEST_CHUNK, SMALLEST_CHUNK, LARGEST_CHUNK, 8};
+  formed->chunk_size = TAKE_FROM(input, sizes);
+  formed->switch_chunk_size = TAKE_FROM(input, sizes);
+  formed->has_leaves = take_below(input, 2);
+  formed->at_switch = take_place(input);
+  formed->at_hosts = take_place(input);
+  formed->leaf_members = 1 + take_small(input);
+  formed->leaf_member = take_small(input);
+  take_text(input, formed->backend, sizeof formed->backend, "softswitch");
+}
+
+static void take_post(struct input *input, struct message_post *post) {
+  struct signature *signature = &post->signature;
+  post->call = 1 + take_small(input);
+  signature->collective = take_below(input, ASK_SPARSE_ALLREDUCE + 2);
+  signature->type = take_below(input, ASK_TYPE_F64 + 2);
+  signature->reduction = take_below(input, ASK_REDUCE_XOR + 2);
+  signature->algorithm = take_below(input, ASK_ALGORITHM_TREE + 2);
+  signature->fixed_point = take_rare(input);
+  signature->element_size = take_small(input);
+  signature->count = take_small(input);
+  take_text(input, signature->kernel, NAME_SIZE, take_rare(input) ? "compose" : "");
+  take_text(input, signature->tag, NAME_SIZE, take_rare(input) ? "first" : "");
+  post->pairs = take_small(input);
+  post->may_use_switch = take_below(input, 2);
+}
+
+static void take_group_message(struct input *input, struct message *message) {
+  if (message->type == MESSAGE_ENTER) {
+    struct message_enter *enter = &message->enter;
+    take_text(input, enter->group, sizeof enter->group, "group");
+    enter->rank = take_small(input);
+    enter->ranks = 1 + take_small(input);
+    enter->timeout = enter->join_timeout = take_small(input) * SECOND;
+    enter->is_relayed = take_rare(input);
+    enter->leaf = take_small(input);
+  } else if (message->type == MESSAGE_READY) {
+    message->ready.address.kind = take_below(input, ADDRESS_IPV6 + 1);
+    message->ready.frame_limit = MIN_FRAME_LIMIT + take_small(input);
+  } else if (message->type == MESSAGE_PEERS) {
+    message->peers.first = take_small(input);
+    message->peers.count = take_below(input, PEERS_A_MESSAGE + 1);
+  } else if (message->type == MESSAGE_FORMED) {
+    take_formed(input, &message->formed);
+  } else if (message->type == MESSAGE_POST) {
+    take_post(input, &message->post);
+  } else if (message->type == MESSAGE_GO) {
+    message->go.call = 1 + take_below(input, 4);
+    message->go.all_pairs = take_small(input);
+    message->go.on_hosts = take_below(input, 2);
+  } else {
+    message->completed = take_small(input);
+  }
+}
+
+static void take_report(struct input *input, struct message_report *report) {
+  report->tuples_sent = -(uint64_t)take_small(input);
+  report->tuples_arrived = take_small(input);
+  report->rate = take_small(input);
+  report->slowest.kind = take_below(input, ADDRESS_IPV6 + 1);
+}
+
+static void take_watch_message(struct input *input, struct message *message) {
+  if (message->type == MESSAGE_PROGRESS) {
+    message->progress.tuples_acknowledged = take_small(input);
+    message->progress.rate = -(uint64_t)take_small(input);
+    message->progress.resends = take_small(input);
+  } else if (message->type == MESSAGE_REPORT) {
+    take_report(input, &message->report);
+  } else if (message->type == MESSAGE_SUMMARY) {
+    take_text(input, message->summary.backend, BACKEND_NAME_SIZE, "softswitch");
+  } else if (message->type == MESSAGE_TENANT) {
+    take_text(input, message->tenant.name, NAME_SIZE, "task");
+    message->tenant.id = take_small(input);
+    take_report(input, &message->tenant.report);
+  }
+}
+
+/* Finds a text by its size, and makes it as long as its field holds, or just longer. */
+static size_t take_long_text(struct input *input, uint8_t *bytes, size_t size) {
+  static const size_t capacities[] = {BACKEND_NAME_SIZE, NAME_SIZE, FAILURE_MESSAGE_SIZE};
+  size_t extended = TAKE_FROM(input, capacities) - 1;
+  extended += take_below(input, 3);
+  for (size_t at = 0, skips = take_below(input, 2); at + 2 < size; at++) {
+    size_t length = load_be16(bytes + at), end = at + 2 + length;
+    if (!length || length > extended || end > size || size + extended > MAX_MESSAGE_SIZE ||
+        bytes[at + 2] < 'a' || skips--)
+      continue;
+    memmove(bytes + at + 2 + extended, bytes + end, size - end);
+    memset(bytes + end, 'x', extended - length);
+    store_be16(bytes + at, (uint16_t)extended);
+    return size + extended - length;
+  }
+  return size;
+}
+
+size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
+  if (take_rare(input)) {
+    size_t size = take_byte(input);
+    take_bytes(input, out, size);
+    return size;
+  }
+  struct message message;
+  memset(&message, 0, sizeof message);
+  message.type = take_below(input, MESSAGE_TENANT + 2);
+  message.session = 1 + take_below(input, 4);
+  if (message.type == MESSAGE_END) {
+    message.end.status = -(int32_t)take_below(input, 16);
+    message.end.status = message.end.status == ASK_AGAIN ? INT32_MIN : message.end.status;
+    message.end.try_again = take_below(input, 2);
+    take_text(input, message.end.text, sizeof message.end.text, "gave up");
+  } else if (message.type == MESSAGE_JOIN) {
+    take_join(input, &message.join);
+  } else if (message.type == MESSAGE_WELCOME) {
+    take_welcome(input, &message.welcome);
+  } else if (message.type == MESSAGE_LEASE) {
+    take_lease(input, &message.lease);
+  } else if (message.type == MESSAGE_TERMS) {
+    take_terms(input, &message.terms);
+  } else if (message.type == MESSAGE_PAUSE) {
+    message.paused = take_below(input, 2);
+  } else if (message.type >= MESSAGE_PROGRESS) {
+    take_watch_message(input, &message);
+  } else if (message.type >= MESSAGE_ENTER) {
+    take_group_message(input, &message);
+  } else if (message.type >= MESSAGE_GRANT) {
+    message.grant.rank = take_small(input);
+    message.grant.channel = take_channel(input);
+  }
+  size_t size = message_encode(out, &message);
+  if (take_rare(input))
+    size = take_long_text(input, out, size);
+  if (take_below(input, 4) == 3)
+    take_patches(input, out, size);
+  return take_rare(input) ? take_below(input, size) : size;
+}
+
+#define IS_TERMINATED(text) (memchr(text, 0, sizeof(text)) != NULL)
+
+/* ASan cannot see a text run into the next field. */
+static bool texts_fit(const struct message *message) {
+  switch (message->type) {
+  case MESSAGE_END:
+    return IS_TERMINATED(message->end.text);
+  case MESSAGE_JOIN:
+    return IS_TERMINATED(message->join.task.name) && IS_TERMINATED(message->join.task.run);
+  case MESSAGE_WELCOME:
+    return IS_TERMINATED(message->welcome.backend) && IS_TERMINATED(message->welcome.run);
+  case MESSAGE_LEASE:
+    return IS_TERMINATED(message->lease.task);
+  case MESSAGE_TERMS:
+    return IS_TERMINATED(message->terms.backend) && IS_TERMINATED(message->terms.refusal);
+  case MESSAGE_ENTER:
+    return IS_TERMINATED(message->enter.group);
+  case MESSAGE_FORMED:
+    return IS_TERMINATED(message->formed.backend);
+  case MESSAGE_SUMMARY:
+    return IS_TERMINATED(message->summary.backend);
+  case MESSAGE_TENANT:
+    return IS_TERMINATED(message->tenant.name);
+  case MESSAGE_POST:
+    return IS_TERMINATED(message->post.signature.kernel) &&
+           IS_TERMINATED(message->post.signature.tag);
+  default:
+    return true;
+  }
+}
+
+void require_round_trip(const uint8_t *data, size_t size) {
+  struct message first, second;
+  if (!message_decode(&first, data, size) || first.version != CONTROL_VERSION)
+    return;
+  REQUIRE(texts_fit(&first));
+  uint8_t encoded[MAX_MESSAGE_SIZE], again[MAX_MESSAGE_SIZE];
+  size_t encoded_size = message_encode(encoded, &first);
+  REQUIRE(encoded_size <= size && message_decode(&second, encoded, encoded_size));
+  REQUIRE(message_encode(again, &second) == encoded_size);
+  REQUIRE(memcmp(encoded, again, encoded_size) == 0);
+  REQUIRE(first.type == second.type && first.session == second.session);
+  /* Only a zero byte inside a text, which cuts it short, or a flag other than 1 may differ. */
+  for (size_t i = 0; encoded_size == size && i < size; i++)
+    REQUIRE(encoded[i] == data[i] || (encoded[i] == 1 && data[i]));
+}

@@ -1,0 +1,87 @@
+"""The hosts' side of pools of words, against the model on loopback. It has one port."""
+
+import json
+from array import array
+from pathlib import Path
+
+import pytest
+from device_model import BAD_NETWORK
+from group_jobs import check_floats, check_integers, integers, wrapped_sum
+from harness import address_of, ask, finish, totals
+
+
+class Device:
+    def __init__(self, new_model, start, *options):
+        self.model, self._start = new_model(*options), start
+        env = {"ASK_BACKEND": "tofino", "ASK_DEVICE": self.model.address}
+        self.controller = start("switch", "--listen", "127.0.0.1:0", env=env)
+        self.switch = address_of(self.controller)
+
+    def start_ranks(self, inputs, *options, group="g"):
+        ranks = []
+        for rank, data in enumerate(inputs):
+            Path(f"{group}{rank}").write_bytes(data)
+            place = ["--group", group, "--rank", rank, "--ranks", len(inputs)]
+            files = ["--stats", f"{group}{rank}.json", f"{group}{rank}", f"{group}{rank}.out"]
+            ranks.append(
+                self._start("allreduce", *place, "--switch", self.switch, *options, *files)
+            )
+        return ranks
+
+    def result_of(self, ranks, code, group="g"):
+        ends = [finish(rank) for rank in ranks]
+        self.said = b"".join(end.stderr for end in ends).decode()
+        assert [end.returncode for end in ends] == [0] * len(ranks), self.said
+        (result,) = {Path(f"{group}{rank}.out").read_bytes() for rank in range(len(ranks))}
+        backend = json.loads(Path(f"{group}0.json").read_text())["backend"]
+        return array(code, result), backend == "tofino"
+
+    def reduce(self, inputs, *options):
+        return self.result_of(self.start_ranks(inputs, *options), inputs[0].typecode)
+
+
+@pytest.fixture
+def new_device(new_model, start):
+    return lambda *options: Device(new_model, start, "--groups", 1, *options)
+
+
+def test_every_type_on_a_bad_network(new_device):
+    device = new_device(*BAD_NETWORK)
+    check_integers(device.reduce, ranks=3, count=1_001)
+    check_floats(device.reduce, ranks=3, count=1_001)
+    counters = device.model.stop()
+    assert min(counters["lost"], counters["duplicated"], counters["delayed"]) > 0
+
+
+@pytest.mark.parametrize("ranks", [1, 8])
+def test_each_chunk_is_announced_once_over_several_laps(new_device, ranks):
+    device, inputs = new_device("--duplicate", 10), integers("u32", ranks, 32 * 2_000)
+    assert device.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), True)
+    assert device.model.stop()["results"] == 2_000
+
+
+def test_groups_at_once_keep_apart(new_device):
+    device = new_device()
+    inputs = {name: integers("u32", 2, 50_000, seed=name) for name in "abc"}
+    started = {
+        name: device.start_ranks(inputs[name], "--type", "u32", group=name) for name in "abc"
+    }
+    for name, ranks in started.items():
+        assert device.result_of(ranks, "I", name) == (wrapped_sum(inputs[name]), True)
+
+
+def test_a_ninth_rank_behind_a_port_moves_the_group_to_its_hosts(new_device):
+    device, inputs = new_device(), integers("u32", 9, 100)
+    assert device.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), False)
+    assert "has no seat left for this rank's port" in device.said
+
+
+def test_each_program_leaves_the_others_work_to_the_hosts(new_device, new_model, start):
+    inputs, for_tasks = integers("u32", 2, 100), Device(new_model, start)
+    assert for_tasks.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), False)
+    assert b"runs the program for tasks" in for_tasks.controller.stderr.readline()
+
+    done = ask("reduce", data=b"a\t1\na\t2\n", env={"ASK_SWITCH": new_device().switch})
+    assert b"it serves only groups" in done.stderr
+    done.stderr = b""
+    assert totals(done) == {b"a": 3}

@@ -1,0 +1,10 @@
+import pytest
+from toolchain import BUILD_DIR, run
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installation that has been moved, so that no absolute path in it can work."""
+    folder = tmp_path_factory.mktemp("package")
+    run("cmake", "--install", BUILD_DIR, "--prefix", folder / "staged")
+    return (folder / "staged").rename(folder / "prefix")

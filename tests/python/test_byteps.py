@@ -1,0 +1,509 @@
+"""libask.byteps.torch. Ranks are forked from one process that has imported PyTorch."""
+
+import copy
+import multiprocessing
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+import traceback
+from contextlib import contextmanager
+
+import libask.byteps.torch as bps
+import numpy as np
+import pytest
+import torch
+from lossy_relay import LossyRelay
+from torch import nn
+from torch.testing import assert_close
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["libask.byteps.torch", "torch._dynamo", "pytest"])
+RANKS = 3
+PATIENCE = 120
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def job(**more):
+    return {
+        "DMLC_NUM_WORKER": RANKS,
+        "DMLC_NUM_SERVER": 1,
+        "DMLC_PS_ROOT_URI": "127.0.0.1",
+        "DMLC_PS_ROOT_PORT": free_port(),
+        "ASK_TIMEOUT": 60,
+    } | more
+
+
+def as_text(variables):
+    return {name: str(value) for name, value in variables.items()}
+
+
+@contextmanager
+def role(name, variables):
+    with subprocess.Popen(
+        [sys.executable, "-m", "libask.byteps.launch"],
+        env=os.environ | as_text(variables) | {"DMLC_ROLE": name},
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def ending(process):
+    said = process.communicate(timeout=PATIENCE)[1]
+    return process.returncode, said
+
+
+def be_rank(variables, pipe, function, arguments):
+    os.environ.update(as_text(variables))
+    torch.set_num_threads(1)
+    try:
+        bps.init()
+        outcome = function(*arguments)
+    except BaseException:
+        outcome = RuntimeError(traceback.format_exc())
+    bps.shutdown()
+    pipe.send(outcome)
+
+
+def outcomes(variables, function, *arguments, each=None):
+    """Each rank's result or error. `each` has every rank's own variables."""
+    ranks = []
+    try:
+        for own in each or [{"DMLC_WORKER_ID": rank} for rank in range(RANKS)]:
+            ours, theirs = FORKS.Pipe(duplex=False)
+            process = FORKS.Process(
+                target=be_rank, args=(variables | own, theirs, function, arguments)
+            )
+            process.start()
+            theirs.close()
+            ranks.append((process, ours))
+        return [receive(pipe) for _, pipe in ranks]
+    finally:
+        for process, _ in ranks:
+            process.kill()
+            process.join()
+
+
+def receive(pipe):
+    assert pipe.poll(PATIENCE), "a rank hangs"
+    try:
+        return pipe.recv()
+    except EOFError:
+        return RuntimeError("died")
+
+
+def results(*arguments, **options):
+    found = outcomes(*arguments, **options)
+    errors = [str(each) for each in found if isinstance(each, Exception)]
+    assert not errors, "\n".join(errors)
+    return found
+
+
+def on_one_host(function, *arguments):
+    variables = job(DMLC_NUM_WORKER=1, BYTEPS_LOCAL_SIZE=RANKS)
+    each = [{"BYTEPS_LOCAL_RANK": rank} for rank in range(RANKS)]
+    return results(variables, function, *arguments, each=each)
+
+
+def assert_all_say(errors, pattern):
+    for error in errors:
+        assert re.search(pattern, str(error).splitlines()[-1]), error
+
+
+CASES = []
+
+
+def case(function):
+    """A test that runs in each of three ranks."""
+    CASES.append(function)
+    return function
+
+
+@case
+def the_four_forms():
+    for dtype in (torch.uint8, torch.int32, torch.int64, torch.half, torch.bfloat16, torch.double):
+        base = torch.arange(12).reshape(3, 4).to(dtype)
+        own = base * (bps.rank() + 1)
+        assert bps.declare("x") == 0
+        assert_close(bps.push_pull(own, name="x"), 2 * base)
+        assert_close(bps.synchronize(bps.push_pull_async(own.T, False, "x")), 6 * base.T)
+        assert_close(own, base * (bps.rank() + 1))
+        column = own[:, 1]
+        assert bps.push_pull_inplace(column, average=False) is column
+        assert_close(own[:, 1], 6 * base[:, 1])
+        assert_close(own[:, 2], base[:, 2] * (bps.rank() + 1))
+        handle = bps.push_pull_async_inplace(own[0], name="row")
+        while not bps.poll(handle):
+            time.sleep(0.001)
+        assert_close(bps.synchronize(handle)[2:], 2 * base[0, 2:])
+        assert bps.synchronize(handle) is None
+    with pytest.raises(TypeError, match="bool"):
+        bps.push_pull(torch.tensor([True]), name="bool")
+
+
+@case
+def a_name_gives_the_new_sum_each_time():
+    for step in range(1, 4):
+        total = bps.push_pull(torch.full((step,), step * bps.rank()), average=False, name="again")
+        assert total.tolist() == [3 * step] * step
+
+
+@case
+def names_match_in_any_order():
+    long = "layer." * 200
+    names = ["a", "b", long + "x", long + "y", "nul\0x", "nul\0y", "größe" * 60, "\udc80"]
+    places = np.random.default_rng(bps.rank()).permutation(len(names)).tolist()
+    handles = {i: bps.push_pull_async(torch.tensor(10**i), False, names[i]) for i in places}
+    assert all(bps.synchronize(handle) == 3 * 10**i for i, handle in handles.items())
+
+
+@case
+def more_calls_than_a_group_holds():
+    if bps.rank() == 0:
+        time.sleep(0.5)
+    handles = [bps.push_pull_async(torch.tensor(i), False, str(i)) for i in range(4200)]
+    assert [bps.synchronize(handle).item() for handle in handles] == list(range(0, 12600, 3))
+
+
+@case
+def an_fp16_average_whose_sum_overflows():
+    own = torch.full((1000,), 49152.0 + 4096 * bps.rank())
+    expected = torch.full((1000,), 53248.0)
+    assert_close(bps.push_pull(own.half(), name="half"), expected.half(), rtol=0, atol=0)
+    compressed = bps.push_pull(own + 1, name="half", compression=bps.Compression.fp16)
+    assert_close(compressed, expected, rtol=0, atol=0)
+
+
+@case
+def an_empty_tensor():
+    assert bps.push_pull(torch.empty(0, 3), name="empty").shape == (0, 3)
+    bps.broadcast_parameters({"empty": torch.empty(0)}, root_rank=1)
+
+
+@case
+def autograd_goes_through_push_pull():
+    own = torch.ones(2, requires_grad=True)
+    (bps.push_pull(own, average=False, name="grad") * (bps.rank() + 1)).sum().backward()
+    assert own.grad.tolist() == [6, 6]
+
+
+def model_of(seed):
+    torch.manual_seed(seed)
+    return nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 1))
+
+
+def loss_of(model, *seed):
+    batch = torch.from_numpy(np.random.default_rng(seed).random((8, 4), np.float32))
+    return (model(batch) - 1).square().mean()
+
+
+def mean_loss_of(model, *seed):
+    return sum(loss_of(model, rank, *seed) for rank in range(RANKS)) / RANKS
+
+
+def pair(kind, options, **wrapping):
+    """A model with a distributed optimizer, and its copy with a plain one."""
+    model, plain = model_of(0), model_of(0)
+    wrapping.setdefault("named_parameters", model.named_parameters())
+    optimizer = bps.DistributedOptimizer(kind(model.parameters(), **options), **wrapping)
+    assert isinstance(optimizer, kind)
+    return model, optimizer, plain, kind(plain.parameters(), **options)
+
+
+@case
+def broadcasts():
+    def made_by(rank):
+        model = model_of(rank).append(nn.BatchNorm1d(1))
+        model.register_buffer("mask", torch.tensor([rank == 2]))
+        loss_of(model, rank)
+        return model
+
+    model = made_by(bps.rank())
+    bps.broadcast_parameters(model.state_dict(), root_rank=2)
+    assert_close(model.state_dict(), made_by(2).state_dict(), rtol=0, atol=0)
+    for listed in (nn.Module.parameters, nn.Module.named_parameters):
+        model = model_of(bps.rank())
+        bps.broadcast_parameters(list(listed(model)), 1)
+        assert_close(model.state_dict(), model_of(1).state_dict(), rtol=0, atol=0)
+    assert bps.broadcast_object({"epoch": 7} if bps.rank() == 1 else None, 1) == {"epoch": 7}
+
+
+@case
+def the_state_of_a_fresh_adam():
+    model, optimizer, plain, _ = pair(torch.optim.AdamW, {"lr": 0.1 * (bps.rank() + 1)})
+    bps.broadcast_optimizer_state(optimizer, root_rank=0)
+    assert optimizer.param_groups[0]["lr"] == 0.1
+    assert not optimizer.state
+    assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=0)
+
+
+@case
+def a_state_that_only_the_root_has_loaded_and_an_earlier_scheduler():
+    plain = model_of(0)
+    reference = torch.optim.Adam(plain.parameters(), lr=0.1)
+    loss_of(plain, 0).backward()
+    reference.step()
+    model = copy.deepcopy(plain)
+    inner = torch.optim.Adam(model.parameters(), lr=0.1)
+    schedulers = [torch.optim.lr_scheduler.ExponentialLR(o, 0.5) for o in (inner, reference)]
+    optimizer = bps.DistributedOptimizer(inner, model.named_parameters())
+    if bps.rank() == 1:
+        optimizer.load_state_dict(copy.deepcopy(reference.state_dict()))
+    bps.broadcast_optimizer_state(optimizer, root_rank=1)
+    hooked = []
+    optimizer.register_step_post_hook(lambda *_: hooked.append(1))
+    for step in range(3):
+        optimizer.zero_grad()
+        reference.zero_grad()
+        loss_of(model, bps.rank(), step).backward()
+        mean_loss_of(plain, step).backward()
+        for each in (optimizer, reference, *schedulers):
+            each.step()
+    assert_close(model.state_dict(), plain.state_dict())
+    assert len(hooked) == 3
+
+
+@case
+def backward_passes_per_step():
+    model, optimizer, plain, reference = pair(
+        torch.optim.SGD, {"lr": 0.1}, named_parameters=None, backward_passes_per_step=3
+    )
+    for step, passes in enumerate([3, 2, 3]):
+        optimizer.zero_grad(set_to_none=step == 1)
+        reference.zero_grad()
+        for each in range(passes):
+            loss_of(model, bps.rank(), step, each).backward()
+            mean_loss_of(plain, step, each).backward()
+        optimizer.step()
+        reference.step()
+    assert_close(model.state_dict(), plain.state_dict())
+    optimizer.set_backward_passes_per_step(1)
+    loss_of(model, 0).backward()
+    with pytest.raises(AssertionError, match="backward_passes_per_step"):
+        loss_of(model, 0).backward()
+
+
+@case
+def unused_sparse_and_thawed_parameters():
+    weights = [nn.Parameter(torch.zeros(3, 2)) for _ in range(6)]
+    *by_rank, unused, table, thawed = weights
+    thawed.requires_grad = False
+    optimizer = bps.DistributedOptimizer(torch.optim.SGD(weights, lr=3))
+    for step in range(3):
+        optimizer.zero_grad()
+        thawed.requires_grad = step > 0
+        row = nn.functional.embedding(torch.tensor([bps.rank()]), table, sparse=True)
+        (by_rank[bps.rank()].sum() + row.sum() + bps.rank() * thawed.sum()).backward()
+        optimizer.step()
+    for weight, value in [*((w, -3) for w in by_rank), (unused, 0), (table, -3), (thawed, -6)]:
+        assert_close(weight.data, torch.full((3, 2), float(value)))
+
+
+@case
+def clipping_needs_synchronize():
+    model, optimizer, plain, reference = pair(
+        torch.optim.SGD, {"lr": 1}, compression=bps.Compression.fp16
+    )
+    loss_of(model, bps.rank()).backward()
+    mean_loss_of(plain).backward()
+    optimizer.synchronize()
+    for each in (model, plain):
+        nn.utils.clip_grad_norm_(each.parameters(), 0.5)
+    with optimizer.skip_synchronize():
+        optimizer.step()
+    reference.step()
+    assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=1e-3)
+    loss_of(model, bps.rank()).backward()
+    nn.utils.clip_grad_norm_(model.parameters(), 0.01)
+    with pytest.raises(RuntimeError, match="synchronize"):
+        optimizer.step()
+
+
+@case
+def unscaling_needs_synchronize():
+    model, optimizer, plain, reference = pair(torch.optim.SGD, {"lr": 1})
+    scaler = torch.amp.GradScaler("cpu")
+    scaler.scale(loss_of(model, bps.rank())).backward()
+    mean_loss_of(plain).backward()
+    optimizer.synchronize()
+    with optimizer.skip_synchronize():
+        scaler.step(optimizer)
+    scaler.update()
+    reference.step()
+    assert_close(model.state_dict(), plain.state_dict())
+    scaler.scale(loss_of(model, bps.rank())).backward()
+    with pytest.raises(RuntimeError, match="synchronize"):
+        scaler.step(optimizer)
+
+
+@case
+def a_closure_and_a_second_optimizer_for_one_model():
+    model, optimizer, plain, reference = pair(torch.optim.LBFGS, {"max_iter": 3})
+    optimizer = bps.DistributedOptimizer(torch.optim.LBFGS(model.parameters(), max_iter=3))
+
+    def closure(model, loss_of, *seed):
+        model.zero_grad()
+        loss = loss_of(model, *seed)
+        loss.backward()
+        return loss
+
+    loss = optimizer.step(lambda: closure(model, loss_of, bps.rank()))
+    assert_close(loss, reference.step(lambda: closure(plain, mean_loss_of)))
+    assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=1e-4)
+
+
+@case
+def forked_loader_workers_disturb_nothing():
+    loader = torch.utils.data.DataLoader(range(4), num_workers=2, multiprocessing_context="fork")
+    for epoch in range(2):
+        pending = bps.push_pull_async(torch.ones(300_000), False, "across the fork")
+        sums = [bps.push_pull(batch + epoch, False, "batch").item() for batch in loader]
+        assert sums == [3 * (i + epoch) for i in range(4)]
+        assert bps.synchronize(pending).eq(3).all()
+
+
+@pytest.mark.parametrize("function", CASES)
+def test_in_three_ranks(function):
+    on_one_host(function)
+
+
+def train(images, labels, epochs):
+    """Every batch of 60 is shared among the ranks."""
+    images, labels = torch.from_numpy(images), torch.from_numpy(labels)
+    torch.manual_seed(bps.rank())
+    model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    if bps.size() > 1:
+        optimizer = bps.DistributedOptimizer(optimizer, model.named_parameters())
+        bps.broadcast_parameters(model.state_dict(), root_rank=0)
+        bps.broadcast_optimizer_state(optimizer, root_rank=0)
+    for batch in torch.arange(1440).repeat(epochs).split(60):
+        own = batch[bps.rank() :: bps.size()]
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(images[own]), labels[own]).backward()
+        optimizer.step()
+    accuracy = model(images[1440:]).argmax(1).eq(labels[1440:]).float().mean().item()
+    return accuracy, nn.utils.parameters_to_vector(model.parameters()).detach().numpy()
+
+
+def test_digits_train_as_in_one_process_and_to_the_same_bits_under_loss():
+    from sklearn.datasets import load_digits
+    from sklearn.utils import shuffle
+
+    images, labels = shuffle(*load_digits(return_X_y=True), random_state=0)
+    work = (train, images.astype(np.float32) / 16, labels, 5)
+    ((alone, weights_alone),) = results({}, *work, each=[{}])
+    runs = []
+    for loss in (0, 0.03):
+        variables = job()
+        with role("scheduler", variables) as scheduler:
+            await_listener(variables)
+            with LossyRelay(variables["DMLC_PS_ROOT_PORT"], loss) as relay:
+                runs += results(variables | {"DMLC_PS_ROOT_PORT": relay.port}, *work)
+                assert ending(scheduler) == (0, "")
+        assert (relay.lost > 20) == (loss > 0)
+    assert len({weights.tobytes() for _, weights in runs}) == 1
+    accuracy, weights = runs[0]
+    print(f"accuracy {accuracy:.4f}, and {alone:.4f} in one process; {relay.lost} packets lost")
+    assert alone > 0.93
+    assert accuracy == pytest.approx(alone, abs=0.01)
+    assert np.abs(weights - weights_alone).max() < 0.05
+
+
+def push_own_size():
+    bps.push_pull(torch.ones(4 + (bps.rank() == 1)), name="bias")
+
+
+def test_tensors_of_different_sizes():
+    variables = job()
+    with role("scheduler", variables) as scheduler:
+        errors = outcomes(variables, push_own_size)
+        status, said = ending(scheduler)
+    assert status == 1
+    assert_all_say([*errors, said], r'length of their call "bias".*rank 1 has 5')
+
+
+def test_a_wrong_role():
+    variables = job()
+    each = [{"DMLC_WORKER_ID": rank} for rank in range(RANKS)]
+    each[2]["DMLC_ROLE"] = "server"
+    with role("scheduler", variables):
+        assert_all_say(outcomes(variables, bps.rank, each=each), "DMLC_ROLE is 'server'")
+
+
+def test_a_worker_that_was_launched_as_a_server():
+    variables = job(DMLC_NUM_WORKER=2)
+    with role("scheduler", variables), role("server", variables | {"DMLC_WORKER_ID": 1}):
+        await_listener(variables)
+        errors = outcomes(variables, bps.rank, each=[{"DMLC_WORKER_ID": 0, "ASK_TIMEOUT": 3}])
+    assert_all_say(errors, "rank 1 of 2 never joined.*DMLC_ROLE=worker")
+
+
+def await_listener(variables):
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        with socket.socket() as probe:
+            if not probe.connect_ex(("127.0.0.1", variables["DMLC_PS_ROOT_PORT"])):
+                return
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_busy_port():
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        port = squatter.getsockname()[1]
+        variables = job(DMLC_PS_ROOT_PORT=port, ASK_TIMEOUT=1)
+        with role("scheduler", variables) as scheduler:
+            errors = outcomes(variables, bps.rank)
+            status, said = ending(scheduler)
+    assert status == 1
+    assert_all_say([said], f"{port}.*in use")
+    assert_all_say(errors, f"{port}.*DMLC_PS_ROOT_PORT free")
+
+
+def die_as(victim):
+    bps.push_pull(torch.ones(1), name="all are here")
+    if bps.rank() == victim:
+        os.kill(os.getpid(), signal.SIGKILL)
+    bps.push_pull(torch.ones(1), name="one is not")
+
+
+@pytest.mark.parametrize("victim", [0, 2])
+def test_a_killed_rank(victim):
+    variables = job()
+    with role("scheduler", variables) as scheduler:
+        errors = outcomes(variables, die_as, victim)
+        status, said = ending(scheduler)
+    assert str(errors.pop(victim)) == "died"
+    assert status == 1
+    assert_all_say([*errors, said], f"lost rank {victim}")
+
+
+@pytest.mark.parametrize(
+    ("variables", "complaint"),
+    [
+        ({"DMLC_WORKER_ID": 3}, "DMLC_WORKER_ID is '3'.* 0 to 2"),
+        ({"DMLC_WORKER_ID": ""}, "DMLC_WORKER_ID is not set"),
+        ({"BYTEPS_LOCAL_SIZE": 2}, "BYTEPS_LOCAL_RANK is not set"),
+        ({"DMLC_PS_ROOT_PORT": "http"}, "DMLC_PS_ROOT_PORT is 'http'"),
+        ({"BYTEPS_ENABLE_ASYNC": 1}, "BYTEPS_ENABLE_ASYNC"),
+    ],
+)
+def test_bad_variables(monkeypatch, variables, complaint):
+    for name, value in as_text(job(DMLC_WORKER_ID=0) | variables).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(ValueError, match=complaint):
+        bps.init()
+    with pytest.raises(ValueError, match="init"):
+        bps.rank()

@@ -1,0 +1,320 @@
+"""The backend's collectives against Gloo's, and its errors."""
+
+import os
+import signal
+import socket
+import subprocess
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from libask.torch._top_k import largest
+from torch import distributed as dist
+from torch.distributed import ReduceOp
+from torch.distributed import _functional_collectives as functional
+from torch.testing import assert_close
+from torch_ranks import error_of, hosts_in_a_rack, init, run_ranks
+
+INTEGERS = [torch.int8, torch.uint8, torch.int32, torch.int64]
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+TYPES = [*INTEGERS, *FLOATS, torch.bool, torch.complex64]
+BITWISE = [ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR]
+ARITHMETIC = [ReduceOp.SUM, ReduceOp.PRODUCT, ReduceOp.MIN, ReduceOp.MAX]
+
+
+def operators_for(dtype):
+    if dtype.is_complex:
+        return [ReduceOp.SUM, ReduceOp.AVG]
+    return ARITHMETIC + ([ReduceOp.AVG] if dtype.is_floating_point else BITWISE)
+
+
+def draw(dtype, *shape):
+    """Small whole numbers, whose sums and products every type holds exactly."""
+    numbers = torch.randint(0 if dtype in (torch.uint8, torch.bool) else -3, 3, shape)
+    return (numbers + 1j * numbers.flip(0) if dtype.is_complex else numbers).to(dtype)
+
+
+def all_collectives(group, dtype, shape, prepare):
+    """Every result by name. `prepare` lays a tensor out."""
+    torch.manual_seed(dist.get_rank())
+    ranks, rank, last = group.size(), group.rank(), group.size() - 1
+    results = {}
+
+    def one(times=1):
+        return prepare(draw(dtype, times * shape[0], *shape[1:]))
+
+    def each():
+        return [one() for _ in range(ranks)]
+
+    def keep(name, value):
+        results[name] = value
+        return value
+
+    for op in operators_for(dtype):
+        dist.all_reduce(keep(f"all_reduce {op}", one()), op, group)
+    dist.reduce(reduced := one(), group=group, group_dst=last)
+    keep("reduce", reduced if rank == last else None)
+    dist.broadcast(keep("broadcast", one()), group=group, group_src=last)
+    dist.all_gather(keep("all_gather", each()), one(), group)
+    dist.all_gather_single(keep("all_gather_single", one(ranks)), one(), group)
+    dist.scatter(keep("scatter", one()), each() if rank == last else None, None, group, False, last)
+    if not dtype.is_complex:  # Gloo has none for these.
+        gathered = keep("gather", each() if rank == last else None)
+        dist.gather(one(), gathered, group=group, group_dst=last)
+        dist.reduce_scatter(keep("reduce_scatter", one()), each(), ReduceOp.MAX, group)
+        dist.reduce_scatter_single(keep("reduce_scatter_single", one()), one(ranks), group=group)
+    dist.barrier(group)
+    return results
+
+
+def strided(tensor):
+    return torch.stack([tensor, tensor], -1)[..., 0]
+
+
+def sparse_sum(group, dtype, sparse_dims):
+    """Rank 1 gives nothing, and the others give each entry twice."""
+    torch.manual_seed(dist.get_rank())
+    count, shape = 0 if group.rank() == 1 else 40, (50, 7, 3)
+    indices = torch.stack([torch.randint(size, (count,)) for size in shape[:sparse_dims]])
+    values = draw(dtype, 2 * count, *shape[sparse_dims:])
+    tensor = torch.sparse_coo_tensor(indices.repeat(1, 2), values, shape, check_invariants=True)
+    dist.all_reduce(tensor, group=group)
+    return tensor.coalesce()
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+def test_every_collective_equals_gloos(ranks):
+    def compare(_):
+        ours, gloo = dist.group.WORLD, dist.new_group(backend="gloo")
+        cases = [(dtype, (5, 3), torch.clone) for dtype in TYPES]
+        cases += [(torch.float32, (700, 9), strided), (torch.bfloat16, (5, 3), strided)]
+        for dtype, shape, prepare in cases:
+            found = all_collectives(ours, dtype, shape, prepare)
+            expected = all_collectives(gloo, dtype, shape, torch.clone)
+            assert_close(found, expected, msg=lambda text, dtype=dtype: f"{dtype}: {text}")
+        for case in [(torch.float32, 1), (torch.float64, 2), (torch.int64, 3), (torch.bfloat16, 1)]:
+            assert_close(sparse_sum(ours, *case), sparse_sum(gloo, *case))
+        return ours.group.info().calls
+
+    assert min(run_ranks(ranks, compare)) > 100
+
+
+def test_empty_and_unusual_tensors():
+    def work(rank):
+        for name, found in all_collectives(dist.group.WORLD, torch.int32, (0, 3), strided).items():
+            assert all(each.numel() == 0 for each in (found if found is not None else [])), name
+        dist.all_reduce(nothing := torch.zeros(0, 2).to_sparse())
+        assert nothing.shape == (0, 2)
+        dist.all_reduce(scalar := torch.tensor(rank + 1, dtype=torch.int16))
+        assert scalar == 3
+        dist.all_reduce(large := torch.full((3,), 60000.0).half(), ReduceOp.AVG)
+        assert large.tolist() == [60000] * 3
+        dist.all_reduce(weight := strided(torch.ones(3)).requires_grad_())
+        assert weight.tolist() == [2] * 3
+        with torch.inference_mode():
+            dist.all_reduce(inferred := torch.ones(3, 2).t())
+            assert inferred.sum() == 12
+        whole = torch.full((4,), rank)
+        dist.all_gather_single(whole, whole[2 * rank : 2 * rank + 2])
+        assert whole.tolist() == [0, 0, 1, 1]
+        dist.reduce_scatter_single(whole[:2], whole)
+        assert whole[:2].tolist() == [2 * rank] * 2
+        return True
+
+    assert run_ranks(2, work) == [True] * 2
+
+
+def test_objects_subgroups_and_asynchronous_and_coalesced_calls():
+    def work(rank):
+        dist.all_gather_object(gathered := [None] * 3, "x" * rank)
+        assert gathered == ["", "x", "xx"]
+        dist.broadcast_object_list(objects := [{"from": rank}], 2)
+        assert objects == [{"from": 2}]
+        dist.gather_object(rank, at_root := [None] * 3 if rank == 1 else None, 1)
+        assert at_root == ([0, 1, 2] if rank == 1 else None)
+        dist.scatter_object_list(share := [None], ["a", "bb", "c"], 0)
+        assert share == [["a", "bb", "c"][rank]]
+
+        pair = dist.new_group([1, 2])
+        if rank:
+            dist.all_reduce(total := torch.tensor([rank]), group=pair)
+            assert (total, dist.get_backend(pair), pair.name()) == (3, "ask", "ask")
+            dist.destroy_process_group(pair)
+            assert "closed" in error_of(pair.barrier)
+
+        tensors = [torch.full((1000,), i) for i in range(20)]
+        works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]
+        for i, each in reversed(list(enumerate(works))):
+            assert each.wait() and each.is_completed() and each.is_success()
+            assert each.get_future().wait()[0].eq(3 * i).all()
+
+        tensors = [torch.ones(2), torch.ones(3, dtype=torch.int64)]
+        with dist._coalescing_manager():
+            for tensor in tensors:
+                dist.all_reduce(tensor)
+        assert [tensor.tolist() for tensor in tensors] == [[3] * 2, [3] * 3]
+        outputs = [[torch.zeros(1), torch.zeros(2)] for _ in range(3)]
+        dist.all_gather_coalesced(outputs, [torch.full((n,), rank * 1.0) for n in (1, 2)])
+        assert [torch.cat(row).tolist() for row in outputs] == [[r] * 3 for r in range(3)]
+        assert functional.all_reduce(torch.ones(2), "sum", dist.group.WORLD).tolist() == [3, 3]
+
+        def twice(future):
+            dist.all_reduce(tensor := future.value()[0])
+            return tensor
+
+        assert dist.all_reduce(torch.ones(1), async_op=True).get_future().then(twice).wait() == 9
+        return True
+
+    assert run_ranks(3, work) == [True] * 3
+
+
+def test_what_is_not_supported_says_so():
+    def work(rank):
+        tensor = torch.ones(2)
+        errors = [
+            error_of(dist.send, tensor, 1 - rank),
+            error_of(dist.recv, tensor),
+            error_of(dist.all_to_all_single, tensor, tensor),
+            error_of(dist.all_reduce, tensor, dist._make_nccl_premul_sum(2.0)),
+        ]
+        dist.barrier()
+        return [*errors, error_of(dist.all_reduce, tensor.bool(), ReduceOp.AVG)]
+
+    for errors in run_ranks(2, work):
+        assert all("does not support" in error for error in errors), errors
+
+
+def test_different_sizes_are_named_on_every_rank():
+    for error in run_ranks(3, lambda rank: error_of(dist.all_reduce, torch.ones(70 + rank // 2))):
+        assert "70" in error and "71" in error and "rank 2" in error
+
+
+def test_one_ranks_bad_argument_reaches_the_others():
+    def work(rank):
+        return error_of(dist.all_gather_single, torch.ones(2 + rank), torch.ones(1))
+
+    assert all("has 3 torch.float32, and needs 2" in error for error in run_ranks(2, work))
+
+
+@pytest.mark.parametrize("victim", [0, 2])
+def test_a_killed_rank_is_named(victim):
+    def work(rank):
+        others = dist.new_group(backend="gloo")
+        dist.barrier(others)
+        if rank == victim:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return error_of(dist.all_reduce, torch.ones(5))
+
+    errors = run_ranks(3, work)
+    assert errors.pop(victim) is None
+    assert all(f"rank {victim}" in error for error in errors), errors
+
+
+def test_timeouts():
+    def work(rank):
+        short = timedelta(seconds=0.2)
+        groups = [dist.new_group(), dist.new_group(), dist.new_group(timeout=timedelta(seconds=3))]
+        errors = rank or [
+            error_of(dist.barrier(groups[0], async_op=True).wait, short),
+            error_of(dist.barrier, groups[1], timeout=short),
+            error_of(dist.barrier, groups[2]),
+        ]
+        dist.barrier()
+        return errors
+
+    waiting, at_barrier, of_group = run_ranks(2, work)[0]
+    assert "timed out after 0.2 s" in waiting and "timed out after 0.2 s" in at_barrier
+    assert "timed out after 3 s: rank 1" in of_group
+
+
+def test_a_rank_that_never_comes_is_named():
+    def work(rank, folder):
+        return error_of(init, "ask", rank, 2, folder, timedelta(seconds=0.3))
+
+    assert "rank 1 did not join" in run_ranks(1, work, None)[0]
+
+
+def test_failures_to_open_reach_every_rank_and_the_store_serves_again():
+    def work(rank, folder):
+        attempts = [{"root": address}, {"switch": address} if rank == 2 else {}]
+        attempts.append({"backend": "none", "colour": 1} if rank == 1 else {})
+        errors = [error_of(init, "ask", rank, 3, folder, pg_options=each) for each in attempts]
+        for _ in range(2):
+            init("ask", rank, 3, folder)
+            dist.all_reduce(total := torch.ones(1))
+            assert total == 3
+            dist.destroy_process_group()
+        return errors
+
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        address = f"127.0.0.1:{busy.getsockname()[1]}"
+        for port, switch, setting in run_ranks(3, work, None):
+            assert "rank 0" in port and address in port and "in use" in port
+            assert "no ASK_SWITCH, and rank 2 has" in switch
+            assert "rank 1" in setting and "colour" in setting
+
+
+@pytest.fixture
+def switch():
+    command = [os.environ["ASK_COMMAND"], "switch", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env={}) as process:
+        try:
+            yield next(line for line in process.stderr if "listening on" in line).split()[-1]
+        finally:
+            process.terminate()
+
+
+def test_two_jobs_and_their_subgroups_share_a_switch(switch):
+    def work(process, folder):
+        job, rank = divmod(process, 2)
+        Path(folder, f"job{job}").mkdir(exist_ok=True)
+        init("ask", rank, 2, f"{folder}/job{job}")
+        totals = []
+        for group in dist.group.WORLD, dist.new_group(pg_options={"fixed_point": True}):
+            dist.all_reduce(total := torch.tensor([process, 1e-20]), group=group)
+            info = group.group.info()
+            assert (info.address, info.backend, info.calls_on_hosts) == ("", "softswitch", 0)
+            totals.append((total[0].item(), bool(total[1])))
+        dist.FileStore(f"{folder}/all", -1).set(str(process), "")
+        dist.FileStore(f"{folder}/all", -1).wait([str(other) for other in range(4)])
+        return totals
+
+    expected = [[(total, True), (total, False)] for total in (1, 1, 5, 5)]
+    assert run_ranks(4, work, None, ASK_SWITCH=switch) == expected
+
+
+def test_ranks_on_several_hosts_find_rank_0():
+    """The store's host knows it by a loopback address, as where Debian resolves its own name."""
+
+    def work(rank, _):
+        with hosts[rank].entered():
+            store = dist.TCPStore(hosts[0].address if rank else "127.0.0.1", 7100, 3, rank == 0)
+            dist.init_process_group("ask", store=store, rank=rank, world_size=3)
+            groups = [dist.group.WORLD, dist.new_group([1, 2])][: 2 if rank else 1]
+            addresses = [group.group.info().address.partition(":")[0] for group in groups]
+            dist.barrier()
+            return addresses
+
+    with hosts_in_a_rack(3) as hosts:
+        found = run_ranks(3, work, None)
+    assert found == [[hosts[0].address], ["", hosts[1].address], ["", ""]]
+
+
+@pytest.mark.parametrize("size", [0, 1, 100, 200_000])
+@pytest.mark.parametrize("kind", ["normal", "mostly zero", "equal", "large where sampled", "nan"])
+def test_top_k_selection_equals_a_sort(size, kind):
+    array = np.random.default_rng(size).normal(size=size)
+    if kind == "mostly zero":
+        array[size // 200 :] = 0
+    elif kind == "equal":
+        array[:] = -1
+    elif kind == "large where sampled":
+        array[::61] *= 1000
+    elif kind == "nan":
+        array[::122] = np.nan
+    count = -(-size // 100)
+    found, expected = largest(array, count), np.sort(np.abs(array))[size - count :]
+    assert (np.diff(found) > 0).all()
+    np.testing.assert_array_equal(np.sort(np.abs(array[found])), expected[expected != 0])

@@ -1,0 +1,52 @@
+"""Whole tasks through the middle."""
+
+import os
+from collections import Counter
+
+from askrack.bridge import Bridge
+from askrack.parties import Parties
+from harness import PATIENCE, aggregate, as_tsv, draw_records, write
+from rack_jobs import CELLS, assert_exact, edge_records, real_words, run_records, start_words
+
+
+def test_exact_with_loss_and_duplication_on_every_link(rack, parties, switch):
+    words, records = real_words(400_000), edge_records()
+    rack.set_faults(loss=5, duplicate=5)
+    assert_exact(parties, start_words(parties, switch, words), Counter(words))
+    run_records(parties, switch, records)
+    assert min(rack.network.hub.matched("drop"), rack.network.hub.matched("dup")) > 100
+
+
+def test_two_tenants_with_the_same_keys(parties, switch):
+    first = draw_records(seed=6, count=30_000, key_count=500)
+    tenants = [first, [(key, value % 1000) for key, value in first]]
+    jobs = [parties.start_job(switch, ["-"] * 2, CELLS, ["--no-combine"]) for _ in tenants]
+    # Neither can end until both have been read from, so they hold their leases together.
+    for start in range(0, len(first), 1000):
+        for job, records in zip(jobs, tenants, strict=True):
+            write(job.senders[start // 1000 % 2].process, as_tsv(records[start : start + 1000]))
+    for job in jobs:
+        for sender in job.senders:
+            sender.process.stdin.close()
+    for job, records in zip(jobs, tenants, strict=True):
+        assert_exact(parties, job, aggregate(records))
+
+
+def test_sums_that_outgrow_the_cells(parties, switch):
+    # Small enough for a row, and each key's total is 46 times what 32 bits hold.
+    records = [(b"k%d" % n, (-1) ** n * 20_000_000) for n in range(7)] * 5_000
+    stats = run_records(parties, switch, records)
+    assert stats["tuples_bypassed"] == 0
+
+
+def test_keeps_as_much_as_the_softswitch(parties, switch, new_rack):
+    words, lease = real_words(2_000_000), ["--layout", "paper", "--cells", 1024]
+    kept = assert_exact(parties, start_words(parties, switch, words, lease), Counter(words))["kept"]
+
+    peers = Parties(new_rack(Bridge()), os.environ["ASK_COMMAND"])
+    job = start_words(peers, peers.start_switch("softswitch")[1], words, lease)
+    assert job.totals(PATIENCE) == Counter(words)
+    reference = job.receiver.stats()["kept"]
+    print(f"kept of {len(words)} words: {kept:.2%}, and by the softswitch {reference:.2%}")
+    # Which key reaches a cell first, and when swaps fall, differ from run to run.
+    assert kept > reference - 0.02

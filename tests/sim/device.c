@@ -1,0 +1,115 @@
+#include "sim/device.h"
+
+#include "backends/builtin.h"
+#include "sim/events.h"
+
+#include <stdlib.h>
+
+struct device *device_new(struct device_config config) {
+  struct device *device = must_allocate(sizeof *device);
+  device->config = config;
+  ask_backend_config inner = {
+      .cells = config.cells, .kernels = config.kernels.items, .kernel_count = config.kernels.count};
+  if (config.cells && softswitch_backend.open(&device->softswitch, &inner))
+    abort();
+  return device;
+}
+
+void device_free(struct device *device) {
+  if (device->softswitch)
+    softswitch_backend.close(device->softswitch);
+  free(device);
+}
+
+void device_lose_registers(struct device *device) {
+  device->boot_id++;
+  device->blank = device->leases + device->pools > 0;
+}
+
+static void *inner(void *instance) {
+  return ((struct device *)instance)->softswitch;
+}
+
+static void device_capabilities(void *instance, ask_capabilities *offer) {
+  const struct device *device = instance;
+  if (!device->softswitch)
+    return;
+  softswitch_backend.capabilities(device->softswitch, offer);
+  offer->boot_id = device->boot_id;
+  offer->channels = device->config.channels;
+  if (device->config.like_tofino) {
+    offer->operators = 1U << ASK_OP_SUM;
+    offer->any_layout = false;
+    offer->layout = LAYOUT_PAPER;
+    offer->full_pools = false;
+    offer->pool_reductions[ASK_TYPE_I32] = offer->pool_reductions[ASK_TYPE_U32] = 1
+                                                                                  << ASK_REDUCE_SUM;
+    offer->largest_chunk = 128;
+    offer->largest_pool = 16;
+  }
+}
+
+static int device_lease(void *instance, ask_lease *terms) {
+  ((struct device *)instance)->leases++;
+  return softswitch_backend.lease(inner(instance), terms);
+}
+
+static void device_release(void *instance, uint32_t index) {
+  struct device *device = instance;
+  device->blank &= --device->leases + device->pools > 0;
+  softswitch_backend.release(inner(instance), index);
+}
+
+static int device_grant(void *instance, ask_channel *channel) {
+  return softswitch_backend.grant(inner(instance), channel);
+}
+
+static void device_revoke(void *instance, uint32_t index) {
+  softswitch_backend.revoke(inner(instance), index);
+}
+
+static int device_open_pool(void *instance, ask_pool *terms) {
+  int status = softswitch_backend.open_pool(inner(instance), terms);
+  ((struct device *)instance)->pools += !status;
+  return status;
+}
+
+static void device_close_pool(void *instance, uint64_t generation) {
+  struct device *device = instance;
+  device->blank &= device->leases + --device->pools > 0;
+  softswitch_backend.close_pool(inner(instance), generation);
+}
+
+static void device_send(void *instance, const ask_frame *frames, size_t count) {
+  if (!((struct device *)instance)->blank)
+    softswitch_backend.send(inner(instance), frames, count);
+}
+
+/* The checksum is made afterwards, so only the digest can notice. */
+static size_t device_receive(void *instance, ask_frame *frames, size_t capacity) {
+  struct device *device = instance;
+  size_t count = softswitch_backend.receive(device->softswitch, frames, capacity);
+  for (size_t i = 0; device->flips_bit && i < count; i++) {
+    struct frame frame;
+    if (frame_parse(&frame, frames[i].data, frames[i].size) &&
+        (frame.header.type == FRAME_READ || frame.header.type == FRAME_READ_VALUES) &&
+        frame.body_size > RANGE_SIZE) {
+      frames[i].data = memcpy(device->changed, frames[i].data, frames[i].size);
+      device->changed[frames[i].size - 1] ^= 4;
+      device->flips_bit = false;
+    }
+  }
+  return count;
+}
+
+const ask_backend device_backend = {.size = sizeof(ask_backend),
+                                    .name = "simulated",
+                                    .capabilities = device_capabilities,
+                                    .lease = device_lease,
+                                    .release = device_release,
+                                    .grant = device_grant,
+                                    .revoke = device_revoke,
+                                    .send = device_send,
+                                    .receive = device_receive,
+                                    .open_pool = device_open_pool,
+                                    .close_pool = device_close_pool};

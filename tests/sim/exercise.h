@@ -1,0 +1,46 @@
+/* A collective with the inputs of all ranks, and the check of each rank's result. */
+#ifndef ASK_SIM_EXERCISE_H
+#define ASK_SIM_EXERCISE_H
+
+#include "core/group/call.h"
+#include "support/random.h"
+
+/* The first result is checked against the oracle, and the others must have the same bits. */
+struct exercise {
+  ask_call_options options; /* Without buffers. */
+  uint32_t ranks;
+  bool is_in_place;
+  bool is_rounded; /* The values were replaced by some that the oracle cannot judge. */
+
+  size_t element_size, places;
+  uint64_t *indices; /* Of the places, if sparse. */
+  bool *is_given;    /* These two by rank, and then by place. */
+  uint8_t *values;
+  uint8_t *agreed;
+};
+
+/* One rank's call. */
+struct attempt {
+  struct call call;
+  struct exercise *exercise;
+  uint32_t rank;
+  uint8_t *in, *out;
+  uint64_t *indices;
+};
+
+/* One kernel, "compose", which does not commute. */
+struct user_kernels exercise_kernels(void);
+
+/* Of any kind, with about `size` bytes from each rank. */
+void exercise_draw(struct exercise *self, struct random *random, uint32_t ranks, size_t size);
+void exercise_sum_floats(struct exercise *self, struct random *random, uint32_t ranks,
+                         size_t count);
+void exercise_free(struct exercise *self);
+
+/* Its buffers have the exact size, so that a sanitizer sees what goes past them. */
+struct attempt *attempt_new(struct exercise *self, uint32_t rank);
+bool attempt_is_right(const struct attempt *attempt);
+/* Accepts NULL. */
+void attempt_free(struct attempt *attempt);
+
+#endif

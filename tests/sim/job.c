@@ -1,0 +1,190 @@
+#include "sim/job.h"
+
+#include <inttypes.h>
+
+#define MOST_BACKLOG (128 * KIB)
+
+static void end(struct participant *self, enum fate fate, const struct failure *why) {
+  self->fate = fate;
+  self->ended_at = self->host->world->now;
+  if (why)
+    self->failure = *why;
+  DL_DELETE(self->host->programs, &self->program);
+  if (fate != FATE_KILLED)
+    world_say(self->host, "a party of \"%s\" ends: %s", self->job->task.name,
+              why ? why->message : "done");
+}
+
+static void on_change(void *user) {
+  struct participant *self = user;
+  host_wake_at(self->host, 0);
+}
+
+static struct party_config party_config(struct participant *self) {
+  return (struct party_config){.task = self->job->task,
+                               .timeout = SIM_TIMEOUT,
+                               .join_timeout = SIM_TIMEOUT,
+                               .on_change = on_change,
+                               .user = self};
+}
+
+static const struct failure cancelled = {ASK_ERROR_CANCELLED, CANCEL_REASON};
+
+static bool is_cancelled(const struct participant *self) {
+  return self->cancels_at && self->host->world->now >= self->cancels_at;
+}
+
+static void end_sender(struct job_sender *self, enum fate fate) {
+  end(&self->as, fate, fate == FATE_FAILED ? &self->sender->party.failure : NULL);
+  self->joined = self->sender && self->sender->routes[0].stage > STAGE_JOINING;
+  if (self->sender) {
+    ask_stats stats = {0};
+    sender_stats(self->sender, &stats);
+    world_say(self->as.host, "it sent %" PRIu64 " bytes, with %" PRIu64 " resends",
+              stats.bytes_sent, stats.resends);
+  }
+  sender_close(self->sender);
+  for (size_t i = 0; i < MOST_LANES; i++)
+    lane_free(self->lanes[i]);
+}
+
+static void kill_sender(struct program *program) {
+  end_sender(CONTAINER_OF(program, struct job_sender, as.program), FATE_KILLED);
+}
+
+static void open_sender(struct job_sender *self) {
+  struct endpoint receivers[MOST_PARTITIONS];
+  for (uint32_t i = 0; i < self->as.job->task.partitions; i++)
+    receivers[i] = host_endpoint(self->as.job->receivers[i].as.host);
+  struct party_config config = party_config(&self->as);
+  self->sender = sender_open(&self->as.host->node, &config, self->rank, receivers);
+}
+
+static void push_batch(struct job_sender *self) {
+  struct world *world = self->as.host->world;
+  struct lane **lane = &self->lanes[random_below(&world->random, self->lane_count)];
+  const struct task_identity *task = &self->as.job->task;
+  if (!*lane)
+    *lane = lane_new(&(struct lane_config){task->op,
+                                           task->partitions,
+                                           self->sender->terms,
+                                           key_loader_find(NULL)->load,
+                                           {1, 2},
+                                           &self->budget});
+  const struct tuples *data = self->data;
+  size_t count = 1 + random_below(&world->random, LANE_BATCH);
+  count = MIN(count, data->count - self->pushed);
+  uint32_t sizes[LANE_BATCH];
+  const uint32_t *starts = data->offsets + self->pushed;
+  for (size_t i = 0; i < count; i++)
+    sizes[i] = starts[i + 1] - starts[i];
+  lane_add(*lane,
+           &(struct key_column){data->keys, data->offsets[data->count], starts, sizes, count},
+           data->values + self->pushed);
+  sender_submit(self->sender, &(*lane)->out);
+  if (!self->pushed)
+    self->first_push_at = world->now;
+  self->pushed += count;
+  if (self->pause_between_pushes)
+    host_wake_at(self->as.host, self->next_push_at = world->now + self->pause_between_pushes);
+}
+
+static void push_and_finish(struct job_sender *self) {
+  while (self->pushed < self->data->count) {
+    if (self->sender->backlog > MOST_BACKLOG || self->as.host->world->now < self->next_push_at)
+      return;
+    push_batch(self);
+  }
+  for (size_t i = 0; i < MOST_LANES; i++)
+    for (bool is_empty = !self->lanes[i]; !is_empty;
+         sender_submit(self->sender, &self->lanes[i]->out))
+      is_empty = lane_flush(self->lanes[i]);
+  sender_finish(self->sender, self->pushed);
+}
+
+static void step_sender(struct program *program) {
+  struct job_sender *self = CONTAINER_OF(program, struct job_sender, as.program);
+  if (self->as.host->world->now < self->as.starts_at)
+    return;
+  if (!self->sender)
+    open_sender(self);
+  struct sender *sender = self->sender;
+  if (sender->backlog < self->backlog && !sender->party.failure.status)
+    self->as.job->progress_at = self->as.host->world->now;
+  self->backlog = sender->backlog;
+  if (is_cancelled(&self->as))
+    sender_fail(sender, &cancelled);
+  if (sender->party.failure.status)
+    end_sender(self, FATE_FAILED);
+  else if (sender_reached(sender, self->awaits_verdict ? STAGE_WHOLE : STAGE_FINISHED))
+    end_sender(self, FATE_SUCCEEDED);
+  else if (sender_reached(sender, STAGE_SENDING) && !sender->finishing)
+    push_and_finish(self);
+}
+
+static void end_receiver(struct job_receiver *self, enum fate fate) {
+  end(&self->as, fate, fate == FATE_FAILED ? &self->receiver->party.failure : NULL);
+  if (fate == FATE_SUCCEEDED) {
+    const struct table *table = &self->receiver->merge.table;
+    for (size_t i = 0; i < table->count; i++) {
+      struct long_key key = table_key(table, table_entry(table, i));
+      tuples_add(&self->result, key.bytes, key.size, table_entry(table, i)->value);
+    }
+    receiver_stats(self->receiver, &self->stats);
+  }
+  receiver_close(self->receiver);
+}
+
+static void kill_receiver(struct program *program) {
+  end_receiver(CONTAINER_OF(program, struct job_receiver, as.program), FATE_KILLED);
+}
+
+static void open_receiver(struct job_receiver *self) {
+  struct job *job = self->as.job;
+  struct receiver_config config = {party_config(&self->as), self->as.host, job->ranks, UINT64_MAX,
+                                   self->tenancy};
+  config.party.task.partition = (uint32_t)(self - job->receivers);
+  self->receiver = receiver_open(&self->as.host->node, &config, &self->as.failure);
+}
+
+static void step_receiver(struct program *program) {
+  struct job_receiver *self = CONTAINER_OF(program, struct job_receiver, as.program);
+  uint64_t now = self->as.host->world->now;
+  if (now < self->as.starts_at)
+    return;
+  if (!self->receiver)
+    open_receiver(self);
+  struct receiver *receiver = self->receiver;
+  if (is_cancelled(&self->as))
+    receiver_fail(receiver, &cancelled);
+  if (receiver->paused != (now >= self->pauses_at && now < self->resumes_at))
+    receiver_pause(receiver, !receiver->paused);
+  if (receiver->party.failure.status || receiver->whole)
+    end_receiver(self, receiver->whole ? FATE_SUCCEEDED : FATE_FAILED);
+}
+
+static void enlist(struct participant *self, struct job *job, void (*step)(struct program *),
+                   void (*kill)(struct program *)) {
+  self->job = job;
+  self->program = (struct program){.step = step, .kill = kill};
+  DL_APPEND(self->host->programs, &self->program);
+  host_wake_at(self->host, self->starts_at);
+  host_wake_at(self->host, self->cancels_at);
+}
+
+void job_start(struct job *job) {
+  for (uint32_t i = 0; i < job->task.partitions; i++) {
+    struct job_receiver *receiver = &job->receivers[i];
+    enlist(&receiver->as, job, step_receiver, kill_receiver);
+    host_wake_at(receiver->as.host, receiver->pauses_at);
+    host_wake_at(receiver->as.host, receiver->resumes_at);
+  }
+  for (size_t i = 0; i < job->sender_count; i++)
+    enlist(&job->senders[i].as, job, step_sender, kill_sender);
+}
+
+void job_free(struct job *job) {
+  for (size_t i = 0; i < MOST_PARTITIONS; i++)
+    tuples_free(&job->receivers[i].result);
+  free(job->senders);
+}

@@ -1,0 +1,62 @@
+/* The programs of one task: they do with the core what src/api does for a real caller. */
+#ifndef ASK_SIM_JOB_H
+#define ASK_SIM_JOB_H
+
+#include "core/lane.h"
+#include "core/receiver.h"
+#include "core/sender.h"
+#include "sim/faults.h"
+#include "support/tuples.h"
+
+enum { MOST_PARTITIONS = 3, MOST_LANES = 2 };
+
+struct participant {
+  struct program program;
+  struct job *job;
+  struct host *host;
+  uint64_t starts_at, cancels_at, ended_at;
+  enum fate fate;
+  struct failure failure;
+};
+
+struct job_sender {
+  struct participant as;
+  uint32_t rank;
+  const struct tuples *data;
+  uint64_t pause_between_pushes;
+  bool awaits_verdict;
+  size_t lane_count;
+  struct combiner_budget budget;
+
+  bool joined;
+  size_t pushed, backlog;
+  uint64_t first_push_at, next_push_at;
+  struct sender *sender;
+  struct lane *lanes[MOST_LANES];
+};
+
+struct job_receiver {
+  struct participant as;
+  struct tenancy_request tenancy;
+  uint64_t pauses_at, resumes_at;
+  struct receiver *receiver;
+  struct tuples result;
+  ask_stats stats;
+};
+
+struct job {
+  struct task_identity task;
+  uint32_t ranks;
+  size_t sender_count; /* More than `ranks` where a rank comes twice. */
+  struct job_sender *senders;
+  struct job_receiver receivers[MOST_PARTITIONS];
+
+  uint64_t progress_at; /* When data was last acknowledged. */
+};
+
+/* Takes the fields above each struct's blank line, and the participants' hosts and times. */
+void job_start(struct job *job);
+/* After the world. */
+void job_free(struct job *job);
+
+#endif

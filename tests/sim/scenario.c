@@ -1,0 +1,134 @@
+#include "sim/scenario.h"
+
+#include "core/slot_key.h"
+
+#include <stdio.h>
+
+static ask_layout draw_layout(struct random *random) {
+  if (random_percent(random, 50))
+    return random_percent(random, 50) ? LAYOUT_WIDE : LAYOUT_PAPER;
+  ask_layout layout = {.quads = (uint8_t)random_below(random, 9)};
+  layout.pairs = (uint8_t)random_below(random, 17 - 2 * layout.quads);
+  layout.singles = ROW_SLOTS - 2 * layout.pairs - 4 * layout.quads;
+  layout.cell_bits = random_percent(random, 50) ? 32 : 64;
+  return layout;
+}
+
+static void draw_receiver(struct scenario *scenario, struct job_receiver *receiver, uint64_t from) {
+  struct world *world = &scenario->world;
+  struct random *random = &world->random;
+  receiver->as.host = any_worker(world);
+  receiver->as.starts_at = from + draw_time(random, world->weather.until / 16);
+  receiver->tenancy.layout = draw_layout(random);
+  receiver->tenancy.cells = 1U << random_skewed(random, 9);
+  if (random_percent(random, 70))
+    receiver->tenancy.controller = host_endpoint(&world->hosts[0]);
+  if (random_percent(random, 5)) {
+    receiver->pauses_at = from + draw_time(random, world->weather.until / 4);
+    receiver->resumes_at = receiver->pauses_at + random_below(random, 2 * SIM_TIMEOUT);
+    scenario->calm_at = MAX(scenario->calm_at, receiver->resumes_at);
+  }
+}
+
+static void draw_data(struct tuples *data, struct random *random, struct stream_shape shape) {
+  static const size_t most_tuples[] = {1, 50, 1000, 1000, 3000, 3000, 8000, 25000};
+  size_t count = random_below(random, RANDOM_FROM(random, most_tuples));
+  /* A stream that moves on to other keys makes the receiver swap. */
+  for (size_t phases = 1 + random_skewed(random, 12), i = 0; i < phases; i++, shape.key_seed++)
+    tuples_draw(data, random, &shape, count / phases);
+  if (random_percent(random, 10)) {
+    uint32_t looks_blank = unscramble32(0);
+    tuples_add(data, &looks_blank, sizeof looks_blank, 3);
+  }
+  if (random_percent(random, 2))
+    tuples_add(data, "", 0, INT64_MAX);
+}
+
+static void draw_sender(struct scenario *scenario, struct job_sender *sender, uint64_t from) {
+  struct world *world = &scenario->world;
+  struct random *random = &world->random;
+  sender->as.host = any_worker(world);
+  sender->as.starts_at = from + draw_time(random, world->weather.until / 8);
+  sender->pause_between_pushes =
+      random_percent(random, 50) ? draw_time(random, world->weather.until / 32) : 0;
+  sender->awaits_verdict = random_percent(random, 50);
+  sender->lane_count = 1 + random_below(random, MOST_LANES);
+  sender->budget.limit = random_percent(random, 65) ? 0 : (size_t)256 << random_below(random, 11);
+}
+
+static void draw_job(struct scenario *scenario, size_t index) {
+  static const ask_op ops[] = {ASK_OP_SUM, ASK_OP_SUM, ASK_OP_COUNT, ASK_OP_MIN, ASK_OP_MAX};
+  static const size_t longest_keys[] = {4, 8, 16, 40, 3000, ASK_MAX_KEY_SIZE};
+  struct world *world = &scenario->world;
+  struct random *random = &world->random;
+  struct job *job = &scenario->jobs[index];
+  job->task = (struct task_identity){.op = RANDOM_FROM(random, ops), .columns = 1};
+  job->task.partitions =
+      random_percent(random, 70) ? 1 : 2 + random_below(random, MOST_PARTITIONS - 1);
+  snprintf(job->task.name, sizeof job->task.name, "job %zu", index);
+  uint64_t from = index ? draw_time(random, world->weather.until) : 0;
+  for (uint32_t i = 0; i < job->task.partitions; i++)
+    draw_receiver(scenario, &job->receivers[i], from);
+
+  struct stream_shape shape = {.key_seed = random_word(random)};
+  shape.distinct_keys = (size_t)2 << random_below(random, 11);
+  shape.longest_key = RANDOM_FROM(random, longest_keys);
+  shape.values = random_below(random, VALUE_RANGES);
+  bool has_ranks = random_percent(random, 60);
+  job->ranks = 1 + (uint32_t)random_skewed(random, MOST_SENDERS - 1);
+  job->sender_count = job->ranks + (has_ranks && random_percent(random, 20));
+  job->senders = must_allocate(job->sender_count * sizeof *job->senders);
+  for (size_t i = 0; i < job->sender_count; i++) {
+    draw_data(&scenario->data[index][i], random, shape);
+    job->senders[i].data = &scenario->data[index][i];
+    job->senders[i].rank = has_ranks ? i % job->ranks : ANY_RANK;
+    draw_sender(scenario, &job->senders[i], from);
+  }
+  if (random_percent(random, 6)) {
+    struct participant *quitter =
+        random_percent(random, 50) ? &job->receivers[0].as : &job->senders[0].as;
+    quitter->cancels_at = quitter->starts_at + 1 + draw_time(random, world->weather.until / 2);
+  }
+  job_start(job);
+}
+
+/* The digest cannot see a changed minimum or maximum. */
+static bool only_sums(const struct scenario *scenario) {
+  for (size_t i = 0; i < scenario->job_count; i++)
+    if (scenario->jobs[i].task.op > ASK_OP_COUNT)
+      return false;
+  return true;
+}
+
+void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {
+  memset(scenario, 0, sizeof *scenario);
+  struct world *world = &scenario->world;
+  struct random first = {seed};
+  size_t host_count = 2 + random_below(&first, 6);
+  world_init(world, random_word(&first), host_count, verbose);
+  struct random *random = &world->random;
+  draw_network(world);
+  scenario->calm_at = 3 * world->weather.until;
+  for (size_t i = 0; i < host_count; i++) {
+    draw_host(&world->hosts[i], random);
+    host_boot(&world->hosts[i]);
+  }
+  scenario->job_count = 1 + random_below(random, MOST_JOBS);
+  for (size_t i = 0; i < scenario->job_count; i++)
+    draw_job(scenario, i);
+  bool may_be_fatal = random_percent(random, 40);
+  scenario->mishap_count = random_below(random, MOST_MISHAPS + 1);
+  for (size_t i = 0; i < scenario->mishap_count; i++) {
+    uint64_t over_at = draw_mishap(world, &scenario->mishaps[i], may_be_fatal, only_sums(scenario));
+    scenario->calm_at = MAX(scenario->calm_at, over_at);
+  }
+}
+
+void scenario_free(struct scenario *scenario) {
+  world_free(&scenario->world);
+  for (size_t i = 0; i < scenario->job_count; i++) {
+    job_free(&scenario->jobs[i]);
+    for (size_t k = 0; k < MOST_SENDERS; k++)
+      tuples_free(&scenario->data[i][k]);
+  }
+}

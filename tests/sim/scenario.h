@@ -1,0 +1,26 @@
+/* All that one seed decides: hosts, tenants, their data, the weather and the mishaps. */
+#ifndef ASK_SIM_SCENARIO_H
+#define ASK_SIM_SCENARIO_H
+
+#include "sim/job.h"
+
+enum { MOST_JOBS = 4, MOST_SENDERS = 6 };
+
+struct scenario {
+  struct world world;
+  size_t job_count, mishap_count;
+  struct job jobs[MOST_JOBS];
+  struct tuples data[MOST_JOBS][MOST_SENDERS];
+  struct mishap mishaps[MOST_MISHAPS];
+  uint64_t calm_at; /* No fault, pause or start comes later. */
+};
+
+void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose);
+void scenario_free(struct scenario *scenario);
+/* Runs it. Returns what broke the promise, if anything did. */
+struct failure scenario_judge(struct scenario *scenario, struct tally *tally);
+
+/* Prints a table. Returns false if a result is wrong. */
+bool scale_report(size_t tuples_each, size_t most_senders);
+
+#endif

@@ -1,0 +1,57 @@
+/* The programs of a group's ranks: they do with the core what src/api does for a real caller. */
+#ifndef ASK_SIM_TEAM_H
+#define ASK_SIM_TEAM_H
+
+#include "core/group/rank.h"
+#include "sim/exercise.h"
+#include "sim/faults.h"
+
+enum { MOST_EXERCISES = 10 };
+
+/* What a rank does before an exercise. */
+enum boundary { GOES_ON, AWAITS_ITS_CALLS, JOINS_ANEW };
+
+struct player {
+  struct host *host, *meets_at;
+  uint64_t starts_at, cancels_at, longest_pause;
+  bool staggers;
+
+  struct program program;
+  struct team *team;
+  struct group_rank *rank;
+  struct attempt *attempts[MOST_EXERCISES];
+  bool has_started[MOST_EXERCISES], is_leaving;
+  size_t first, end; /* The exercises that it may have under way. */
+  uint64_t next_call_at, ended_at;
+  enum fate fate;
+  struct failure failure;
+};
+
+struct team {
+  const char *name;
+  uint32_t ranks;
+  bool is_at_rank_0;
+  struct player *players;
+  size_t exercise_count;
+  struct exercise exercises[MOST_EXERCISES];
+  enum boundary boundaries[MOST_EXERCISES];
+
+  uint32_t starters[MOST_EXERCISES];
+  uint64_t exact_calls, progress_at;
+  struct failure wrong;
+};
+
+/* Takes the fields above each struct's blank line. */
+void team_start(struct team *team);
+/* After the world. */
+void team_free(struct team *team);
+/* Runs a team that nothing may fail, and says so if anything does. */
+bool team_succeeds(struct team *team, struct world *world);
+
+/* Returns what broke the promise, if anything did. */
+struct failure groups_run_seed(uint64_t seed, bool verbose, struct tally *tally);
+/* These print a table, and return whether it is as promised. */
+bool fat_tree_report(size_t array_size);
+bool bits_report(uint64_t runs);
+
+#endif

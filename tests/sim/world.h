@@ -1,0 +1,90 @@
+/* Real nodes on a virtual clock and a network that a seed misbehaves for. */
+#ifndef ASK_SIM_WORLD_H
+#define ASK_SIM_WORLD_H
+
+#include "core/controller.h"
+#include "core/group/leaf.h"
+#include "sim/device.h"
+#include "sim/events.h"
+#include "support/random.h"
+
+/* In percent of the frames, until `until`. */
+struct weather {
+  uint64_t until;
+  unsigned loss, duplication, corruption, reordering;
+  unsigned stragglers; /* A copy that comes up to `longest_delay` later. */
+  unsigned detours;    /* Go to every host but the one that they are for. */
+  uint64_t longest_delay;
+};
+
+/* One direction of a host's cable, with its queue. */
+struct cable {
+  uint64_t busy_until;
+  uint64_t bytes, drops;
+};
+
+struct host {
+  struct world *world;
+  ask_address address;
+  size_t link_limit, path_limit; /* Of frames: the one that it knows, and the one that holds. */
+  uint64_t bits_per_second;      /* 0 has no limit. */
+  struct cable in, out;
+  bool goes_round;     /* Its senders' path does not cross the switch on host 0. */
+  struct host *behind; /* The switch that its cable ends at, whose own cable is then an uplink. */
+  struct leaf leaf;    /* It is one if the parent is set. */
+
+  bool running, answers; /* A dead process's host resets connections, and a dead host is silent. */
+  uint64_t booted_at, frozen_until, cut_off_until, timer_at;
+  struct device_config device_config;
+  struct device *device;
+  struct node node;
+  struct controller controller;
+  struct stream_end *ends;
+  struct program *programs;
+};
+
+/* A user of the library. It steps after every event on its host. */
+struct program {
+  void (*step)(struct program *program);
+  void (*kill)(struct program *program);
+  struct program *prev, *next;
+};
+
+struct world {
+  struct random random;
+  uint64_t now, latency;
+  size_t queue_bytes;
+  struct weather weather;
+  bool verbose;
+  uint64_t history; /* A hash of all that has happened. */
+  struct event_queue events;
+  size_t host_count;
+  struct host *hosts;
+};
+
+void world_init(struct world *world, uint64_t seed, size_t host_count, bool verbose);
+void world_free(struct world *world);
+/* Returns true if nothing is left to happen by then. */
+bool world_run(struct world *world, uint64_t until);
+void world_at(struct world *world, uint64_t time, void (*happen)(void *subject), void *subject);
+void world_say(const struct host *host, const char *format, ...) PRINTF_LIKE(2);
+
+/* Needs device_config set. */
+void host_boot(struct host *host);
+void host_crash(struct host *host, bool answers);
+/* Makes its programs step. */
+void host_wake_at(struct host *host, uint64_t time);
+struct endpoint host_endpoint(const struct host *host);
+struct host *host_at(struct world *world, const ask_address *address);
+
+/* Between the world and its networks. */
+uint8_t *datagram_room(void *user, const ask_address *to, size_t size, bool alone);
+void datagram_depart(struct event *frame);
+void datagram_arrive(struct event *event);
+void *stream_connect(void *user, struct link *link, const ask_address *to);
+void stream_send(void *user, void *connection, const uint8_t *data, size_t size);
+void stream_disconnect(void *user, void *connection);
+void stream_arrive(struct event *event);
+void streams_free(struct host *host);
+
+#endif

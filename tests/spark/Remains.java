@@ -1,0 +1,58 @@
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Set;
+import java.util.stream.Collectors;
+
+/** What a process holds, as the kernel sees it. */
+final class Remains {
+  private static final int INODE_COLUMN = 9;
+
+  private Remains() {}
+
+  /** A context's thread ends when its memory is freed. Only libask uses UDP or io_uring here. */
+  static List<String> ofLibask(ProcessHandle process) throws IOException {
+    List<String> remains = new ArrayList<>();
+    for (Path thread : entries(process, "task")) {
+      try {
+        remains.add(Files.readString(thread.resolve("comm")).strip());
+      } catch (IOException ended) {
+        continue;
+      }
+    }
+    remains.retainAll(Set.of("ask-context", "libask-receiver"));
+    Set<String> udp = Files.readAllLines(Path.of("/proc/net/udp"))
+                          .stream()
+                          .map(line -> "socket:[" + line.strip().split(" +")[INODE_COLUMN] + "]")
+                          .collect(Collectors.toSet());
+    files(process)
+        .stream()
+        .filter(file -> udp.contains(file) || file.equals("anon_inode:[io_uring]"))
+        .forEach(remains::add);
+    return remains;
+  }
+
+  static long sockets(ProcessHandle process) {
+    return files(process).stream().filter(file -> file.startsWith("socket:")).count();
+  }
+
+  private static List<String> files(ProcessHandle process) {
+    List<String> files = new ArrayList<>();
+    for (Path descriptor : entries(process, "fd")) {
+      try {
+        files.add(Files.readSymbolicLink(descriptor).toString());
+      } catch (IOException closed) {
+        continue;
+      }
+    }
+    return files;
+  }
+
+  private static List<Path> entries(ProcessHandle process, String folder) {
+    File[] entries = new File("/proc/" + process.pid(), folder).listFiles();
+    return entries == null ? List.of() : List.of(entries).stream().map(File::toPath).toList();
+  }
+}

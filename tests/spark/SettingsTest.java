@@ -1,0 +1,76 @@
+import static org.junit.Assert.assertEquals;
+import static org.junit.Assert.assertTrue;
+
+import io.libask.Op;
+import io.libask.spark.Ask;
+import java.util.Map;
+import org.apache.spark.api.java.JavaPairRDD;
+import org.junit.Test;
+
+public final class SettingsTest extends ClusterCase {
+  private final JavaPairRDD<String, Long> words = Words.of(2);
+
+  private void assertExact() {
+    assertEquals(sparksSums(words), mapOf(Ask.sumByKey(words)));
+  }
+
+  @Test
+  public void aBadValueIsNamed() {
+    Map.of("enabled", "maybe", "partitions", "0", "timeout", "soon", "memoryLimit", "-1",
+           "combinerMemory", "much", "cells", "1.5", "combine", "1", "keyFile",
+           Cluster.folder.resolve("absent").toString())
+        .forEach((setting, value) -> {
+          set(setting, value);
+          assertFails(IllegalArgumentException.class,
+                      "spark.ask." + setting + " is \"" + value + "\"", () -> Ask.sumByKey(words));
+          set(setting, null);
+        });
+  }
+
+  @Test
+  public void anUnknownSettingIsNamed() {
+    spark.sc().conf().set("spark.ask.timeOut", "1s");
+    try {
+      assertFails(IllegalArgumentException.class, "no setting spark.ask.timeOut",
+                  () -> Ask.sumByKey(words));
+    } finally {
+      spark.sc().conf().remove("spark.ask.timeOut");
+    }
+  }
+
+  @Test
+  public void partitionsHaveBounds() {
+    assertFails(IllegalArgumentException.class, "negative", () -> Ask.byKey(words, Op.SUM, -1));
+    assertFails(IllegalArgumentException.class, "at most 4096",
+                () -> Ask.byKey(words, Op.SUM, 4097));
+    set("partitions", 5);
+    assertEquals(5, Ask.sumByKey(words).getNumPartitions());
+  }
+
+  @Test
+  public void whatOnlyAnExecutorCanRefuseFallsBack() {
+    set("backend", "imaginary");
+    assertExact();
+    assertFellBack("cannot open receiver.*imaginary");
+  }
+
+  @Test
+  public void theMetricsShowWhatTheSwitchKept() {
+    set("combine", false);
+    assertExact();
+    assertEquals(2 * Words.EACH, witness.metric(Witness.SENT));
+    assertTrue(witness.metric(Witness.KEPT) > Words.EACH);
+    assertWentThroughLibask();
+    set("backend", "none");
+    assertExact();
+    assertEquals(0, witness.metric(Witness.KEPT));
+    assertWentThroughLibask();
+  }
+
+  @Test
+  public void aReceiverPastItsMemoryLimitFallsBack() {
+    set("memoryLimit", "1k");
+    assertExact();
+    assertFellBack("memory limit");
+  }
+}

@@ -1,0 +1,74 @@
+"""The jar as it is installed."""
+
+import os
+import re
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pytest
+
+
+def examples(language):
+    manual = (Path(__file__).parents[2] / "docs/spark.md").read_text()
+    return re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def jar(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    bindings = Path(os.environ["LIBASK_BUILD_DIR"], "bindings/spark")
+    run("cmake", "--install", bindings, "--prefix", prefix)
+    return prefix / "share/java/ask-spark.jar"
+
+
+def test_its_library_needs_only_libc(jar, tmp_path):
+    with zipfile.ZipFile(jar) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith(".so"))
+        library = archive.extract(name, tmp_path)
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", library).stdout)
+    assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+
+
+def test_pyspark_needs_nothing_else(jar, tmp_path):
+    done = run(
+        Path(os.environ["SPARK_HOME"], "bin/spark-submit"),
+        *("--master", "local[2]", "--jars", jar, "--py-files", jar),
+        *("--driver-java-options", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"),
+        *("--conf", "spark.ui.enabled=false", "--conf", "spark.sql.shuffle.partitions=1"),
+        Path(__file__).with_name("pyspark_job.py"),
+        *examples("python"),
+        cwd=tmp_path,
+        env=os.environ | {"ASK_TIMEOUT": "45.5"},
+    )
+    assert re.search("refused: .*median", done.stdout)
+    assert "WARN Ask" not in done.stdout + done.stderr
+
+
+JAVA_PROGRAM = """
+import static java.nio.charset.StandardCharsets.UTF_8;
+import io.libask.*;
+import java.util.List;
+import org.apache.spark.api.java.JavaPairRDD;
+import org.apache.spark.sql.*;
+%s
+class Manual {
+  static void inSpark(JavaPairRDD<String, Long> pairs, Dataset<Row> sales) { %s }
+  public static void main(String[] arguments) throws Exception { %s }
+}
+"""
+
+
+def test_the_manuals_java_compiles_and_its_plain_task_runs(jar, tmp_path):
+    in_spark, plain = examples("java")
+    source = tmp_path / "Manual.java"
+    source.write_text(JAVA_PROGRAM % (*in_spark.split("\n\n"), plain))
+    java = Path(os.environ["JAVA_HOME"], "bin/java")
+    class_path = f"{jar}:{os.environ['SPARK_HOME']}/jars/*"
+    assert run(java, "-XX:TieredStopAtLevel=1", "-cp", class_path, source).stdout == "apple\t3\n"

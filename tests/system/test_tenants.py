@@ -1,0 +1,157 @@
+"""Tasks that share one `ask switch`, on loopback."""
+
+import signal
+import socket
+import time
+from subprocess import DEVNULL, TimeoutExpired
+
+import pytest
+import wire
+from harness import (
+    PATIENCE,
+    Process,
+    Start,
+    address_of,
+    aggregate,
+    as_tsv,
+    ask,
+    assert_refused,
+    draw_records,
+    finish,
+    output,
+    totals,
+    write,
+)
+from jobs import EXPECTED, RECORDS, SLACK, TIMEOUT, await_log, close_input, read_stats
+from wire import Control
+
+ANY_PORT = ["--listen", "127.0.0.1:0"]
+VERBOSE = {"ASK_LOG": "info"}
+OPERATORS = ["sum", "count", "min", "max"]
+SWITCH_CELLS, SWITCH_LEASES, SWITCH_CHANNELS = 2**20, 1024, 16384
+
+
+def receive(start: Start, switch: str, name: str, *options: object) -> Process:
+    options = ("--task", name, "--switch", switch, "--stats", f"{name}.json", *options)
+    return start("recv", *ANY_PORT, *options, stdin=DEVNULL)
+
+
+def assert_exact(receiver: Process, address: str, name: str) -> int:
+    """Sends the records, and returns the cells that the task had."""
+    assert output(ask("send", "--to", address, "--task", name, data=as_tsv(RECORDS))) == b""
+    assert totals(finish(receiver)) == EXPECTED
+    return read_stats(f"{name}.json")["cells"]
+
+
+def test_64_tasks_at_once_with_4_senders_each(start: Start) -> None:
+    """The tasks have the same keys, so that a cell shared by mistake would show."""
+    output(ask("keygen", "key"))
+    patient = ["--key-file", "key", "--timeout", PATIENCE]
+    switch = address_of(start("switch", *ANY_PORT, "--key-file", "key"))
+    receivers = [
+        receive(start, switch, f"t{task}", "--senders", 4, "--op", OPERATORS[task % 4], *patient)
+        for task in range(64)
+    ]
+    senders = []
+    for task, receiver in enumerate(receivers):
+        send = ["send", "--to", address_of(receiver), "--task", f"t{task}", "--no-combine"]
+        senders += [start(*send, *patient, env=VERBOSE, stdout=DEVNULL) for _ in range(4)]
+    for sender in senders:
+        await_log(sender, "joined task")
+
+    base = draw_records(seed=64, count=8_000, key_count=500)
+    inputs = [[(key, value + task) for key, value in base] for task in range(64)]
+    for number, sender in enumerate(senders):
+        write(sender, as_tsv(inputs[number // 4][number % 4 :: 4]))
+    for sender in senders:
+        close_input(sender)
+    for task, receiver in enumerate(receivers):
+        assert totals(finish(receiver)) == aggregate(inputs[task], OPERATORS[task % 4])
+    assert [sender.wait(PATIENCE) for sender in senders] == [0] * 256
+    stats = [read_stats(f"t{task}.json") for task in range(64)]
+    assert all(task["cells_drained"] for task in stats)
+    assert sum(task["cells"] for task in stats) <= SWITCH_CELLS
+
+
+def test_lease_is_renewed_while_its_task_idles(start: Start) -> None:
+    switch = start("switch", *ANY_PORT, env=VERBOSE)
+    options = ["--timeout", TIMEOUT, "--join-timeout", PATIENCE]
+    receiver = receive(start, address_of(switch), "t", *options)
+    address = address_of(receiver)
+    with pytest.raises(TimeoutExpired):
+        receiver.wait(1.5 * TIMEOUT)
+    assert assert_exact(receiver, address, "t") == 65536
+    assert await_log(switch, "ended").endswith("lease 1 ended\n")
+
+
+def test_lease_of_a_stopped_receiver_expires_and_is_reused(start: Start) -> None:
+    switch = start("switch", *ANY_PORT, "--cells", 64, env=VERBOSE)
+    switch_address = address_of(switch)
+    stopped = receive(start, switch_address, "old", "--senders", 2, "--timeout", TIMEOUT)
+    # Its rows go into the cells, where the next lease must not find them.
+    send = ["send", "--to", address_of(stopped), "--task", "old", "--timeout", PATIENCE]
+    sender = start(*send, "--no-combine")
+    write(sender, as_tsv(RECORDS))
+    stopped.send_signal(signal.SIGSTOP)
+    stopped_at = time.monotonic()
+    await_log(switch, f"lease 1 ended: silent for {TIMEOUT} s")
+    assert time.monotonic() - stopped_at < TIMEOUT + SLACK
+
+    heir = receive(start, switch_address, "new")
+    heir_address = address_of(heir)
+    await_log(switch, 'lease 2: 32 cells for task "new"')
+    stopped.send_signal(signal.SIGCONT)
+    assert assert_exact(heir, heir_address, "new") == 32
+    assert_refused(finish(stopped), f"lost the switch at {switch_address}", "heard nothing")
+    assert_refused(finish(sender), "lost the switch")
+
+
+def test_one_task_gets_at_most_half(start: Start) -> None:
+    switch = address_of(start("switch", *ANY_PORT, "--cells", 4096))
+    greedy = receive(start, switch, "greedy", "--cells", SWITCH_CELLS)
+    greedy_address = address_of(greedy)
+    modest = receive(start, switch, "modest")
+    assert assert_exact(modest, address_of(modest), "modest") == 256
+    assert assert_exact(greedy, greedy_address, "greedy") == 2048
+
+
+@pytest.mark.parametrize("cells", [65536, 1], ids=["cells", "leases"])
+def test_one_process_cannot_take_everything(start: Start, cells: int) -> None:
+    switch = address_of(start("switch", *ANY_PORT))
+    with wire.connect(switch) as stream:
+        greedy = Control(stream)
+        leases = [greedy.lease(cells, session)[1] for session in range(SWITCH_LEASES + 1)]
+        channels = 0
+        for session in range(len(leases)):
+            while leases[session] and greedy.channel(session).generation:
+                channels += 1
+        assert sum(map(bool, leases)) >= 64
+        assert sum(leases) <= SWITCH_CELLS * 3 // 4
+        assert SWITCH_CHANNELS // 2 <= channels <= SWITCH_CHANNELS * 3 // 4
+        other = receive(start, switch, "t")
+        assert assert_exact(other, address_of(other), "t") >= 16384
+        assert read_stats("t.json")["cells_drained"] > 0
+
+
+def test_with_no_cells_free_a_task_runs_without_the_switch(start: Start) -> None:
+    switch = address_of(start("switch", *ANY_PORT, "--cells", 64))
+    holder = receive(start, switch, "holder")
+    holder_address = address_of(holder)
+    late = receive(start, switch, "late")
+    assert f"runs without the switch at {switch}: no cells are free" in await_log(late, "late")
+    assert assert_exact(late, address_of(late), "late") == 0
+    assert read_stats("late.json")["backend"] == "none"
+    assert assert_exact(holder, holder_address, "holder") == 32
+
+
+@pytest.mark.parametrize("listens", [False, True], ids=["refuses", "says nothing"])
+def test_unreachable_switch_is_named(listens: bool) -> None:
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if listens:
+            port.listen()
+        switch = f"127.0.0.1:{port.getsockname()[1]}"
+        began = time.monotonic()
+        ended = ask("recv", *ANY_PORT, "--task", "t", "--timeout", 1, env={"ASK_SWITCH": switch})
+    assert time.monotonic() - began < 1 + SLACK
+    assert_refused(ended, f"cannot reach the switch at {switch}")
