@@ -4,7 +4,7 @@ add_test(NAME cli_unit COMMAND cli_unit_tests)
 
 foreach(topic allreduce bad_input files network output reduce terminal tools watch)
   add_test(NAME cli_${topic}
-           COMMAND ${ASK_PYTHON} -B -m pytest -q -p no:cacheprovider
+           COMMAND ${ASK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)
   set_tests_properties(cli_${topic} PROPERTIES
                        ENVIRONMENT "ASK_COMMAND=$<TARGET_FILE:ask_cli>;ARGMAX=$<TARGET_FILE:argmax_kernel>"

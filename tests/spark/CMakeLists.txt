@@ -28,7 +28,7 @@ add_test(NAME spark_cluster
          COMMAND ${SPARK_HOME}/bin/spark-submit --jars ${ASK_SPARK_JAR},${ASK_JUNIT},${ASK_HAMCREST}
                  --driver-java-options "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
                  --class org.junit.runner.JUnitCore spark-tests.jar AllTests)
-add_test(NAME spark_jar COMMAND ${ASK_PYTHON} -B -m pytest -q -p no:cacheprovider
+add_test(NAME spark_jar COMMAND ${ASK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                                 ${CMAKE_CURRENT_SOURCE_DIR}/test_jar.py)
 set(environment SPARK_HOME=${SPARK_HOME} JAVA_HOME=${jdk} SPARK_LOCAL_IP=127.0.0.1
                 PYSPARK_PYTHON=${ASK_PYTHON} ASK_COMMAND=$<TARGET_FILE:ask_cli>
