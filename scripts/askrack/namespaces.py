@@ -16,6 +16,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from . import signals
+
 SEARCH_PATH = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
 TOOLS = {"ip": "iproute2", "ss": "iproute2", "nft": "nftables", "nsenter": "util-linux"}
 SUBNETS = ("192.0.2", "198.51.100", "203.0.113")  # Reserved for documentation.
@@ -29,10 +31,11 @@ def tool(name: str) -> str:
 
 
 def run(*command: str) -> str:
-    # In a session of its own, so that Ctrl-C cannot leave a step half done.
-    finished = subprocess.run(
-        command, capture_output=True, text=True, timeout=60, check=False, start_new_session=True
-    )
+    # Ctrl-C must not leave a step undone. A new session alone begins too late for that.
+    with signals.blocked():
+        finished = subprocess.run(
+            command, capture_output=True, text=True, timeout=60, check=False, start_new_session=True
+        )
     if finished.returncode:
         raise OSError(f"{' '.join(command)}: {finished.stderr.strip()}")
     return finished.stdout

@@ -43,6 +43,16 @@ def deferred() -> Iterator[None]:
             signal.raise_signal(_received[0])
 
 
+@contextmanager
+def blocked() -> Iterator[None]:
+    """Children inherit this, and so do not hear even a signal that is sent as they start."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDINGS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def check() -> None:
     """Marks a point between steps."""
     if _received:

@@ -1,15 +1,20 @@
 """scripts/rack and its cables, around a Linux bridge."""
 
 import json
+import os
 import signal
 import socket
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import packets
 import pytest
-from askrack import text
+from askrack import signals, text
 from askrack.bridge import Bridge
 from askrack.cable import Quality
+from askrack.paths import SOURCE
 from askrack.xdp import Xdp, XdpOnReceiver
 from harness import PATIENCE
 from rack_command import has_namespaces, interrupt, report, require, run_rack, runs
@@ -80,6 +85,31 @@ def test_a_wrong_count_is_an_error():
 )
 def test_interruption_leaves_nothing(ending, is_due, whole_group):
     interrupt(["--backend", "softswitch", "--rate", "100kbit"], ending, is_due, whole_group)
+
+
+STEPS = """
+import os, signal
+from askrack import namespaces, signals
+for number in signals.ENDINGS:
+    signal.signal(number, lambda *_: None)
+print(flush=True)
+for _ in range(300):
+    namespaces.run("true")
+os._exit(0)  # Python's own exit would put the default handlers back.
+"""
+
+
+@pytest.mark.parametrize("ending", signals.ENDINGS)
+def test_a_signal_to_the_group_spares_a_step_that_is_just_starting(ending):
+    command = [sys.executable, "-B", "-c", STEPS]
+    with subprocess.Popen(
+        command, cwd=SOURCE / "scripts", stdout=subprocess.PIPE, start_new_session=True
+    ) as process:
+        process.stdout.readline()
+        while process.poll() is None:
+            os.killpg(process.pid, ending)
+            time.sleep(0.0001)
+    assert process.returncode == 0
 
 
 def test_hosts_verify_udp_checksums(new_rack):
