@@ -1,21 +1,14 @@
 #include "api/context.h"
 
+#include "io/stderr_log.h"
 #include "io/thread.h"
 
 #include <poll.h>
-
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 /* Without a thread, another caller may take the event that this one waits for. */
 enum { THREADLESS_RECHECK_MS = 5 };
-
-static void log_to_stderr(void *user, ask_log_level level, const char *message) {
-  (void)user;
-  static const char *const names[] = {"", "error", "warning", "info", "debug"};
-  fprintf(stderr, "ask: %s: %s\n", names[MIN((size_t)level, ASK_LOG_DEBUG)], message);
-}
 
 static void await_event_then_progress(ask_context *context, int timeout_ms) {
   pthread_mutex_unlock(&context->lock);

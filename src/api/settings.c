@@ -1,19 +1,18 @@
 #include "api/settings.h"
 
+#include "api/key_file.h"
 #include "core/controller.h"
+#include "io/memory_size.h"
 #include "io/resolve.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define DEFAULT_COMBINER_MEMORY (40 * MIB)
 /* Ten years is as good as never, and no sum of such times overflows. */
 #define LONGEST_WAIT_MS (UINT64_C(3650) * 24 * 3600 * 1000)
-enum { SHORTEST_SECRET = 16, LONGEST_KEY_FILE = 4096, LARGEST_STRUCT = 4096 };
+enum { LARGEST_STRUCT = 4096 };
 
 int check_unset(const void *bytes, size_t size, const char *type, struct failure *failure) {
   for (size_t at = 0; at < size; at++)
@@ -72,39 +71,6 @@ static void check_range(const char *what, uint64_t value, uint64_t end, struct f
          (uintmax_t)end - 1);
 }
 
-static int take_secret(struct secret *secret, const void *bytes, size_t size, const char *source,
-                       struct failure *failure) {
-  if (size < SHORTEST_SECRET)
-    return fail(failure, ASK_ERROR_USAGE,
-                "%s holds %zu bytes, and a secret needs at least %d; `ask keygen` writes one",
-                source, size, SHORTEST_SECRET);
-  secret_set(secret, bytes, size);
-  return ASK_OK;
-}
-
-/* Editors differ in what they put around a line, and the secret must not. */
-static int read_key_file(struct secret *secret, const char *path, struct failure *failure) {
-  uint8_t text[LONGEST_KEY_FILE + 1];
-  FILE *file = fopen(path, "re");
-  size_t end = file ? fread(text, 1, sizeof text, file) : 0;
-  if (!file || ferror(file))
-    fail(failure, ASK_ERROR_SYSTEM, "cannot read the key file %s: %s", path,
-         error_show(errno).text);
-  else if (end > LONGEST_KEY_FILE)
-    fail(failure, ASK_ERROR_USAGE, "the key file %s is longer than %d bytes", path,
-         LONGEST_KEY_FILE);
-  if (file)
-    fclose(file);
-  size_t start = end >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-  while (start < end && isascii(text[start]) && isspace(text[start]))
-    start++;
-  while (start < end && isascii(text[end - 1]) && isspace(text[end - 1]))
-    end--;
-  take_secret(secret, text + start, end - start, path, failure);
-  sodium_memzero(text, sizeof text);
-  return failure->status;
-}
-
 int context_settings_read(struct context_settings *settings, const ask_context_options *options,
                           struct failure *failure) {
   static const char *const levels[] = {"error", "warn", "info", "debug", NULL};
@@ -130,9 +96,9 @@ int context_settings_read(struct context_settings *settings, const ask_context_o
 
   const char *key_file = setting(options->key_file, "ASK_KEY_FILE");
   if (options->secret)
-    take_secret(&settings->secret, options->secret, options->secret_size, "the secret", failure);
+    secret_take(&settings->secret, options->secret, options->secret_size, "the secret", failure);
   else if (key_file && *key_file)
-    read_key_file(&settings->secret, key_file, failure);
+    key_file_read(&settings->secret, key_file, failure);
   return failure->status;
 }
 
@@ -226,8 +192,7 @@ static void read_receiver(struct task_settings *settings, const ask_task_options
     receiver->party.task.op = ASK_OP_SUM;
   receiver->senders = MAX(options->senders, 1);
   check_range("the number of senders", receiver->senders, ASK_MAX_SENDERS + 1, failure);
-  uint64_t physical = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-  receiver->memory_limit = options->memory_limit ? options->memory_limit : physical / 4 * 3;
+  receiver->memory_limit = options->memory_limit ? options->memory_limit : memory_size() / 4 * 3;
   read_tenancy(receiver, options, has_switch, failure);
   if (options->listen && !failure->status)
     endpoint_resolve(&settings->listen, options->listen, strlen(options->listen), TO_LISTEN,
