@@ -155,8 +155,8 @@ const struct option_spec option_table[] = {
 
     {"Security", "key-file", TEXT("FILE", key_file), ALL & ~FOR_KEYGEN, 0,
      "the shared secret from `ask keygen` (ASK_KEY_FILE)"},
-    {"Security", "insecure", FLAG(insecure), PEERS | FOR_SWITCH | FOR_ALLREDUCE, 0,
-     "allow listening beyond loopback without a secret"},
+    {"Security", "insecure", FLAG(insecure), ALL & ~FOR_KEYGEN, 0,
+     "without a secret, meet other users and other hosts too"},
 
     {"Help", "help", FLAG(help), ALL, 0, "describe the command and its options"},
     {"Help", "version", FLAG(version), ALL, 0, "print the version"},

@@ -56,7 +56,9 @@ bool run_info(const struct settings *settings, struct failure *failure) {
             info.segmentation ? "" : "UDP_SEGMENT or UDP_GRO is missing");
   print_packet_sockets();
   print_row("secret", info.has_secret ? "set" : "none",
-            info.has_secret ? "" : "listening beyond loopback needs --key-file or --insecure");
+            info.has_secret || settings->insecure
+                ? ""
+                : "meeting other users or hosts needs --key-file or --insecure");
   ask_context_close(context);
   return true;
 }
