@@ -89,6 +89,9 @@ typedef struct ask_group_options {
   ask_toggle stagger;         /* Ranks send each burst in different orders. Default: on. */
   bool open_in_background;    /* ask_group_open() returns at once, and the first calls wait. */
   uint8_t reserved[3];
+  /* ASK_RUN, else the id that torchrun, PMIx or Slurm gave the job. Ranks of different runs never
+   * meet. "" and "none" count as unset. */
+  const char *run;
 } ask_group_options;
 
 typedef struct ask_group_info {

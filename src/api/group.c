@@ -1,5 +1,6 @@
 #include "api/group.h"
 
+#include "api/group_settings.h"
 #include "io/resolve.h"
 
 #include <errno.h>

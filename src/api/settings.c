@@ -47,8 +47,7 @@ bool sized_write(void *given, const void *known, size_t known_size) {
   return true;
 }
 
-/* The option, else the variable, else NULL. An empty variable counts as unset. */
-static const char *setting(const char *option, const char *variable) {
+const char *setting(const char *option, const char *variable) {
   const char *value = secure_getenv(variable);
   return option ? option : value && *value ? value : NULL;
 }
@@ -65,7 +64,7 @@ static int choice(const char *option, const char *variable, const char *const *w
   return 0;
 }
 
-static void check_range(const char *what, uint64_t value, uint64_t end, struct failure *failure) {
+void check_range(const char *what, uint64_t value, uint64_t end, struct failure *failure) {
   if (value >= end)
     fail(failure, ASK_ERROR_USAGE, "%s is %ju, and must be at most %ju", what, (uintmax_t)value,
          (uintmax_t)end - 1);
@@ -102,11 +101,11 @@ int context_settings_read(struct context_settings *settings, const ask_context_o
   return failure->status;
 }
 
-static uint64_t time_of(uint64_t milliseconds) {
+uint64_t time_of(uint64_t milliseconds) {
   return MIN(milliseconds, LONGEST_WAIT_MS) * MILLISECOND;
 }
 
-static uint64_t read_timeout(uint64_t option_ms, struct failure *failure) {
+uint64_t read_timeout(uint64_t option_ms, struct failure *failure) {
   const char *text = setting(NULL, "ASK_TIMEOUT");
   if (option_ms || !text)
     return option_ms ? time_of(option_ms) : DEFAULT_TIMEOUT;
@@ -128,8 +127,7 @@ int check_cells(uint64_t cells, const char *what, struct failure *failure) {
               (uintmax_t)cells, MAX_CELLS);
 }
 
-static void copy_name(char out[NAME_SIZE], const char *name, const char *what,
-                      struct failure *failure) {
+void copy_name(char out[NAME_SIZE], const char *name, const char *what, struct failure *failure) {
   check_range(what, strlen(name), NAME_SIZE, failure);
   snprintf(out, NAME_SIZE, "%s", name);
 }
@@ -253,30 +251,6 @@ int task_settings_read(struct task_settings *settings, const ask_task_options *o
     read_receiver(settings, options, has_switch, failure);
   if (settings->sends)
     read_sender(settings, options, failure);
-  return failure->status;
-}
-
-int group_settings_read(struct rank_config *config, const ask_group_options *options,
-                        struct failure *failure) {
-  struct message_enter *terms = &config->terms;
-  copy_name(terms->group, options->name ? options->name : "default", "the size of the group's name",
-            failure);
-  terms->rank = options->rank;
-  terms->ranks = MAX(options->ranks, 1);
-  check_range("the number of ranks", terms->ranks, ASK_MAX_RANKS + 1, failure);
-  check_range("the rank", terms->rank, terms->ranks, failure);
-  terms->timeout = read_timeout(options->timeout_ms, failure);
-  terms->join_timeout =
-      options->join_timeout_ms ? time_of(options->join_timeout_ms) : terms->timeout;
-  check_range("the option `stagger`", options->stagger, ASK_OFF + 1, failure);
-  config->staggers = options->stagger != ASK_OFF;
-  config->is_at_rank_0 = options->root_address != NULL;
-  const char *address = options->root_address ? options->root_address
-                                              : setting(options->switch_address, "ASK_SWITCH");
-  if (address && (*address || options->root_address) && !failure->status)
-    endpoint_resolve(&config->coordinator, address, strlen(address),
-                     options->root_address && !options->rank ? TO_LISTEN : TO_CONNECT,
-                     terms->timeout, failure);
   return failure->status;
 }
 

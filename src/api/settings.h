@@ -2,7 +2,6 @@
 #ifndef ASK_API_SETTINGS_H
 #define ASK_API_SETTINGS_H
 
-#include "core/group/rank.h"
 #include "core/key_load.h"
 #include "core/receiver.h"
 #include "io/loop.h"
@@ -19,6 +18,14 @@ int check_unset(const void *bytes, size_t size, const char *type, struct failure
    check_unset(&(known)->reserved, sizeof(known)->reserved, #type, failure))
 /* Fills as much as the caller's struct has. Returns false if its size is not set. */
 bool sized_write(void *given, const void *known, size_t known_size);
+
+/* The option, else the variable, else NULL. An empty variable counts as unset. */
+const char *setting(const char *option, const char *variable);
+void check_range(const char *what, uint64_t value, uint64_t end, struct failure *failure);
+void copy_name(char out[NAME_SIZE], const char *name, const char *what, struct failure *failure);
+uint64_t time_of(uint64_t milliseconds);
+/* The option, else ASK_TIMEOUT, else the default. */
+uint64_t read_timeout(uint64_t option_ms, struct failure *failure);
 
 struct context_settings {
   const char *backend, *device, *kernels;
@@ -43,10 +50,7 @@ struct task_settings {
 /* Resolves names, so it may wait. */
 int task_settings_read(struct task_settings *settings, const ask_task_options *options,
                        bool has_switch, struct failure *failure);
-/* As does this. It leaves the config's callback alone. */
-int group_settings_read(struct rank_config *config, const ask_group_options *options,
-                        struct failure *failure);
-/* And this. */
+/* As does this. */
 int snapshot_settings_read(struct endpoint *controller, uint64_t *timeout,
                            const ask_snapshot_options *options, struct failure *failure);
 int check_cells(uint64_t cells, const char *what, struct failure *failure);

@@ -110,6 +110,7 @@ static void take_group_message(struct input *input, struct message *message) {
   if (message->type == MESSAGE_ENTER) {
     struct message_enter *enter = &message->enter;
     take_text(input, enter->group, sizeof enter->group, "group");
+    take_text(input, enter->run, sizeof enter->run, "");
     enter->rank = take_small(input);
     enter->ranks = 1 + take_small(input);
     enter->timeout = enter->join_timeout = take_small(input) * SECOND;
@@ -232,7 +233,7 @@ static bool texts_fit(const struct message *message) {
   case MESSAGE_TERMS:
     return IS_TERMINATED(message->terms.backend) && IS_TERMINATED(message->terms.refusal);
   case MESSAGE_ENTER:
-    return IS_TERMINATED(message->enter.group);
+    return IS_TERMINATED(message->enter.group) && IS_TERMINATED(message->enter.run);
   case MESSAGE_FORMED:
     return IS_TERMINATED(message->formed.backend);
   case MESSAGE_SUMMARY:

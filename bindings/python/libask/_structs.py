@@ -112,6 +112,7 @@ class GroupOptions(Sized):
         (c_int, "stagger"),
         (c_bool, "open_in_background"),
         (c_uint8 * 3, "reserved"),
+        (c_char_p, "run"),
     )
 
 

@@ -108,11 +108,12 @@ static void run_coordinator(struct actor *actor) {
 }
 
 /* A group that is whole makes way for the next of its name. */
-static struct coordinator *find_forming(const struct link *link, const char *name) {
+static struct coordinator *find_forming(const struct link *link,
+                                        const struct message_enter *terms) {
   struct coordinator *each;
   DL_FOREACH (link->node->coordinators, each) {
     if (each->entered < each->terms.ranks && !each->failure.status &&
-        each->listener == link->listener && strcmp(each->terms.group, name) == 0)
+        each->listener == link->listener && is_same_group(&each->terms, terms))
       return each;
   }
   return NULL;
@@ -163,7 +164,7 @@ static int admit(struct coordinator *self, struct link *link, const struct messa
 }
 
 void coordinator_on_enter(struct link *link, const struct message *message) {
-  struct coordinator *self = find_forming(link, message->enter.group);
+  struct coordinator *self = find_forming(link, &message->enter);
   /* At any other listener, only the process's own rank 0 opens a group. */
   bool may_open = link_is_local(link) || link->listener == link->node->controller->listener;
   if (!self && may_open && !controller_takes_groups(link->node->controller, link, message))

@@ -59,24 +59,20 @@ void leaf_end_groups(struct leaf *leaf, const struct failure *why) {
   }
 }
 
-static bool is_of_group(const struct relay *relay, const char *name) {
-  return strcmp(relay->terms.group, name) == 0;
-}
-
 uint32_t leaf_count_groups(const struct leaf *leaf) {
   uint32_t count = 0;
   for (const struct relay *relay = leaf->relays; relay; relay = relay->next) {
     const struct relay *first = leaf->relays;
-    while (first != relay && !is_of_group(first, relay->terms.group))
+    while (first != relay && !is_same_group(&first->terms, &relay->terms))
       first = first->next;
     count += first == relay;
   }
   return count;
 }
 
-static bool is_forming(const struct leaf *leaf, const char *name) {
+static bool is_forming(const struct leaf *leaf, const struct message_enter *terms) {
   for (const struct relay *relay = leaf->relays; relay; relay = relay->next)
-    if (!relay->is_formed && is_of_group(relay, name))
+    if (!relay->is_formed && is_same_group(&relay->terms, terms))
       return true;
   return false;
 }
@@ -232,7 +228,7 @@ static void run_relay(struct actor *actor) {
 
 void leaf_on_enter(struct leaf *leaf, struct link *link, const struct message *message) {
   struct node *node = link->node;
-  if (!is_forming(leaf, message->enter.group) &&
+  if (!is_forming(leaf, &message->enter) &&
       !controller_takes_groups(node->controller, link, message))
     return;
   struct failure why = {0};

@@ -13,7 +13,7 @@ struct leaf {
 
 void leaf_on_enter(struct leaf *leaf, struct link *link, const struct message *message);
 void leaf_end_groups(struct leaf *leaf, const struct failure *why);
-/* By their names. */
+/* By their names and runs. */
 uint32_t leaf_count_groups(const struct leaf *leaf);
 
 #endif

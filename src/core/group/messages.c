@@ -7,6 +7,7 @@ enum { MOST_SLOTS = 8 * ASK_MAX_RANKS };
 
 static void code_enter(struct codec *codec, struct message_enter *enter) {
   CODE_TEXT(enter->group);
+  CODE_TEXT(enter->run);
   CODE(enter->rank);
   CODE(enter->ranks);
   CODE(enter->timeout);

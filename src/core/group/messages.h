@@ -5,16 +5,22 @@
 #include "core/name_sizes.h"
 
 #include <ask/backend.h>
+#include <string.h>
 
 enum { PEERS_A_MESSAGE = 32 };
 
 struct message_enter {
-  char group[NAME_SIZE];
+  char group[NAME_SIZE], run[NAME_SIZE];
   uint32_t rank, ranks;
   uint64_t timeout, join_timeout;
   bool is_relayed;
   uint64_t leaf; /* The same for the ranks behind one leaf that has a pool for them, else 0. */
 };
+
+static inline bool is_same_group(const struct message_enter *one,
+                                 const struct message_enter *other) {
+  return strcmp(one->group, other->group) == 0 && strcmp(one->run, other->run) == 0;
+}
 
 struct message_ready {
   ask_address address; /* Of the rank's frames, as its switch saw them. */

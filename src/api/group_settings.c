@@ -1,0 +1,69 @@
+#include "api/group_settings.h"
+
+#include "api/settings.h"
+#include "io/resolve.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+/* NULL for a placeholder. torchrun, for one, says "none" when it was given no id. */
+static const char *as_id(const char *text) {
+  bool is_id = text && *text && strcasecmp(text, "none") != 0 && strcasecmp(text, "null") != 0;
+  return is_id ? text : NULL;
+}
+
+static const char *id_in(const char *variable) {
+  return as_id(setting(NULL, variable));
+}
+
+/* The innermost launcher knows which processes belong together. Slurm's step does not, beneath
+ * another launcher: mpirun starts its own host's ranks outside any step, and each host's torchrun
+ * may have a step of its own. Slurm's job still tells apart two that a script gave one --rdzv-id.
+ */
+static void read_launchers_run(char run[NAME_SIZE]) {
+  const char *torchrun = id_in("TORCHELASTIC_RUN_ID"), *pmix = id_in("PMIX_NAMESPACE");
+  const char *job = id_in("SLURM_JOB_ID"), *step = id_in("SLURM_STEP_ID");
+  if (torchrun && job)
+    snprintf(run, NAME_SIZE, "slurm:%s/torchrun:%s", job, torchrun);
+  else if (torchrun)
+    snprintf(run, NAME_SIZE, "torchrun:%s", torchrun);
+  else if (pmix)
+    snprintf(run, NAME_SIZE, "pmix:%s", pmix);
+  else if (job && step)
+    snprintf(run, NAME_SIZE, "slurm:%s.%s", job, step);
+  else if (job)
+    snprintf(run, NAME_SIZE, "slurm:%s", job);
+}
+
+static void read_run(char run[NAME_SIZE], const char *option, struct failure *failure) {
+  const char *given = as_id(option) ? option : id_in("ASK_RUN");
+  if (given)
+    copy_name(run, given, "the size of the run's id", failure);
+  else
+    read_launchers_run(run);
+}
+
+int group_settings_read(struct rank_config *config, const ask_group_options *options,
+                        struct failure *failure) {
+  struct message_enter *terms = &config->terms;
+  copy_name(terms->group, options->name ? options->name : "default", "the size of the group's name",
+            failure);
+  read_run(terms->run, options->run, failure);
+  terms->rank = options->rank;
+  terms->ranks = MAX(options->ranks, 1);
+  check_range("the number of ranks", terms->ranks, ASK_MAX_RANKS + 1, failure);
+  check_range("the rank", terms->rank, terms->ranks, failure);
+  terms->timeout = read_timeout(options->timeout_ms, failure);
+  terms->join_timeout =
+      options->join_timeout_ms ? time_of(options->join_timeout_ms) : terms->timeout;
+  check_range("the option `stagger`", options->stagger, ASK_OFF + 1, failure);
+  config->staggers = options->stagger != ASK_OFF;
+  config->is_at_rank_0 = options->root_address != NULL;
+  const char *address = options->root_address ? options->root_address
+                                              : setting(options->switch_address, "ASK_SWITCH");
+  if (address && (*address || options->root_address) && !failure->status)
+    endpoint_resolve(&config->coordinator, address, strlen(address),
+                     options->root_address && !options->rank ? TO_LISTEN : TO_CONNECT,
+                     terms->timeout, failure);
+  return failure->status;
+}

@@ -1,0 +1,11 @@
+/* From a group's options, the environment and the defaults to a rank's checked settings. */
+#ifndef ASK_API_GROUP_SETTINGS_H
+#define ASK_API_GROUP_SETTINGS_H
+
+#include "core/group/rank.h"
+
+/* Resolves names, so it may wait. It leaves the config's callback alone. */
+int group_settings_read(struct rank_config *config, const ask_group_options *options,
+                        struct failure *failure);
+
+#endif
