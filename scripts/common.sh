@@ -19,6 +19,16 @@ show_help() {
   sed -n '2,/^[^#]/s/^# \?//p' "$0"
 }
 
+# Prints the first package of 'a|b|...' that apt can fetch, or else the last.
+first_offered() {
+  local names name
+  IFS='|' read -ra names <<<"$1"
+  for name in "${names[@]}"; do
+    [[ $(apt-cache show "$name" 2>/dev/null) != Package:* ]] || break
+  done
+  echo "$name"
+}
+
 # Clang, with the runtimes of its sanitizers and of libFuzzer, and their symbolizer.
 install_clang() {
   "$source_dir/scripts/install-packages" clang llvm

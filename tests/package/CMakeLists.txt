@@ -6,7 +6,7 @@ if(ASK_SANITIZE)
   string(APPEND consumer_flags " -fsanitize=${ASK_SANITIZE}")
 endif()
 
-foreach(suite debian docs doc_examples manuals installed source)
+foreach(suite debian docs doc_examples manuals installed scripts source)
   add_test(NAME package_${suite}
            COMMAND ${ASK_PYTEST} -ra -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py)
