@@ -3,15 +3,17 @@
 #include <stdio.h>
 
 int main(void) {
-  ask_batch sales = {.size = sizeof sales,
-                     .count = 3,
-                     .keys = "applepearapple",
-                     .offsets = (uint32_t[]){0, 5, 9, 14},
-                     .values = (int64_t[]){3, 4, 5}};
-  ask_batch totals = {.size = sizeof totals};
-  ask_task *task;
+  const uint32_t offsets[] = {0, 5, 9, 14};
+  const int64_t values[] = {3, 4, 5};
+  static ask_batch sales, totals; /* Static, so that the other fields are zero in C and in C++. */
+  sales.size = totals.size = sizeof(ask_batch);
+  sales.count = 3;
+  sales.keys = "applepearapple";
+  sales.offsets = offsets;
+  sales.values = values;
 
   /* An error sticks to the task, so checking the last call is enough. */
+  ask_task *task;
   ask_task_open(&task, NULL);
   ask_push(task, &sales);
   int64_t count;

@@ -103,12 +103,19 @@ def test_smallest_example_reports_an_error(examples):
     assert b"abacus" in done.stderr
 
 
-def test_smallest_example_through_pkg_config(library, tmp_path):
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        f"{os.environ['CC']} -std=c11",
+        *(f"{name} -x c++ -std=c++{year}" for name in ("g++", "clang++") for year in (11, 20)),
+    ],
+)
+def test_smallest_example_through_pkg_config(library, tmp_path, compiler):
     environment = os.environ | {"PKG_CONFIG_PATH": str(library.parent / "pkgconfig")}
     flags = run("pkg-config", "--cflags", "--libs", "ask", env=environment).stdout.decode()
-    flags = shlex.split(f"-std=c11 -pedantic {os.environ['CFLAGS']} {flags}")
+    flags = shlex.split(f"-pedantic {os.environ['CFLAGS']} {flags}")
     program = tmp_path / "smallest"
-    run(os.environ["CC"], SOURCE_DIR / "examples/smallest.c", "-o", program, *flags)
+    run(*compiler.split(), SOURCE_DIR / "examples/smallest.c", "-o", program, *flags)
     done = run(program, env={"LD_LIBRARY_PATH": str(library.parent)})
     assert parse_totals(done.stdout) == SMALLEST_TOTALS
 
