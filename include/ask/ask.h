@@ -96,9 +96,11 @@ ASK_API const char *ask_backend_name(size_t index);
  * while any of them does. Senders and receivers of one context skip the network stack. */
 typedef struct ask_context ask_context;
 
+/* The default backend, "auto", uses whatever switch a task or group names, and otherwise none. Any
+ * other name is binding: where another backend answers, or none does, opening fails. */
 typedef struct ask_context_options {
   size_t size;
-  const char *backend;  /* ASK_BACKEND: one of ask_backend_name(), or a module's path. */
+  const char *backend;  /* ASK_BACKEND: "auto", one of ask_backend_name(), or a module's path. */
   const char *key_file; /* ASK_KEY_FILE: holds the secret for control connections. */
   const void *secret;   /* The secret itself, 16 bytes or more; wins over key_file. */
   size_t secret_size;
@@ -116,7 +118,8 @@ typedef struct ask_context_options {
 
 typedef struct ask_context_info {
   size_t size;
-  const char *backend; /* These strings live as long as the context. */
+  const char *backend; /* As asked for; a task's stats say what carried it. These strings live as
+                          long as the context. */
   const char *io;      /* "uring", "sockets", or the backend's name if frames go through it. */
   const char *io_note; /* Why io_uring is not in use, or "". */
   const char *simd;
@@ -152,7 +155,7 @@ typedef struct ask_task_options {
   ask_context *context;
   const char *name; /* What senders and receivers meet by. Default: "default", or for a handle that
 is both and has no address, a name of its own. */
-  const char *run;  /* A sender that gives an id joins only the run with that id. */
+  const char *run;  /* ASK_RUN. A sender that gives an id joins only the run with that id. */
   const char *listen; /* Receiver: HOST:PORT, for TCP and UDP. Port 0 picks a free one. */
   const char *to;     /* Sender: HOST:PORT of each partition's receiver, with commas between.
                          Default: the receivers in this context. */
@@ -161,22 +164,25 @@ is both and has no address, a name of its own. */
   ask_value_type value_type;
   uint32_t columns;  /* Values a key. Only 1 is supported. */
   uint32_t decimals; /* Values count units of 10^-decimals. Peers must agree on it. */
-  uint32_t senders;  /* Receiver: how many to wait for, its own included. Default: 1. */
-  uint32_t rank;     /* Sender: read if has_rank, else the receiver assigns one. */
+  uint32_t senders;  /* Receiver: how many there are, its own included. One more fails the task.
+                        Default: 1, and it waits 0.25 s to see whether a second one comes. */
+  uint32_t rank;     /* Sender: read if has_rank, else the receiver assigns one. A rank that comes
+                        again adds nothing, and fails the task unless its tuples are the same. */
   bool has_rank;
   bool nonblocking;        /* Calls return ASK_AGAIN instead of waiting. */
   bool open_in_background; /* Leaves ask_task_open()'s wait to later calls, which can be cancelled.
                             */
-  uint8_t reserved[1];
-  uint32_t partition;  /* Receiver: which share of the keys it owns, from 0. */
-  uint32_t partitions; /* Default: the number of addresses in `to`, else 1. */
+  bool defer_verdict;      /* Receiver: the senders hear the verdict only after ask_confirm(). */
+  uint32_t partition;      /* Receiver: which share of the keys it owns, from 0. */
+  uint32_t partitions;     /* Default: the number of addresses in `to`, else 1. */
 
   uint64_t timeout_ms;      /* ASK_TIMEOUT: for a peer's silence, or unacknowledged data. */
   uint64_t join_timeout_ms; /* For a receiver, or the next sender, to come. Default: timeout_ms. */
   uint64_t deadline_ms;     /* For the whole task, from opening. Default: none. */
 
   uint64_t memory_limit; /* Receiver: bytes for keys and totals. Default: 3/4 of physical memory. */
-  const char *switch_address; /* ASK_SWITCH. Receiver: HOST:PORT of `ask switch`; "" embeds one. */
+  const char *switch_address; /* ASK_SWITCH. Receiver: HOST:PORT of `ask switch`. With "", a named
+                                 backend is embedded. */
   const char *layout;         /* ASK_LAYOUT. Receiver: "wide", "paper" or "SINGLES/PAIRS/QUADS". */
   uint32_t cells; /* ASK_CELLS. Receiver: a power of two, an array and copy. Default: 65,536. */
 
@@ -227,9 +233,9 @@ ASK_API const char *ask_miss_cause_name(ask_miss_cause cause);
  * their tuples for all partitions, since the combiner comes before the choice of partition. */
 typedef struct ask_stats {
   size_t size;
-  const char *backend;       /* Of the switch in use; "none" without one. Lives with the task. */
-  uint64_t tuples_in;        /* Pushed. */
-  uint64_t tuples_sent;      /* Left by the combiner. */
+  const char *backend;  /* Of the switch that the tuples cross, or "none". Lives with the task. */
+  uint64_t tuples_in;   /* Pushed. */
+  uint64_t tuples_sent; /* Left by the combiner. */
   uint64_t tuples_bypassed;  /* Of those sent: key or value too large for the switch's cells. */
   uint64_t tuples_forwarded; /* Receiver: arrived in data frames, the bypassed included. */
   uint64_t cells_drained;    /* Receiver. */
@@ -259,13 +265,23 @@ ASK_API int ask_task_open(ask_task **task, const ask_task_options *options);
 ASK_API int64_t ask_push(ask_task *task, const ask_batch *batch);
 
 /* Ends this sender's stream, and returns once the receivers have acknowledged all of it. From then
- * on its tuples count, even if it cancels, closes or dies. A push that comes later, from any
- * thread, is an error. Threads that call this at once share the work of emptying the combiner. */
+ * on its tuples count, even if it cancels, closes or dies; but once a sender without a rank has
+ * ended other than by closing, the next one without a rank fails the task, since it may be the
+ * same. A push that comes later, from any thread, is an error. Threads that call this at once share
+ * the work of emptying the combiner. */
 ASK_API int ask_finish(ask_task *task);
 
 /* Finishes this handle's sender, then waits for the verdict: ASK_OK if the result is whole. A
  * sender hears from every partition; a handle that receives waits for its own. */
 ASK_API int ask_wait(ask_task *task);
+
+/* Looks for the verdict, and neither waits nor finishes the sender, even on a blocking task.
+ * Returns ASK_OK, ASK_AGAIN or the task's error. */
+ASK_API int ask_test(ask_task *task);
+
+/* Receiver with defer_verdict: says that the result is stored, so that the senders may hear that
+ * the task has succeeded. To cancel or close before this fails them. */
+ASK_API int ask_confirm(ask_task *task);
 
 /* Calls ask_wait(), then fills *batch with the next totals, in no particular order, and returns
  * their count, or 0 at the end. The batch is valid until the next pull. One thread at a time. */
@@ -275,7 +291,7 @@ ASK_API void ask_rewind(ask_task *task);
 
 /* Wakes every waiting call with ASK_ERROR_CANCELLED. Unless this handle only sends and has
  * finished, it fails the task for the peers, who see the reason (or NULL). Does nothing once the
- * verdict is in. Not for signal handlers. */
+ * verdict is in and needs no ask_confirm(). Not for signal handlers. */
 ASK_API void ask_cancel(ask_task *task, const char *reason);
 
 /* Receiver: asks the senders to hold their data, or to go on. A pause is no failure. */
@@ -287,8 +303,8 @@ ASK_API void ask_task_close(ask_task *task);
 /* One line, or "" while all is well. Lives with the task. */
 ASK_API const char *ask_task_error(const ask_task *task);
 
-/* Readable when a call that returned ASK_AGAIN is worth repeating. A blocking task's is
- * readable once the task has failed. Only poll it, and from one thread. */
+/* Readable while a call that returned ASK_AGAIN, or took only part of a batch, is worth repeating,
+ * and once the task has failed. Otherwise it is quiet. Only poll it, and from one thread. */
 ASK_API int ask_task_fd(ask_task *task);
 /* Fills *info with the task's address and terms. */
 ASK_API int ask_task_describe(ask_task *task, ask_task_info *info);

@@ -150,7 +150,7 @@ struct ask_backend {
   size_t size;
   const char *name;
   /* Called once a switch is needed, so never in a process that only sends. It may wait for a few
-   * seconds. On ASK_ERROR_REFUSED, for a device that another process has, tasks do without. */
+   * seconds. ASK_ERROR_REFUSED is for a device that another process has. */
   int (*open)(void **instance, const ask_backend_config *config);
   void (*close)(void *instance);
   /* Fills a zeroed struct, and no more of it than its size. */

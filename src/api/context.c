@@ -35,6 +35,15 @@ static int start_thread(ask_context *context) {
                : ASK_OK;
 }
 
+/* A backend whose transport carries this host's frames is at work whatever the switch is. */
+static struct backend_choice choice_of(const ask_context *context) {
+  const struct loaded_backend *backend = &context->backend;
+  if (context->is_auto || backend->transport_instance)
+    return (struct backend_choice){0};
+  return backend->table.lease ? (struct backend_choice){.required = backend->table.name}
+                              : (struct backend_choice){.avoids_switch = true};
+}
+
 static int set_up(ask_context *context, const ask_context_options *given) {
   struct failure *failure = &context->failure;
   ask_context_options options;
@@ -55,8 +64,9 @@ static int set_up(ask_context *context, const ask_context_options *given) {
   sodium_memzero(&settings.secret, sizeof settings.secret);
 
   if (loop_init(loop, settings.log_level, failure) ||
-      backend_load(&context->backend, settings.backend, failure))
+      backend_load(&context->backend, settings.backend ? settings.backend : "softswitch", failure))
     return failure->status;
+  context->is_auto = !settings.backend;
   if (settings.device && !(context->device = strdup(settings.device)))
     return fail_no_memory(failure);
   if (kernels_load(&context->kernels, settings.kernels, failure))
@@ -65,6 +75,7 @@ static int set_up(ask_context *context, const ask_context_options *given) {
   controller_init(&context->controller, &loop->node, &context->backend.table);
   if (context_start_transport(context, failure))
     return failure->status;
+  loop->node.backend = choice_of(context);
   return options.no_thread ? ASK_OK : start_thread(context);
 }
 
@@ -124,7 +135,7 @@ int ask_context_describe(ask_context *context, ask_context_info *info) {
   struct loop *loop = &context->loop;
   loop_choose_io(loop);
   const char *sockets = loop->udp.ring.is_uring ? "uring" : "sockets";
-  ask_context_info known = {.backend = context->backend.table.name,
+  ask_context_info known = {.backend = context->is_auto ? "auto" : context->backend.table.name,
                             .io = loop->udp.transport ? context->backend.table.name : sockets,
                             .io_note = loop->io_note,
                             .simd = context->loader->name,

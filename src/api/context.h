@@ -21,6 +21,7 @@ struct ask_context {
   uint64_t private_names;
   char *device;
   struct kernel_modules kernels;
+  bool is_auto; /* Its backend is then the softswitch, which only a switch or a check opens. */
   struct loaded_backend backend;
   struct watch backend_watch;
   struct controller controller;
@@ -36,7 +37,8 @@ int context_start_transport(ask_context *context, struct failure *failure);
 /* These are called locked. The options may be NULL. */
 int context_start_switch(ask_context *context, const ask_switch_options *options,
                          struct failure *failure);
-/* For a receiver that names no switch. It may have to do without. */
+/* For a receiver that names no switch. Under auto it does without: a switch on the same cores is
+ * only one more table. */
 int context_embed_switch(ask_context *context, struct failure *failure);
 void context_stop_switch(ask_context *context);
 

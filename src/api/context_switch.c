@@ -70,12 +70,7 @@ int context_start_switch(ask_context *context, const ask_switch_options *options
 }
 
 int context_embed_switch(ask_context *context, struct failure *failure) {
-  struct failure why = {0};
-  if (context_start_switch(context, NULL, &why) == ASK_ERROR_REFUSED)
-    node_log(&context->loop.node, ASK_LOG_WARN, "the task runs without a switch: %s", why.message);
-  else if (why.status)
-    fail_like(failure, &why);
-  return failure->status;
+  return context->is_auto ? ASK_OK : context_start_switch(context, NULL, failure);
 }
 
 void context_stop_switch(ask_context *context) {

@@ -7,12 +7,9 @@
 #define WORTH_HANDING_OVER (48 * KIB)
 #define MOST_HELD_BY_LANES (2 * MIB)
 
-static bool has_room(const ask_task *task) {
-  return task->has_room;
-}
-
 static int await_room(ask_task *task) {
-  return task->has_room ? ASK_OK : task_await(task, has_room);
+  return task->has_room && !(task->pending & WAIT_FOR_ROOM) ? ASK_OK
+                                                            : task_await(task, WAIT_FOR_ROOM);
 }
 
 static int hand_over(ask_task *task, struct lane *lane, bool all) {
@@ -56,7 +53,8 @@ static struct lane *new_lane(ask_task *task) {
                                         .terms = task->sender->terms,
                                         .load = task->context->loader->load,
                                         .seed = task->seed,
-                                        .budget = &task->budget});
+                                        .budget = &task->budget,
+                                        .digests_input = sender_needs_input_digest(task->sender)});
 }
 
 struct slice {
@@ -174,16 +172,13 @@ static int empty_seat(ask_task *task, struct lane_seat *seat) {
     bool is_empty = lane_flush(seat->lane);
     status = hand_over(task, seat->lane, is_empty);
     if (is_empty) {
+      task->input_digest += seat->lane->input_digest;
       lane_free(seat->lane);
       seat->lane = NULL;
     }
   }
   pthread_mutex_unlock(&seat->lock);
   return status;
-}
-
-static bool has_finished(const ask_task *task) {
-  return sender_reached(task->sender, STAGE_FINISHED);
 }
 
 int ask_finish(ask_task *task) {
@@ -203,7 +198,7 @@ int ask_finish(ask_task *task) {
     return status;
   context_enter(task->context);
   if (!task->sender->finishing)
-    sender_finish(task->sender, task->tuples_in);
+    sender_finish(task->sender, task->tuples_in, task->input_digest);
   context_leave(task->context);
-  return task_await(task, has_finished);
+  return task_await(task, WAIT_FOR_FINISH);
 }

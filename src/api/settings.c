@@ -79,8 +79,8 @@ int context_settings_read(struct context_settings *settings, const ask_context_o
                                         .kernels = setting(options->kernels, "ASK_KERNELS"),
                                         .log_level = options->log_level};
   check_range("the log level", options->log_level, ASK_LOG_DEBUG + 1, failure);
-  if (!settings->backend)
-    settings->backend = ask_backend_name(0);
+  if (settings->backend && strcmp(settings->backend, "auto") == 0)
+    settings->backend = NULL;
   if (!settings->log_level)
     settings->log_level = choice(NULL, "ASK_LOG", levels, "error, warn, info or debug", failure);
   if (!settings->log_level)
@@ -143,7 +143,8 @@ static void read_identity(struct task_identity *task, const ask_task_options *op
                           struct failure *failure) {
   copy_name(task->name, options->name ? options->name : "default", "the size of the task's name",
             failure);
-  copy_name(task->run, options->run ? options->run : "", "the size of the run's id", failure);
+  const char *run = setting(options->run, "ASK_RUN");
+  copy_name(task->run, run ? run : "", "the size of the run's id", failure);
   uint32_t listed = options->to ? count_addresses(options->to) : 0;
   task->partitions = options->partitions ? options->partitions : MAX(listed, 1);
   task->partition = options->partition;
@@ -188,7 +189,8 @@ static void read_receiver(struct task_settings *settings, const ask_task_options
   struct receiver_config *receiver = &settings->receiver;
   if (receiver->party.task.op == ASK_OP_DEFAULT)
     receiver->party.task.op = ASK_OP_SUM;
-  receiver->senders = MAX(options->senders, 1);
+  receiver->senders = options->senders;
+  receiver->defers_verdict = options->defer_verdict;
   check_range("the number of senders", receiver->senders, ASK_MAX_SENDERS + 1, failure);
   receiver->memory_limit = options->memory_limit ? options->memory_limit : memory_size() / 4 * 3;
   read_tenancy(receiver, options, has_switch, failure);

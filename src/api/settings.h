@@ -28,7 +28,8 @@ uint64_t time_of(uint64_t milliseconds);
 uint64_t read_timeout(uint64_t option_ms, struct failure *failure);
 
 struct context_settings {
-  const char *backend, *device, *kernels;
+  const char *backend; /* NULL for auto. */
+  const char *device, *kernels;
   const struct key_loader *loader;
   ask_log_level log_level;
   enum io_choice io;

@@ -7,7 +7,26 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-static void set_event(ask_task *task, bool set) {
+static bool is_over(const ask_task *task, enum task_wait wait) {
+  const struct sender *sender = task->sender;
+  const struct receiver *receiver = task->receiver;
+  switch (wait) {
+  case WAIT_FOR_OPEN:
+    return (!receiver || receiver->ready) && (!sender || sender_reached(sender, STAGE_SENDING));
+  case WAIT_FOR_ROOM:
+    return task->has_room;
+  case WAIT_FOR_FINISH:
+    return !sender || sender_reached(sender, STAGE_FINISHED);
+  default:
+    return receiver ? receiver->whole && (!sender || sender_reached(sender, STAGE_FINISHED))
+                    : sender_reached(sender, STAGE_WHOLE);
+  }
+}
+
+static void update_event(ask_task *task) {
+  bool set = task->status;
+  for (unsigned wait = WAIT_FOR_OPEN; wait <= WAIT_FOR_VERDICT && !set; wait *= 2)
+    set = (task->pending & wait) && is_over(task, wait);
   if (task->event_fd < 0 || task->event_is_set == set)
     return;
   task->event_is_set = set;
@@ -49,11 +68,9 @@ void task_update(void *user) {
   task->has_room = !task->status && task->sender && sender_reached(task->sender, STAGE_SENDING) &&
                    task->sender->backlog <= (task->has_room ? MOST_BACKLOG : MOST_BACKLOG / 2);
   bool is_full = task->sender && task->sender->backlog && !task->has_room && !task->status;
-  if (is_full)
-    return;
-  pthread_cond_broadcast(&task->changed);
-  if (task->nonblocking || task->status)
-    set_event(task, true);
+  if (!is_full)
+    pthread_cond_broadcast(&task->changed);
+  update_event(task);
 }
 
 int task_status(const ask_task *task) {
@@ -75,15 +92,24 @@ int task_fail(ask_task *task, int status, const char *format, ...) {
   return task->status;
 }
 
-int task_await(ask_task *task, bool (*condition)(const ask_task *task)) {
+static int await(ask_task *task, enum task_wait wait, bool may_block) {
   context_enter(task->context);
-  while (!task->status && !condition(task) && !task->nonblocking)
+  while (may_block && !task->status && !is_over(task, wait))
     context_wait(task->context, &task->changed);
-  int status = task->status ? task->status : condition(task) ? ASK_OK : ASK_AGAIN;
+  int status = task->status ? task->status : is_over(task, wait) ? ASK_OK : ASK_AGAIN;
+  if (wait == WAIT_FOR_FINISH) /* No push can follow. */
+    task->pending &= ~WAIT_FOR_ROOM;
   if (status == ASK_AGAIN)
-    set_event(task, false);
+    task->pending |= wait;
+  else
+    task->pending &= ~(2 * wait - 1);
+  update_event(task);
   context_leave(task->context);
   return status;
+}
+
+int task_await(ask_task *task, enum task_wait wait) {
+  return await(task, wait, !task->nonblocking);
 }
 
 static void open_parties(ask_task *task, struct task_settings *settings, bool is_private) {
@@ -116,11 +142,6 @@ static void open_parties(ask_task *task, struct task_settings *settings, bool is
   }
 }
 
-static bool is_open(const ask_task *task) {
-  return (!task->receiver || task->receiver->ready) &&
-         (!task->sender || sender_reached(task->sender, STAGE_SENDING));
-}
-
 int ask_task_open(ask_task **out, const ask_task_options *given) {
   ask_task *task = *out = aligned_alloc(_Alignof(ask_task), sizeof *task);
   if (!task)
@@ -132,7 +153,7 @@ int ask_task_open(ask_task **out, const ask_task_options *given) {
     pthread_mutex_init(&task->seats[i].lock, NULL);
 
   ask_task_options options;
-  if (!OPTIONS_READ(&options, given, ask_task_options, &task->failure))
+  if (!sized_read(&options, sizeof options, given, "ask_task_options", &task->failure))
     task->context = context_take(options.context, &task->failure);
   task->shares_context = !options.context;
   if (!task->context) {
@@ -152,7 +173,8 @@ int ask_task_open(ask_task **out, const ask_task_options *given) {
   task_update(task);
   context_leave(task->context);
   free(settings.receivers);
-  return task->nonblocking || options.open_in_background ? task->status : task_await(task, is_open);
+  return task->nonblocking || options.open_in_background ? task->status
+                                                         : task_await(task, WAIT_FOR_OPEN);
 }
 
 void ask_task_close(ask_task *task) {
@@ -178,24 +200,35 @@ void ask_task_close(ask_task *task) {
   free(task);
 }
 
-static bool has_verdict(const ask_task *task) {
-  if (task->sender && !sender_reached(task->sender, STAGE_FINISHED))
-    return false;
-  return task->receiver ? task->receiver->whole : sender_reached(task->sender, STAGE_WHOLE);
-}
-
 int ask_wait(ask_task *task) {
   int status = task_status(task);
   if (!status && task->sender)
     status = ask_finish(task);
-  return status ? status : task_await(task, has_verdict);
+  return status ? status : task_await(task, WAIT_FOR_VERDICT);
+}
+
+int ask_test(ask_task *task) {
+  int status = task_status(task);
+  return status ? status : await(task, WAIT_FOR_VERDICT, false);
+}
+
+int ask_confirm(ask_task *task) {
+  int status = task_status(task);
+  if (status)
+    return status;
+  if (!task->receiver)
+    return task_fail(task, ASK_ERROR_USAGE, "only a receiver can confirm a result");
+  context_enter(task->context);
+  receiver_confirm(task->receiver);
+  context_leave(task->context);
+  return task->status;
 }
 
 void ask_cancel(ask_task *task, const char *reason) {
   if (task_status(task))
     return;
   context_enter(task->context);
-  if (!has_verdict(task))
+  if (!is_over(task, WAIT_FOR_VERDICT) || (task->receiver && task->receiver->defers_verdict))
     fail_cancelled(&task->failure, reason);
   task_update(task);
   context_leave(task->context);
@@ -232,7 +265,7 @@ int ask_task_fd(ask_task *task) {
   context_enter(task->context);
   if (task->event_fd < 0) {
     task->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    set_event(task, task->nonblocking || task->status);
+    update_event(task);
   }
   int fd = task->event_fd, error = errno;
   context_leave(task->context);

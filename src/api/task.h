@@ -11,6 +11,9 @@ enum { MAX_LANES = 32 };
 /* Unacknowledged bytes at which pushing waits. */
 #define MOST_BACKLOG (2 * MIB)
 
+/* What a call can wait for, in the order in which a task gets there. */
+enum task_wait { WAIT_FOR_OPEN = 1, WAIT_FOR_ROOM = 2, WAIT_FOR_FINISH = 4, WAIT_FOR_VERDICT = 8 };
+
 struct lane_seat {
   _Alignas(64) pthread_mutex_t lock;
   _Atomic(pthread_t) last_user;
@@ -33,9 +36,10 @@ struct ask_task {
   /* Written under the lock, and read without it. */
   atomic_int status;
   atomic_bool has_room;
+  atomic_uint pending; /* The waits of the calls that returned ASK_AGAIN, and were not repeated. */
 
   atomic_bool finishing;
-  atomic_uint_fast64_t tuples_in;
+  atomic_uint_fast64_t tuples_in, input_digest;
   struct combiner_budget budget;
   struct hash_seed seed;
   struct lane_seat seats[MAX_LANES];
@@ -46,8 +50,8 @@ struct ask_task {
 int task_status(const ask_task *task);
 /* Ends the task for every party. Called unlocked. Returns the status that stands. */
 int task_fail(ask_task *task, int status, const char *format, ...) PRINTF_LIKE(3);
-/* Called unlocked. Returns ASK_OK once the condition holds, ASK_AGAIN, or the task's error. */
-int task_await(ask_task *task, bool (*condition)(const ask_task *task));
+/* Called unlocked. Returns ASK_OK once the wait is over, ASK_AGAIN, or the task's error. */
+int task_await(ask_task *task, enum task_wait wait);
 /* Called locked, after the sender's backlog or a party's state has changed. */
 void task_update(void *user);
 

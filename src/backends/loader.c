@@ -46,8 +46,8 @@ static int fail_unknown(const char *name, struct failure *failure) {
   for (size_t i = 0; ask_backend_name(i); i++)
     used += (size_t)snprintf(known + used, sizeof known - used, "%s, ", ask_backend_name(i));
   return fail(failure, ASK_ERROR_BACKEND,
-              "unknown backend \"%s\": this build has %sor a module's path with a / in it", name,
-              known);
+              "unknown backend \"%s\": this build has auto, %sor a module's path with a / in it",
+              name, known);
 }
 
 int backend_load(struct loaded_backend *backend, const char *name, struct failure *failure) {

@@ -86,6 +86,8 @@ static void ask_for_terms(struct trial_lease *lease, uint32_t cells) {
 static void judge_terms(struct trial_lease *lease) {
   struct trial *trial = lease->trial;
   const struct message_terms *terms = &lease->terms;
+  if (node_check_backend(trial->node, terms->backend, lease->dial.where, &trial->failure))
+    return;
   if (!terms->cells && lease->op != ASK_OP_SUM) {
     trial->is_skipped = true;
     text_escape(trial->note, sizeof trial->note, terms->refusal, strlen(terms->refusal));

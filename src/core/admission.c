@@ -31,8 +31,9 @@ static struct receiver *find_receiver(const struct link *link, const struct task
 }
 
 /* Reasons that may pass, since the run that the sender means could be about to open. */
-static int check_open(const struct receiver *receiver, const struct task_identity *task,
+static int check_open(const struct receiver *receiver, const struct message_join *join,
                       struct failure *why) {
+  const struct task_identity *task = &join->task;
   if (!receiver)
     return fail(why, ASK_ERROR_REFUSED, "no task of that name is open there");
   const struct task_identity *known = &receiver->party.config.task;
@@ -40,9 +41,12 @@ static int check_open(const struct receiver *receiver, const struct task_identit
     return fail(why, ASK_ERROR_REFUSED, "partition %u is open there, and the sender looks for %u",
                 known->partition, task->partition);
   bool is_meant = task->run[0] && run_matches(receiver, task);
-  if (!is_running(receiver) && !is_meant)
+  bool may_be_repeat = join->has_rank && receiver->whole && receiver->defers_verdict &&
+                       !receiver->party.failure.status;
+  if (!is_running(receiver) && !is_meant && !may_be_repeat)
     return fail(why, ASK_ERROR_REFUSED, "its last run %s%s",
-                receiver->whole ? "is over" : "failed: ", receiver->party.failure.message);
+                receiver->party.failure.status ? "failed: " : "is over",
+                receiver->party.failure.message);
   if (is_running(receiver) && !receiver->ready)
     return fail(why, ASK_ERROR_REFUSED, "the receiver is still waiting for its switch");
   return ASK_OK;
@@ -56,9 +60,9 @@ static int check_number(const char *what, unsigned of_sender, unsigned of_receiv
               of_sender, of_receiver);
 }
 
-static int check_terms(const struct receiver *receiver, const struct task_identity *task,
+static int check_terms(const struct receiver *receiver, const struct message_join *join,
                        struct failure *why) {
-  const struct task_identity *known = &receiver->party.config.task;
+  const struct task_identity *task = &join->task, *known = &receiver->party.config.task;
   if (!run_matches(receiver, task))
     fail(why, ASK_ERROR_REFUSED, "run id: the sender has \"%s\", and the receiver has \"%s\"",
          task->run, known->run);
@@ -71,45 +75,65 @@ static int check_terms(const struct receiver *receiver, const struct task_identi
   check_number("value type", task->value_type, known->value_type, why);
   check_number("columns", task->columns, known->columns, why);
   check_number("decimals", task->decimals, known->decimals, why);
+  const char *backend = receiver->tenancy.terms.backend;
+  bool has_switch = receiver->tenancy.drain.cells || receiver->tenancy.terms.refusal[0];
+  if (join->backend[0] && (!has_switch || strcmp(join->backend, backend) != 0))
+    fail(why, ASK_ERROR_BACKEND, "backend: the sender asks for %s, and the receiver has %s",
+         join->backend, has_switch && *backend ? backend : "no switch");
   return why->status;
 }
 
-static int choose_rank(struct receiver *receiver, uint32_t *rank, struct failure *why) {
+/* Fails for a sender of this very task that has no place in it. */
+static int choose_rank(struct receiver *receiver, const struct message_join *join, uint32_t *rank,
+                       struct failure *why) {
+  uint32_t senders = receiver->senders;
+  MARK_IF(!join->has_rank && receiver->vanished.kind, "receiver: a sender follows a vanished one");
+  if (!join->has_rank && receiver->vanished.kind)
+    return fail_possible_repeat(receiver, why);
+  *rank = join->rank;
   if (*rank == ANY_RANK) {
-    if (receiver->joined == receiver->senders)
-      return fail(why, ASK_ERROR_REFUSED, "all of its %u senders have joined already",
-                  receiver->senders);
+    MARK_IF(receiver->joined == senders, "receiver: surplus sender");
+    if (receiver->joined == senders)
+      return fail(why, ASK_ERROR_REFUSED,
+                  "more senders came than the %u expected: give the receiver their number with "
+                  "--senders, and give a --rank to each that may be started again",
+                  senders);
     while (receiver->ranks[receiver->lowest_free_rank].taken)
       receiver->lowest_free_rank++;
     *rank = receiver->lowest_free_rank;
   }
-  if (*rank >= receiver->senders)
-    return fail(why, ASK_ERROR_REFUSED, "rank %u is out of range: the task has ranks 0 to %u",
-                *rank, receiver->senders - 1);
-  MARK_IF(receiver->ranks[*rank].taken, "receiver: rank comes twice");
-  if (receiver->ranks[*rank].taken)
-    return fail(why, ASK_ERROR_REFUSED, "rank %u has joined already", *rank);
+  if (*rank >= senders)
+    return fail(why, ASK_ERROR_REFUSED,
+                "rank %u is out of range: by the receiver's --senders, the task has ranks 0 to %u",
+                *rank, senders - 1);
+  const struct rank *known = &receiver->ranks[*rank];
+  if (known->taken && (known->is_assigned || !join->has_rank))
+    return fail(why, ASK_ERROR_REFUSED,
+                "rank %u went to two senders, since one had none: give each sender its own --rank",
+                *rank);
   return ASK_OK;
 }
 
 void receiver_on_join(struct link *link, const struct message *message) {
-  const struct task_identity *task = &message->join.task;
+  const struct message_join *join = &message->join;
   bool is_tie = false;
-  struct receiver *receiver = find_receiver(link, task, &is_tie);
+  struct receiver *receiver = find_receiver(link, &join->task, &is_tie);
   struct failure why = {0};
-  if (check_open(receiver, task, &why) || !receiver) {
+  if (check_open(receiver, join, &why) || !receiver) {
     link_refuse(link, message->session, &why, true);
     return;
   }
-  uint32_t rank = message->join.rank;
-  if (!check_terms(receiver, task, &why) && is_tie && receiver->joined < receiver->senders)
+  if (!check_terms(receiver, join, &why) && is_tie && is_running(receiver))
     fail(&why, ASK_ERROR_REFUSED, "several runs of it are open: give an address or a run id");
-  if (!why.status && !choose_rank(receiver, &rank, &why) &&
-      !member_open(receiver, link, message->session, rank))
+  uint32_t rank = ANY_RANK;
+  /* Without this sender's tuples, or with another's in their place, the result would be wrong. */
+  if (!why.status && choose_rank(receiver, join, &rank, &why) && !receiver->whole)
+    receiver_fail(receiver, &why);
+  if (!why.status && !member_open(receiver, link, message->session, rank, !join->has_rank))
     fail_no_memory(&why);
   if (!why.status)
     return;
-  node_log(link->node, ASK_LOG_INFO, "task \"%s\" refused a sender at %s: %s", task->name,
+  node_log(link->node, ASK_LOG_INFO, "task \"%s\" refused a sender at %s: %s", join->task.name,
            address_show(&link->peer).text, why.message);
   memcpy(receiver->last_refusal, why.message, sizeof receiver->last_refusal);
   link_refuse(link, message->session, &why, false);

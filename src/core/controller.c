@@ -253,6 +253,7 @@ void controller_on_lease(struct controller *controller, struct link *link,
   const char *refusal = install(lease, link, message);
   if (refusal) {
     free(lease);
+    answer.terms.is_down = capabilities->fault != NULL;
     refuse(link, message->session, &answer, refusal);
     return;
   }

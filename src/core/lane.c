@@ -204,10 +204,23 @@ static void set_longs_aside(const struct key_column *column, const int64_t *valu
   }
 }
 
+static uint64_t digest_of_input(const struct key_column *column, const int64_t *values) {
+  uint64_t digest = 0;
+  for (size_t i = 0; i < column->count; i++) {
+    uint64_t fingerprint = key_fingerprint(column->bytes + column->starts[i], column->sizes[i]);
+    /* Not linear in the value, as a sum's is: 1 and 3 have another maximum than 2 and 2. */
+    digest +=
+        short_key_hash((struct short_key){fingerprint, (uint64_t)values[i]}, FINGERPRINT_SEED);
+  }
+  return digest;
+}
+
 void lane_add(struct lane *lane, const struct key_column *column, const int64_t *values) {
   static const int64_t ones[LANE_BATCH] = {[0 ... LANE_BATCH - 1] = 1};
   if (!values || lane->config.op == ASK_OP_COUNT)
     values = ones;
+  if (lane->config.digests_input)
+    lane->input_digest += digest_of_input(column, values);
   uint8_t cut[LANE_BATCH / 8] = {0};
   lane->config.load(column, lane->keys, lane->hashes, cut);
   memset(lane->hashes + column->count, 0, COMBINER_LOOKAHEAD * sizeof *lane->hashes);

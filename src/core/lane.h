@@ -26,6 +26,7 @@ struct lane_config {
   key_load_fn *load;
   struct hash_seed seed;
   struct combiner_budget *budget;
+  bool digests_input;
 };
 
 /* Whether a combiner is worth its time. One that is not rests, then gets another try. */
@@ -45,6 +46,7 @@ struct lane {
   struct block_queue out;
   bool out_of_memory;
   size_t budget_held;
+  uint64_t input_digest; /* Of the tuples as they were added, in whatever order. */
 
   struct combiner shorts;
   struct payoff short_payoff;

@@ -88,6 +88,11 @@ static void hang_up(struct link *link, const char *reason) {
   node->host->disconnect(node->user, connection);
 }
 
+bool session_is_answered(const struct session *session) {
+  const struct link *link = session->link;
+  return link && (link_is_local(link) || link->heard_at > session->opened_at);
+}
+
 uint64_t session_silence(const struct session *session) {
   const struct link *link = session->link;
   return link_is_local(link) ? 0 : link->node->now - MAX(link->heard_at, session->opened_at);
@@ -186,15 +191,7 @@ bool link_on_message(struct link *link, const uint8_t *data, size_t size) {
 
   struct session *session;
   HASH_FIND(hh, link->sessions, &message.session, sizeof message.session, session);
-  if (message.version != CONTROL_VERSION && message.type != MESSAGE_END) {
-    struct failure why = {0};
-    fail(&why, ASK_ERROR_REFUSED,
-         "protocol version %u was offered, and this side speaks version %u", message.version,
-         CONTROL_VERSION);
-    link_refuse(link, message.session, &why, false);
-    if (session)
-      lose_session(session, why.status, why.message);
-  } else if (session) {
+  if (session) {
     if (message.type == MESSAGE_END)
       detach(session);
     session->on_message(session, &message);

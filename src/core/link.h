@@ -76,6 +76,8 @@ bool session_accept(struct session *session, struct link *link, uint32_t id);
 /* These two do nothing on a closed session. `why` may hold ASK_OK. */
 void session_send(struct session *session, struct message *message);
 void session_end(struct session *session, const struct failure *why);
+/* Whether the peer has said anything on the link since the session opened. */
+bool session_is_answered(const struct session *session);
 uint64_t session_silence(const struct session *session);
 
 #endif

@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+/* Longer than the pause between two tries of a sender that started before its receiver. */
+#define WAIT_FOR_SECOND_SENDER (250 * MILLISECOND)
+
 static void on_direct_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
   member_on_frame(CONTAINER_OF(sink, struct member, direct), frame, from, false);
 }
@@ -19,7 +22,7 @@ void member_welcome(struct member *member, struct channel_grant channel) {
   member->channel = channel;
   member->direct.generation = node_new_generation(node);
   member->leased.generation = channel.generation;
-  if (!node_add_sink(node, SINKS_OF_RECEIVERS, &member->direct) ||
+  if ((!member->is_repeat && !node_add_sink(node, SINKS_OF_RECEIVERS, &member->direct)) ||
       (channel.generation && !node_add_sink(node, SINKS_OF_RECEIVERS, &member->leased))) {
     fail_no_memory(&receiver->party.failure);
     actor_wake(&receiver->party.actor);
@@ -30,6 +33,7 @@ void member_welcome(struct member *member, struct channel_grant channel) {
                                         .senders = receiver->senders,
                                         .op = receiver->party.config.task.op,
                                         .paused = receiver->paused,
+                                        .is_repeat = member->is_repeat,
                                         .layout = tenancy->terms.layout,
                                         .direct_generation = member->direct.generation,
                                         .channel = channel,
@@ -48,17 +52,35 @@ static void stop_listening(struct member *member) {
   bypass_inbox_free(&member->bypass);
 }
 
+static void set_awaited(struct member *member, bool is_awaited) {
+  member->receiver->awaited += (uint32_t)is_awaited - (uint32_t)member->is_awaited;
+  member->is_awaited = is_awaited;
+}
+
 void member_close(struct member *member, const struct failure *why) {
   session_end(&member->session, why);
   stop_listening(member);
-  member->receiver->ranks[member->rank].member = NULL;
+  set_awaited(member, false);
+  if (!member->is_repeat)
+    member->receiver->ranks[member->rank].member = NULL;
+  DL_DELETE(member->receiver->members, member);
   free(member);
 }
 
+/* Whether it has the same tuples as any other sender with its rank. */
+static bool matches_its_rank(const struct member *member, const struct message_finish *finish) {
+  struct rank *rank = &member->receiver->ranks[member->rank];
+  if (rank->has_finished)
+    return rank->digest == finish->digest && rank->tuples_in == finish->tuples_in;
+  rank->has_finished = true;
+  rank->digest = finish->digest;
+  rank->tuples_in = finish->tuples_in;
+  return true;
+}
+
 /* A sender finishes only when all of its data is acknowledged, so nothing new can follow. */
-static void on_finish(struct member *member, const struct message_finish *finish) {
+static void count_finished(struct member *member, const struct message_finish *finish) {
   struct receiver *receiver = member->receiver;
-  member->stage = MEMBER_FINISHED;
   stop_listening(member);
   if (member->channel.generation)
     tenancy_return_channel(&receiver->tenancy, member->channel);
@@ -68,18 +90,58 @@ static void on_finish(struct member *member, const struct message_finish *finish
   member_on_last_progress(member, finish);
   receiver->finished++;
   receiver->last_arrival_at = receiver->party.node->now;
+}
+
+static void on_finish(struct member *member, const struct message_finish *finish) {
+  if (!matches_its_rank(member, finish)) {
+    MARK("receiver: a rank comes twice with other tuples");
+    struct failure why = {0};
+    fail(&why, ASK_ERROR_REFUSED,
+         "rank %u came twice with different tuples: give each sender a --rank of its own, and "
+         "each job a --run id of its own",
+         member->rank);
+    receiver_fail(member->receiver, &why);
+    member_close(member, &why);
+    return;
+  }
+  member->stage = MEMBER_FINISHED;
+  MARK_IF(member->is_repeat, "receiver: a repeat adds nothing");
+  if (member->is_repeat)
+    set_awaited(member, false);
+  else
+    count_finished(member, finish);
   session_send(&member->session, &(struct message){.type = MESSAGE_FINISHED});
+}
+
+int fail_possible_repeat(const struct receiver *receiver, struct failure *failure) {
+  return fail(failure, ASK_ERROR_REFUSED,
+              "a sender at %s vanished after it had finished, and a later one may be the same, "
+              "started again: give each sender its own --rank",
+              address_show(&receiver->vanished).text);
+}
+
+/* It has not told its user of success, so it may be run again, and only a rank would show that. */
+static void on_vanished(struct member *member) {
+  struct receiver *receiver = member->receiver;
+  receiver->vanished = member->address;
+  bool may_be_back = member->arrival < receiver->joined_without_rank &&
+                     (member->is_awaited || receiver->joined < receiver->senders);
+  MARK_IF(may_be_back, "receiver: a sender vanishes, and may be back already");
+  if (may_be_back)
+    fail_possible_repeat(receiver, &receiver->party.failure);
 }
 
 /* What a sender has added cannot be taken out, so one that fails midway fails the task. */
 static void on_end(struct member *member, const struct message_end *end) {
   bool is_silent = end->lost && end->status == ASK_ERROR_TIMEOUT && member->channel.generation;
   const char *crossing = is_silent ? member->receiver->tenancy.crossing : "";
-  if (member->stage != MEMBER_FINISHED)
+  if (member->stage != MEMBER_FINISHED && !member->is_repeat)
     fail(&member->receiver->party.failure, status_from_peer(end),
          end->lost ? "lost sender %u at %s: %s%s%s" : "sender %u at %s failed: %s%s%s",
          member->rank, address_show(&member->address).text, end->text,
          *crossing ? BEHIND_SWITCH : "", crossing);
+  else if (member->arrival && end->status && member->address.kind != ADDRESS_LOCAL)
+    on_vanished(member);
   member_close(member, NULL);
 }
 
@@ -90,17 +152,44 @@ static void on_message(struct session *session, const struct message *message) {
     on_end(member, &message->end);
   else if (message->type == MESSAGE_FINISH && member->stage == MEMBER_SENDING)
     on_finish(member, &message->finish);
-  else if (message->type == MESSAGE_PROGRESS && member->stage == MEMBER_SENDING)
+  else if (message->type == MESSAGE_ROLL_CALL && !member->is_repeat)
+    set_awaited(member, false);
+  else if (message->type == MESSAGE_PROGRESS && member->stage == MEMBER_SENDING &&
+           !member->is_repeat)
     member_on_progress(member, &message->progress);
 }
 
-bool member_open(struct receiver *receiver, struct link *link, uint32_t session, uint32_t rank) {
+/* A host that loses power says nothing, and its sender may be back before it is missed. One that
+ * answers after all have joined is none of the others. */
+static void call_roll(struct receiver *receiver) {
+  for (struct member *member = receiver->members; member; member = member->next) {
+    if (!member->arrival || member->arrival == receiver->joined_without_rank)
+      continue;
+    set_awaited(member, true);
+    session_send(&member->session, &(struct message){.type = MESSAGE_ROLL_CALL});
+  }
+}
+
+static void count_joined(struct member *member, bool is_assigned) {
+  struct receiver *receiver = member->receiver;
+  receiver->ranks[member->rank] = (struct rank){member, .taken = true, .is_assigned = is_assigned};
+  member->arrival = is_assigned ? ++receiver->joined_without_rank : 0;
+  receiver->last_arrival_at = receiver->party.node->now;
+  if (receiver->has_default_senders && member->address.kind != ADDRESS_LOCAL)
+    receiver->earliest_result_at = receiver->last_arrival_at + WAIT_FOR_SECOND_SENDER;
+  if (++receiver->joined == receiver->senders)
+    call_roll(receiver);
+}
+
+bool member_open(struct receiver *receiver, struct link *link, uint32_t session, uint32_t rank,
+                 bool is_assigned) {
   struct member *member = malloc(sizeof *member);
   if (!member)
     return false;
   *member = (struct member){
       .receiver = receiver,
       .rank = rank,
+      .is_repeat = receiver->ranks[rank].taken,
       .address = link->peer,
       .session = {.timeout = receiver->party.config.timeout, .on_message = on_message},
       .direct.on_frame = on_direct_frame,
@@ -111,10 +200,12 @@ bool member_open(struct receiver *receiver, struct link *link, uint32_t session,
     free(member);
     return false;
   }
-  receiver->ranks[rank] = (struct rank){member, true};
-  receiver->joined++;
-  receiver->last_arrival_at = link->node->now;
-  if (receiver->tenancy.stage == TENANCY_HELD)
+  DL_APPEND(receiver->members, member);
+  if (member->is_repeat)
+    set_awaited(member, true);
+  else
+    count_joined(member, is_assigned);
+  if (receiver->tenancy.stage == TENANCY_HELD && !member->is_repeat)
     tenancy_ask_channel(&receiver->tenancy, rank);
   else
     member_welcome(member, (struct channel_grant){0});

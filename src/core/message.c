@@ -38,6 +38,9 @@ static void code_join(struct codec *codec, struct message_join *join) {
   CODE(join->task.columns);
   CODE(join->task.decimals);
   CODE(join->rank);
+  code_flag(codec, &join->has_rank);
+  CODE_TEXT(join->backend);
+  codec->failed |= join->has_rank && join->rank == ANY_RANK;
 }
 
 static void code_welcome(struct codec *codec, struct message_welcome *welcome) {
@@ -45,6 +48,7 @@ static void code_welcome(struct codec *codec, struct message_welcome *welcome) {
   CODE(welcome->senders);
   code_op(codec, &welcome->op);
   code_flag(codec, &welcome->paused);
+  code_flag(codec, &welcome->is_repeat);
   code_layout(codec, &welcome->layout);
   CODE(welcome->direct_generation);
   code_channel(codec, &welcome->channel);
@@ -72,6 +76,7 @@ static void code_terms(struct codec *codec, struct message_terms *terms) {
   CODE(terms->cells);
   code_layout(codec, &terms->layout);
   code_flag(codec, &terms->on_path);
+  code_flag(codec, &terms->is_down);
   CODE_TEXT(terms->backend);
   CODE_TEXT(terms->refusal);
   codec->failed |= terms->cells > MAX_CELLS || (terms->cells & (terms->cells - 1));
@@ -79,11 +84,13 @@ static void code_terms(struct codec *codec, struct message_terms *terms) {
 
 static void code_message(struct codec *codec, struct message *message) {
   CODE(message->type);
-  CODE(message->version);
   CODE(message->session);
-  if (message->version != CONTROL_VERSION && message->type > MESSAGE_END)
-    return;
   switch (message->type) {
+  case MESSAGE_PING:
+  case MESSAGE_PONG:
+  case MESSAGE_FINISHED:
+  case MESSAGE_ROLL_CALL:
+    break;
   case MESSAGE_END:
     code_end(codec, &message->end);
     break;
@@ -140,7 +147,6 @@ void verdict_stats(const struct message_verdict *verdict, ask_stats *stats) {
 
 size_t message_encode(uint8_t out[MAX_MESSAGE_SIZE], const struct message *message) {
   struct message copy = *message;
-  copy.version = CONTROL_VERSION;
   struct codec codec = {.out = out, .size = MAX_MESSAGE_SIZE};
   code_message(&codec, &copy);
   return codec.at;
@@ -150,5 +156,5 @@ bool message_decode(struct message *message, const uint8_t *data, size_t size) {
   memset(message, 0, sizeof *message);
   struct codec codec = {.in = data, .size = size};
   code_message(&codec, message);
-  return !codec.failed;
+  return !codec.failed && codec.at == size;
 }

@@ -7,12 +7,11 @@
 #include "core/group/messages.h"
 #include "core/watch_messages.h"
 
-enum { CONTROL_VERSION = 1, MAX_MESSAGE_SIZE = 2048 };
+enum { MAX_MESSAGE_SIZE = 2048 };
 
 #define ANY_RANK UINT32_MAX
 
 enum message_type {
-  /* These three are the same in every version. */
   MESSAGE_PING = 1,
   MESSAGE_PONG = 2,
   MESSAGE_END = 3,
@@ -46,6 +45,8 @@ enum message_type {
   MESSAGE_INSPECT = 26,
   MESSAGE_SUMMARY = 27,
   MESSAGE_TENANT = 28,
+  /* From a receiver to a sender without a rank, which echoes it. */
+  MESSAGE_ROLL_CALL = 29,
 };
 
 /* Closes a session, in either direction. */
@@ -67,6 +68,8 @@ struct task_identity {
 struct message_join {
   struct task_identity task;
   uint32_t rank;
+  bool has_rank; /* Of its own. Otherwise `rank` is ANY_RANK, or what partition 0 assigned. */
+  char backend[BACKEND_NAME_SIZE]; /* That the task must run on, or "" for any. */
 };
 
 /* A generation of 0 means that there is none. */
@@ -79,6 +82,7 @@ struct message_welcome {
   uint32_t rank, senders;
   uint8_t op;
   bool paused;
+  bool is_repeat; /* The rank has come before, so this sender sends only its digest. */
   ask_layout layout;
   uint64_t direct_generation; /* For frames that cross no switch. */
   struct channel_grant channel;
@@ -121,6 +125,7 @@ struct message_terms {
   uint32_t cells; /* 0 refuses the lease. */
   ask_layout layout;
   bool on_path;
+  bool is_down; /* It refuses because its device does not work. */
   char backend[BACKEND_NAME_SIZE];
   char refusal[NAME_SIZE];
 };
@@ -132,7 +137,7 @@ struct message_channel {
 };
 
 struct message {
-  uint8_t type, version;
+  uint8_t type;
   uint32_t session;
   const void *listener; /* Never sent: within a node, which of its listeners was dialled. */
   union {
@@ -161,8 +166,6 @@ struct message {
 };
 
 size_t message_encode(uint8_t out[MAX_MESSAGE_SIZE], const struct message *message);
-/* Of another version's message, it reads only what is the same in every version. Bytes after the
- * known fields are ignored, so that a message can grow. */
 bool message_decode(struct message *message, const uint8_t *data, size_t size);
 
 #endif

@@ -68,6 +68,15 @@ void node_free(struct node *node) {
   frame_queue_free(&node->local_frames_in_hand);
 }
 
+int node_check_backend(const struct node *node, const char *found, const char *where,
+                       struct failure *failure) {
+  const char *required = node->backend.required;
+  if (!required || strncmp(required, found, BACKEND_NAME_SIZE - 1) == 0)
+    return ASK_OK;
+  return fail(failure, ASK_ERROR_BACKEND, "backend %s was asked for, and the switch at %s is %s",
+              required, where, found);
+}
+
 static struct sink *find_sink(struct node *node, enum sink_side side, uint64_t generation) {
   struct sink *sink;
   HASH_FIND(hh, node->sinks[side], &generation, sizeof generation, sink);

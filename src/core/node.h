@@ -34,11 +34,18 @@ struct sink {
 
 enum sink_side { SINKS_OF_SENDERS, SINKS_OF_RECEIVERS, SINKS_OF_SWITCH, SINK_SIDES };
 
+/* What the user asked for. All zero is `auto`. */
+struct backend_choice {
+  const char *required; /* The backend that a switch must have, or NULL for any. */
+  bool avoids_switch;   /* `none`: this node's tuples go round any switch. */
+};
+
 struct node {
   const struct node_host *host;
   void *user;
   ask_log_level log_level;
   uint64_t now;
+  struct backend_choice backend;
 
   struct schedule schedule;
   struct links links;
@@ -69,6 +76,10 @@ void node_on_frames(struct node *node, const ask_frame *frames, size_t count);
 void node_take_switch_output(struct node *node);
 /* Does all that is due. Returns when to call schedule_fire_timers(), and then this again. */
 uint64_t node_run(struct node *node);
+
+/* Fails unless `found`, the backend of the switch at `where`, is one that this node may use. */
+int node_check_backend(const struct node *node, const char *found, const char *where,
+                       struct failure *failure);
 
 bool node_add_sink(struct node *node, enum sink_side side, struct sink *sink);
 /* Accepts a sink that was never added. */

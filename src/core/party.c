@@ -16,6 +16,7 @@ void party_check_deadline(struct party *party) {
 int status_from_peer(const struct message_end *end) {
   switch (end->status) {
   case ASK_ERROR_MEMORY:
+  case ASK_ERROR_BACKEND:
   case ASK_ERROR_REFUSED:
   case ASK_ERROR_TIMEOUT:
   case ASK_ERROR_SWITCH:

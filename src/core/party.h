@@ -29,6 +29,11 @@ static inline void party_changed(const struct party *party) {
   party->config.on_change(party->config.user);
 }
 
+/* How long a party waits for a switch that it can do without. */
+static inline uint64_t party_patience_with_switch(const struct party *party) {
+  return MIN(party->config.timeout / 3, 3 * SECOND);
+}
+
 /* The status that a peer's failure is on this side. */
 int status_from_peer(const struct message_end *end);
 

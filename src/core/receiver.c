@@ -7,17 +7,10 @@
 
 enum { MOST_RANKS_NAMED = 8 };
 
-static void tell_members(struct receiver *receiver, struct message *message) {
-  for (uint32_t rank = 0; rank < receiver->senders; rank++)
-    if (receiver->ranks[rank].member)
-      session_send(&receiver->ranks[rank].member->session, message);
-}
-
 static void stop(struct receiver *receiver) {
   actor_stop(&receiver->party.actor);
-  for (uint32_t rank = 0; rank < receiver->senders; rank++)
-    if (receiver->ranks[rank].member)
-      member_close(receiver->ranks[rank].member, &receiver->party.failure);
+  while (receiver->members)
+    member_close(receiver->members, &receiver->party.failure);
   tenancy_end(&receiver->tenancy);
 }
 
@@ -39,12 +32,16 @@ static struct message_verdict verdict_of(const struct receiver *receiver) {
   return verdict;
 }
 
-static void seal(struct receiver *receiver) {
-  if (merge_seal(&receiver->merge, receiver->reported.digest))
-    return;
-  receiver->whole = true;
-  tell_members(receiver,
-               &(struct message){.type = MESSAGE_VERDICT, .verdict = verdict_of(receiver)});
+/* A repeat may finish later than the rest, so this goes on for as long as the receiver is open. */
+static void give_verdict(struct receiver *receiver) {
+  struct message verdict = {.type = MESSAGE_VERDICT, .verdict = verdict_of(receiver)};
+  struct member *member, *following;
+  DL_FOREACH_SAFE (receiver->members, member, following) {
+    if (member->stage != MEMBER_FINISHED)
+      continue;
+    session_send(&member->session, &verdict);
+    member_close(member, &(struct failure){0});
+  }
 }
 
 static void fail_absent_senders(struct receiver *receiver) {
@@ -65,7 +62,6 @@ static void fail_absent_senders(struct receiver *receiver) {
 static void step(struct receiver *receiver) {
   struct party *party = &receiver->party;
   bool senders_done = receiver->finished == receiver->senders;
-  party_check_deadline(party);
   /* The step after the last drain gives the lease back. */
   const struct drain *drain = &receiver->tenancy.drain;
   if (receiver->tenancy.stage == TENANCY_HELD)
@@ -84,21 +80,26 @@ static void step(struct receiver *receiver) {
       actor_due(&party->actor, receiver->last_arrival_at + party->config.join_timeout,
                 party->node->now))
     fail_absent_senders(receiver);
-  else if (senders_done && receiver->tenancy.stage == TENANCY_OVER)
-    seal(receiver);
+  else if (senders_done && receiver->tenancy.stage == TENANCY_OVER && !receiver->awaited &&
+           actor_due(&party->actor, receiver->earliest_result_at, party->node->now))
+    receiver->whole = !merge_seal(&receiver->merge, receiver->reported.digest);
 }
 
 static void run_receiver(struct actor *actor) {
   struct receiver *receiver = CONTAINER_OF(actor, struct receiver, party.actor);
   const struct failure *failure = &receiver->party.failure;
-  if (!failure->status)
+  if (!receiver_has_succeeded(receiver))
+    party_check_deadline(&receiver->party);
+  if (!failure->status && !receiver->whole)
     step(receiver);
-  if (failure->status)
+  if (receiver_has_succeeded(receiver))
+    give_verdict(receiver);
+  if (failure->status && !receiver->whole) /* Cursors may be reading a whole one. */
     merge_free(&receiver->merge);
-  if (failure->status || receiver->whole) {
+  if (failure->status)
     stop(receiver);
+  if (failure->status || receiver->whole)
     party_changed(&receiver->party);
-  }
 }
 
 static void on_granted(struct tenancy *tenancy, const struct message_channel *grant) {
@@ -129,15 +130,18 @@ struct receiver *receiver_open(struct node *node, const struct receiver_config *
          config->party.task.partition, config->party.task.name);
     return NULL;
   }
+  uint32_t senders = MAX(config->senders, 1);
   struct receiver *receiver = calloc(1, sizeof *receiver);
-  if (!receiver || !(receiver->ranks = calloc(config->senders, sizeof *receiver->ranks))) {
+  if (!receiver || !(receiver->ranks = calloc(senders, sizeof *receiver->ranks))) {
     free(receiver);
     fail_no_memory(failure);
     return NULL;
   }
   party_start(&receiver->party, node, &config->party, run_receiver);
   receiver->listener = config->listener;
-  receiver->senders = config->senders;
+  receiver->senders = senders;
+  receiver->has_default_senders = !config->senders;
+  receiver->defers_verdict = config->defers_verdict;
   /* Keys may be an outsider's choice, so the table's hash must not be predictable. */
   struct hash_seed seed = {node->host->random(node->user), node->host->random(node->user)};
   merge_init(&receiver->merge, op_arithmetic(config->party.task.op), seed, config->memory_limit,
@@ -151,8 +155,12 @@ struct receiver *receiver_open(struct node *node, const struct receiver_config *
 void receiver_close(struct receiver *receiver) {
   if (!receiver)
     return;
-  if (!receiver->whole)
-    fail(&receiver->party.failure, ASK_ERROR_CANCELLED, "closed before the result was whole");
+  if (receiver_has_succeeded(receiver))
+    give_verdict(receiver);
+  fail(&receiver->party.failure, ASK_ERROR_CANCELLED, "closed before %s",
+       receiver_has_succeeded(receiver) ? "this sender had finished"
+       : receiver->whole                ? "it had stored the result"
+                                        : "the result was whole");
   stop(receiver);
   DL_DELETE(receiver->party.node->receivers, receiver);
   merge_free(&receiver->merge);
@@ -160,8 +168,13 @@ void receiver_close(struct receiver *receiver) {
   free(receiver);
 }
 
+void receiver_confirm(struct receiver *receiver) {
+  receiver->defers_verdict = false;
+  actor_wake(&receiver->party.actor);
+}
+
 void receiver_fail(struct receiver *receiver, const struct failure *why) {
-  if (receiver->whole)
+  if (receiver_has_succeeded(receiver))
     return;
   fail_like(&receiver->party.failure, why);
   actor_wake(&receiver->party.actor);
@@ -169,13 +182,17 @@ void receiver_fail(struct receiver *receiver, const struct failure *why) {
 
 void receiver_pause(struct receiver *receiver, bool paused) {
   receiver->paused = paused;
-  tell_members(receiver, &(struct message){.type = MESSAGE_PAUSE, .paused = paused});
+  for (struct member *member = receiver->members; member; member = member->next)
+    session_send(&member->session, &(struct message){.type = MESSAGE_PAUSE, .paused = paused});
 }
 
 void receiver_stats(const struct receiver *receiver, ask_stats *stats) {
   const struct tenancy *tenancy = &receiver->tenancy;
   stats->cells = tenancy->drain.cells;
-  stats->backend = stats->cells ? tenancy->terms.backend : stats->backend;
+  uint64_t sent = receiver->reported.tuples_sent;
+  bool went_round =
+      receiver->whole && sent && sent == receiver->tuples_direct + receiver->tuples_bypassed;
+  stats->backend = stats->cells && !went_round ? tenancy->terms.backend : "none";
   stats->tuples_in = receiver->reported.tuples_in;
   stats->tuples_sent = receiver->reported.tuples_sent;
   stats->tuples_bypassed = receiver->tuples_bypassed;

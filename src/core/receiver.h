@@ -9,9 +9,10 @@
 struct receiver_config {
   struct party_config party;
   const void *listener; /* Other nodes reach it only through this one. */
-  uint32_t senders;
+  uint32_t senders;     /* 0 is one, where the user did not say so. */
   uint64_t memory_limit;
   struct tenancy_request tenancy;
+  bool defers_verdict; /* Until receiver_confirm(). */
 };
 
 enum member_stage { MEMBER_AWAITS_CHANNEL, MEMBER_SENDING, MEMBER_FINISHED };
@@ -19,7 +20,11 @@ enum member_stage { MEMBER_AWAITS_CHANNEL, MEMBER_SENDING, MEMBER_FINISHED };
 /* A sender, as its receiver sees it. */
 struct member {
   struct receiver *receiver;
+  struct member *prev, *next;
   uint32_t rank;
+  bool is_repeat;  /* Another has had its rank. It adds nothing, and is only compared. */
+  bool is_awaited; /* The result waits for a repeat to finish, or for an answer to the roll call. */
+  uint32_t arrival; /* Among the senders without a rank, from 1; else 0. */
   enum member_stage stage;
   ask_address address;
   struct session session;
@@ -33,8 +38,9 @@ struct member {
 };
 
 struct rank {
-  struct member *member; /* Until its session ends. */
-  bool taken;
+  struct member *member; /* The first to have it, until its session ends. */
+  bool taken, is_assigned, has_finished;
+  uint64_t digest, tuples_in; /* Once any sender with this rank has finished. */
 };
 
 /* The senders' progress, summed, and what the switch has heard of it. */
@@ -51,10 +57,15 @@ struct receiver {
   struct receiver *prev, *next;
   bool ready; /* It has a lease, or knows that it gets none. */
   bool paused, whole;
+  bool defers_verdict;
 
   uint32_t senders, joined, finished, lowest_free_rank;
   struct rank *ranks;
-  uint64_t last_arrival_at;
+  struct member *members;
+  uint32_t joined_without_rank, awaited;
+  bool has_default_senders;
+  ask_address vanished; /* A sender without a rank that finished, and then did not close. */
+  uint64_t last_arrival_at, earliest_result_at;
   char last_refusal[FAILURE_MESSAGE_SIZE];
 
   struct message_finish reported; /* Summed over the senders that have finished. */
@@ -70,17 +81,26 @@ struct receiver {
 /* NULL, with the reason in `failure`, if it cannot open. */
 struct receiver *receiver_open(struct node *node, const struct receiver_config *config,
                                struct failure *failure);
-/* Fails the task for the senders, unless the result is whole. */
+/* Fails the task for the senders, unless they have had the verdict. */
 void receiver_close(struct receiver *receiver);
+void receiver_confirm(struct receiver *receiver);
 void receiver_fail(struct receiver *receiver, const struct failure *why);
 void receiver_pause(struct receiver *receiver, bool paused);
 void receiver_stats(const struct receiver *receiver, ask_stats *stats);
+
+/* Whether it has succeeded for good: nothing can fail it any more. */
+static inline bool receiver_has_succeeded(const struct receiver *receiver) {
+  return receiver->whole && !receiver->defers_verdict && !receiver->party.failure.status;
+}
 
 /* For the node: admits the sender to one of its receivers, or refuses it. */
 void receiver_on_join(struct link *link, const struct message *message);
 
 /* For the receiver alone. */
-bool member_open(struct receiver *receiver, struct link *link, uint32_t session, uint32_t rank);
+bool member_open(struct receiver *receiver, struct link *link, uint32_t session, uint32_t rank,
+                 bool is_assigned);
+/* Where a sender without a rank has vanished, one that came later may be the same. */
+int fail_possible_repeat(const struct receiver *receiver, struct failure *failure);
 void member_welcome(struct member *member, struct channel_grant channel);
 void member_close(struct member *member, const struct failure *why);
 void member_on_progress(struct member *member, const struct message_progress *progress);

@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#define LONGEST_SWITCH_PROBE (3 * SECOND)
-
 /* Records the sender's failure; its actor then stops every route. */
 #define FAIL_SENDER(route, ...)                                                                    \
   (fail(&(route)->sender->party.failure, __VA_ARGS__), actor_wake(&(route)->sender->party.actor))
@@ -78,8 +76,15 @@ static void on_welcome(struct route *route, const struct message_welcome *welcom
   route->welcomed_at = node_of(route)->now;
   route->session.timeout = config_of(route)->timeout;
   route->outflow.paused = welcome->paused;
-  advance(route, STAGE_PROBING);
-  start_probe(route, welcome->channel.generation != 0);
+  if (welcome->is_repeat) {
+    node_log(node_of(route), ASK_LOG_INFO, "rank %u has joined at %s before, so it adds nothing",
+             welcome->rank, route->dial.where);
+    sender->terms[route->partition] = (struct packing_terms){welcome->layout, INT32_MAX};
+    advance(route, STAGE_SENDING);
+  } else {
+    advance(route, STAGE_PROBING);
+    start_probe(route, welcome->channel.generation && !node_of(route)->backend.avoids_switch);
+  }
   if (route->partition == 0) {
     sender->rank = welcome->rank;
     sender->party.config.task.op = welcome->op;
@@ -130,6 +135,8 @@ static void on_message(struct session *session, const struct message *message) {
   } else if (message->type == MESSAGE_PAUSE) {
     route->outflow.paused = message->paused;
     actor_wake(&route->actor);
+  } else if (message->type == MESSAGE_ROLL_CALL) {
+    session_send(session, &(struct message){.type = MESSAGE_ROLL_CALL});
   } else if (message->type == MESSAGE_FINISHED && route->stage == STAGE_FINISHING) {
     advance(route, STAGE_FINISHED);
   } else if (message->type == MESSAGE_VERDICT && route->stage == STAGE_FINISHED) {
@@ -151,8 +158,12 @@ static void step_joining(struct route *route) {
     return;
   }
   actor_wake_by(&route->actor, route->sender->party.opened_at + config->join_timeout);
-  struct message join = {.type = MESSAGE_JOIN, .join = {config->task, route->sender->rank}};
+  struct message join = {
+      .type = MESSAGE_JOIN,
+      .join = {config->task, route->sender->rank, .has_rank = route->sender->has_rank}};
   join.join.task.partition = route->partition;
+  if (node->backend.required)
+    snprintf(join.join.backend, sizeof join.join.backend, "%s", node->backend.required);
   if (!dial_step(&route->dial, &route->session, &route->actor, node, config->timeout, &join))
     FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
 }
@@ -204,7 +215,7 @@ static void step_probing(struct route *route) {
   struct node *node = node_of(route);
   uint64_t timeout = config_of(route)->timeout;
   bool unanswered = !route->probe.frame_limit;
-  uint64_t give_up_on_hop = route->welcomed_at + MIN(timeout / 3, LONGEST_SWITCH_PROBE);
+  uint64_t give_up_on_hop = route->welcomed_at + party_patience_with_switch(&route->sender->party);
   if (route->leased && route->missed_switch) {
     MARK("sender: probe missed the switch");
     node_log(node, ASK_LOG_INFO, "the path to %s does not cross its switch", route->dial.where);
@@ -241,12 +252,16 @@ static void tell_progress(struct route *route) {
 static void step_sending(struct route *route) {
   struct node *node = node_of(route);
   if (route->sender->finishing && !outflow_backlog(&route->outflow)) {
-    struct message_finish finish = {route->digest, route->sender->tuples_in, route->tuples_sent,
-                                    route->outflow.resends};
+    const struct sender *sender = route->sender;
+    struct message_finish finish = {sender_needs_input_digest(sender) ? sender->input_digest
+                                                                      : route->digest,
+                                    sender->tuples_in, route->tuples_sent, route->outflow.resends};
     session_send(&route->session, &(struct message){.type = MESSAGE_FINISH, .finish = finish});
     advance(route, STAGE_FINISHING);
     return;
   }
+  if (route->welcome.is_repeat)
+    return;
   outflow_step(&route->outflow, node, &route->actor);
   tell_progress(route);
   uint64_t since = outflow_waiting_since(&route->outflow);

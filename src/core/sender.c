@@ -44,6 +44,7 @@ struct sender *sender_open(struct node *node, const struct party_config *config,
   }
   party_start(&sender->party, node, config, run_sender);
   sender->rank = rank;
+  sender->has_rank = rank != ANY_RANK;
   sender->routes_at[STAGE_JOINING] = partitions;
   for (uint32_t i = 0; i < partitions; i++)
     route_init(&sender->routes[i], sender, i, receivers ? &receivers[i] : &(struct endpoint){0});
@@ -75,6 +76,10 @@ void sender_submit(struct sender *sender, struct block_queue *blocks) {
   for (struct block *block; (block = block_queue_pop(blocks));) {
     struct route *route = &sender->routes[block->partition];
     route->digest += block->digest;
+    if (route->welcome.is_repeat) {
+      free(block);
+      continue;
+    }
     route->tuples_sent += block->tuples;
     sender->tuples_sent += block->tuples;
     sender->tuples_bypassed += block->stream == STREAM_BYPASS ? block->tuples : 0;
@@ -84,8 +89,9 @@ void sender_submit(struct sender *sender, struct block_queue *blocks) {
   }
 }
 
-void sender_finish(struct sender *sender, uint64_t tuples_in) {
+void sender_finish(struct sender *sender, uint64_t tuples_in, uint64_t input_digest) {
   sender->finishing = true;
+  sender->input_digest = input_digest;
   sender->tuples_in = tuples_in;
   for (uint32_t i = 0; i < partitions_of(sender); i++)
     actor_wake(&sender->routes[i].actor);
@@ -99,7 +105,8 @@ void sender_stats(const struct sender *sender, ask_stats *stats) {
     stats->rows_sent += route->outflow.rows_sent;
     stats->resends += route->outflow.resends;
     stats->bytes_sent += route->outflow.bytes_sent;
-    if (route->leased)
+    if (route->leased &&
+        (route->outflow.rows_sent || route->stage < STAGE_FINISHING || !sender->tuples_sent))
       stats->backend = route->welcome.backend;
   }
   verdict_stats(&sender->verdict, stats);

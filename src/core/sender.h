@@ -4,6 +4,7 @@
 #define ASK_CORE_SENDER_H
 
 #include "core/dial.h"
+#include "core/op.h"
 #include "core/outflow.h"
 #include "core/packer.h"
 #include "core/party.h"
@@ -40,10 +41,11 @@ struct route {
 struct sender {
   struct party party;
   uint32_t rank;
+  bool has_rank; /* Of its own. */
   uint32_t routes_at[STAGES];
   bool finishing;
   size_t backlog; /* Bytes not yet acknowledged. */
-  uint64_t tuples_in, tuples_sent, tuples_bypassed;
+  uint64_t tuples_in, input_digest, tuples_sent, tuples_bypassed;
   struct message_verdict verdict; /* Summed over the partitions. */
   struct packing_terms *terms;    /* For each partition, from STAGE_SENDING on. */
   struct route routes[];
@@ -63,7 +65,13 @@ bool sender_reached(const struct sender *sender, enum sender_stage stage);
 const struct dial *sender_unanswered_dial(const struct sender *sender);
 /* Takes over the blocks. Only in STAGE_SENDING. */
 void sender_submit(struct sender *sender, struct block_queue *blocks);
-void sender_finish(struct sender *sender, uint64_t tuples_in);
+/* `input_digest` is the sum of the lanes'. */
+void sender_finish(struct sender *sender, uint64_t tuples_in, uint64_t input_digest);
+/* What leaves a combiner of minima or maxima differs from run to run, so it cannot show that a
+ * rank which comes again has the same tuples. */
+static inline bool sender_needs_input_digest(const struct sender *sender) {
+  return sender->has_rank && op_arithmetic(sender->party.config.task.op) != ASK_OP_SUM;
+}
 void sender_stats(const struct sender *sender, ask_stats *stats);
 
 /* For the sender alone. */

@@ -14,6 +14,28 @@ void tenancy_end(struct tenancy *tenancy) {
   node_remove_sink(tenancy->party->node, SINKS_OF_RECEIVERS, &tenancy->sink);
 }
 
+static void go_without(struct tenancy *tenancy, const char *reason) {
+  node_log(tenancy->party->node, ASK_LOG_WARN, "task \"%s\" runs without the switch at %s: %s",
+           tenancy->party->config.task.name, tenancy->dial.where, reason);
+  tenancy_end(tenancy);
+}
+
+/* Before any sender has joined, the switch holds nothing, so `auto` can do without it. */
+static void fail_opening(struct tenancy *tenancy, const struct failure *why) {
+  const char *required = tenancy->party->node->backend.required;
+  if (required || why->status == ASK_ERROR_MEMORY) {
+    fail(&tenancy->party->failure, why->status, "cannot use backend %s at %s: %s",
+         required ? required : "auto", tenancy->dial.where, why->message);
+    return;
+  }
+  MARK("receiver: the switch is down at opening");
+  snprintf(tenancy->terms.refusal, sizeof tenancy->terms.refusal, "%.255s", why->message);
+  tenancy->terms.backend[0] = '\0';
+  tenancy->crossing[0] = '\0';
+  tenancy->drain.cells = 0;
+  go_without(tenancy, why->message);
+}
+
 static void on_drained(struct tenancy *tenancy) {
   uint64_t drained = tenancy->drain.cells_drained - tenancy->cells_before_drain;
   uint64_t new_keys = merge_count_keys(tenancy->merge) - tenancy->keys_before_drain;
@@ -41,11 +63,17 @@ static void on_terms(struct tenancy *tenancy, const struct message_terms *terms)
   struct party *party = tenancy->party;
   uint32_t asked_for = tenancy->terms.cells;
   tenancy->terms = *terms;
+  if (node_check_backend(party->node, terms->backend, tenancy->dial.where, &party->failure))
+    return;
   if (!terms->cells) {
-    if (terms->refusal[0])
-      node_log(party->node, ASK_LOG_WARN, "task \"%s\" runs without the switch at %s: %s",
-               party->config.task.name, tenancy->dial.where, terms->refusal);
-    tenancy_end(tenancy);
+    struct failure why = {0};
+    fail(&why, ASK_ERROR_SWITCH, "%s", terms->refusal);
+    if (terms->is_down)
+      fail_opening(tenancy, &why);
+    else if (terms->refusal[0])
+      go_without(tenancy, terms->refusal);
+    else
+      tenancy_end(tenancy);
     return;
   }
   if (terms->cells < asked_for)
@@ -74,11 +102,13 @@ static void on_terms(struct tenancy *tenancy, const struct message_terms *terms)
 static void on_end(struct tenancy *tenancy, const struct message_end *end) {
   struct party *party = tenancy->party;
   int status = dial_status(end, ASK_ERROR_SWITCH);
-  if (tenancy->stage != TENANCY_ASKING)
+  struct failure why = {0};
+  fail(&why, status, "%s", end->text);
+  if (tenancy->stage == TENANCY_HELD)
     fail(&party->failure, status, "lost the switch at %s: %s", tenancy->dial.where, end->text);
-  else if (!dial_retries(&tenancy->dial, end, party->node->now))
-    fail(&party->failure, status, "cannot use the switch at %s: %s", tenancy->dial.where,
-         end->text);
+  else if (tenancy->stage == TENANCY_ATTACHING ||
+           !dial_retries(&tenancy->dial, end, party->node->now))
+    fail_opening(tenancy, &why);
 }
 
 static void on_message(struct session *session, const struct message *message) {
@@ -109,6 +139,11 @@ static bool overdue(struct tenancy *tenancy, uint64_t since) {
   return actor_due(&party->actor, since + party->config.timeout, party->node->now);
 }
 
+/* A switch that was asked for by name gets the whole timeout. */
+static uint64_t patience_at_opening(const struct party *party) {
+  return party->node->backend.required ? party->config.timeout : party_patience_with_switch(party);
+}
+
 static void fail_unanswered(struct tenancy *tenancy) {
   struct party *party = tenancy->party;
   if (probe_only_small_frames_pass(&tenancy->probe, party->node->now, party->config.timeout))
@@ -125,14 +160,20 @@ static void fail_unanswered(struct tenancy *tenancy) {
 
 static void step_asking(struct tenancy *tenancy) {
   struct party *party = tenancy->party;
-  if (overdue(tenancy, party->opened_at) && tenancy->dial.attempts) {
-    if (tenancy->session.link && session_silence(&tenancy->session) < party->config.timeout / 2 &&
-        tenancy->dial.attempts == 1)
-      fail(&party->failure, ASK_ERROR_SWITCH,
-           "the switch at %s answers, but has not set up the cells within %g s: ask for fewer",
-           tenancy->dial.where, seconds_of(party->config.timeout));
-    fail(&party->failure, ASK_ERROR_SWITCH, "cannot reach the switch at %s within %g s: %s",
-         tenancy->dial.where, seconds_of(party->config.timeout), tenancy->dial.problem);
+  /* One that answers may need a while to set up its cells. */
+  bool answers = session_is_answered(&tenancy->session) &&
+                 session_silence(&tenancy->session) < party->config.timeout / 2;
+  uint64_t patience = answers ? party->config.timeout : patience_at_opening(party);
+  if (actor_due(&party->actor, party->opened_at + patience, party->node->now) &&
+      tenancy->dial.attempts) {
+    struct failure why = {0};
+    if (answers)
+      fail(&why, ASK_ERROR_SWITCH,
+           "the switch answers, but has not set up the cells within %g s: ask for fewer",
+           seconds_of(patience));
+    fail(&why, ASK_ERROR_SWITCH, "cannot reach the switch within %g s: %s", seconds_of(patience),
+         tenancy->dial.problem);
+    fail_opening(tenancy, &why);
     return;
   }
   struct message ask = {.type = MESSAGE_LEASE,
@@ -141,16 +182,26 @@ static void step_asking(struct tenancy *tenancy) {
                                   .cells = tenancy->terms.cells,
                                   .expiry = party->config.timeout}};
   memcpy(ask.lease.task, party->config.task.name, sizeof ask.lease.task);
+  bool is_dialled = tenancy->session.link;
   if (!dial_step(&tenancy->dial, &tenancy->session, &party->actor, party->node,
                  party->config.timeout, &ask))
     fail_no_memory(&party->failure);
+  if (!is_dialled) /* The pong tells a slow switch from a silent one. */
+    session_send(&tenancy->session, &(struct message){.type = MESSAGE_PING});
 }
 
 static void step_attaching(struct tenancy *tenancy) {
-  if (!tenancy->probe.frame_limit && overdue(tenancy, tenancy->probe.started_at))
-    fail_unanswered(tenancy);
-  else if (probe_step(&tenancy->probe, tenancy->party->node, &tenancy->party->actor))
+  struct party *party = tenancy->party;
+  uint64_t patience = patience_at_opening(party);
+  if (!tenancy->probe.frame_limit &&
+      actor_due(&party->actor, tenancy->probe.started_at + patience, party->node->now)) {
+    struct failure why = {0};
+    fail(&why, ASK_ERROR_SWITCH, "the switch granted cells, but gave no answer over UDP for %g s",
+         seconds_of(patience));
+    fail_opening(tenancy, &why);
+  } else if (probe_step(&tenancy->probe, party->node, &party->actor)) {
     tenancy->stage = TENANCY_HELD;
+  }
 }
 
 static void step_held(struct tenancy *tenancy, bool senders_done) {

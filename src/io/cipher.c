@@ -1,6 +1,6 @@
 #include "io/cipher.h"
 
-enum { GREETING_VERSION = 1, VERSION_AT = 3, HAS_SECRET_AT = 4, PUBLIC_KEY_AT = 5 };
+enum { GREETING_VERSION = 2, VERSION_AT = 3, HAS_SECRET_AT = 4, PUBLIC_KEY_AT = 5 };
 enum { STREAM_HEADER_SIZE = crypto_secretstream_xchacha20poly1305_HEADERBYTES };
 static const uint8_t magic[VERSION_AT] = {'A', 'S', 'K'};
 

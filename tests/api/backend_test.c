@@ -124,11 +124,13 @@ Test(backend, receivers_share_the_keys_of_a_shuffle) {
   ask_task *receivers[PARTS], *senders[PARTS];
   ask_context *contexts[PARTS];
   char to[200] = "";
+  const char *switch_address = switch_info(new_switch(SWITCH(.listen = ANY_PORT))).address;
   for (uint32_t i = 0; i < PARTS; i++) {
     contexts[i] = new_context(NULL);
-    receivers[i] = new_task(TASK(.context = contexts[i], .listen = ANY_PORT, .senders = PARTS,
-                                 .partition = i, .partitions = PARTS, .op = ASK_OP_MAX,
-                                 .layout = i ? "wide" : "paper", .cells = 256));
+    receivers[i] =
+        new_task(TASK(.context = contexts[i], .listen = ANY_PORT, .senders = PARTS,
+                      .switch_address = switch_address, .partition = i, .partitions = PARTS,
+                      .op = ASK_OP_MAX, .layout = i ? "wide" : "paper", .cells = 256));
     snprintf(to + strlen(to), sizeof to - strlen(to), i ? ",%s" : "%s", address_of(receivers[i]));
   }
   struct tuples input = {0}, result = {0};

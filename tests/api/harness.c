@@ -14,6 +14,11 @@ static size_t context_count, switch_count, task_count;
 
 const struct stream_shape mixed_keys = {1, 5000, ASK_MAX_KEY_SIZE, VALUES_EDGES};
 
+/* The default has no switch, and most of these tests are about one. */
+__attribute__((constructor)) static void name_the_softswitch(void) {
+  setenv("ASK_BACKEND", "softswitch", 0);
+}
+
 ask_context *new_context(const ask_context_options *options) {
   ask_context **context = &contexts[context_count++];
   cr_assert_eq(ask_context_open(context, options), ASK_OK, "%s", ask_context_error(*context));
@@ -48,6 +53,12 @@ ask_task *new_task(const ask_task_options *options) {
   ask_task **task = &tasks[task_count++];
   cr_assert_eq(ask_task_open(task, options), ASK_OK, "%s", ask_task_error(*task));
   return *task;
+}
+
+ask_task *remote_receiver(ask_task_options *options) {
+  options->context = new_context(NULL);
+  options->listen = ANY_PORT;
+  return new_task(options);
 }
 
 static const char *far_side(void) {
@@ -91,7 +102,7 @@ static void come_back(int home) {
 ask_context *new_far_context(void) {
   int home = go_far();
   /* A device belongs to this side. */
-  ask_context *context = new_context(CONTEXT(.backend = has_far_side() ? "none" : NULL));
+  ask_context *context = new_context(CONTEXT(.backend = has_far_side() ? "auto" : NULL));
   come_back(home);
   return context;
 }

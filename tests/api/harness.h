@@ -25,6 +25,8 @@
 ask_context *new_context(const ask_context_options *options);
 ask_switch *new_switch(const ask_switch_options *options);
 ask_task *new_task(const ask_task_options *options);
+/* In a context of its own, on any port. */
+ask_task *remote_receiver(ask_task_options *options);
 void close_task(ask_task *task);
 void close_switch(ask_switch *sw);
 void close_all(void);

@@ -4,29 +4,6 @@
 
 TestSuite(joining, .fini = close_all, .timeout = 120);
 
-static ask_task *remote_receiver(ask_task_options *options) {
-  options->context = new_context(NULL);
-  options->listen = ANY_PORT;
-  return new_task(options);
-}
-
-Test(joining, a_second_comer_is_refused_and_the_result_is_exact) {
-  ask_task *receiver = remote_receiver(TASK(.senders = 2));
-  const char *to = address_of(receiver);
-  ask_task *first = new_task(TASK(.to = to, .has_rank = true, .rank = 0));
-  assert_open_fails(TASK(.to = to, .has_rank = true), ASK_ERROR_REFUSED, "rank 0 has joined");
-  assert_open_fails(TASK(.to = to, .has_rank = true, .rank = 2), ASK_ERROR_REFUSED, "0 to 1");
-  ask_task *second = new_task(TASK(.to = to));
-  assert_open_fails(TASK(.to = to), ASK_ERROR_REFUSED, "2 senders have joined");
-  ask_task_info info = {.size = sizeof info};
-  ask_task_describe(second, &info);
-  cr_assert(info.rank == 1 && info.senders == 2 && info.op == ASK_OP_SUM);
-  push_one(first, "k", 1);
-  push_one(second, "k", 2);
-  cr_assert(!ask_finish(first) && !ask_finish(second));
-  assert_pulls_one(receiver, "k", 3);
-}
-
 Test(joining, a_disagreement_names_both_sides) {
   const char *to = address_of(remote_receiver(TASK(.op = ASK_OP_MIN, .decimals = 2, .run = "a")));
   assert_open_fails(TASK(.to = to, .op = ASK_OP_MAX, .decimals = 2), ASK_ERROR_REFUSED,

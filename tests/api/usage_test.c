@@ -47,7 +47,10 @@ Test(usage, a_bad_batch_fails_the_task_and_says_which_key) {
 Test(usage, a_bad_option_is_named) {
   assert_open_fails(&(ask_task_options){0}, ASK_ERROR_USAGE, "ask_task_options.size");
   assert_open_fails(TASK(.columns = 2), ASK_ERROR_USAGE, "columns");
-  assert_open_fails(TASK(.reserved = {1}), ASK_ERROR_USAGE, "a field that libask");
+  ask_context *context;
+  cr_assert_eq(ask_context_open(&context, CONTEXT(.reserved = {1})), ASK_ERROR_USAGE);
+  ASSERT_CONTAINS(ask_context_error(context), "a field that libask");
+  ask_context_close(context);
   assert_open_fails(TASK(.combine = 3), ASK_ERROR_USAGE, "`combine` is 3");
   assert_open_fails(TASK(.role = ASK_ROLE_SENDER, .listen = "127.0.0.1:0"), ASK_ERROR_USAGE,
                     "cannot have `listen`");
@@ -73,7 +76,7 @@ Test(usage, a_bad_variable_is_named_and_an_option_wins_over_it) {
   setenv("ASK_TIMEOUT", "soon", 1);
   setenv("ASK_BACKEND", "quantum", 1);
   assert_open_fails(NULL, ASK_ERROR_BACKEND,
-                    "\"quantum\": this build has softswitch, xdp, bmv2, tofino, none");
+                    "\"quantum\": this build has auto, softswitch, xdp, bmv2, tofino, none");
   new_task(TASK(.context = new_context(CONTEXT(.backend = "none")), .timeout_ms = 1000));
 }
 

@@ -126,6 +126,82 @@ Test(waiting, one_thread_polls_both_ends_with_no_thread_of_the_library) {
   assert_pulls_exact(receiver, &input, ASK_OP_SUM);
 }
 
+static void repeat_until_done(ask_task *task, int (*call)(ask_task *)) {
+  int status, fd = ask_task_fd(task);
+  for (int wakeups = 0; (status = call(task)) == ASK_AGAIN; wakeups++) {
+    cr_assert_lt(wakeups, 5, "the descriptor is readable with nothing to do");
+    is_readable(fd, -1);
+  }
+  cr_assert_eq(status, ASK_OK, "%s", ask_task_error(task));
+  cr_assert_not(is_readable(fd, 0));
+}
+
+Test(waiting, the_descriptor_is_quiet_unless_a_call_is_worth_repeating) {
+  ask_task *receiver = remote_receiver(TASK(.senders = 2, .nonblocking = true));
+  ask_task *sender = new_task(TASK(.to = address_of(receiver), .nonblocking = true));
+  cr_assert_not(is_readable(ask_task_fd(sender), 100));
+  while (ask_push(sender, &(ask_batch){sizeof(ask_batch), 1, "k", .key_width = 1}) == ASK_AGAIN)
+    is_readable(ask_task_fd(sender), -1);
+  cr_assert_not(is_readable(ask_task_fd(sender), 0));
+  repeat_until_done(sender, ask_finish);
+  cr_assert_eq(ask_wait(receiver), ASK_AGAIN);
+  ask_task *last = new_task(TASK(.to = address_of(receiver)));
+  cr_assert_not(is_readable(ask_task_fd(receiver), 50));
+  cr_assert_eq(ask_wait(last), ASK_OK);
+  cr_assert_not(is_readable(ask_task_fd(sender), 50));
+  cr_assert(is_readable(ask_task_fd(receiver), -1));
+  repeat_until_done(receiver, ask_wait);
+}
+
+static void *push_much_and_finish(void *task) {
+  for (int64_t key = 0; key < 400000; key++)
+    ask_push(task, &(ask_batch){sizeof(ask_batch), 1, &key, .key_width = sizeof key});
+  ask_finish(task);
+  return NULL;
+}
+
+Test(waiting, a_thread_blocks_in_a_push_while_another_polls_for_the_verdict) {
+  ask_task *receiver = remote_receiver(TASK(.senders = 1));
+  ask_pause(receiver, true);
+  ask_task *sender = new_task(TASK(.to = address_of(receiver), .combine = ASK_OFF));
+  pthread_t thread;
+  pthread_create(&thread, NULL, push_much_and_finish, sender);
+  cr_assert_eq(ask_test(sender), ASK_AGAIN);
+  cr_assert_not(is_readable(ask_task_fd(sender), 200));
+  ask_pause(receiver, false);
+  repeat_until_done(sender, ask_test);
+  pthread_join(thread, NULL);
+  cr_assert_eq(stats_of(receiver).keys, 400000);
+}
+
+static ask_task *sender_of_a_pulled_result(ask_task **receiver) {
+  *receiver = remote_receiver(TASK(.senders = 1, .defer_verdict = true));
+  ask_task *sender = new_task(TASK(.to = address_of(*receiver)));
+  push_one(sender, "k", 1);
+  cr_assert_eq(ask_finish(sender), ASK_OK);
+  assert_pulls_one(*receiver, "k", 1);
+  cr_assert_eq(ask_test(sender), ASK_AGAIN);
+  cr_assert_not(is_readable(ask_task_fd(sender), 50));
+  return sender;
+}
+
+Test(waiting, a_deferred_verdict_is_what_the_receiver_makes_it) {
+  ask_task *receiver, *sender = sender_of_a_pulled_result(&receiver);
+  cr_assert_eq(ask_confirm(receiver), ASK_OK);
+  ask_cancel(receiver, "too late");
+  close_task(receiver);
+  cr_assert_eq(ask_wait(sender), ASK_OK);
+
+  sender = sender_of_a_pulled_result(&receiver);
+  ask_cancel(receiver, "the disk is full");
+  ASSERT_FAILS(ask_wait(sender), sender, ASK_ERROR_PEER, "the disk is full");
+  cr_assert_eq(ask_confirm(receiver), ASK_ERROR_CANCELLED);
+
+  sender = sender_of_a_pulled_result(&receiver);
+  close_task(receiver);
+  ASSERT_FAILS(ask_wait(sender), sender, ASK_ERROR_PEER, "before it had stored the result");
+}
+
 Test(waiting, a_forked_child_leaves_its_parents_task_alone) {
   ask_task *receiver = new_task(TASK(.listen = ANY_PORT, .role = ASK_ROLE_BOTH, .senders = 2));
   const char *to = address_of(receiver);

@@ -19,8 +19,8 @@ static void collect(struct lane *lane, struct outcome *outcome) {
 static struct outcome combine(size_t limit, uint32_t key_size, const uint64_t *phases) {
   struct combiner_budget budget = {.limit = limit};
   struct packing_terms terms = {LAYOUT_WIDE, INT32_MAX};
-  struct lane *lane = lane_new(
-      &(struct lane_config){ASK_OP_SUM, 1, &terms, key_loader_find(NULL)->load, {1, 2}, &budget});
+  struct lane *lane = lane_new(&(struct lane_config){
+      ASK_OP_SUM, 1, &terms, key_loader_find(NULL)->load, {1, 2}, .budget = &budget});
   cr_assert_not_null(lane);
   struct random random = {1};
   struct outcome outcome = {0};

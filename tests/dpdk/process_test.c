@@ -95,24 +95,31 @@ static void enter_new_network(void) {
   close(fd);
 }
 
-static void note_hop(void *user, ask_log_level level, const char *message) {
-  *(int *)user += level == ASK_LOG_WARN && strstr(message, "the switch is a hop");
+Test(process, without_two_ports_dpdk_would_carry_nothing_so_opening_fails) {
+  assert_open_fails(TASK(.context = new_context(CONTEXT(.backend = "dpdk"))), ASK_ERROR_BACKEND,
+                    "backend dpdk: it needs two ports");
+  enter_new_network();
+  ask_switch *sw;
+  cr_assert_eq(ask_switch_open(&sw, SWITCH(.context = new_context(CONTEXT(.backend = "dpdk")),
+                                           .listen = ANY_PORT, .interfaces = (const char *[]){"lo"},
+                                           .interface_count = 1)),
+               ASK_ERROR_BACKEND);
+  ask_switch_close(sw);
 }
 
 Test(process, interfaces_belong_to_one_switch_at_a_time) {
   enter_new_network();
-  static int warnings;
-  ask_context_options options = *CONTEXT(.backend = "dpdk", .log = note_hop, .log_user = &warnings);
-  ask_switch_options on_loopback =
-      *SWITCH(.listen = ANY_PORT, .interfaces = (const char *[]){"lo"}, .interface_count = 1);
+  cr_assert_eq(system("ip link add name a type veth peer name b"), 0);
+  ask_context_options options = *CONTEXT(.backend = "dpdk");
+  ask_switch_options on_pair =
+      *SWITCH(.listen = ANY_PORT, .interfaces = (const char *[]){"a", "b"}, .interface_count = 2);
   for (int round = 1; round <= 3; round++) {
-    on_loopback.context = new_context(&options);
-    new_switch(&on_loopback);
-    cr_assert_eq(warnings, round);
-    run_a_task(on_loopback.context);
-    on_loopback.context = new_context(&options);
+    on_pair.context = new_context(&options);
+    new_switch(&on_pair);
+    run_a_task(on_pair.context);
+    on_pair.context = new_context(&options);
     ask_switch *second;
-    cr_assert_eq(ask_switch_open(&second, &on_loopback), ASK_ERROR_REFUSED);
+    cr_assert_eq(ask_switch_open(&second, &on_pair), ASK_ERROR_REFUSED);
     ASSERT_CONTAINS(ask_switch_error(second), "one DPDK bridge");
     ask_switch_close(second);
     close_all();

@@ -41,12 +41,15 @@ static void take_join(struct input *input, struct message_join *join) {
   join->task.op = take_below(input, 6);
   join->task.columns = 1;
   join->rank = take_small(input);
+  join->has_rank = join->rank != ANY_RANK && take_below(input, 2);
+  take_text(input, join->backend, sizeof join->backend, take_rare(input) ? "softswitch" : "");
 }
 
 static void take_welcome(struct input *input, struct message_welcome *welcome) {
   static const uint8_t hop_kinds[] = {ADDRESS_NONE, ADDRESS_IPV4, ADDRESS_IPV6};
   welcome->senders = 1 + take_small(input) % ASK_MAX_SENDERS;
   welcome->op = ASK_OP_SUM + take_below(input, 4);
+  welcome->is_repeat = take_rare(input);
   welcome->layout = take_layout(input);
   welcome->direct_generation = take_small(input);
   welcome->channel = take_channel(input);
@@ -184,7 +187,7 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
   }
   struct message message;
   memset(&message, 0, sizeof message);
-  message.type = take_below(input, MESSAGE_TENANT + 2);
+  message.type = take_below(input, MESSAGE_ROLL_CALL + 2);
   message.session = 1 + take_below(input, 4);
   if (message.type == MESSAGE_END) {
     message.end.status = -(int32_t)take_below(input, 16);
@@ -225,7 +228,8 @@ static bool texts_fit(const struct message *message) {
   case MESSAGE_END:
     return IS_TERMINATED(message->end.text);
   case MESSAGE_JOIN:
-    return IS_TERMINATED(message->join.task.name) && IS_TERMINATED(message->join.task.run);
+    return IS_TERMINATED(message->join.backend) && IS_TERMINATED(message->join.task.name) &&
+           IS_TERMINATED(message->join.task.run);
   case MESSAGE_WELCOME:
     return IS_TERMINATED(message->welcome.backend) && IS_TERMINATED(message->welcome.run);
   case MESSAGE_LEASE:
@@ -250,7 +254,7 @@ static bool texts_fit(const struct message *message) {
 
 void require_round_trip(const uint8_t *data, size_t size) {
   struct message first, second;
-  if (!message_decode(&first, data, size) || first.version != CONTROL_VERSION)
+  if (!message_decode(&first, data, size))
     return;
   REQUIRE(texts_fit(&first));
   uint8_t encoded[MAX_MESSAGE_SIZE], again[MAX_MESSAGE_SIZE];

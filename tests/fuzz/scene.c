@@ -139,7 +139,7 @@ void scene_push(struct scene *scene, struct input *input) {
 
 void scene_finish(struct scene *scene, size_t sender) {
   if (is_sending(scene->senders[sender]))
-    sender_finish(scene->senders[sender], scene->senders[sender]->tuples_sent);
+    sender_finish(scene->senders[sender], scene->senders[sender]->tuples_sent, 0);
   network_run(&scene->network);
 }
 

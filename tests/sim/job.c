@@ -70,7 +70,7 @@ static void push_batch(struct job_sender *self) {
                                            self->sender->terms,
                                            key_loader_find(NULL)->load,
                                            {1, 2},
-                                           &self->budget});
+                                           .budget = &self->budget});
   const struct tuples *data = self->data;
   size_t count = 1 + random_below(&world->random, LANE_BATCH);
   count = MIN(count, data->count - self->pushed);
@@ -99,7 +99,7 @@ static void push_and_finish(struct job_sender *self) {
     for (bool is_empty = !self->lanes[i]; !is_empty;
          sender_submit(self->sender, &self->lanes[i]->out))
       is_empty = lane_flush(self->lanes[i]);
-  sender_finish(self->sender, self->pushed);
+  sender_finish(self->sender, self->pushed, 0);
 }
 
 static void step_sender(struct program *program) {
@@ -142,7 +142,7 @@ static void kill_receiver(struct program *program) {
 static void open_receiver(struct job_receiver *self) {
   struct job *job = self->as.job;
   struct receiver_config config = {party_config(&self->as), self->as.host, job->ranks, UINT64_MAX,
-                                   self->tenancy};
+                                   .tenancy = self->tenancy};
   config.party.task.partition = (uint32_t)(self - job->receivers);
   self->receiver = receiver_open(&self->as.host->node, &config, &self->as.failure);
 }

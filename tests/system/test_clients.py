@@ -74,18 +74,8 @@ def dialled_by(start: Start, role: str) -> Iterator[tuple[Process, socket.socket
 @pytest.mark.parametrize("size", [4, wire.GREETING_SIZE], ids=["shorter", "as long"])
 def test_client_names_both_versions_of_the_greeting(start: Start, role: str, size: int) -> None:
     with dialled_by(start, role) as (client, stream):
-        stream.sendall(wire.greeting(version=9)[:size])
-        assert_refused(finish(client), "protocol version 9", "version 1")
-
-
-@each_listener
-def test_client_names_both_versions_of_a_message(start: Start, role: str) -> None:
-    asked, answer = (wire.LEASE, wire.TERMS) if role == "switch" else (wire.JOIN, wire.WELCOME)
-    with dialled_by(start, role) as (client, stream):
-        control = Control(stream)
-        control.receive(asked)
-        stream.sendall(message(answer, b"fields of the future", version=9))
-        assert_refused(finish(client), "protocol version 9", "version 1")
+        stream.sendall(wire.greeting(version=1)[:size])
+        assert_refused(finish(client), "protocol version 1", "version 2")
 
 
 @each_listener
@@ -101,12 +91,7 @@ def test_listener_tells_another_version_its_own(start: Start, role: str) -> None
     with wire.connect(address) as stream:
         stream.settimeout(PROMPTLY)
         stream.sendall(wire.greeting(version=9))
-        assert wire.read_to_end(stream) == wire.greeting(version=1)
-    with wire.connect(address) as stream:
-        opening = message(wire.LEASE if role == "switch" else wire.JOIN, b"future", version=9)
-        refusal = Control(stream).ask(opening, wire.END)
-    assert b"version 9" in refusal
-    assert b"version 1" in refusal
+        assert wire.read_to_end(stream) == wire.greeting(version=2)
     assert_serves(role, listener, address)
 
 

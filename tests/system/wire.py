@@ -52,7 +52,7 @@ def read_to_end(stream: socket.socket) -> bytes:
     return data
 
 
-def greeting(version: int = 1) -> bytes:
+def greeting(version: int = 2) -> bytes:
     return b"ASK" + bytes([version]) + bytes(GREETING_SIZE - 4)
 
 
@@ -60,12 +60,13 @@ def text(value: str) -> bytes:
     return struct.pack(">H", len(value)) + value.encode()
 
 
-def message(kind: int, fields: bytes = b"", session: int = 1, version: int = 1) -> bytes:
-    return struct.pack(">HBBI", 6 + len(fields), kind, version, session) + fields
+def message(kind: int, fields: bytes = b"", session: int = 1) -> bytes:
+    return struct.pack(">HBI", 5 + len(fields), kind, session) + fields
 
 
 def join_fields(task: str) -> bytes:
-    return text(task) + text("") + struct.pack(">IIBBBBI", 0, 1, 0, 0, 1, 0, 0xFFFFFFFF)
+    terms = struct.pack(">IIBBBBI?", 0, 1, 0, 0, 1, 0, 0xFFFFFFFF, False)
+    return text(task) + text("") + terms + text("")
 
 
 def lease_fields(cells: int) -> bytes:
@@ -94,7 +95,7 @@ class Control:
             body = read_exactly(self.stream, *struct.unpack(">H", read_exactly(self.stream, 2)))
             if body[0] != PING:
                 assert body[0] == expected, body
-                return body[6:]
+                return body[5:]
 
     def ask(self, request: bytes, expected: int) -> bytes:
         self.stream.sendall(request)

@@ -18,7 +18,7 @@ struct dpdk_switch {
   void *registers; /* The softswitch's instance. */
   ask_log_fn *log;
   void *log_user;
-  bool has_joined, is_on_path;
+  bool has_joined;
   struct frame_queue for_controller;
   uint64_t lease_tokens[PIPELINE_LEASES], channel_tokens[PIPELINE_CHANNELS];
   struct polled_pool *pools;
@@ -67,7 +67,7 @@ static bool take_packet(struct stage *stage, const struct packet *packet, bool i
   (void)is_from_port;
   struct dpdk_switch *self = CONTAINER_OF(stage, struct dpdk_switch, stage);
   const struct header *header = &packet->frame.header;
-  if (!self->is_on_path || (header->flags & FLAG_STAMPED))
+  if (header->flags & FLAG_STAMPED)
     return false;
   const struct polled_pool *pool = polled_pool_of(self->pools, packet);
   if (!pool && (!has_live_token(self, header) || !packet_checksum_holds(packet)))
@@ -84,17 +84,9 @@ static bool take_packet(struct stage *stage, const struct packet *packet, bool i
   return true;
 }
 
-/* A hop shares nothing with the bridge's thread. */
 static struct dpdk_switch *enter(void *instance) {
-  struct dpdk_switch *self = instance;
-  if (self->is_on_path)
-    bridge_lock();
-  return self;
-}
-
-static void leave(const struct dpdk_switch *self) {
-  if (self->is_on_path)
-    bridge_unlock();
+  bridge_lock();
+  return instance;
 }
 
 static void dpdk_close(void *instance) {
@@ -111,18 +103,17 @@ static void dpdk_close(void *instance) {
 
 static int join_bridge(struct dpdk_switch *self, const ask_backend_config *config) {
   self->stage = (struct stage){.kind = STAGE_SWITCH, .take = take_packet, .flush = flush_run};
-  int status = bridge_join(&self->stage, config);
-  self->has_joined = status == ASK_OK;
-  if (status)
+  int status = ASK_OK;
+  if (config->device || config->interface_count) {
+    status = bridge_join(&self->stage, config);
+    self->has_joined = status == ASK_OK;
+  }
+  if (status || (self->has_joined && bridge_has_path()))
     return status;
-  bool has_path = bridge_has_path();
-  bridge_lock();
-  self->is_on_path = has_path;
-  bridge_unlock();
-  if (!has_path)
-    config->log(config->log_user, ASK_LOG_WARN,
-                "DPDK has fewer than two ports to bridge, so the switch is a hop on sockets");
-  return ASK_OK;
+  snprintf(config->error, config->error_size,
+           "it needs two ports to bridge: name them with --device (ASK_DEVICE) or --interface, or "
+           "use the softswitch");
+  return ASK_ERROR_BACKEND;
 }
 
 static int dpdk_open(void **instance, const ask_backend_config *config) {
@@ -137,7 +128,7 @@ static int dpdk_open(void **instance, const ask_backend_config *config) {
   ask_backend_config inner = *config;
   inner.interface_count = 0;
   int status = self->softswitch->open(&self->registers, &inner);
-  if (!status && (config->device || config->interface_count))
+  if (!status)
     status = join_bridge(self, config);
   if (status)
     dpdk_close(self);
@@ -147,16 +138,15 @@ static int dpdk_open(void **instance, const ask_backend_config *config) {
 static void dpdk_capabilities(void *instance, ask_capabilities *capabilities) {
   struct dpdk_switch *self = instance;
   self->softswitch->capabilities(self->registers, capabilities);
-  capabilities->on_path = self->is_on_path;
-  if (self->has_joined)
-    eal_pass_on_log(self->log, self->log_user);
+  capabilities->on_path = true;
+  eal_pass_on_log(self->log, self->log_user);
 }
 
 static int dpdk_lease(void *instance, ask_lease *lease) {
   struct dpdk_switch *self = enter(instance);
   int status = self->softswitch->lease(self->registers, lease);
   self->lease_tokens[lease->index] = status ? 0 : lease->generation;
-  leave(self);
+  bridge_unlock();
   return status;
 }
 
@@ -164,14 +154,14 @@ static void dpdk_release(void *instance, uint32_t index) {
   struct dpdk_switch *self = enter(instance);
   self->softswitch->release(self->registers, index);
   self->lease_tokens[index] = 0;
-  leave(self);
+  bridge_unlock();
 }
 
 static int dpdk_grant(void *instance, ask_channel *channel) {
   struct dpdk_switch *self = enter(instance);
   int status = self->softswitch->grant(self->registers, channel);
   self->channel_tokens[channel->index] = status ? 0 : channel->generation;
-  leave(self);
+  bridge_unlock();
   return status;
 }
 
@@ -179,15 +169,15 @@ static void dpdk_revoke(void *instance, uint32_t index) {
   struct dpdk_switch *self = enter(instance);
   self->softswitch->revoke(self->registers, index);
   self->channel_tokens[index] = 0;
-  leave(self);
+  bridge_unlock();
 }
 
 static int dpdk_open_pool(void *instance, ask_pool *pool) {
   struct dpdk_switch *self = enter(instance);
   int status = self->softswitch->open_pool(self->registers, pool);
-  if (!status && self->is_on_path)
+  if (!status)
     polled_pool_add(&self->pools, pool);
-  leave(self);
+  bridge_unlock();
   return status;
 }
 
@@ -195,10 +185,10 @@ static void dpdk_close_pool(void *instance, uint64_t generation) {
   struct dpdk_switch *self = enter(instance);
   self->softswitch->close_pool(self->registers, generation);
   polled_pool_remove(&self->pools, generation);
-  leave(self);
+  bridge_unlock();
 }
 
-/* On the path, what comes out is set aside before the bridge's thread can find it. That thread
+/* What comes out is set aside before the bridge's thread can find it. That thread
  * cannot answer a member whose frames come this way, so it lets go of the pool. */
 static void dpdk_send(void *instance, const ask_frame *frames, size_t count) {
   struct dpdk_switch *self = enter(instance);
@@ -208,16 +198,15 @@ static void dpdk_send(void *instance, const ask_frame *frames, size_t count) {
       polled_pool_remove(&self->pools, frame.header.generation);
   self->softswitch->send(self->registers, frames, count);
   ask_frame out[BATCH];
-  while (self->is_on_path && (count = self->softswitch->receive(self->registers, out, BATCH)))
+  while ((count = self->softswitch->receive(self->registers, out, BATCH)))
     for (size_t i = 0; i < count; i++)
       frame_queue_push(&self->for_controller, &out[i].peer, out[i].data, out[i].size);
-  leave(self);
+  bridge_unlock();
 }
 
 static size_t dpdk_receive(void *instance, ask_frame *frames, size_t capacity) {
   struct dpdk_switch *self = instance;
-  return self->is_on_path ? frame_queue_take(&self->for_controller, frames, capacity)
-                          : self->softswitch->receive(self->registers, frames, capacity);
+  return frame_queue_take(&self->for_controller, frames, capacity);
 }
 
 const ask_backend *ask_backend_v1(void) {
