@@ -27,8 +27,9 @@ static uint64_t timeout_granted(size_t host_number, struct message opening) {
 }
 
 static struct message entry_with(uint64_t timeout) {
-  return (struct message){.type = MESSAGE_ENTER,
-                          .enter = {"group", 0, 2, timeout, .join_timeout = timeout}};
+  return (struct message){
+      .type = MESSAGE_ENTER,
+      .enter = {"group", .ranks = 2, .timeout = timeout, .join_timeout = timeout}};
 }
 
 Test(peer_timeout, a_root_and_a_leaf_bound_a_ranks_alike) {
