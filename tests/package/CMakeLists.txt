@@ -1,17 +1,16 @@
-find_program(ASK_PYTEST NAMES pytest-3 pytest REQUIRED)
-
-# A sanitized libask.so loads only into programs that are built the same way.
-set(consumer_flags "-Wall -Wextra -Werror")
-if(ASK_SANITIZE)
-  string(APPEND consumer_flags " -fsanitize=${ASK_SANITIZE}")
-endif()
+# Runs a pytest file that installs or packs this build. Further arguments are its environment.
+function(add_package_pytest name python file)
+  # A sanitized libask.so loads only into programs that are built the same way.
+  set(flags "-Wall -Wextra -Werror")
+  if(ASK_SANITIZE)
+    string(APPEND flags " -fsanitize=${ASK_SANITIZE}")
+  endif()
+  add_test(NAME ${name} COMMAND ${python} -B -m pytest -q -ra -p no:cacheprovider ${file})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT LIBASK_BUILD_DIR=${PROJECT_BINARY_DIR}
+               CC=${CMAKE_C_COMPILER} "CFLAGS=${flags}" ${ARGN})
+  set_property(TEST ${name} PROPERTY TIMEOUT 600)
+endfunction()
 
 foreach(suite debian docs doc_examples manuals installed scripts source)
-  add_test(NAME package_${suite}
-           COMMAND ${ASK_PYTEST} -ra -p no:cacheprovider
-                   ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py)
-  set_property(TEST package_${suite} PROPERTY ENVIRONMENT
-               LIBASK_BUILD_DIR=${PROJECT_BINARY_DIR} CC=${CMAKE_C_COMPILER}
-               "CFLAGS=${consumer_flags}" PYTHONDONTWRITEBYTECODE=1)
-  set_property(TEST package_${suite} PROPERTY TIMEOUT 600)
+  add_package_pytest(package_${suite} ${ASK_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py)
 endforeach()

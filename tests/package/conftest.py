@@ -1,4 +1,5 @@
 import pytest
+from manual import SOURCE, Manual
 from toolchain import BUILD_DIR, run
 
 
@@ -8,3 +9,8 @@ def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("package")
     run("cmake", "--install", BUILD_DIR, "--prefix", folder / "staged")
     return (folder / "staged").rename(folder / "prefix")
+
+
+@pytest.fixture(scope="module")
+def manual() -> Manual:
+    return Manual(SOURCE)

@@ -1,17 +1,26 @@
-"""The manual's pages, and the examples on them."""
+"""A manual's pages, and the examples on them."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[2]
-PAGES = [*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md"), SOURCE / "bench/README.md"]
 
 
-def examples_on(page, language):
-    text = (SOURCE / page).read_text().replace("\\\n", "")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+@dataclass(frozen=True)
+class Manual:
+    """Its root is the source tree, or what a release froze in tests/releases."""
 
+    root: Path
 
-def example(page, part, language="sh"):
-    [found] = (text for text in examples_on(page, language) if part in text)
-    return found
+    def pages(self) -> list[Path]:
+        patterns = ("*.md", "docs/*.md", "bench/README.md")
+        return [page for pattern in patterns for page in sorted(self.root.glob(pattern))]
+
+    def examples_on(self, page: str | Path, language: str) -> list[str]:
+        text = (self.root / page).read_text().replace("\\\n", "")
+        return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+    def example(self, page: str, part: str, language: str = "sh") -> str:
+        [found] = (text for text in self.examples_on(page, language) if part in text)
+        return found

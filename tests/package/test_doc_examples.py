@@ -2,20 +2,24 @@
 
 Those for Python, PyTorch and Spark run in the tests of each. Those that need a package manager,
 systemd, a card or a Tofino only have their options checked.
+
+tests/releases runs these tests on earlier manuals too. When an example changes so that its test
+must, move the old test there.
 """
 
 import os
 import re
 import shlex
+import socket
 import subprocess
 from array import array
+from collections.abc import Callable
 
 import pytest
-from manual import PAGES, SOURCE, example, examples_on
-from toolchain import BUILD_DIR, SMALLEST_TOTALS, parse_totals, run
+from toolchain import BUILD_DIR, SMALLEST_TOTALS, options_of, parse_totals, run
 
 # Its own network, where the manual's addresses are free. All that it starts ends with it.
-APART = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child"]
+APART = ["unshare", "--map-root-user", "--net", "--mount-proc", "--pid", "--fork", "--kill-child"]
 HOSTS = """
 ip link set lo up
 ip address add 192.0.2.0/24 dev lo
@@ -29,10 +33,12 @@ FILES = {
     "readings.tsv": "north\t7\nnorth\t-2\n",
     "sales.csv": "region,amount\nwest,1.50\neast,2.25\nwest,1.00\n",
     "key": "0123456789abcdef\n",
-    "hosts": "192.0.2.1 hub\n192.0.2.2 tally\n",
+    "hosts": f"127.0.0.1 localhost {socket.gethostname()}\n192.0.2.1 hub\n192.0.2.2 tally\n",
 }
 WORDS = ["to\t2", "be\t2", "or\t1", "not\t1"]
 SALES = ["east,2.25", "west,2.50"]
+
+Shell = Callable[[str], list[str]]
 
 
 @pytest.fixture
@@ -63,62 +69,64 @@ def at_once(script):
     return re.sub(r"^(ask (?:switch|recv|send)[^#\n]*).*", r"\1 &", script, flags=re.MULTILINE)
 
 
-def test_readme(shell):
-    assert shell(example("README.md", "ask wordcount")) == sorted(WORDS + SALES + WORDS)
+def test_readme(manual, shell):
+    assert shell(manual.example("README.md", "ask wordcount")) == sorted(WORDS + SALES + WORDS)
 
 
-def test_one_process(shell):
-    assert shell(example("docs/command.md", "--op max")) == sorted([*WORDS, "north\t7", *SALES])
+def test_one_process(manual, shell):
+    assert shell(manual.example("docs/command.md", "--op max")) == sorted(
+        [*WORDS, "north\t7", *SALES]
+    )
 
 
-def test_several_processes(shell):
-    assert shell(example("docs/command.md", "ask send")) == sorted(WORDS)
+def test_several_processes(manual, shell):
+    assert shell(manual.example("docs/command.md", "ask send")) == sorted(WORDS)
 
 
-def test_several_hosts(shell):
-    script = at_once(example("docs/deploying.md", "ask keygen ask.key"))
+def test_several_hosts(manual, shell):
+    script = at_once(manual.example("docs/deploying.md", "ask keygen ask.key"))
     second_sender = script.splitlines()[-1]
     assert shell(f"{script}{second_sender}\nwait %'ask recv'") == ["a\t2", "b\t4"]
 
 
-def test_allreduce(shell, tmp_path):
+def test_allreduce(manual, shell, tmp_path):
     (tmp_path / "a.bin").write_bytes(array("f", [1, 2]))
     (tmp_path / "b.bin").write_bytes(array("f", [10, 0.5]))
-    shell(example("docs/command.md", "ask allreduce") + "wait $!")
+    shell(manual.example("docs/command.md", "ask allreduce") + "wait $!")
     for name in ("sum.bin", "same.bin"):
         assert array("f", (tmp_path / name).read_bytes()).tolist() == [11, 2.5]
 
 
-def test_two_levels(shell, tmp_path):
+def test_two_levels(manual, shell, tmp_path):
     (tmp_path / "in").write_bytes(array("i", [3, 4]))
     rank = "ask allreduce --group g --ranks 2 --type i32"
     shell(f"""export ASK_KEY_FILE=key
-{at_once(example("docs/allreduce.md", "--parent"))}
+{at_once(manual.example("docs/allreduce.md", "--parent"))}
 {rank} --rank 0 --switch 192.0.2.1:7000 in other &
 {rank} --rank 1 --switch 192.0.2.11:7000 in out""")
     assert array("i", (tmp_path / "out").read_bytes()).tolist() == [6, 8]
 
 
-def test_conform(shell):
-    through_a_switch = example("docs/command.md", "ask conform").splitlines()[0]
+def test_conform(manual, shell):
+    through_a_switch = manual.example("docs/command.md", "ask conform").splitlines()[0]
     lines = shell(f"ask switch --listen 192.0.2.1:7000 --key-file key &\n{through_a_switch}")
     assert sum(line.endswith(" ok") for line in lines) > 10
 
 
-def test_a_backend_module(shell):
-    script = f"cp {SOURCE}/examples/backend/lossy.c .\n{example('docs/backends.md', 'cc -shared')}"
-    assert shell(script) == sorted(WORDS)
+def test_a_backend_module(manual, shell):
+    script = manual.example("docs/backends.md", "cc -shared")
+    assert shell(f"cp {manual.root}/examples/backend/lossy.c .\n{script}") == sorted(WORDS)
 
 
-def test_linking(shell, tmp_path):
-    (tmp_path / "program.c").write_text(example("README.md", "int main", "c"))
-    after_installing = example("docs/api.md", "pkg-config").partition("~/.local\n")[2]
+def test_linking(manual, shell, tmp_path):
+    (tmp_path / "program.c").write_text(manual.example("README.md", "int main", "c"))
+    after_installing = manual.example("docs/api.md", "pkg-config").partition("~/.local\n")[2]
     lines = shell(f"{after_installing}env -i ./a.out")
     assert parse_totals("\n".join(lines).encode()) == SMALLEST_TOTALS
 
 
-def test_replaying_a_seed(shell):
-    [line] = re.findall(r"build/test/(.* replay .*)", example("CONTRIBUTING.md", "replay"))
+def test_replaying_a_seed(manual, shell):
+    [line] = re.findall(r"build/test/(.* replay .*)", manual.example("CONTRIBUTING.md", "replay"))
     assert len(shell(f"{BUILD_DIR}/{line} 2>&1")) > 10
 
 
@@ -146,8 +154,8 @@ int main(void) {
         ("docs/api.md", "ask_conform", 1, ": no fault"),
     ],
 )
-def test_c(shell, tmp_path, page, call, parties, expected):
-    functions, _, statements = example(page, call, "c").rpartition("\n\n")
+def test_c(manual, shell, tmp_path, page, call, parties, expected):
+    functions, _, statements = manual.example(page, call, "c").rpartition("\n\n")
     (tmp_path / "program.c").write_text(C_PROGRAM % (functions, statements))
     lines = shell(f"""cc -Wall -Werror program.c $(pkg-config --cflags --libs ask)
 export ASK_KEY_FILE=key ASK_SWITCH=192.0.2.1:7000
@@ -159,11 +167,10 @@ echo 0 | ./a.out""")
     assert any(expected in line for line in lines), lines
 
 
-def test_every_option_in_an_example_exists(prefix):
-    scripts = "".join(text for page in PAGES for text in examples_on(page, "sh"))
+def test_every_option_in_an_example_exists(manual, prefix):
+    scripts = "".join(text for page in manual.pages() for text in manual.examples_on(page, "sh"))
     commands = re.findall(r"\bask ([a-z]+) ([^#\n]*)", re.sub("#.*", "", scripts))
     assert len(commands) > 25
     for command, arguments in commands:
-        known = re.findall(r"--[a-z-]+", run(prefix / "bin/ask", command, "--help").stdout.decode())
         used = [word for word in shlex.split(arguments) if word.startswith("--")]
-        assert set(used) <= set(known), (command, arguments)
+        assert set(used) <= options_of(prefix, command), (command, arguments)

@@ -3,7 +3,9 @@
 import re
 
 import pytest
-from manual import PAGES, SOURCE
+from manual import SOURCE, Manual
+
+PAGES = Manual(SOURCE).pages()
 
 
 def prose_of(page):

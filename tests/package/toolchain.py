@@ -1,6 +1,7 @@
 """Runs programs and CMake builds for the packaging tests."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -21,6 +22,11 @@ def cmake_build(source, build, *options):
     run("cmake", "-S", source, "-B", build, "-DCMAKE_BUILD_TYPE=Debug", *options)
     run("cmake", "--build", build, "--parallel", str(os.cpu_count()))
     return build
+
+
+def options_of(prefix: Path, command: str) -> set[str]:
+    help_text = run(prefix / "bin/ask", command, "--help").stdout.decode()
+    return set(re.findall(r"--[a-z-]+", help_text))
 
 
 def parse_totals(output):

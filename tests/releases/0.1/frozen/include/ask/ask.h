@@ -1,0 +1,452 @@
+/* libask: senders push (key, value) tuples, a switch on the way adds up what it can, and the
+ * receiver pulls exact totals or an error that names the cause.
+ *
+ * Conventions:
+ *  - A call that can fail returns a negative ask_status. The object's *_error() gives the message,
+ *    except where ASK_ERROR_USAGE says that a struct to be filled has a wrong size or does not
+ * apply.
+ *  - A struct begins with its size, which the caller sets. Zero or NULL in any other field means
+ *    "the environment variable, else the default". The library copies what it keeps.
+ *  - A call may come from any thread, unless it says otherwise. Closing an object must not overlap
+ *    another call on it.
+ *  - A forked child gets ASK_ERROR_USAGE from its parent's objects; closing them there does
+ *    nothing. */
+#ifndef ASK_ASK_H
+#define ASK_ASK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ASK_API __attribute__((visibility("default")))
+
+#define ASK_VERSION "0.1.0"
+#define ASK_VERSION_MAJOR 0
+#define ASK_VERSION_MINOR 1
+#define ASK_VERSION_PATCH 0
+
+#define ASK_MAX_KEY_SIZE 65535
+#define ASK_MAX_NAME_SIZE 255
+#define ASK_MAX_SENDERS 1048576
+#define ASK_MAX_PARTITIONS 4096
+#define ASK_MAX_DECIMALS 18
+
+typedef enum ask_status {
+  ASK_OK = 0,
+  ASK_AGAIN = -1,           /* Not yet. For a non-blocking task, poll ask_task_fd() and repeat. */
+  ASK_ERROR_USAGE = -2,     /* A bad option, setting, batch or order of calls. */
+  ASK_ERROR_MEMORY = -3,    /* An allocation failed, or the receiver reached its memory limit. */
+  ASK_ERROR_SYSTEM = -4,    /* The system refused: a busy port, an unknown host, a key file. */
+  ASK_ERROR_BACKEND = -5,   /* The backend is unknown, or cannot run here. */
+  ASK_ERROR_REFUSED = -6,   /* The peers disagree: rank, run, operator, secret or version. */
+  ASK_ERROR_TIMEOUT = -7,   /* A peer never came or fell silent, or the deadline passed. */
+  ASK_ERROR_PEER = -8,      /* A sender or receiver died or gave up. */
+  ASK_ERROR_SWITCH = -9,    /* The switch is out of reach, or lost the task's cells. */
+  ASK_ERROR_OVERFLOW = -10, /* A total does not fit int64. */
+  ASK_ERROR_CORRUPT = -11,  /* What arrived is not what was sent. */
+  ASK_ERROR_CANCELLED = -12 /* This handle's own caller gave up. */
+} ask_status;
+
+typedef enum ask_op {
+  ASK_OP_DEFAULT = 0, /* A receiver sums; a sender takes its receiver's operator. */
+  ASK_OP_SUM = 1,
+  ASK_OP_COUNT = 2,
+  ASK_OP_MIN = 3,
+  ASK_OP_MAX = 4
+} ask_op;
+
+typedef enum ask_value_type { ASK_VALUE_INT64 = 0 } ask_value_type;
+
+typedef enum ask_role {
+  ASK_ROLE_DEFAULT = 0, /* With `to` alone a sender, with `listen` alone a receiver, else both. */
+  ASK_ROLE_SENDER = 1,
+  ASK_ROLE_RECEIVER = 2,
+  ASK_ROLE_BOTH = 3
+} ask_role;
+
+typedef enum ask_toggle { ASK_TOGGLE_DEFAULT = 0, ASK_ON = 1, ASK_OFF = 2 } ask_toggle;
+
+typedef enum ask_log_level {
+  ASK_LOG_DEFAULT = 0,
+  ASK_LOG_ERROR = 1,
+  ASK_LOG_WARN = 2,
+  ASK_LOG_INFO = 3,
+  ASK_LOG_DEBUG = 4
+} ask_log_level;
+
+/* Called with the context locked, from any thread: it must not call libask. */
+typedef void ask_log_fn(void *user, ask_log_level level, const char *message);
+
+/* The version of the loaded library, which may be newer than ASK_VERSION. */
+ASK_API const char *ask_version(void);
+/* An ask_status in a word, such as "timeout". For what went wrong, use the object's *_error(). */
+ASK_API const char *ask_status_name(int status);
+/* "sum", "count", "min", "max" or "default"; "unknown" for any other value. */
+ASK_API const char *ask_op_name(ask_op op);
+/* The built-in backends, by index from 0; NULL after the last. */
+ASK_API const char *ask_backend_name(size_t index);
+
+/* ---- Contexts ----------------------------------------------------------------------------- */
+
+/* Owns sockets, connections, the backend and a thread. Tasks that name none share one, which lives
+ * while any of them does. Senders and receivers of one context skip the network stack. */
+typedef struct ask_context ask_context;
+
+typedef struct ask_context_options {
+  size_t size;
+  const char *backend;  /* ASK_BACKEND: one of ask_backend_name(), or a module's path. */
+  const char *key_file; /* ASK_KEY_FILE: holds the secret for control connections. */
+  const void *secret;   /* The secret itself, 16 bytes or more; wins over key_file. */
+  size_t secret_size;
+  const char *io;   /* ASK_IO: "uring" or "sockets". Default: io_uring where it is allowed. */
+  const char *simd; /* ASK_SIMD: "portable", "avx2" or "avx512". Default: the CPU's best. */
+  ask_log_fn *log;  /* Default: one line on standard error. */
+  void *log_user;
+  ask_log_level log_level; /* ASK_LOG. Default: warn. */
+  bool insecure;           /* Allows listening beyond loopback without a secret. */
+  bool no_thread;          /* The caller drives the context: see ask_context_progress(). */
+  uint8_t reserved[2];
+  const char *device;  /* ASK_DEVICE: a P4 switch's HOST:PORT, or EAL's arguments for "dpdk". */
+  const char *kernels; /* ASK_KERNELS: modules with operators for allreduce, with colons between. */
+} ask_context_options;
+
+typedef struct ask_context_info {
+  size_t size;
+  const char *backend; /* These strings live as long as the context. */
+  const char *io;      /* "uring", "sockets", or the backend's name if frames go through it. */
+  const char *io_note; /* Why io_uring is not in use, or "". */
+  const char *simd;
+  bool segmentation; /* UDP_SEGMENT and UDP_GRO work. */
+  bool has_secret;
+  uint8_t reserved[6];
+} ask_context_info;
+
+/* Sets *context even on failure, so that ask_context_error() can explain; close it either way. */
+ASK_API int ask_context_open(ask_context **context, const ask_context_options *options);
+/* Close its tasks and its switch first. Accepts NULL. */
+ASK_API void ask_context_close(ask_context *context);
+/* One line, or "" while all is well. Lives with the context. */
+ASK_API const char *ask_context_error(const ask_context *context);
+/* Fills *info with what the context has chosen to use. */
+ASK_API int ask_context_describe(ask_context *context, ask_context_info *info);
+
+/* With no_thread: readable when ask_context_progress() has work to do. Only poll it. */
+ASK_API int ask_context_fd(ask_context *context);
+/* With no_thread, call this whenever ask_context_fd() is readable, or peers will take the silence
+ * for a failure. It never blocks. Blocking calls make progress by themselves. */
+ASK_API int ask_context_progress(ask_context *context);
+
+/* ---- Tasks -------------------------------------------------------------------------------- */
+
+/* One process's part in one run of an aggregation: a sender, a receiver, or both.
+ * Every later call returns the first error, which ends the task for all who still need this part.
+ */
+typedef struct ask_task ask_task;
+
+typedef struct ask_task_options {
+  size_t size;
+  ask_context *context;
+  const char *name; /* What senders and receivers meet by. Default: "default", or for a handle that
+is both and has no address, a name of its own. */
+  const char *run;  /* A sender that gives an id joins only the run with that id. */
+  const char *listen; /* Receiver: HOST:PORT, for TCP and UDP. Port 0 picks a free one. */
+  const char *to;     /* Sender: HOST:PORT of each partition's receiver, with commas between.
+                         Default: the receivers in this context. */
+  ask_role role;
+  ask_op op;
+  ask_value_type value_type;
+  uint32_t columns;  /* Values a key. Only 1 is supported. */
+  uint32_t decimals; /* Values count units of 10^-decimals. Peers must agree on it. */
+  uint32_t senders;  /* Receiver: how many to wait for, its own included. Default: 1. */
+  uint32_t rank;     /* Sender: read if has_rank, else the receiver assigns one. */
+  bool has_rank;
+  bool nonblocking;        /* Calls return ASK_AGAIN instead of waiting. */
+  bool open_in_background; /* Leaves ask_task_open()'s wait to later calls, which can be cancelled.
+                            */
+  uint8_t reserved[1];
+  uint32_t partition;  /* Receiver: which share of the keys it owns, from 0. */
+  uint32_t partitions; /* Default: the number of addresses in `to`, else 1. */
+
+  uint64_t timeout_ms;      /* ASK_TIMEOUT: for a peer's silence, or unacknowledged data. */
+  uint64_t join_timeout_ms; /* For a receiver, or the next sender, to come. Default: timeout_ms. */
+  uint64_t deadline_ms;     /* For the whole task, from opening. Default: none. */
+
+  uint64_t memory_limit; /* Receiver: bytes for keys and totals. Default: 3/4 of physical memory. */
+  const char *switch_address; /* ASK_SWITCH. Receiver: HOST:PORT of `ask switch`; "" embeds one. */
+  const char *layout;         /* ASK_LAYOUT. Receiver: "wide", "paper" or "SINGLES/PAIRS/QUADS". */
+  uint32_t cells; /* ASK_CELLS. Receiver: a power of two, an array and copy. Default: 65,536. */
+
+  ask_toggle combine;       /* ASK_COMBINE. Sender: merge hot keys before sending. Default: on. */
+  uint64_t combiner_memory; /* Sender: bytes that the combiner may grow to. Default: 40 MiB. */
+} ask_task_options;
+
+/* Tuples in columns. With offsets alone, key i is keys[offsets[i] .. offsets[i + 1]), as in Arrow.
+ * With lengths too, it is keys[offsets[i] .. offsets[i] + lengths[i]).
+ * With neither, it is keys[i * key_width .. (i + 1) * key_width).
+ * Pulled batches always have the first form. */
+typedef struct ask_batch {
+  size_t size;
+  size_t count;
+  const void *keys;
+  size_t
+      keys_size; /* Readable bytes at keys. Needed with lengths; else 0 means the last key's end. */
+  const uint32_t *offsets;
+  const uint32_t *lengths;
+  size_t key_width;
+  const int64_t *values; /* NULL means all 1. Counting ignores them. */
+} ask_batch;
+
+typedef struct ask_task_info {
+  size_t size;
+  const char
+      *address; /* Where the receiver listens, with the real port, or "". Lives with the task. */
+  ask_op op;    /* These three are known to a sender once it has joined. */
+  uint32_t rank;
+  uint32_t senders;
+  uint32_t partitions;
+} ask_task_info;
+
+/* Why tuples reached the receiver instead of staying in the switch. */
+typedef enum ask_miss_cause {
+  ASK_MISS_NONE = 0,       /* None did, no switch was asked for, or the verdict is not in. */
+  ASK_MISS_NO_LEASE = 1,   /* The switch refused the task. */
+  ASK_MISS_NO_CHANNEL = 2, /* Senders got no channel, or their path does not cross the switch. */
+  ASK_MISS_TOO_LARGE = 3,  /* Keys too long for the cells, or values too large. */
+  ASK_MISS_NEW_KEYS = 4,   /* Each key must arrive once, so keys that seldom repeat gain little. */
+  ASK_MISS_FEW_CELLS = 5   /* Other keys held the cells. */
+} ask_miss_cause;
+
+/* "none", "no_lease", "no_channel", "too_large", "new_keys" or "few_cells"; else "unknown". */
+ASK_API const char *ask_miss_cause_name(ask_miss_cause cause);
+
+/* On a receiver, tuples_in and tuples_sent cover the senders that have finished. tuples_in counts
+ * their tuples for all partitions, since the combiner comes before the choice of partition. */
+typedef struct ask_stats {
+  size_t size;
+  const char *backend;       /* Of the switch in use; "none" without one. Lives with the task. */
+  uint64_t tuples_in;        /* Pushed. */
+  uint64_t tuples_sent;      /* Left by the combiner. */
+  uint64_t tuples_bypassed;  /* Of those sent: key or value too large for the switch's cells. */
+  uint64_t tuples_forwarded; /* Receiver: arrived in data frames, the bypassed included. */
+  uint64_t cells_drained;    /* Receiver. */
+  uint64_t drain_bytes;      /* Receiver. */
+  uint64_t swaps;            /* Receiver: the last one, for the final drain, included. */
+  uint64_t cells;            /* Receiver: leased, an array and copy. */
+  uint64_t keys;             /* Receiver: distinct so far. */
+  uint64_t memory;           /* Receiver: bytes counted against memory_limit. */
+  uint64_t senders_joined;   /* Receiver. */
+  uint64_t senders_finished; /* Receiver. */
+  uint64_t rows_sent;        /* Sender: first transmissions. */
+  uint64_t resends;          /* Sender: rows and bypass segments sent again. */
+  uint64_t bytes_sent;       /* Sender: in data frames. */
+  double kept; /* After the verdict: 1 - (forwarded + drained) / sent, over all senders. */
+  ask_miss_cause miss_cause; /* After the verdict: what accounts for most of the rest. */
+  uint32_t reserved;
+} ask_stats;
+
+/* Returns once a receiver listens and has its lease, and a sender has joined; a non-blocking task
+ * returns at once. NULL options give a sum within this handle.
+ * Sets *task even on failure, so that ask_task_error() can explain; close it either way. */
+ASK_API int ask_task_open(ask_task **task, const ask_task_options *options);
+
+/* Adds the batch to this sender's stream. Returns an error, or how many tuples it took, from the
+ * front: all of them, unless the task is non-blocking.
+ * The batch is the caller's again on return. Threads that push at once work in parallel. */
+ASK_API int64_t ask_push(ask_task *task, const ask_batch *batch);
+
+/* Ends this sender's stream, and returns once the receivers have acknowledged all of it. From then
+ * on its tuples count, even if it cancels, closes or dies. A push that comes later, from any
+ * thread, is an error. Threads that call this at once share the work of emptying the combiner. */
+ASK_API int ask_finish(ask_task *task);
+
+/* Finishes this handle's sender, then waits for the verdict: ASK_OK if the result is whole. A
+ * sender hears from every partition; a handle that receives waits for its own. */
+ASK_API int ask_wait(ask_task *task);
+
+/* Calls ask_wait(), then fills *batch with the next totals, in no particular order, and returns
+ * their count, or 0 at the end. The batch is valid until the next pull. One thread at a time. */
+ASK_API int64_t ask_pull(ask_task *task, ask_batch *batch);
+/* Makes ask_pull() start again. */
+ASK_API void ask_rewind(ask_task *task);
+
+/* Wakes every waiting call with ASK_ERROR_CANCELLED. Unless this handle only sends and has
+ * finished, it fails the task for the peers, who see the reason (or NULL). Does nothing once the
+ * verdict is in. Not for signal handlers. */
+ASK_API void ask_cancel(ask_task *task, const char *reason);
+
+/* Receiver: asks the senders to hold their data, or to go on. A pause is no failure. */
+ASK_API int ask_pause(ask_task *task, bool paused);
+
+/* Cancels the task if this handle's part is unfinished. Close its cursors first. Accepts NULL. */
+ASK_API void ask_task_close(ask_task *task);
+
+/* One line, or "" while all is well. Lives with the task. */
+ASK_API const char *ask_task_error(const ask_task *task);
+
+/* Readable when a call that returned ASK_AGAIN is worth repeating. A blocking task's is
+ * readable once the task has failed. Only poll it, and from one thread. */
+ASK_API int ask_task_fd(ask_task *task);
+/* Fills *info with the task's address and terms. */
+ASK_API int ask_task_describe(ask_task *task, ask_task_info *info);
+/* Fills *stats with this handle's counters so far. */
+ASK_API int ask_task_stats(ask_task *task, ask_stats *stats);
+
+/* The partition that owns a key. The same on every machine and in every version. */
+ASK_API uint32_t ask_partition_of(const void *key, size_t key_size, uint32_t partitions);
+
+/* A reader of its own, for threads that read one result at once. */
+typedef struct ask_cursor ask_cursor;
+
+/* Calls ask_wait(), then opens a cursor over at most `count` totals from position `first`. */
+ASK_API int ask_cursor_open(ask_cursor **cursor, ask_task *task, uint64_t first, uint64_t count);
+/* As ask_pull(). */
+ASK_API int64_t ask_cursor_next(ask_cursor *cursor, ask_batch *batch);
+/* Frees the cursor. Accepts NULL. */
+ASK_API void ask_cursor_close(ask_cursor *cursor);
+
+/* ---- Switches ----------------------------------------------------------------------------- */
+
+/* Offers a context's backend to other processes, as `ask switch` does. One a context. */
+typedef struct ask_switch ask_switch;
+
+typedef struct ask_switch_options {
+  size_t size;
+  ask_context *context;          /* Default: one of its own, which no task shares. */
+  const char *listen;            /* HOST:PORT, for TCP and UDP. Required. */
+  const char *const *interfaces; /* For backends that sit on the path. */
+  size_t interface_count;
+  uint32_t cells;       /* An array and copy, for all leases together. Default: the backend's. */
+  uint32_t lease_cells; /* The most that one lease gets. Default: 65,536. */
+  const char *parent;   /* HOST:PORT of the root switch, which makes this a leaf for groups. */
+  uint32_t threads;     /* That combine groups' chunks. Default: 1. */
+  uint32_t reserved;
+} ask_switch_options;
+
+typedef struct ask_switch_info {
+  size_t size;
+  const char *address; /* With the real port. These strings live with the switch. */
+  const char *backend;
+  uint64_t cells;
+  uint64_t cells_leased;
+  uint64_t leases;
+  uint64_t channels;
+  uint64_t leases_granted; /* These four count since it opened. */
+  uint64_t leases_refused;
+  uint64_t tuples_sent; /* Summed over the tasks, as in ask_tenant_info. */
+  uint64_t tuples_arrived;
+  uint64_t groups; /* That meet here, or pass through this leaf. */
+  bool retiring;
+  uint8_t reserved[7];
+} ask_switch_info;
+
+/* Sets *sw even on failure, so that ask_switch_error() can explain; close it either way. */
+ASK_API int ask_switch_open(ask_switch **sw, const ask_switch_options *options);
+/* Fails the tasks that hold a lease. Accepts NULL. */
+ASK_API void ask_switch_close(ask_switch *sw);
+/* One line, or "" while all is well. Lives with the switch. */
+ASK_API const char *ask_switch_error(const ask_switch *sw);
+/* Fills *info with the switch's address and counters. */
+ASK_API int ask_switch_describe(ask_switch *sw, ask_switch_info *info);
+
+/* From now on the switch grants no lease and admits no new group. Those that have begun go on.
+ * Returns ASK_AGAIN while any is left, and then ASK_OK. It never waits: repeat it, then close. */
+ASK_API int ask_switch_retire(ask_switch *sw);
+
+/* ---- Snapshots ---------------------------------------------------------------------------- */
+
+/* What a switch and its tenants were doing at one moment. It never changes. */
+typedef struct ask_snapshot ask_snapshot;
+
+typedef struct ask_snapshot_options {
+  size_t size;
+  ask_context *context;
+  const char *switch_address; /* ASK_SWITCH: HOST:PORT of `ask switch`; "" is the context's own. */
+  uint64_t timeout_ms;        /* ASK_TIMEOUT: for the answer. A refused connection fails at once. */
+} ask_snapshot_options;
+
+/* A receiver that holds a lease, or a group that meets at the switch. A task's counters come from
+ * its hosts, and are up to a second old. */
+typedef struct ask_tenant_info {
+  size_t size;
+  const char *name;    /* Any bytes but zero. These strings live with the snapshot. */
+  const char *address; /* Task: where the receiver's connection comes from. */
+  uint64_t id;         /* The switch never gives it to another tenant. */
+  uint64_t age_ms;
+  uint64_t cells;   /* Leased, an array and copy; or of a group's pool. Not how many hold a key. */
+  uint64_t senders; /* These two count a group's ranks. */
+  uint64_t senders_joined;
+  uint64_t calls; /* Group: begun. The rest is for tasks. */
+  uint64_t senders_finished;
+  uint64_t partition;
+  uint64_t tuples_sent;       /* Left by the combiners, and acknowledged. */
+  uint64_t tuples_arrived;    /* At the receiver: forwarded, or drained. */
+  uint64_t tuples_per_second; /* Of tuples_sent. */
+  uint64_t swaps;
+  uint64_t resends;
+  double kept; /* 1 - arrived / sent so far, or 0 if less. The last drain lowers it. */
+  const char *slowest_address; /* The unfinished sender with the lowest rate, or "" with none. */
+  uint64_t slowest_rank;
+  uint64_t slowest_tuples_per_second;
+  bool is_group;
+  uint8_t reserved[7];
+} ask_tenant_info;
+
+/* Asks the switch, over a control connection, and waits for all of its answer.
+ * Sets *snapshot even on failure, so that ask_snapshot_error() can explain; close it either way. */
+ASK_API int ask_snapshot_open(ask_snapshot **snapshot, const ask_snapshot_options *options);
+/* May come after its context has closed. Accepts NULL. */
+ASK_API void ask_snapshot_close(ask_snapshot *snapshot);
+/* One line, or "" while all is well. Lives with the snapshot. */
+ASK_API const char *ask_snapshot_error(const ask_snapshot *snapshot);
+/* The address is the one that was asked. The strings live with the snapshot. */
+ASK_API int ask_snapshot_describe(const ask_snapshot *snapshot, ask_switch_info *info);
+/* By index from 0, oldest first. Returns 1, or 0 after the last. */
+ASK_API int ask_snapshot_tenant(const ask_snapshot *snapshot, size_t index, ask_tenant_info *info);
+
+/* ---- Conformance -------------------------------------------------------------------------- */
+
+typedef enum ask_check_result {
+  ASK_CHECK_PASSED = 0,
+  ASK_CHECK_FAILED = 1,
+  ASK_CHECK_SKIPPED = 2 /* The switch grants no lease for the check's operator. */
+} ask_check_result;
+
+typedef struct ask_check {
+  size_t size;
+  const char *name; /* These strings are valid during the callback. */
+  const char
+      *detail;     /* A note or "". Of a failure, a summary; lines that follow show the frames. */
+  uint64_t frames; /* Sent to the switch. */
+  ask_check_result result;
+  uint8_t reserved[4];
+} ask_check;
+
+/* Called on the thread that called ask_conform(), with no lock held. */
+typedef void ask_check_fn(void *user, const ask_check *check);
+
+typedef struct ask_conform_options {
+  size_t size;
+  ask_context *context;
+  const char *switch_address; /* ASK_SWITCH: HOST:PORT of `ask switch`; "" embeds one. */
+  const char *layout;         /* ASK_LAYOUT: what to ask for. The checks follow what is granted. */
+  uint64_t frames;            /* Of the last check, a generated mix. Default: 5,000. */
+  uint64_t seed;              /* Of that mix. */
+  uint64_t timeout_ms;        /* ASK_TIMEOUT: for a lease, a channel, or a silent switch. */
+  ask_check_fn *on_check;     /* Hears of each check as it ends. */
+  void *user;
+} ask_conform_options;
+
+/* Leases cells as a task would, and compares the switch's answer to each frame with the
+ * softswitch's. Returns ASK_OK if no check failed, ASK_ERROR_CORRUPT if one did, and another error
+ * if it could not run them all. Writes a one-line message, or "", to `error`, which may be NULL. */
+ASK_API int ask_conform(const ask_conform_options *options, char *error, size_t error_size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
