@@ -9,8 +9,9 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ask TYPE INCLUDE COMPONENT heade
 install(EXPORT ask-targets NAMESPACE ask:: DESTINATION ${ask_package_dir} COMPONENT headers)
 install(FILES ${CMAKE_CURRENT_LIST_DIR}/ask-config.cmake DESTINATION ${ask_package_dir}
         COMPONENT headers)
+# As with the soname, a program that asks for 0.1 takes any later 0.x.
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/ask-config-version.cmake
-                                 COMPATIBILITY SameMinorVersion)
+                                 COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/ask-config-version.cmake DESTINATION ${ask_package_dir}
         COMPONENT headers)
 
