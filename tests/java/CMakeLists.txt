@@ -1,7 +1,7 @@
 find_file(ASK_JUNIT junit4.jar PATHS /usr/share/java)
 if(NOT ASK_SPARK_JAR OR NOT ASK_JUNIT)
   add_test(NAME java COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs SPARK_HOME, a JDK and junit4")
-  set_tests_properties(java PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  set_tests_properties(java PROPERTIES LABELS frameworks SKIP_REGULAR_EXPRESSION skipped)
   return()
 endif()
 
@@ -14,4 +14,4 @@ find_package(Java COMPONENTS Runtime)
 # Without Spark's jars, which the plain API must not need.
 add_test(NAME java COMMAND ${Java_JAVA_EXECUTABLE} -Xcheck:jni -cp ${class_path}:.
                            org.junit.runner.JUnitCore TaskTest)
-set_tests_properties(java PROPERTIES FAIL_REGULAR_EXPRESSION "WARNING in native method")
+set_tests_properties(java PROPERTIES LABELS frameworks FAIL_REGULAR_EXPRESSION "WARNING in native method")

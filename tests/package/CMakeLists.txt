@@ -14,3 +14,6 @@ endfunction()
 foreach(suite debian docs doc_examples manuals installed scripts source)
   add_package_pytest(package_${suite} ${ASK_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${suite}.py)
 endforeach()
+# Only with the frameworks is there a jar to pack.
+set_tests_properties(package_debian PROPERTIES LABELS frameworks)
+set_tests_properties(package_source PROPERTIES LABELS long)

@@ -7,6 +7,7 @@ file(GLOB releases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} [0-9]*
 foreach(release ${releases})
   set(folder ${CMAKE_CURRENT_SOURCE_DIR}/${release})
   add_package_pytest(release_${release} ${ASK_PYTHON} ${folder}/test_programs.py)
+  set_tests_properties(release_${release} PROPERTIES COST 10)
 
   set(name release_${release}_frameworks)
   if(ASK_FRAMEWORKS_PYTHON AND ASK_SPARK_JAR)

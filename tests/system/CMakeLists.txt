@@ -15,3 +15,4 @@ set_tests_properties(${system_test_names} PROPERTIES
                      ENVIRONMENT "ASK_COMMAND=$<TARGET_FILE:ask_cli>;ASK_SANITIZE=${ASK_SANITIZE}"
                      LABELS system TIMEOUT 900
                      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+set_property(TEST system_many_tasks APPEND PROPERTY LABELS long)

@@ -14,7 +14,7 @@ add_test(NAME xdp_races COMMAND xdp_tests --verbose --filter "races/*" --jobs 1)
 set_tests_properties(xdp_packets xdp_races PROPERTIES LABELS xdp
                      SKIP_REGULAR_EXPRESSION "XDP needs root;has one core")
 # The threads race only while both are running.
-set_tests_properties(xdp_races PROPERTIES PROCESSORS 2)
+set_tests_properties(xdp_races PROPERTIES RUN_SERIAL ON COST 100)
 
 set(fixtures ${CMAKE_CURRENT_BINARY_DIR}/fixtures.bpf.o)
 add_custom_command(OUTPUT ${fixtures}
@@ -33,3 +33,5 @@ endforeach()
 # These mostly try the kernel's side, which no sanitizer sees.
 set_property(TEST xdp_crashes xdp_differential xdp_groups xdp_jobs xdp_places xdp_suite
              xdp_traffic APPEND PROPERTY LABELS system)
+# Started early, or the run would end with these alone.
+set_tests_properties(xdp_crashes xdp_places PROPERTIES COST 10)
