@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 from manual import SOURCE, Manual
-from toolchain import BUILD_DIR, run
+from toolchain import BUILD_DIR, cmake_build, run
 
 
 @pytest.fixture(scope="module")
@@ -14,3 +16,9 @@ def prefix(tmp_path_factory):
 @pytest.fixture(scope="module")
 def manual() -> Manual:
     return Manual(SOURCE)
+
+
+@pytest.fixture(scope="module")
+def examples(prefix: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    build = tmp_path_factory.mktemp("examples")
+    return cmake_build(SOURCE / "examples", build, f"-DCMAKE_PREFIX_PATH={prefix}")

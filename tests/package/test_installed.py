@@ -10,19 +10,13 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
-from toolchain import SMALLEST_TOTALS, SOURCE_DIR, cmake_build, parse_totals, run
+from toolchain import SMALLEST_TOTALS, SOURCE_DIR, parse_totals, run
 
 
 @pytest.fixture(scope="module")
 def library(prefix):
     [path] = prefix.rglob("libask.so")
     return path
-
-
-@pytest.fixture(scope="module")
-def examples(prefix, tmp_path_factory):
-    build = tmp_path_factory.mktemp("examples")
-    return cmake_build(SOURCE_DIR / "examples", build, f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
 @pytest.fixture
