@@ -137,9 +137,9 @@ class Track:
             self._shape(host, job.sender_rate)
         env = self._parties.env | ({} if job.combine else {"ASK_COMBINE": "0"})
         with ExitStack() as stack:
-            if program == "none":
+            if program in ("none", "softswitch"):
                 env["ASK_BACKEND"] = program
-            elif program != BASELINE:
+            if program not in ("none", BASELINE):
                 switch, env["ASK_SWITCH"] = self._parties.start_switch(program)
                 stack.callback(switch.process.wait)
                 stack.callback(switch.process.terminate)

@@ -179,6 +179,7 @@ def open_trainers(lab: Lab, ranks: int, links: Quality) -> Iterator[Team]:
         command += [team.path, rack.senders[0].address, parties.start_switch("softswitch")[1]]
         command += [host.namespace for host in rack.senders]
         env = parties.env | {
+            "ASK_BACKEND": "softswitch",
             "GLOO_SOCKET_IFNAME": "eth0",
             "OMP_NUM_THREADS": "1",
             "TORCH_CPP_LOG_LEVEL": "ERROR",  # Or it warns that the hosts have no names.

@@ -61,9 +61,8 @@ int main(int argc, char **argv) {
                                .ranks = (uint32_t)strtoul(argv[3], NULL, 10),
                                .root_address = is_on_hosts ? argv[5] : NULL,
                                .switch_address = is_on_hosts ? NULL : argv[5]};
-  if (ask_context_open(&options.context,
-                       &(ask_context_options){.size = sizeof(ask_context_options),
-                                              .backend = is_on_hosts ? backend : NULL}))
+  if (ask_context_open(&options.context, &(ask_context_options){.size = sizeof(ask_context_options),
+                                                                .backend = backend}))
     errx(1, "%s", ask_context_error(options.context));
   check(ask_group_open(&group, &options));
   ask_group_info info = {.size = sizeof info};

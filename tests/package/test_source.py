@@ -1,6 +1,10 @@
 """libask builds from its source archive, and inside another project through FetchContent."""
 
+import gzip
+import os
+import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -29,6 +33,20 @@ def test_archive_builds_and_installs_a_working_command(unpacked, tmp_path):
     shutil.rmtree(build)
     done = run(tmp_path / "prefix/bin/ask", "wordcount", input=b"to be or not to be", env={})
     assert parse_totals(done.stdout) == {b"to": 2, b"be": 2, b"or": 1, b"not": 1}
+
+
+def test_the_readmes_first_command_counts_the_dictionary(unpacked: Path, tmp_path: Path) -> None:
+    dictionary = Path("/usr/share/dictd/gcide.dict.dz")
+    if not dictionary.exists():
+        pytest.skip("install dict-gcide")
+    env = {"PATH": os.environ["PATH"], "BUILD_ROOT": str(tmp_path), "ASK_LOG": "info"}
+    script, lease = unpacked / "scripts/run", rb"lease 1: \d+ cells"
+    done = run(script, env=env)
+    assert parse_totals(done.stdout) == Counter(gzip.decompress(dictionary.read_bytes()).split())
+    assert re.search(lease, done.stderr), "the words did not go through the softswitch"
+
+    done = run(script, "-", input=b"tea tea", env=env | {"ASK_BACKEND": "none"})
+    assert (done.stdout, re.search(lease, done.stderr)) == (b"tea\t2\n", None)
 
 
 def test_fetch_content_builds_from_a_git_url(unpacked, tmp_path):
