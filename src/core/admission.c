@@ -87,9 +87,10 @@ static int check_terms(const struct receiver *receiver, const struct message_joi
 static int choose_rank(struct receiver *receiver, const struct message_join *join, uint32_t *rank,
                        struct failure *why) {
   uint32_t senders = receiver->senders;
-  MARK_IF(!join->has_rank && receiver->vanished.kind, "receiver: a sender follows a vanished one");
-  if (!join->has_rank && receiver->vanished.kind)
-    return fail_possible_repeat(receiver, why);
+  MARK_IF(!join->has_rank && receiver->vanished.status,
+          "receiver: a sender follows a vanished one");
+  if (!join->has_rank && receiver->vanished.status)
+    return fail_like(why, &receiver->vanished);
   *rank = join->rank;
   if (*rank == ANY_RANK) {
     MARK_IF(receiver->joined == senders, "receiver: surplus sender");
@@ -129,7 +130,7 @@ void receiver_on_join(struct link *link, const struct message *message) {
   /* Without this sender's tuples, or with another's in their place, the result would be wrong. */
   if (!why.status && choose_rank(receiver, join, &rank, &why) && !receiver->whole)
     receiver_fail(receiver, &why);
-  if (!why.status && !member_open(receiver, link, message->session, rank, !join->has_rank))
+  if (!why.status && !member_open(receiver, link, message, rank))
     fail_no_memory(&why);
   if (!why.status)
     return;

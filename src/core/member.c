@@ -113,22 +113,18 @@ static void on_finish(struct member *member, const struct message_finish *finish
   session_send(&member->session, &(struct message){.type = MESSAGE_FINISHED});
 }
 
-int fail_possible_repeat(const struct receiver *receiver, struct failure *failure) {
-  return fail(failure, ASK_ERROR_REFUSED,
-              "a sender at %s vanished after it had finished, and a later one may be the same, "
-              "started again: give each sender its own --rank",
-              address_show(&receiver->vanished).text);
-}
-
 /* It has not told its user of success, so it may be run again, and only a rank would show that. */
-static void on_vanished(struct member *member) {
+static void on_vanished(struct member *member, const struct message_end *end) {
   struct receiver *receiver = member->receiver;
-  receiver->vanished = member->address;
+  fail(&receiver->vanished, ASK_ERROR_REFUSED,
+       "a sender may have come twice, so give each its own --rank: the one at %s vanished after it "
+       "had finished: %s",
+       address_show(&member->address).text, end->text);
   bool may_be_back = member->arrival < receiver->joined_without_rank &&
                      (member->is_awaited || receiver->joined < receiver->senders);
   MARK_IF(may_be_back, "receiver: a sender vanishes, and may be back already");
   if (may_be_back)
-    fail_possible_repeat(receiver, &receiver->party.failure);
+    receiver_fail(receiver, &receiver->vanished);
 }
 
 /* What a sender has added cannot be taken out, so one that fails midway fails the task. */
@@ -141,7 +137,7 @@ static void on_end(struct member *member, const struct message_end *end) {
          member->rank, address_show(&member->address).text, end->text,
          *crossing ? BEHIND_SWITCH : "", crossing);
   else if (member->arrival && end->status && member->address.kind != ADDRESS_LOCAL)
-    on_vanished(member);
+    on_vanished(member, end);
   member_close(member, NULL);
 }
 
@@ -172,7 +168,10 @@ static void call_roll(struct receiver *receiver) {
 
 static void count_joined(struct member *member, bool is_assigned) {
   struct receiver *receiver = member->receiver;
-  receiver->ranks[member->rank] = (struct rank){member, .taken = true, .is_assigned = is_assigned};
+  struct rank *rank = &receiver->ranks[member->rank];
+  rank->member = member;
+  rank->taken = true;
+  rank->is_assigned = is_assigned;
   member->arrival = is_assigned ? ++receiver->joined_without_rank : 0;
   receiver->last_arrival_at = receiver->party.node->now;
   if (receiver->has_default_senders && member->address.kind != ADDRESS_LOCAL)
@@ -181,22 +180,22 @@ static void count_joined(struct member *member, bool is_assigned) {
     call_roll(receiver);
 }
 
-bool member_open(struct receiver *receiver, struct link *link, uint32_t session, uint32_t rank,
-                 bool is_assigned) {
+bool member_open(struct receiver *receiver, struct link *link, const struct message *join,
+                 uint32_t rank) {
   struct member *member = malloc(sizeof *member);
   if (!member)
     return false;
   *member = (struct member){
       .receiver = receiver,
       .rank = rank,
-      .is_repeat = receiver->ranks[rank].taken,
+      .is_repeat = join->join.is_repeat || receiver->ranks[rank].taken,
       .address = link->peer,
       .session = {.timeout = receiver->party.config.timeout, .on_message = on_message},
       .direct.on_frame = on_direct_frame,
       .leased.on_frame = on_leased_frame,
       .rows = ROW_INBOX_EMPTY};
   bypass_inbox_init(&member->bypass, &receiver->early_bytes);
-  if (!session_accept(&member->session, link, session)) {
+  if (!session_accept(&member->session, link, join->session)) {
     free(member);
     return false;
   }
@@ -204,7 +203,7 @@ bool member_open(struct receiver *receiver, struct link *link, uint32_t session,
   if (member->is_repeat)
     set_awaited(member, true);
   else
-    count_joined(member, is_assigned);
+    count_joined(member, !join->join.has_rank);
   if (receiver->tenancy.stage == TENANCY_HELD && !member->is_repeat)
     tenancy_ask_channel(&receiver->tenancy, rank);
   else

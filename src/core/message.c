@@ -39,8 +39,9 @@ static void code_join(struct codec *codec, struct message_join *join) {
   CODE(join->task.decimals);
   CODE(join->rank);
   code_flag(codec, &join->has_rank);
+  code_flag(codec, &join->is_repeat);
   CODE_TEXT(join->backend);
-  codec->failed |= join->has_rank && join->rank == ANY_RANK;
+  codec->failed |= join->has_rank ? join->rank == ANY_RANK : join->is_repeat;
 }
 
 static void code_welcome(struct codec *codec, struct message_welcome *welcome) {

@@ -68,7 +68,8 @@ struct task_identity {
 struct message_join {
   struct task_identity task;
   uint32_t rank;
-  bool has_rank; /* Of its own. Otherwise `rank` is ANY_RANK, or what partition 0 assigned. */
+  bool has_rank;  /* Of its own. Otherwise `rank` is ANY_RANK, or what partition 0 assigned. */
+  bool is_repeat; /* As partition 0 has found, so that of two twins one counts everywhere. */
   char backend[BACKEND_NAME_SIZE]; /* That the task must run on, or "" for any. */
 };
 

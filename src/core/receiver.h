@@ -64,7 +64,9 @@ struct receiver {
   struct member *members;
   uint32_t joined_without_rank, awaited;
   bool has_default_senders;
-  ask_address vanished; /* A sender without a rank that finished, and then did not close. */
+  /* Set once a sender without a rank has finished and then vanished: the error for any other that
+   * may be the same. */
+  struct failure vanished;
   uint64_t last_arrival_at, earliest_result_at;
   char last_refusal[FAILURE_MESSAGE_SIZE];
 
@@ -97,10 +99,8 @@ static inline bool receiver_has_succeeded(const struct receiver *receiver) {
 void receiver_on_join(struct link *link, const struct message *message);
 
 /* For the receiver alone. */
-bool member_open(struct receiver *receiver, struct link *link, uint32_t session, uint32_t rank,
-                 bool is_assigned);
-/* Where a sender without a rank has vanished, one that came later may be the same. */
-int fail_possible_repeat(const struct receiver *receiver, struct failure *failure);
+bool member_open(struct receiver *receiver, struct link *link, const struct message *join,
+                 uint32_t rank);
 void member_welcome(struct member *member, struct channel_grant channel);
 void member_close(struct member *member, const struct failure *why);
 void member_on_progress(struct member *member, const struct message_progress *progress);

@@ -162,6 +162,7 @@ static void step_joining(struct route *route) {
       .type = MESSAGE_JOIN,
       .join = {config->task, route->sender->rank, .has_rank = route->sender->has_rank}};
   join.join.task.partition = route->partition;
+  join.join.is_repeat = route->sender->routes[0].welcome.is_repeat && route->sender->has_rank;
   if (node->backend.required)
     snprintf(join.join.backend, sizeof join.join.backend, "%s", node->backend.required);
   if (!dial_step(&route->dial, &route->session, &route->actor, node, config->timeout, &join))

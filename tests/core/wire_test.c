@@ -48,7 +48,7 @@ Test(wire, layouts_must_fill_the_row) {
     cr_assert_not(layout_parse(&layout, bad[i]), "%s", bad[i]);
 }
 
-Test(message, may_grow_and_may_not_be_cut) {
+Test(message, may_be_neither_cut_nor_padded) {
   struct message join = {.type = MESSAGE_JOIN,
                          .session = 7,
                          .join = {{"task", "run", 1, .partitions = 2}, 9}},
@@ -57,7 +57,8 @@ Test(message, may_grow_and_may_not_be_cut) {
   size_t size = message_encode(bytes, &join);
   for (size_t cut = 0; cut < size; cut++)
     cr_assert_not(message_decode(&got, bytes, cut));
-  cr_assert(message_decode(&got, bytes, size + 10));
+  cr_assert_not(message_decode(&got, bytes, size + 1));
+  cr_assert(message_decode(&got, bytes, size));
   cr_assert(got.session == 7 && got.join.rank == 9 && got.join.task.partitions == 2);
   cr_assert_str_eq(got.join.task.run, "run");
 }

@@ -42,6 +42,7 @@ static void take_join(struct input *input, struct message_join *join) {
   join->task.columns = 1;
   join->rank = take_small(input);
   join->has_rank = join->rank != ANY_RANK && take_below(input, 2);
+  join->is_repeat = join->has_rank && take_rare(input);
   take_text(input, join->backend, sizeof join->backend, take_rare(input) ? "softswitch" : "");
 }
 

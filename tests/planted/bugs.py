@@ -18,6 +18,8 @@ WINDOW = "src/core/window.c"
 POOL = "src/core/group/pool.c"
 CONVEYOR = "src/core/group/conveyor.c"
 FORMATION = "src/core/group/formation.c"
+MEMBER = "src/core/member.c"
+ADMISSION = "src/core/admission.c"
 POLICY = "src/core/swap_policy.c"
 
 # fmt: off
@@ -107,11 +109,24 @@ BUGS = [
     Bug(12, "a drain sends blank cells", ARRAYS, "if (!bitmap) continue;", ""),
     Bug(13, "the receiver's table uses the public hash", "src/core/merge.c",
         "table_init(&merge->table, seed,", "table_init(&merge->table, FINGERPRINT_SEED,"),
-    Bug(14, "a sender that fails midway counts as finished", "src/core/member.c",
-        "if (member->stage != MEMBER_FINISHED) fail(",
+    Bug(14, "a sender that fails midway counts as finished", MEMBER,
+        "if (member->stage != MEMBER_FINISHED && !member->is_repeat) fail(",
         "member->receiver->finished += member->stage != MEMBER_FINISHED; if (false) fail("),
-    Bug(14, "a rank may join twice", "src/core/admission.c",
-        "if (receiver->ranks[*rank].taken) return", "if (false) return"),
+    Bug(14, "a rank counts twice", MEMBER,
+        "join->join.is_repeat || receiver->ranks[rank].taken", "false"),
+    Bug(14, "twins count in different partitions", MEMBER, "join->join.is_repeat ||", ""),
+    Bug(14, "a repeat's tuples are not compared", MEMBER,
+        "rank->digest == finish->digest && rank->tuples_in == finish->tuples_in", "true"),
+    Bug(14, "the result does not wait for a repeat", MEMBER,
+        "if (member->is_repeat) set_awaited(member, true);", "if (member->is_repeat) {}"),
+    Bug(14, "a sender may follow one that vanished", ADMISSION,
+        "if (!join->has_rank && receiver->vanished.status) return", "if (false) return"),
+    Bug(14, "nobody calls the roll", MEMBER, "call_roll(receiver); }", "(void)call_roll; }"),
+    Bug(14, "a surplus sender is only turned away", ADMISSION,
+        "&& !receiver->whole) receiver_fail", "&& false) receiver_fail"),
+    Bug(14, "senders hear of a result that was never stored", "src/core/receiver.c",
+        "if (receiver_has_succeeded(receiver)) give_verdict(receiver); if (failure",
+        "if (receiver->whole) give_verdict(receiver); if (failure"),
     Bug(16, "a key cannot span segments", "src/core/inbox.c",
         "at += extend_partial(inbox, bytes + at, size - at, merge);", "at = size;"),
     Bug(17, "checksums are not verified", "src/core/node.c",

@@ -21,6 +21,7 @@ static void on_change(void *user) {
 }
 
 static struct party_config party_config(struct participant *self) {
+  self->host->node.backend.required = self->job->names_backend ? device_backend.name : NULL;
   return (struct party_config){.task = self->job->task,
                                .timeout = SIM_TIMEOUT,
                                .join_timeout = SIM_TIMEOUT,
@@ -34,10 +35,28 @@ static bool is_cancelled(const struct participant *self) {
   return self->cancels_at && self->host->world->now >= self->cancels_at;
 }
 
+static void enlist_sender(struct job_sender *self, struct job *job);
+
+static void start_again(void *subject) {
+  struct job_sender *self = subject, *restart = self->restart;
+  if (!restart->as.host->running)
+    return;
+  world_say(restart->as.host, "a supervisor starts a sender again");
+  restart->as.starts_at = self->as.job->progress_at = restart->as.host->world->now;
+  enlist_sender(restart, self->as.job);
+}
+
 static void end_sender(struct job_sender *self, enum fate fate) {
+  struct world *world = self->as.host->world;
   end(&self->as, fate, fate == FATE_FAILED ? &self->sender->party.failure : NULL);
-  self->joined = self->sender && self->sender->routes[0].stage > STAGE_JOINING;
+  if (fate != FATE_SUCCEEDED && self->restart)
+    world_at(world, world->now + draw_time(&world->random, world->weather.until / 4), start_again,
+             self);
   if (self->sender) {
+    for (uint32_t i = 0; i < self->as.job->task.partitions; i++) {
+      const struct route *route = &self->sender->routes[i];
+      self->counts[i] = route->stage > STAGE_JOINING && !route->welcome.is_repeat;
+    }
     ask_stats stats = {0};
     sender_stats(self->sender, &stats);
     world_say(self->as.host, "it sent %" PRIu64 " bytes, with %" PRIu64 " resends",
@@ -57,6 +76,7 @@ static void open_sender(struct job_sender *self) {
   for (uint32_t i = 0; i < self->as.job->task.partitions; i++)
     receivers[i] = host_endpoint(self->as.job->receivers[i].as.host);
   struct party_config config = party_config(&self->as);
+  config.task.decimals += self->is_stray;
   self->sender = sender_open(&self->as.host->node, &config, self->rank, receivers);
 }
 
@@ -65,12 +85,14 @@ static void push_batch(struct job_sender *self) {
   struct lane **lane = &self->lanes[random_below(&world->random, self->lane_count)];
   const struct task_identity *task = &self->as.job->task;
   if (!*lane)
-    *lane = lane_new(&(struct lane_config){task->op,
-                                           task->partitions,
-                                           self->sender->terms,
-                                           key_loader_find(NULL)->load,
-                                           {1, 2},
-                                           .budget = &self->budget});
+    *lane =
+        lane_new(&(struct lane_config){task->op,
+                                       task->partitions,
+                                       self->sender->terms,
+                                       key_loader_find(NULL)->load,
+                                       {1, 2},
+                                       .budget = &self->budget,
+                                       .digests_input = sender_needs_input_digest(self->sender)});
   const struct tuples *data = self->data;
   size_t count = 1 + random_below(&world->random, LANE_BATCH);
   count = MIN(count, data->count - self->pushed);
@@ -95,11 +117,20 @@ static void push_and_finish(struct job_sender *self) {
       return;
     push_batch(self);
   }
-  for (size_t i = 0; i < MOST_LANES; i++)
+  for (size_t i = 0; i < MOST_LANES; i++) {
+    self->input_digest += self->lanes[i] ? self->lanes[i]->input_digest : 0;
     for (bool is_empty = !self->lanes[i]; !is_empty;
          sender_submit(self->sender, &self->lanes[i]->out))
       is_empty = lane_flush(self->lanes[i]);
-  sender_finish(self->sender, self->pushed, 0);
+  }
+  sender_finish(self->sender, self->pushed, self->input_digest);
+}
+
+static void crash(void *subject) {
+  struct host *host = subject;
+  bool is_killed = random_percent(&host->world->random, 50);
+  world_say(host, is_killed ? "is killed" : "loses power");
+  host_crash(host, is_killed);
 }
 
 static void step_sender(struct program *program) {
@@ -114,6 +145,11 @@ static void step_sender(struct program *program) {
   self->backlog = sender->backlog;
   if (is_cancelled(&self->as))
     sender_fail(sender, &cancelled);
+  if (self->dies_at && sender_reached(sender, self->dies_at)) {
+    self->died_finishing = self->dies_at < STAGE_FINISHED;
+    self->dies_at = 0;
+    world_at(self->as.host->world, self->as.host->world->now, crash, self->as.host);
+  }
   if (sender->party.failure.status)
     end_sender(self, FATE_FAILED);
   else if (sender_reached(sender, self->awaits_verdict ? STAGE_WHOLE : STAGE_FINISHED))
@@ -141,8 +177,12 @@ static void kill_receiver(struct program *program) {
 
 static void open_receiver(struct job_receiver *self) {
   struct job *job = self->as.job;
-  struct receiver_config config = {party_config(&self->as), self->as.host, job->ranks, UINT64_MAX,
-                                   .tenancy = self->tenancy};
+  struct receiver_config config = {party_config(&self->as),
+                                   self->as.host,
+                                   job->leaves_count_out ? 0 : job->ranks,
+                                   UINT64_MAX,
+                                   self->tenancy,
+                                   self->writes_for != 0};
   config.party.task.partition = (uint32_t)(self - job->receivers);
   self->receiver = receiver_open(&self->as.host->node, &config, &self->as.failure);
 }
@@ -159,8 +199,15 @@ static void step_receiver(struct program *program) {
     receiver_fail(receiver, &cancelled);
   if (receiver->paused != (now >= self->pauses_at && now < self->resumes_at))
     receiver_pause(receiver, !receiver->paused);
-  if (receiver->party.failure.status || receiver->whole)
-    end_receiver(self, receiver->whole ? FATE_SUCCEEDED : FATE_FAILED);
+  if (receiver->whole && !self->whole_at)
+    host_wake_at(self->as.host, (self->whole_at = now) + self->writes_for);
+  if (receiver->whole && now >= self->whole_at + self->writes_for) {
+    if (self->write_fails)
+      receiver_fail(receiver, &(struct failure){ASK_ERROR_CANCELLED, WRITE_ERROR});
+    receiver_confirm(receiver);
+  }
+  if (receiver->party.failure.status || receiver_has_succeeded(receiver))
+    end_receiver(self, receiver->party.failure.status ? FATE_FAILED : FATE_SUCCEEDED);
 }
 
 static void enlist(struct participant *self, struct job *job, void (*step)(struct program *),
@@ -172,6 +219,10 @@ static void enlist(struct participant *self, struct job *job, void (*step)(struc
   host_wake_at(self->host, self->cancels_at);
 }
 
+static void enlist_sender(struct job_sender *self, struct job *job) {
+  enlist(&self->as, job, step_sender, kill_sender);
+}
+
 void job_start(struct job *job) {
   for (uint32_t i = 0; i < job->task.partitions; i++) {
     struct job_receiver *receiver = &job->receivers[i];
@@ -180,7 +231,8 @@ void job_start(struct job *job) {
     host_wake_at(receiver->as.host, receiver->resumes_at);
   }
   for (size_t i = 0; i < job->sender_count; i++)
-    enlist(&job->senders[i].as, job, step_sender, kill_sender);
+    if (!job->senders[i].is_restart)
+      enlist_sender(&job->senders[i], job);
 }
 
 void job_free(struct job *job) {

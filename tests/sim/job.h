@@ -8,6 +8,8 @@
 #include "sim/faults.h"
 #include "support/tuples.h"
 
+#define WRITE_ERROR "the simulated disk is full"
+
 enum { MOST_PARTITIONS = 3, MOST_LANES = 2 };
 
 struct participant {
@@ -27,8 +29,16 @@ struct job_sender {
   bool awaits_verdict;
   size_t lane_count;
   struct combiner_budget budget;
+  bool is_stray; /* Of another job with the same name, and other decimals. */
+  /* Its host, which has no other program, is killed or loses power at this stage, unless 0. */
+  enum sender_stage dies_at;
+  /* What a supervisor starts unless it succeeds: the same rank and data. */
+  struct job_sender *restart;
+  bool is_restart;
 
-  bool joined;
+  bool counts[MOST_PARTITIONS]; /* It was welcomed, and not as a repeat. */
+  bool died_finishing;
+  uint64_t input_digest;
   size_t pushed, backlog;
   uint64_t first_push_at, next_push_at;
   struct sender *sender;
@@ -39,6 +49,10 @@ struct job_receiver {
   struct participant as;
   struct tenancy_request tenancy;
   uint64_t pauses_at, resumes_at;
+  uint64_t writes_for; /* Unless 0, the verdict waits while it stores the result. */
+  bool write_fails;
+
+  uint64_t whole_at;
   struct receiver *receiver;
   struct tuples result;
   ask_stats stats;
@@ -47,11 +61,13 @@ struct job_receiver {
 struct job {
   struct task_identity task;
   uint32_t ranks;
-  size_t sender_count; /* More than `ranks` where a rank comes twice. */
+  bool leaves_count_out; /* Its receivers take the default, which is one rank. */
+  bool names_backend;
+  size_t sender_count; /* More than `ranks` with a surplus, a twin, a stray or restarts. */
   struct job_sender *senders;
   struct job_receiver receivers[MOST_PARTITIONS];
 
-  uint64_t progress_at; /* When data was last acknowledged. */
+  uint64_t progress_at; /* When data was last acknowledged, or a sender started again. */
 };
 
 /* Takes the fields above each struct's blank line, and the participants' hosts and times. */

@@ -6,6 +6,8 @@ struct excuses {
   const struct scenario *scenario;
   bool hit_by[MOST_MISHAPS];
   bool has_mishap, is_cancelled, overflows;
+  bool has_surplus, has_other_twin, may_count_twice, write_fails, meets_other_run;
+  const struct host *dies_unheard; /* Perhaps before its last message has left. */
 };
 
 static bool uses(const struct job *job, const struct host *host) {
@@ -19,6 +21,24 @@ static bool uses(const struct job *job, const struct host *host) {
   return false;
 }
 
+static void excuse_senders(struct excuses *excuses, const struct job *job) {
+  for (size_t i = 0; i < job->sender_count; i++) {
+    const struct job_sender *sender = &job->senders[i];
+    bool is_extra = i >= job->ranks && !sender->is_restart && !sender->is_stray;
+    excuses->has_surplus |= is_extra && sender->rank != 0;
+    excuses->has_other_twin |=
+        is_extra && sender->rank == 0 && sender->data != job->senders[0].data;
+    excuses->may_count_twice |=
+        sender->rank == ANY_RANK &&
+        (sender->is_restart ? sender->as.job != NULL : sender->as.cancels_at != 0);
+    if (sender->as.fate == FATE_KILLED && sender->died_finishing)
+      excuses->dies_unheard = sender->as.host;
+    /* A run id makes a sender that comes before its receiver name the run that it found. */
+    excuses->meets_other_run |= excuses->scenario->shares_name &&
+                                strstr(sender->as.failure.message, "run id: the sender has");
+  }
+}
+
 static struct excuses excuses_of(const struct scenario *scenario, const struct job *job) {
   struct excuses excuses = {scenario, .is_cancelled = job->receivers[0].as.cancels_at ||
                                                       job->senders[0].as.cancels_at};
@@ -26,6 +46,9 @@ static struct excuses excuses_of(const struct scenario *scenario, const struct j
     excuses.hit_by[i] = scenario->mishaps[i].is_fatal && uses(job, scenario->mishaps[i].host);
     excuses.has_mishap |= excuses.hit_by[i];
   }
+  for (size_t i = 0; i < job->task.partitions; i++)
+    excuses.write_fails |= job->receivers[i].write_fails;
+  excuse_senders(&excuses, job);
   return excuses;
 }
 
@@ -42,6 +65,12 @@ static bool blames(const struct participant *party, const struct mishap *mishap)
          strstr(failure->message, address_show(&mishap->host->address).text);
 }
 
+/* All that anyone can know of a party that ended before they met is that it never came. */
+static bool met_nobody(const struct failure *failure) {
+  return failure->status == ASK_ERROR_TIMEOUT &&
+         (strstr(failure->message, "never joined") || strstr(failure->message, "joining task"));
+}
+
 static bool is_right_error(const struct participant *party, const struct excuses *excuses) {
   const struct failure *failure = &party->failure;
   for (size_t i = 0; i < excuses->scenario->mishap_count; i++)
@@ -49,15 +78,26 @@ static bool is_right_error(const struct participant *party, const struct excuses
       return true;
   if (excuses->overflows && failure->status == ASK_ERROR_OVERFLOW)
     return strstr(failure->message, "the total of key");
-  if (excuses->is_cancelled && strstr(failure->message, CANCEL_REASON))
-    return true;
-  /* All that anyone can know of a party that failed before they met is that it never came. */
-  return (excuses->has_mishap || excuses->is_cancelled) && failure->status == ASK_ERROR_TIMEOUT &&
-         (strstr(failure->message, "never joined") || strstr(failure->message, "joining task"));
+  struct address_text dead =
+      address_show(excuses->dies_unheard ? &excuses->dies_unheard->address : &LOCAL_ADDRESS);
+  const struct {
+    bool happened;
+    const char *words;
+  } causes[] = {{excuses->is_cancelled, CANCEL_REASON},    {excuses->write_fails, WRITE_ERROR},
+                {excuses->has_surplus, "--senders"},       {excuses->has_other_twin, "came twice"},
+                {excuses->may_count_twice, "--rank"},      {excuses->meets_other_run, "run id"},
+                {excuses->dies_unheard != NULL, dead.text}};
+  bool may_be_absent = excuses->has_mishap;
+  for (size_t i = 0; i < COUNT_OF(causes); i++) {
+    if (causes[i].happened && strstr(failure->message, causes[i].words))
+      return true;
+    may_be_absent |= causes[i].happened;
+  }
+  return may_be_absent && met_nobody(failure);
 }
 
 static void judge_end(const struct participant *party, const struct excuses *excuses,
-                      struct failure *broken) {
+                      bool is_excused, struct failure *broken) {
   struct address_text host = address_show(&party->host->address);
   const char *name = party->job->task.name;
   /* A chain of absences can take a timeout to notice, and another to stop waiting for. */
@@ -65,7 +105,7 @@ static void judge_end(const struct participant *party, const struct excuses *exc
       MAX(excuses->scenario->calm_at, party->job->progress_at) + 2 * SIM_TIMEOUT + SECOND;
   if (party->fate == FATE_PENDING || party->ended_at > due)
     BROKEN("a party of \"%s\" at %s hangs", name, host.text);
-  else if (party->fate == FATE_FAILED && !is_right_error(party, excuses))
+  else if (party->fate == FATE_FAILED && !is_excused && !is_right_error(party, excuses))
     BROKEN("a party of \"%s\" at %s fails without cause: %s", name, host.text,
            party->failure.message);
 }
@@ -73,13 +113,37 @@ static void judge_end(const struct participant *party, const struct excuses *exc
 static void gather_input(struct tuples *input, const struct job *job, uint32_t partition) {
   for (size_t i = 0; i < job->sender_count; i++) {
     const struct tuples *data = job->senders[i].data;
-    for (size_t at = 0; job->senders[i].joined && at < data->count; at++) {
+    for (size_t at = 0; job->senders[i].counts[partition] && at < data->count; at++) {
       const uint8_t *key = data->keys + data->offsets[at];
       size_t size = data->offsets[at + 1] - data->offsets[at];
       if (fingerprint_partition(key_fingerprint(key, size), job->task.partitions) == partition)
         tuples_add(input, key, size, data->values[at]);
     }
   }
+}
+
+/* The result has each rank's data once, and lacks nobody who was told that it counts. */
+static void judge_makeup(const struct job *job, uint32_t partition, struct failure *broken) {
+  const struct job_receiver *receiver = &job->receivers[partition];
+  uint32_t counted = 0;
+  for (const struct job_sender *each = job->senders; each < job->senders + job->sender_count;
+       each++) {
+    size_t copies = 0;
+    for (size_t i = 0; i < job->sender_count; i++)
+      copies += job->senders[i].counts[partition] && job->senders[i].data == each->data;
+    counted += each->counts[partition];
+    bool was_turned_away = job->task.partitions == 1 && each->as.ended_at < receiver->whole_at &&
+                           (strstr(each->as.failure.message, "--senders") ||
+                            strstr(each->as.failure.message, "came twice"));
+    /* Twins cannot be told apart by a partition in which neither has a tuple. */
+    bool is_as_good = !each->data->count && each->rank == 0;
+    if (copies > 1)
+      BROKEN("partition %u of \"%s\" counts a sender TWICE", partition, job->task.name);
+    else if (!copies && !is_as_good && (each->as.fate == FATE_SUCCEEDED || was_turned_away))
+      BROKEN("partition %u of \"%s\" LACKS a sender", partition, job->task.name);
+  }
+  if (counted != job->ranks)
+    BROKEN("%u senders count in \"%s\", which has %u ranks", counted, job->task.name, job->ranks);
 }
 
 /* Returns whether the partition's totals would overflow. */
@@ -93,6 +157,7 @@ static bool judge_result(const struct job *job, uint32_t partition, struct tally
     const char *difference = oracle_check(&receiver->result, &input, job->task.op);
     if (difference)
       BROKEN("partition %u of \"%s\" is WRONG: %s", partition, job->task.name, difference);
+    judge_makeup(job, partition, broken);
     tally->exact++;
     tally->tuples += input.count;
   } else {
@@ -107,27 +172,31 @@ static bool judge_result(const struct job *job, uint32_t partition, struct tally
 static void judge_job(const struct scenario *scenario, const struct job *job, struct tally *tally,
                       struct failure *broken) {
   struct excuses excuses = excuses_of(scenario, job);
-  bool any_whole = false, any_failed = false;
+  bool any_failed = false;
+  uint64_t first_whole_at = NEVER;
   for (uint32_t i = 0; i < job->task.partitions; i++) {
     excuses.overflows |= judge_result(job, i, tally, broken);
-    any_whole |= job->receivers[i].as.fate == FATE_SUCCEEDED;
+    if (job->receivers[i].whole_at)
+      first_whole_at = MIN(first_whole_at, job->receivers[i].whole_at);
     any_failed |= job->receivers[i].as.fate == FATE_FAILED;
   }
   for (uint32_t i = 0; i < job->task.partitions; i++)
-    judge_end(&job->receivers[i].as, &excuses, broken);
+    judge_end(&job->receivers[i].as, &excuses, false, broken);
 
-  size_t joined = 0;
   for (size_t i = 0; i < job->sender_count; i++) {
     const struct job_sender *sender = &job->senders[i];
-    joined += sender->joined;
-    bool has_twin = job->sender_count > job->ranks && sender->rank == 0;
-    if (!(has_twin && !sender->joined && sender->as.fate == FATE_FAILED))
-      judge_end(&sender->as, &excuses, broken);
+    const struct failure *failure = &sender->as.failure;
+    if (!sender->as.job) /* A restart that was never needed. */
+      continue;
+    /* One that is not needed for the result may find its receivers gone, or just going. */
+    bool is_late = !sender->counts[0] && first_whole_at <= sender->as.ended_at;
+    bool is_refused_stray = sender->is_stray && strstr(failure->message, "decimals");
+    bool follows_failure = (sender->is_restart || i == job->ranks) && any_failed;
+    judge_end(&sender->as, &excuses,
+              is_late || is_refused_stray || (follows_failure && met_nobody(failure)), broken);
     if (sender->awaits_verdict && sender->as.fate == FATE_SUCCEEDED && any_failed)
       BROKEN("a sender of \"%s\" was told that a failed result is whole", job->task.name);
   }
-  if (joined > job->ranks || (any_whole && joined < job->ranks))
-    BROKEN("%zu senders joined \"%s\", which has %u ranks", joined, job->task.name, job->ranks);
 }
 
 static void judge_leftovers(const struct host *host, struct failure *broken) {

@@ -23,6 +23,10 @@ static void draw_receiver(struct scenario *scenario, struct job_receiver *receiv
   receiver->tenancy.cells = 1U << random_skewed(random, 9);
   if (random_percent(random, 70))
     receiver->tenancy.controller = host_endpoint(&world->hosts[0]);
+  if (random_percent(random, 30)) {
+    receiver->writes_for = 1 + draw_time(random, SIM_TIMEOUT / 4);
+    receiver->write_fails = random_percent(random, 10);
+  }
   if (random_percent(random, 5)) {
     receiver->pauses_at = from + draw_time(random, world->weather.until / 4);
     receiver->resumes_at = receiver->pauses_at + random_below(random, 2 * SIM_TIMEOUT);
@@ -56,6 +60,57 @@ static void draw_sender(struct scenario *scenario, struct job_sender *sender, ui
   sender->budget.limit = random_percent(random, 65) ? 0 : (size_t)256 << random_below(random, 11);
 }
 
+/* Without run ids, nothing but the receivers' addresses keeps jobs of one name apart. */
+static bool shares_a_receivers_host(const struct scenario *scenario, const struct job *job) {
+  for (const struct job *other = scenario->jobs; other < job; other++)
+    for (size_t i = 0; i < MOST_PARTITIONS * MOST_PARTITIONS; i++) {
+      const struct host *host = job->receivers[i / MOST_PARTITIONS].as.host;
+      if (host && host == other->receivers[i % MOST_PARTITIONS].as.host)
+        return true;
+    }
+  return false;
+}
+
+static void draw_name(struct scenario *scenario, size_t index) {
+  struct job *job = &scenario->jobs[index];
+  bool shares =
+      scenario->shares_name && (scenario->has_run_ids || !shares_a_receivers_host(scenario, job));
+  snprintf(job->task.name, sizeof job->task.name, shares ? "job" : "job %zu", index);
+  if (scenario->has_run_ids)
+    snprintf(job->task.run, sizeof job->task.run, "run %zu", index);
+}
+
+/* One sender too many: a stray, a surplus one, or the twin of rank 0 with its data or other data.
+ */
+static void add_extra(struct job *job, struct random *random) {
+  struct job_sender *extra = &job->senders[job->ranks];
+  extra->is_stray = random_percent(random, 15);
+  if (extra->rank == ANY_RANK || random_percent(random, 25))
+    return;
+  extra->rank = 0;
+  if (random_percent(random, 50))
+    extra->data = job->senders[0].data;
+}
+
+static void add_restarts(struct scenario *scenario, struct job *job, size_t index) {
+  struct random *random = &scenario->world.random;
+  size_t originals = job->sender_count;
+  if (random_percent(random, 70)) {
+    struct job_sender *victim = &job->senders[random_below(random, job->ranks)];
+    victim->as.host = &scenario->world.hosts[scenario->world.host_count + index];
+    victim->awaits_verdict = true;
+    victim->dies_at = random_percent(random, 80) ? STAGE_FINISHED : STAGE_FINISHING;
+  }
+  for (size_t i = 0; i < originals; i++) {
+    struct job_sender *restart = job->senders[i].restart = &job->senders[job->sender_count++];
+    *restart = (struct job_sender){.rank = job->senders[i].rank,
+                                   .data = job->senders[i].data,
+                                   .is_stray = job->senders[i].is_stray,
+                                   .is_restart = true};
+    draw_sender(scenario, restart, 0);
+  }
+}
+
 static void draw_job(struct scenario *scenario, size_t index) {
   static const ask_op ops[] = {ASK_OP_SUM, ASK_OP_SUM, ASK_OP_COUNT, ASK_OP_MIN, ASK_OP_MAX};
   static const size_t longest_keys[] = {4, 8, 16, 40, 3000, ASK_MAX_KEY_SIZE};
@@ -65,10 +120,11 @@ static void draw_job(struct scenario *scenario, size_t index) {
   job->task = (struct task_identity){.op = RANDOM_FROM(random, ops), .columns = 1};
   job->task.partitions =
       random_percent(random, 70) ? 1 : 2 + random_below(random, MOST_PARTITIONS - 1);
-  snprintf(job->task.name, sizeof job->task.name, "job %zu", index);
+  job->names_backend = scenario->names_backend;
   uint64_t from = index ? draw_time(random, world->weather.until) : 0;
   for (uint32_t i = 0; i < job->task.partitions; i++)
     draw_receiver(scenario, &job->receivers[i], from);
+  draw_name(scenario, index);
 
   struct stream_shape shape = {.key_seed = random_word(random)};
   shape.distinct_keys = (size_t)2 << random_below(random, 11);
@@ -76,14 +132,19 @@ static void draw_job(struct scenario *scenario, size_t index) {
   shape.values = random_below(random, VALUE_RANGES);
   bool has_ranks = random_percent(random, 60);
   job->ranks = 1 + (uint32_t)random_skewed(random, MOST_SENDERS - 1);
-  job->sender_count = job->ranks + (has_ranks && random_percent(random, 20));
-  job->senders = must_allocate(job->sender_count * sizeof *job->senders);
+  job->leaves_count_out = job->ranks == 1 && random_percent(random, 50);
+  job->sender_count = job->ranks + random_percent(random, 20);
+  job->senders = must_allocate(2 * job->sender_count * sizeof *job->senders);
   for (size_t i = 0; i < job->sender_count; i++) {
     draw_data(&scenario->data[index][i], random, shape);
     job->senders[i].data = &scenario->data[index][i];
-    job->senders[i].rank = has_ranks ? i % job->ranks : ANY_RANK;
+    job->senders[i].rank = has_ranks ? i : ANY_RANK;
     draw_sender(scenario, &job->senders[i], from);
   }
+  if (job->sender_count > job->ranks)
+    add_extra(job, random);
+  if (random_percent(random, 30))
+    add_restarts(scenario, job, index);
   if (random_percent(random, 6)) {
     struct participant *quitter =
         random_percent(random, 50) ? &job->receivers[0].as : &job->senders[0].as;
@@ -100,19 +161,34 @@ static bool only_sums(const struct scenario *scenario) {
   return true;
 }
 
+static void retire(void *subject) {
+  struct host *host = subject;
+  world_say(host, "takes no new work");
+  host->controller.retiring = true;
+}
+
 void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {
   memset(scenario, 0, sizeof *scenario);
   struct world *world = &scenario->world;
   struct random first = {seed};
   size_t host_count = 2 + random_below(&first, 6);
-  world_init(world, random_word(&first), host_count, verbose);
+  /* Each job has a spare host, for a sender that is to die alone. */
+  world_init(world, random_word(&first), host_count + MOST_JOBS, verbose);
   struct random *random = &world->random;
   draw_network(world);
   scenario->calm_at = 3 * world->weather.until;
-  for (size_t i = 0; i < host_count; i++) {
-    draw_host(&world->hosts[i], random);
-    host_boot(&world->hosts[i]);
+  scenario->names_backend = random_percent(random, 40);
+  scenario->shares_name = random_percent(random, 30);
+  scenario->has_run_ids = random_percent(random, 40);
+  for (struct host *host = world->hosts; host < world->hosts + world->host_count; host++) {
+    draw_host(host, random);
+    if (scenario->names_backend)
+      host->device_config.cells = MAX(host->device_config.cells, 2);
+    host_boot(host);
   }
+  world->host_count = host_count; /* No draw picks a spare one. */
+  if (random_percent(random, 5))
+    world_at(world, draw_time(random, world->weather.until / 2), retire, &world->hosts[0]);
   scenario->job_count = 1 + random_below(random, MOST_JOBS);
   for (size_t i = 0; i < scenario->job_count; i++)
     draw_job(scenario, i);
@@ -122,6 +198,7 @@ void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {
     uint64_t over_at = draw_mishap(world, &scenario->mishaps[i], may_be_fatal, only_sums(scenario));
     scenario->calm_at = MAX(scenario->calm_at, over_at);
   }
+  world->host_count += MOST_JOBS;
 }
 
 void scenario_free(struct scenario *scenario) {

@@ -9,6 +9,7 @@ enum { MOST_JOBS = 4, MOST_SENDERS = 6 };
 struct scenario {
   struct world world;
   size_t job_count, mishap_count;
+  bool names_backend, shares_name, has_run_ids;
   struct job jobs[MOST_JOBS];
   struct tuples data[MOST_JOBS][MOST_SENDERS];
   struct mishap mishaps[MOST_MISHAPS];

@@ -65,7 +65,7 @@ def message(kind: int, fields: bytes = b"", session: int = 1) -> bytes:
 
 
 def join_fields(task: str) -> bytes:
-    terms = struct.pack(">IIBBBBI?", 0, 1, 0, 0, 1, 0, 0xFFFFFFFF, False)
+    terms = struct.pack(">IIBBBBI??", 0, 1, 0, 0, 1, 0, 0xFFFFFFFF, False, False)
     return text(task) + text("") + terms + text("")
 
 
