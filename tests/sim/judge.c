@@ -67,7 +67,8 @@ static bool blames(const struct participant *party, const struct mishap *mishap)
 
 /* All that anyone can know of a party that ended before they met is that it never came. */
 static bool met_nobody(const struct failure *failure) {
-  return failure->status == ASK_ERROR_TIMEOUT &&
+  bool is_passed_on = strstr(failure->message, "vanished after it had finished: ");
+  return (failure->status == ASK_ERROR_TIMEOUT || is_passed_on) &&
          (strstr(failure->message, "never joined") || strstr(failure->message, "joining task"));
 }
 
