@@ -46,7 +46,7 @@ static int check_open(const struct receiver *receiver, const struct message_join
   if (!is_running(receiver) && !is_meant && !may_be_repeat)
     return fail(why, ASK_ERROR_REFUSED, "its last run %s%s",
                 receiver->party.failure.status ? "failed: " : "is over",
-                receiver->party.failure.message);
+                receiver_failure_for_senders(receiver)->message);
   if (is_running(receiver) && !receiver->ready)
     return fail(why, ASK_ERROR_REFUSED, "the receiver is still waiting for its switch");
   return ASK_OK;
@@ -67,7 +67,8 @@ static int check_terms(const struct receiver *receiver, const struct message_joi
     fail(why, ASK_ERROR_REFUSED, "run id: the sender has \"%s\", and the receiver has \"%s\"",
          task->run, known->run);
   if (receiver->party.failure.status)
-    fail(why, ASK_ERROR_PEER, "the run failed: %s", receiver->party.failure.message);
+    fail(why, ASK_ERROR_PEER, "the run failed: %s",
+         receiver_failure_for_senders(receiver)->message);
   if (task->op != ASK_OP_DEFAULT && task->op != known->op)
     fail(why, ASK_ERROR_REFUSED, "operator: the sender has %s, and the receiver has %s",
          ask_op_name(task->op), ask_op_name(known->op));

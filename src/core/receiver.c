@@ -7,10 +7,18 @@
 
 enum { MOST_RANKS_NAMED = 8 };
 
+const struct failure *receiver_failure_for_senders(const struct receiver *receiver) {
+  /* The key in its own message may be another sender's data. */
+  static const struct failure overflow = {
+      ASK_ERROR_OVERFLOW, "a total does not fit int64; the receiver's own error names the key"};
+  const struct failure *failure = &receiver->party.failure;
+  return failure->status == ASK_ERROR_OVERFLOW && receiver->senders > 1 ? &overflow : failure;
+}
+
 static void stop(struct receiver *receiver) {
   actor_stop(&receiver->party.actor);
   while (receiver->members)
-    member_close(receiver->members, &receiver->party.failure);
+    member_close(receiver->members, receiver_failure_for_senders(receiver));
   tenancy_end(&receiver->tenancy);
 }
 

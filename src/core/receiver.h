@@ -99,6 +99,7 @@ static inline bool receiver_has_succeeded(const struct receiver *receiver) {
 void receiver_on_join(struct link *link, const struct message *message);
 
 /* For the receiver alone. */
+const struct failure *receiver_failure_for_senders(const struct receiver *receiver);
 bool member_open(struct receiver *receiver, struct link *link, const struct message *join,
                  uint32_t rank);
 void member_welcome(struct member *member, struct channel_grant channel);

@@ -170,6 +170,19 @@ Test(identity, an_assigned_rank_cannot_be_claimed) {
   ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_REFUSED, "--rank");
 }
 
+Test(identity, a_sender_is_not_shown_anothers_key) {
+  ask_task *receiver = remote_receiver(TASK(.senders = 2, .run = "7"));
+  ask_task *innocent = finished_sender(TASK(.to = address_of(receiver)), 1);
+  ask_task *guilty = new_task(TASK(.to = address_of(receiver)));
+  push_one(guilty, "secret", INT64_MAX);
+  push_one(guilty, "secret", 1);
+  ask_finish(guilty);
+  ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_OVERFLOW, "secret");
+  ASSERT_FAILS(ask_wait(innocent), innocent, ASK_ERROR_OVERFLOW, "does not fit int64");
+  cr_assert_null(strstr(ask_task_error(innocent), "secret"));
+  assert_open_fails(TASK(.to = address_of(receiver), .run = "7"), ASK_ERROR_PEER, "names the key");
+}
+
 Test(identity, the_variable_gives_the_run_id) {
   setenv("ASK_RUN", "monday", 1);
   const char *to = address_of(remote_receiver(TASK()));

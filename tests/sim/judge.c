@@ -78,7 +78,7 @@ static bool is_right_error(const struct participant *party, const struct excuses
     if (excuses->hit_by[i] && blames(party, &excuses->scenario->mishaps[i]))
       return true;
   if (excuses->overflows && failure->status == ASK_ERROR_OVERFLOW)
-    return strstr(failure->message, "the total of key");
+    return strstr(failure->message, "does not fit int64");
   struct address_text dead =
       address_show(excuses->dies_unheard ? &excuses->dies_unheard->address : &LOCAL_ADDRESS);
   const struct {
