@@ -4,7 +4,7 @@ import org.apache.spark.storage.BlockId;
 import org.apache.spark.storage.BlockManagerMaster;
 import scala.jdk.javaapi.CollectionConverters;
 
-/** The sealed totals in the executors. No test caches an RDD, so all RDD blocks are such. */
+/** The sealed totals in the executors. No test leaves an RDD cached, so all RDD blocks are such. */
 final class Blocks {
   private Blocks() {}
 

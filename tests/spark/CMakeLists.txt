@@ -2,7 +2,7 @@ find_file(ASK_JUNIT junit4.jar PATHS /usr/share/java)
 find_file(ASK_HAMCREST hamcrest.jar PATHS /usr/share/java)
 if(NOT ASK_SPARK_JAR OR NOT ASK_JUNIT OR NOT ASK_HAMCREST)
   add_test(NAME spark COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs SPARK_HOME, a JDK and junit4")
-  set_tests_properties(spark PROPERTIES LABELS "spark;system" SKIP_REGULAR_EXPRESSION skipped)
+  set_tests_properties(spark PROPERTIES LABELS "frameworks;spark;system" SKIP_REGULAR_EXPRESSION skipped)
   return()
 endif()
 
@@ -34,4 +34,4 @@ set(environment SPARK_HOME=${SPARK_HOME} JAVA_HOME=${jdk} SPARK_LOCAL_IP=127.0.0
                 PYSPARK_PYTHON=${ASK_PYTHON} ASK_COMMAND=$<TARGET_FILE:ask_cli>
                 LIBASK_BUILD_DIR=${PROJECT_BINARY_DIR})
 set_tests_properties(spark_cluster spark_jar PROPERTIES
-                     ENVIRONMENT "${environment}" LABELS "spark;system" TIMEOUT 900)
+                     ENVIRONMENT "${environment}" LABELS "frameworks;spark;system" TIMEOUT 900)

@@ -3,11 +3,15 @@ import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
 import java.nio.ByteBuffer;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
 import org.junit.After;
 import org.junit.Before;
 import org.junit.Rule;
@@ -68,6 +72,21 @@ public abstract class ClusterCase {
 
   static <K> Map<Object, Long> sparksSums(JavaPairRDD<K, Long> pairs) {
     return mapOf(pairs.reduceByKey(Long::sum, 1));
+  }
+
+  /** As text, which tells -0.0 from 0.0. */
+  static List<String> rowsOf(Dataset<Row> frame) {
+    return frame.collectAsList()
+        .stream()
+        .map(
+            row -> Arrays.deepToString(IntStream.range(0, row.size()).mapToObj(row::get).toArray()))
+        .sorted()
+        .toList();
+  }
+
+  static void assertSameTable(Dataset<Row> expected, Dataset<Row> actual) {
+    assertEquals(expected.schema(), actual.schema());
+    assertEquals(rowsOf(expected), rowsOf(actual));
   }
 
   /** These two judge all that happened since the last of them. */

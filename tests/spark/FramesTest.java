@@ -1,10 +1,6 @@
-import static org.junit.Assert.assertEquals;
-
 import io.libask.Op;
 import io.libask.spark.Ask;
-import java.util.Arrays;
 import java.util.List;
-import java.util.stream.IntStream;
 import org.apache.spark.sql.AnalysisException;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
@@ -28,25 +24,17 @@ public final class FramesTest extends ClusterCase {
         values, type);
   }
 
-  /** As text, which tells -0.0 from 0.0. */
-  private static List<String> rowsOf(Dataset<Row> frame) {
-    return frame.collectAsList()
-        .stream()
-        .map(
-            row -> Arrays.deepToString(IntStream.range(0, row.size()).mapToObj(row::get).toArray()))
-        .sorted()
-        .toList();
-  }
-
   /** The last column is the value, and the others are the keys. */
   private static void assertAsSpark(Dataset<Row> frame, Op op) {
-    List<String> columns = List.of(frame.columns()), keys = columns.subList(0, columns.size() - 1);
-    String value = columns.get(keys.size());
-    Dataset<Row> own = frame.groupBy(keys.stream().map(functions::col).toArray(Column[] ::new))
-                           .agg(functions.expr(op + "(" + value + ")")),
-                 ours = Ask.aggregate(frame, keys, value, op);
-    assertEquals(own.schema(), ours.schema());
-    assertEquals(rowsOf(own), rowsOf(ours));
+    List<String> columns = List.of(frame.columns());
+    int last = columns.size() - 1;
+    assertAsSpark(frame, columns.subList(0, last), columns.get(last), op);
+  }
+
+  private static void assertAsSpark(Dataset<Row> frame, List<String> keys, String value, Op op) {
+    assertSameTable(frame.groupBy(keys.stream().map(functions::col).toArray(Column[] ::new))
+                        .agg(functions.expr(op + "(" + value + ")")),
+                    Ask.aggregate(frame, keys, value, op));
   }
 
   @Test
@@ -55,6 +43,30 @@ public final class FramesTest extends ClusterCase {
     assertAsSpark(frameOf(KEY, "tinyint(" + VALUE + ") v"), Op.MIN);
     assertAsSpark(frameOf(KEY, "smallint(" + VALUE + ") v"), Op.MAX);
     assertAsSpark(frameOf(KEY, "string(" + VALUE + ") v"), Op.COUNT);
+    assertWentThroughLibask();
+  }
+
+  @Test
+  public void aCountOfAllColumnsCountsRows() {
+    assertAsSpark(frameOf(KEY), List.of("k"), "*", Op.COUNT);
+    assertAsSpark(frameOf(KEY, VALUE + " v"), List.of("k"), "*", Op.COUNT);
+    assertWentThroughLibask();
+  }
+
+  @Test
+  public void keysAndValuesMayBeExpressions() {
+    Dataset<Row> frame = frameOf("date_add('2024-01-01', int(id)) day", VALUE + " qty");
+    Column[] keys = {functions.month(frame.col("day")), functions.expr("qty > 0").as("gain"),
+                     functions.lit("all")};
+    Column value = functions.expr("nullif(qty * 2, 4)");
+    assertSameTable(frame.groupBy(keys).agg(functions.sum(value)),
+                    Ask.aggregate(frame, keys, value, Op.SUM));
+    assertWentThroughLibask();
+  }
+
+  @Test
+  public void aKeyMayBeTheValueAndComeTwice() {
+    assertAsSpark(frameOf(KEY), List.of("k", "k"), "k", Op.MAX);
     assertWentThroughLibask();
   }
 

@@ -49,6 +49,15 @@ public final class PairsTest extends ClusterCase {
   }
 
   @Test
+  public void aBarrierStageUsesSparksShuffle() {
+    JavaPairRDD<Object, Long> pairs =
+        JavaPairRDD.fromJavaRDD(FromScala.behindBarrier(Cluster.session).toJavaRDD())
+            .mapValues(value -> (Long)value);
+    assertEquals(sparksSums(pairs), mapOf(Ask.sumByKey(pairs)));
+    assertFellBack("barrier stage");
+  }
+
+  @Test
   public void eachOperatorOnSparksShuffle() {
     set("enabled", false);
     JavaPairRDD<String, Long> words = Words.of(2);

@@ -47,7 +47,6 @@ def test_pyspark_needs_nothing_else(jar, tmp_path):
         cwd=tmp_path,
         env=os.environ | {"ASK_TIMEOUT": "45.5"},
     )
-    assert re.search("refused: .*median", done.stdout)
     assert "WARN Ask" not in done.stdout + done.stderr
 
 

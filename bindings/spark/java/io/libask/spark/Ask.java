@@ -4,8 +4,10 @@ import io.libask.Op;
 import java.util.List;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.rdd.RDD;
+import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.functions;
 import scala.Tuple2;
 
 /**
@@ -59,10 +61,20 @@ public final class Ask {
     return totals(pairs, Op.COUNT, 0);
   }
 
-  /** As {@code frame.groupBy(keyColumns).agg(op(valueColumn))}, with SQL's rules for nulls. */
+  /** As {@code frame.groupBy(keys).agg(op(value))}, with SQL's rules for nulls. */
+  public static Dataset<Row> aggregate(Dataset<?> frame, Column[] keys, Column value, Op op) {
+    return Frames.aggregate(frame, keys, value, op);
+  }
+
+  public static Dataset<Row> aggregate(Dataset<?> frame, List<Column> keys, Column value, Op op) {
+    return aggregate(frame, keys.toArray(Column[] ::new), value, op);
+  }
+
+  /** The same by the columns' names. A count of "*" counts rows. */
   public static Dataset<Row> aggregate(Dataset<?> frame, List<String> keyColumns,
                                        String valueColumn, Op op) {
-    return Frames.aggregate(frame, keyColumns, valueColumn, op);
+    return aggregate(frame, keyColumns.stream().map(frame::col).toList(),
+                     functions.col(valueColumn), op);
   }
 
   public static Dataset<Row> aggregate(Dataset<?> frame, String[] keyColumns, String valueColumn,

@@ -176,7 +176,7 @@ final class Generation {
   }
 
   /** Repeating it forgets the hollow outputs that Spark has heard of since. */
-  private void abort(String reason) {
+  synchronized void abort(String reason) {
     if (!isAborted) {
       LOG.warn("{} goes through Spark's own shuffle from now on: {}", plan.name(), reason);
       discard();

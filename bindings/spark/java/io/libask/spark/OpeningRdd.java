@@ -41,8 +41,12 @@ final class OpeningRdd extends RDD<Product2<Object, Number>> {
 
   private final Plan plan;
 
+  /**
+   * After a barrier input, this would be a barrier stage too, and of a shape that Spark refuses.
+   */
   OpeningRdd(RDD<?> input, Plan plan) {
-    super(input.context(), Scala.seqOf(List.of(new After<>(input))), Scala.tagOf(Product2.class));
+    super(input.context(), Scala.seqOf(input.isBarrier() ? List.of() : List.of(new After<>(input))),
+          Scala.tagOf(Product2.class));
     this.plan = plan;
   }
 

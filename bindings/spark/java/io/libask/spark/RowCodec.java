@@ -2,11 +2,11 @@ package io.libask.spark;
 
 import java.nio.ByteBuffer;
 import java.util.Arrays;
+import java.util.List;
 import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
 import org.apache.spark.sql.types.DataType;
-import org.apache.spark.sql.types.StructField;
-import org.apache.spark.sql.types.StructType;
 
 /**
  * Rows of key columns and then a long. Each key column but the last begins with its size plus one,
@@ -18,9 +18,8 @@ record RowCodec(DataType[] types, ColumnKind[] kinds) implements Codec<InternalR
   private static final int ESCAPE = 0xFF;
 
   /** From the result's columns. Null if a key's type has no kind. */
-  static RowCodec of(StructType result) {
-    DataType[] types =
-        Arrays.stream(result.fields()).map(StructField::dataType).toArray(DataType[] ::new);
+  static RowCodec of(List<Attribute> result) {
+    DataType[] types = result.stream().map(Attribute::dataType).toArray(DataType[] ::new);
     ColumnKind[] kinds = Arrays.stream(types).map(ColumnKind::of).toArray(ColumnKind[] ::new);
     return Arrays.asList(kinds).contains(null) ? null : new RowCodec(types, kinds);
   }

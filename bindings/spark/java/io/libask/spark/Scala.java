@@ -18,6 +18,10 @@ final class Scala {
     return CollectionConverters.asScala(list).toList();
   }
 
+  static <T> List<T> listOf(Seq<T> seq) {
+    return CollectionConverters.asJava(seq);
+  }
+
   /** Spark must see its own exceptions unwrapped, and Java takes some of them for checked. */
   @SuppressWarnings("unchecked")
   static <E extends Exception> RuntimeException raise(Exception error) throws E {

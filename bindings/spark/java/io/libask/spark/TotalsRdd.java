@@ -79,6 +79,9 @@ final class TotalsRdd<T> extends RDD<T> {
     if (!settings.enabled() || maps == 0 ||
         spark.conf().getBoolean("spark.shuffle.useOldFetchProtocol", false)) {
       totals.generation.discard();
+    } else if (input.isBarrier()) {
+      // A task that falls back reads its input again, and would wait at the barrier alone.
+      totals.generation.abort("its input is a barrier stage");
     }
     return totals.setName(name);
   }
