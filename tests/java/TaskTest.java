@@ -95,13 +95,14 @@ public final class TaskTest {
   @Test
   public void eachOperatorMatchesAHashMapAndCanBeReadAgain() {
     for (Op op : Op.values()) {
-      try (Task task = Task.open(new TaskOptions().op(op))) {
+      try (Task task = Task.open(new TaskOptions().backend("softswitch").op(op))) {
         Map<String, Long> expected = pushRandom(task, op, 1, 30_000);
         assertEquals(expected, pullAll(task, new Batch()));
         task.rewind();
         assertEquals(expected, pullAll(task, new Batch(7, 0)));
         assertEquals(expected.size(), task.stats().keys);
         assertEquals(30_000, task.stats().tuplesIn);
+        assertEquals("softswitch", task.stats().backend);
       }
     }
   }
@@ -123,7 +124,11 @@ public final class TaskTest {
 
   @Test
   public void sendersShuffleToReceiversWithASecret() {
-    TaskOptions common = new TaskOptions().name("t\uD83D\uDE00").secret(new byte[16]).senders(2);
+    TaskOptions common = new TaskOptions()
+                             .name("t\uD83D\uDE00")
+                             .secret(new byte[16])
+                             .senders(2)
+                             .backend("softswitch");
     try (Task first = Task.open(common.listen("127.0.0.1:0").partition(0, 2));
          Task second = Task.open(common.partition(1, 2))) {
       Map<String, Long> expected = new HashMap<>(), totals = new HashMap<>();
@@ -147,6 +152,64 @@ public final class TaskTest {
       totals.putAll(pullAll(first, new Batch()));
       assertEquals(expected, totals);
     }
+  }
+
+  @Test
+  public void sendersWithoutARankFinishCloseAndFollowOneAnother() {
+    try (Task receiver = Task.open(new TaskOptions().listen("127.0.0.1:0").senders(3))) {
+      Map<String, Long> expected = new HashMap<>();
+      for (int seed = 0; seed < 3; seed++) {
+        try (Task sender = Task.open(new TaskOptions().to(receiver.address()))) {
+          pushRandom(sender, Op.SUM, seed, 100).forEach((k, v) -> expected.merge(k, v, Long::sum));
+          sender.finish();
+        }
+      }
+      assertEquals(expected, pullAll(receiver, new Batch()));
+    }
+  }
+
+  @Test
+  public void aDeferredVerdictWaitsForTheConfirmation() {
+    TaskOptions deferring = new TaskOptions().listen("127.0.0.1:0").senders(1).deferVerdict(true);
+    for (boolean confirms : List.of(true, false)) {
+      Task receiver = Task.open(deferring);
+      try (Task sender = Task.open(new TaskOptions().to(receiver.address()))) {
+        assertFalse(sender.test() || receiver.test());
+        Map<String, Long> expected = pushRandom(sender, Op.SUM, 1, 100);
+        sender.finish();
+        assertEquals(expected, pullAll(receiver, new Batch()));
+        assertTrue(receiver.test());
+        assertFalse(sender.test());
+        if (confirms) {
+          receiver.confirm();
+          receiver.close();
+          sender.await();
+          assertTrue(sender.test());
+        } else {
+          receiver.close();
+          assertFails(Status.PEER, "stored", sender::await);
+          assertFails(Status.PEER, "stored", sender::test);
+        }
+      }
+    }
+  }
+
+  @Test
+  public void openingWaitsIfAskedTo() {
+    TaskOptions options;
+    try (Task receiver = openLoneReceiver()) {
+      options = new TaskOptions().to(receiver.address()).joinTimeout(Duration.ofMillis(50));
+    }
+    Task.open(options).close();
+    assertFails(Status.TIMEOUT, "127.0.0.1", () -> Task.open(options.openInBackground(false)));
+  }
+
+  @Test
+  public void optionsAreNotChangedSilently() {
+    TaskOptions options = new TaskOptions();
+    assertThrows(IllegalArgumentException.class, () -> options.run("a\uD800"));
+    assertThrows(IllegalArgumentException.class, () -> options.deadline(Duration.ofNanos(-1)));
+    assertThrows(NullPointerException.class, () -> options.to("127.0.0.1:1", null));
   }
 
   @Test
@@ -192,7 +255,9 @@ public final class TaskTest {
     for (ThrowingRunnable call : List.<ThrowingRunnable>of(
              ()
                  -> task.push(new Batch()),
-             () -> task.pull(new Batch()), task::finish, task::await, task::stats, task::address)) {
+             ()
+                 -> task.pull(new Batch()),
+             task::finish, task::await, task::test, task::confirm, task::stats, task::address)) {
       assertThrows(IllegalStateException.class, call);
     }
   }

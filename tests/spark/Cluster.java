@@ -40,6 +40,8 @@ final class Cluster {
             .set("spark.executor.memory", MEMORY_MB + "m")
             .set("spark.executor.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
             .set("spark.executorEnv.SPARK_SCALA_VERSION", "2.13")
+            // Too long for a run's id, so that a task that took it would fail.
+            .set("spark.executorEnv.ASK_RUN", "r".repeat(300))
             .set("spark.default.parallelism", "2")
             .set("spark.locality.wait", "0")
             .set("spark.shuffle.io.maxRetries", "0")

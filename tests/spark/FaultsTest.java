@@ -137,7 +137,26 @@ public final class FaultsTest extends ClusterCase {
     other.kill();
     set("keyFile", other.keyFile);
     assertEquals(expected, mapOf(Ask.sumByKey(Words.of(MAPS))));
-    assertFellBack("secret");
+    assertEquals(0, witness.metric(Witness.KEPT));
+    assertWentThroughLibask();
+    set("backend", "softswitch");
+    assertFails(SparkException.class, "secret", Ask.sumByKey(Words.of(MAPS))::collect);
+  }
+
+  @Test
+  public void theSwitchIsDown() throws Exception {
+    external.kill();
+    assertEquals(expected, mapOf(Ask.sumByKey(Words.of(MAPS))));
+    assertWentThroughLibask();
+    set("backend", "softswitch");
+    set("timeout", "200ms");
+    assertFails(SparkException.class, external.address, Ask.sumByKey(Words.of(MAPS))::collect);
+  }
+
+  @Test
+  public void aSwitchOfAnotherBackendFailsTheJob() {
+    set("backend", "tofino");
+    assertFails(SparkException.class, "is softswitch", Ask.sumByKey(Words.of(MAPS))::collect);
   }
 
   @Test

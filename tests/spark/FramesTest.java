@@ -6,6 +6,7 @@ import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.functions;
+import org.junit.Before;
 import org.junit.Test;
 
 /** Ask.aggregate against groupBy. */
@@ -35,6 +36,11 @@ public final class FramesTest extends ClusterCase {
     assertSameTable(frame.groupBy(keys.stream().map(functions::col).toArray(Column[] ::new))
                         .agg(functions.expr(op + "(" + value + ")")),
                     Ask.aggregate(frame, keys, value, op));
+  }
+
+  @Before
+  public void embedTheSwitch() {
+    set("backend", "softswitch");
   }
 
   @Test

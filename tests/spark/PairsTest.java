@@ -14,6 +14,7 @@ import org.apache.spark.SparkException;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.util.LongAccumulator;
+import org.junit.Before;
 import org.junit.Test;
 import scala.Tuple2;
 
@@ -35,6 +36,11 @@ public final class PairsTest extends ClusterCase {
   private void assertSumsOf(Object... keys) {
     JavaPairRDD<Object, Long> pairs = withKeys(keys);
     assertEquals(sparksSums(pairs), mapOf(Ask.sumByKey(pairs)));
+  }
+
+  @Before
+  public void embedTheSwitch() {
+    set("backend", "softswitch");
   }
 
   @Test

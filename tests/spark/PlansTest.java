@@ -128,6 +128,17 @@ public final class PlansTest extends ClusterCase {
   }
 
   @Test
+  public void itRunsThroughTheSoftswitchThatWasSetWhenItWasMade() {
+    set("backend", "softswitch");
+    set("combine", false);
+    Dataset<Row> totals = ours(frame);
+    set("backend", "imaginary");
+    assertSameTable(own(frame), totals);
+    assertTrue(witness.metric(Witness.KEPT) > 0);
+    assertWentThroughLibask();
+  }
+
+  @Test
   public void nothingRunsBeforeAnAction() {
     Dataset<Row> totals = ours(frame.where("raise_error('ran') is null").repartition(2));
     assertFails(Exception.class, "ran", totals::collectAsList);

@@ -3,7 +3,9 @@ import static org.junit.Assert.assertTrue;
 
 import io.libask.Op;
 import io.libask.spark.Ask;
+import java.util.Arrays;
 import java.util.Map;
+import org.apache.spark.SparkException;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.junit.Test;
 
@@ -17,7 +19,7 @@ public final class SettingsTest extends ClusterCase {
   @Test
   public void aBadValueIsNamed() {
     Map.of("enabled", "maybe", "partitions", "0", "timeout", "soon", "memoryLimit", "-1",
-           "combinerMemory", "much", "cells", "1.5", "combine", "1", "keyFile",
+           "combinerMemory", "much", "cells", "1.5", "combine", "2", "insecure", "yes", "keyFile",
            Cluster.folder.resolve("absent").toString())
         .forEach((setting, value) -> {
           set(setting, value);
@@ -49,22 +51,31 @@ public final class SettingsTest extends ClusterCase {
 
   @Test
   public void whatOnlyAnExecutorCanRefuseFallsBack() {
-    set("backend", "imaginary");
+    set("layout", "imaginary");
     assertExact();
     assertFellBack("cannot open receiver.*imaginary");
   }
 
   @Test
+  public void aBackendThatCannotRunFailsTheJob() {
+    set("backend", "imaginary");
+    assertFails(SparkException.class, "imaginary", Ask.sumByKey(words)::collect);
+  }
+
+  @Test
   public void theMetricsShowWhatTheSwitchKept() {
     set("combine", false);
+    set("backend", "softswitch");
     assertExact();
     assertEquals(2 * Words.EACH, witness.metric(Witness.SENT));
     assertTrue(witness.metric(Witness.KEPT) > Words.EACH);
     assertWentThroughLibask();
-    set("backend", "none");
-    assertExact();
-    assertEquals(0, witness.metric(Witness.KEPT));
-    assertWentThroughLibask();
+    for (String backend : Arrays.asList("none", "auto", null)) {
+      set("backend", backend);
+      assertExact();
+      assertEquals(0, witness.metric(Witness.KEPT));
+      assertWentThroughLibask();
+    }
   }
 
   @Test

@@ -36,18 +36,38 @@ def test_its_library_needs_only_libc(jar, tmp_path):
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
 
 
-def test_pyspark_needs_nothing_else(jar, tmp_path):
-    done = run(
+def submission(jar: Path, job: str) -> tuple[str | Path, ...]:
+    return (
         Path(os.environ["SPARK_HOME"], "bin/spark-submit"),
         *("--master", "local[2]", "--jars", jar, "--py-files", jar),
         *("--driver-java-options", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"),
         *("--conf", "spark.ui.enabled=false", "--conf", "spark.sql.shuffle.partitions=1"),
-        Path(__file__).with_name("pyspark_job.py"),
+        Path(__file__).with_name(job),
+    )
+
+
+def test_pyspark_needs_nothing_else(jar, tmp_path):
+    done = run(
+        *submission(jar, "pyspark_job.py"),
         *examples("python"),
         cwd=tmp_path,
         env=os.environ | {"ASK_TIMEOUT": "45.5"},
     )
     assert "WARN Ask" not in done.stdout + done.stderr
+
+
+def test_a_switch_with_no_key_needs_insecure_beyond_loopback(jar: Path, tmp_path: Path) -> None:
+    unshare, host = ("unshare", "--map-root-user", "--net"), "192.0.2.1"
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("needs a network namespace of its own")
+    script = f'ip link set lo up && ip address add {host}/32 dev lo && exec "$@"'
+    done = run(
+        *(*unshare, "sh", "-c", script, "sh"),
+        *submission(jar, "insecure_job.py"),
+        cwd=tmp_path,
+        env=os.environ | {"SPARK_LOCAL_IP": host, "SPARK_LOCAL_HOSTNAME": host},
+    )
+    assert not re.search("from now on: (map task|receiver)", done.stdout + done.stderr)
 
 
 JAVA_PROGRAM = """

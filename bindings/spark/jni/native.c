@@ -52,7 +52,8 @@ static int open_handle(struct handle *handle, const char *const *texts, const jl
                               .senders = (uint32_t)NUMBER(SENDERS),
                               .rank = (uint32_t)NUMBER(RANK),
                               .has_rank = NUMBER(HAS_RANK),
-                              .open_in_background = true,
+                              .open_in_background = !NUMBER(WAITS_TO_OPEN),
+                              .defer_verdict = NUMBER(DEFER_VERDICT),
                               .partition = (uint32_t)NUMBER(PARTITION),
                               .partitions = (uint32_t)NUMBER(PARTITIONS),
                               .timeout_ms = (uint64_t)NUMBER(TIMEOUT),
@@ -149,6 +150,15 @@ JNIEXPORT jint NATIVE(finish)(UNUSED JNIEnv *env, UNUSED jclass class, jlong han
 
 JNIEXPORT jint NATIVE(await)(UNUSED JNIEnv *env, UNUSED jclass class, jlong handle) {
   return ask_wait(task_of(handle));
+}
+
+JNIEXPORT jint NATIVE(test)(UNUSED JNIEnv *env, UNUSED jclass class, jlong handle) {
+  int status = ask_test(task_of(handle));
+  return status == ASK_OK ? 1 : status == ASK_AGAIN ? 0 : status;
+}
+
+JNIEXPORT jint NATIVE(confirm)(UNUSED JNIEnv *env, UNUSED jclass class, jlong handle) {
+  return ask_confirm(task_of(handle));
 }
 
 JNIEXPORT void NATIVE(cancel)(JNIEnv *env, UNUSED jclass class, jlong handle, jbyteArray given) {

@@ -104,7 +104,12 @@ final class Handle {
   /** Once only. */
   void close() {
     isClosed = true;
-    cancel("closed before its work was done");
-    leave();
+    // Cancel only to wake a call: a receiver tells a sender that closes from one that gives up.
+    if (users.compareAndSet(1, 0)) {
+      Native.close(address);
+    } else {
+      cancel("closed before its work was done");
+      leave();
+    }
   }
 }

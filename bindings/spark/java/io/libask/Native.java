@@ -16,7 +16,7 @@ final class Native {
   static final int SECRET_SIZE = 0, INSECURE = 1, OP = 2, SENDERS = 3, RANK = 4, HAS_RANK = 5,
                    PARTITION = 6, PARTITIONS = 7, TIMEOUT = 8, JOIN_TIMEOUT = 9, DEADLINE = 10,
                    MEMORY_LIMIT = 11, CELLS = 12, COMBINE = 13, COMBINER_MEMORY = 14, DECIMALS = 15,
-                   NUMBERS = 16;
+                   DEFER_VERDICT = 16, WAITS_TO_OPEN = 17, NUMBERS = 18;
   static final int COUNTERS = 11;
 
   private static final String OBSTACLE = load();
@@ -66,6 +66,11 @@ final class Native {
   static native int finish(long handle);
 
   static native int await(long handle);
+
+  /** 1 once the verdict is in, and 0 before. */
+  static native int test(long handle);
+
+  static native int confirm(long handle);
 
   static native void cancel(long handle, byte[] reason);
 

@@ -28,7 +28,7 @@ public final class Task implements AutoCloseable {
     closing = CLEANER.register(this, handle::close);
   }
 
-  /** Returns once a receiver listens. The next call waits for the peers and the switch. */
+  /** Returns once a receiver listens. By default, the next call waits for peers and switch. */
   public static Task open(TaskOptions options) {
     return new Task(options);
   }
@@ -74,6 +74,16 @@ public final class Task implements AutoCloseable {
     call(Native::await);
   }
 
+  /** Whether the verdict is in. It neither waits nor finishes this sender. */
+  public boolean test() {
+    return call(Native::test) > 0;
+  }
+
+  /** With {@link TaskOptions#deferVerdict}: the result is stored, so the senders may hear so. */
+  public void confirm() {
+    call(Native::confirm);
+  }
+
   /**
    * Awaits the result, and fills the batch with the next totals. Returns false at the end. Threads
    * that pull at once get different ones.
@@ -94,7 +104,7 @@ public final class Task implements AutoCloseable {
     pulled.set(0);
   }
 
-  /** Wakes every waiting call, and tells the peers why. Does nothing once it is whole or closed. */
+  /** Wakes every waiting call, and tells the peers why. Too late after success or closing. */
   public void cancel(String reason) {
     handle.cancel(reason);
   }

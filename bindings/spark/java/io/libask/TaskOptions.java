@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.util.List;
 
 /**
  * The options of a task and of its context, which ask.h describes. What is not set comes from the
@@ -30,7 +31,7 @@ public final class TaskOptions {
 
   /** Makes it a sender, to the HOST:PORT of each partition's receiver. */
   public TaskOptions to(String... addresses) {
-    return text(Native.TO, String.join(",", addresses));
+    return text(Native.TO, String.join(",", List.of(addresses)));
   }
 
   public TaskOptions op(Op op) {
@@ -55,6 +56,16 @@ public final class TaskOptions {
         .number(Native.PARTITIONS, "partitions", partitions);
   }
 
+  /** A receiver's senders hear the verdict only after {@link Task#confirm}. */
+  public TaskOptions deferVerdict(boolean defers) {
+    return number(Native.DEFER_VERDICT, "deferVerdict", defers ? 1 : 0);
+  }
+
+  /** True by default. If false, opening waits for peers and switch, and no interrupt ends that. */
+  public TaskOptions openInBackground(boolean inBackground) {
+    return number(Native.WAITS_TO_OPEN, "openInBackground", inBackground ? 0 : 1);
+  }
+
   public TaskOptions timeout(Duration time) {
     return time(Native.TIMEOUT, "timeout", time);
   }
@@ -71,7 +82,7 @@ public final class TaskOptions {
     return number(Native.MEMORY_LIMIT, "memoryLimit", bytes);
   }
 
-  /** HOST:PORT of `ask switch`, or "" for an embedded one. */
+  /** HOST:PORT of `ask switch`, or "". With "", a backend that is named is embedded. */
   public TaskOptions switchAddress(String address) {
     return text(Native.SWITCH, address);
   }
@@ -116,6 +127,9 @@ public final class TaskOptions {
   private synchronized TaskOptions text(int index, String text) {
     if (text.indexOf(0) >= 0) {
       throw new IllegalArgumentException("an option has a NUL character in it");
+    } else if (!UTF_8.newEncoder().canEncode(text)) {
+      // It would become a question mark, and two different names might meet.
+      throw new IllegalArgumentException("an option has half of a surrogate pair in it");
     }
     texts[index] = text.getBytes(UTF_8);
     return this;
@@ -131,6 +145,9 @@ public final class TaskOptions {
 
   /** Rounds up, since 0 would mean the default. */
   private TaskOptions time(int index, String name, Duration time) {
+    if (time.isNegative()) {
+      throw new IllegalArgumentException(name + " is negative: " + time);
+    }
     return number(index, name, time.plusNanos(999_999).toMillis());
   }
 

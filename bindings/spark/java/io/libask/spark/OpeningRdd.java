@@ -63,6 +63,10 @@ final class OpeningRdd extends RDD<Product2<Object, Number>> {
         open(party, slot.index());
       }
     } catch (AskException error) {
+      // A backend's name is binding, so the job must not succeed without it.
+      if (plan.settings().namesBackend()) {
+        throw error;
+      }
       party.abort("cannot open receiver " + slot.index() + ": " + error.getMessage());
     }
     return Scala.<Product2<Object, Number>>seqOf(List.of()).iterator();
@@ -74,6 +78,7 @@ final class OpeningRdd extends RDD<Product2<Object, Number>> {
                               .listen(host + ":0")
                               .senders(plan.maps())
                               .partition(partition, plan.partitions())
+                              .openInBackground(!plan.settings().namesBackend())
                               .joinTimeout(FOR_EVER));
     boolean isWanted = false;
     try {

@@ -2,6 +2,8 @@ package io.libask.spark;
 
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 
+import io.libask.AskException;
+import io.libask.Task;
 import io.libask.TaskOptions;
 import java.io.IOException;
 import java.io.Serializable;
@@ -20,9 +22,11 @@ import scala.Tuple2;
 /** The spark.ask.* settings of one operation. docs/spark.md lists them. */
 record Settings(boolean enabled, int partitions, Duration timeout, long memoryLimit,
                 long combinerMemory, int cells, Boolean combine, String backend,
-                String switchAddress, String layout, byte[] secret) implements Serializable {
+                String switchAddress, String layout, byte[] secret, boolean insecure)
+    implements Serializable {
   private static final String PREFIX = "spark.ask.";
   private static final int SECRET_SIZE = 32;
+  private static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(30);
 
   private static final class Reader {
     private final SparkContext spark;
@@ -51,7 +55,7 @@ record Settings(boolean enabled, int partitions, Duration timeout, long memoryLi
       }
       try {
         return text == null ? otherwise : parse.apply(text.strip());
-      } catch (IllegalArgumentException | UncheckedIOException error) {
+      } catch (IllegalArgumentException | UncheckedIOException | AskException error) {
         throw new IllegalArgumentException(key + " is \"" + text + "\": " + error.getMessage());
       }
     }
@@ -73,22 +77,24 @@ record Settings(boolean enabled, int partitions, Duration timeout, long memoryLi
     byte[] key = reader.get("keyFile", "ASK_KEY_FILE", Settings::readKey, null);
     Settings settings = new Settings(
         reader.get("enabled", Settings::flag, true), reader.get("partitions", Settings::count, 0),
-        Duration.ofMillis(reader.get("timeout", "ASK_TIMEOUT", Settings::milliseconds, 30_000L)),
+        Duration.ofMillis(reader.get("timeout", "ASK_TIMEOUT", Settings::milliseconds,
+                                     DEFAULT_TIMEOUT.toMillis())),
         reader.get("memoryLimit", Settings::bytes, 1L << 30),
         reader.get("combinerMemory", Settings::bytes, 0L), reader.get("cells", Settings::count, 0),
         reader.get("combine", Settings::flag, null),
         reader.get("backend", "ASK_BACKEND", text -> text, null), switchAddress,
         reader.get("layout", text -> text, null),
-        key == null && switchAddress.isEmpty() ? newSecret() : key);
+        key == null && switchAddress.isEmpty() ? newSecret() : key,
+        reader.get("insecure", "ASK_INSECURE", Settings::flag, false));
     reader.refuseOthers();
     return settings;
   }
 
   private static boolean flag(String text) {
-    if (!text.equalsIgnoreCase("true") && !text.equalsIgnoreCase("false")) {
+    if (!text.matches("(?i)true|false|1|0")) {
       throw new IllegalArgumentException("it must be true or false");
     }
-    return Boolean.parseBoolean(text);
+    return text.matches("(?i)true|1");
   }
 
   private static long positive(long number) {
@@ -114,6 +120,8 @@ record Settings(boolean enabled, int partitions, Duration timeout, long memoryLi
 
   /** As the library does, it drops a byte-order mark and the white space around the key. */
   private static byte[] readKey(String path) {
+    // The library says whether the file is fit, and so refuses one that others can write.
+    Task.open(new TaskOptions().keyFile(path).backend("none").timeout(DEFAULT_TIMEOUT)).close();
     try {
       String key = Files.readString(Path.of(path), ISO_8859_1);
       return key.replaceAll("^(\\xEF\\xBB\\xBF)?\\s*|\\s+$", "").getBytes(ISO_8859_1);
@@ -128,12 +136,19 @@ record Settings(boolean enabled, int partitions, Duration timeout, long memoryLi
     return secret;
   }
 
+  /** In an executor, whose own variable counts where the driver has named no backend. */
+  boolean namesBackend() {
+    String name = backend != null ? backend : System.getenv().getOrDefault("ASK_BACKEND", "");
+    return !name.isEmpty() && !name.equals("auto");
+  }
+
   TaskOptions options() {
     TaskOptions options = new TaskOptions()
                               .timeout(timeout)
                               .memoryLimit(memoryLimit)
                               .combinerMemory(combinerMemory)
                               .cells(cells)
+                              .insecure(insecure)
                               .switchAddress(switchAddress);
     options = combine == null ? options : options.combine(combine);
     options = backend == null ? options : options.backend(backend);
