@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from py4j.java_gateway import JavaClass
+from py4j.java_gateway import JavaClass  # type: ignore[import-untyped]
 from pyspark.sql import Column, DataFrame, functions
 
 
