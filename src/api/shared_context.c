@@ -1,5 +1,6 @@
 /* The context that tasks get when they name none, and what a fork does to it. */
 #include "api/context.h"
+#include "io/stderr_log.h"
 
 static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -9,14 +10,17 @@ static size_t users;
 static void before_fork(void) {
   pthread_mutex_lock(&lock);
   watches_before_fork();
+  stderr_log_before_fork();
 }
 
 static void in_parent(void) {
+  stderr_log_after_fork(false);
   watches_after_fork(false);
   pthread_mutex_unlock(&lock);
 }
 
 static void in_child(void) {
+  stderr_log_after_fork(true);
   watches_after_fork(true);
   shared = NULL;
   users = 0;
