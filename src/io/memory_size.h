@@ -3,7 +3,8 @@
 
 #include "core/base.h"
 
-/* How many bytes this process can have. */
+/* How many bytes this process can have: the host's, or the lowest limit on its cgroup and on that
+ * cgroup's ancestors. */
 uint64_t memory_size(void);
 
 #endif
