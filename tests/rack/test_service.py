@@ -19,7 +19,7 @@ BACKENDS = ["softswitch", "xdp", "dpdk"]
 
 
 def unit_text(backend):
-    files = [UNITS / "ask-switch.service", *UNITS.glob(f"{backend}.conf")]
+    files = [UNITS / "ask-switch.service.in", *UNITS.glob(f"{backend}.conf")]
     return "".join(path.read_text() for path in files)
 
 
@@ -27,12 +27,38 @@ def setting(backend, name):
     return " ".join(re.findall(f"^{name}=(.*)", unit_text(backend), re.MULTILINE)).split()
 
 
+def install(prefix, **variables):
+    """Only what packaging/ installs."""
+    script = BUILD / "packaging/cmake_install.cmake"
+    command = ["cmake", f"-DCMAKE_INSTALL_PREFIX={prefix}", "-DCOMPONENT=command", "-P", script]
+    subprocess.run(command, env=os.environ | variables, capture_output=True, check=True)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_systemd_accepts_the_unit(backend, tmp_path):
-    unit = tmp_path / "ask-switch.service"
-    unit.write_text(unit_text(backend).replace("=ask ", f"={os.environ['ASK_COMMAND']} "))
+def test_systemd_accepts_the_unit_under_any_prefix(backend, tmp_path):
+    """It checks that the command exists, too."""
+    prefix = tmp_path / "100% elsewhere"
+    install(prefix)
+    (prefix / "bin").mkdir()
+    shutil.copy(os.environ["ASK_COMMAND"], prefix / "bin")
+    unit = prefix / "lib/systemd/system/ask-switch.service"
+    drop_ins = unit.with_suffix(".service.d")
+    drop_ins.mkdir()
+    for path in prefix.glob(f"share/ask/systemd/{backend}.conf"):
+        shutil.copy(path, drop_ins)
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("stager", ["DESTDIR", "CPack"])
+def test_a_staged_unit_names_the_final_place(stager, tmp_path):
+    stage = tmp_path / "_CPack_Packages/Linux/DEB/libask/command"
+    if stager == "DESTDIR":
+        install("/usr", DESTDIR=str(stage))
+    else:
+        install(stage / "usr")
+    unit = (stage / "usr/lib/systemd/system/ask-switch.service").read_text()
+    assert "\nExecStart=/usr/bin/ask switch " in unit
 
 
 @pytest.fixture
@@ -72,7 +98,7 @@ def test_the_capabilities_suffice(backend, new_rack, public):
     ]:
         added = (f",+{each.removeprefix('CAP_').lower()}" for each in setting(backend, name))
         setpriv.append(f"--{option}=-all{''.join(added)}")
-    command = " ".join(["exec", *setting(backend, "ExecStart")])
+    command = " ".join(["exec", *setting(backend, "ExecStart")]).replace("@ASK_COMMAND@", "ask")
     with (rack.folder / "stderr").open("wb") as log:
         process = host.start([*setpriv, "sh", "-c", command], env=environment, cwd="/", stderr=log)
     address = Party("switch", process, rack.folder).await_log("listening on ").split()[-1]
