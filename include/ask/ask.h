@@ -109,7 +109,7 @@ typedef struct ask_context_options {
   ask_log_fn *log;  /* Default: one line on standard error. */
   void *log_user;
   ask_log_level log_level; /* ASK_LOG. Default: warn. */
-  bool insecure;           /* Allows listening beyond loopback without a secret. */
+  bool insecure;           /* ASK_INSECURE=1: without a secret, meets other users and hosts. */
   bool no_thread;          /* The caller drives the context: see ask_context_progress(). */
   uint8_t reserved[2];
   const char *device;  /* ASK_DEVICE: a P4 switch's HOST:PORT, or EAL's arguments for "dpdk". */

@@ -55,11 +55,11 @@ static int set_up(ask_context *context, const ask_context_options *given) {
     return failure->status;
   struct loop *loop = &context->loop;
   context->loader = settings.loader;
-  context->insecure = options.insecure;
   context->has_loop = true;
   loop->log = options.log ? options.log : log_to_stderr;
   loop->log_user = options.log_user;
   loop->io = settings.io;
+  loop->insecure = settings.insecure;
   loop->secret = settings.secret;
   sodium_memzero(&settings.secret, sizeof settings.secret);
 

@@ -15,7 +15,7 @@ struct ask_context {
   struct failure failure; /* Of opening. */
   pid_t pid;
   pthread_mutex_t lock;
-  bool has_loop, has_thread, stopping, insecure;
+  bool has_loop, has_thread, stopping;
   pthread_t thread;
   const struct key_loader *loader;
   uint64_t private_names;

@@ -46,8 +46,7 @@ static void open_rank(ask_group *group, const ask_group_options *options) {
   bool hosts = config.is_at_rank_0 ? options->rank == 0 : !config.coordinator.count;
   context_enter(context);
   if (hosts && !context_embed_switch(context, failure) && config.is_at_rank_0 &&
-      (group->listener =
-           listener_acquire(&context->loop, &config.coordinator, context->insecure, failure)))
+      (group->listener = listener_acquire(&context->loop, &config.coordinator, failure)))
     config.coordinator = listener_endpoint(group->listener);
   if (!failure->status && !(group->rank = rank_open(&context->loop.node, &config)))
     fail_no_memory(failure);

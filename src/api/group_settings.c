@@ -61,9 +61,9 @@ int group_settings_read(struct rank_config *config, const ask_group_options *opt
   config->is_at_rank_0 = options->root_address != NULL;
   const char *address = options->root_address ? options->root_address
                                               : setting(options->switch_address, "ASK_SWITCH");
-  if (address && (*address || options->root_address) && !failure->status)
-    endpoint_resolve(&config->coordinator, address, strlen(address),
-                     options->root_address && !options->rank ? TO_LISTEN : TO_CONNECT,
-                     terms->timeout, failure);
+  if (options->root_address && !options->rank && !failure->status)
+    endpoint_await(&config->coordinator, address, TO_LISTEN, terms->join_timeout, failure);
+  else if (address && (*address || options->root_address) && !failure->status)
+    endpoint_parse(&config->coordinator, address, strlen(address), failure);
   return failure->status;
 }

@@ -4,7 +4,7 @@
 
 #include "core/group/rank.h"
 
-/* Resolves names, so it may wait. It leaves the config's callback alone. */
+/* Rank 0 waits for its own name to resolve. It leaves the config's callback alone. */
 int group_settings_read(struct rank_config *config, const ask_group_options *options,
                         struct failure *failure);
 

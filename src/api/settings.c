@@ -14,6 +14,8 @@
 #define LONGEST_WAIT_MS (UINT64_C(3650) * 24 * 3600 * 1000)
 enum { LARGEST_STRUCT = 4096 };
 
+static const char *const switches[] = {"1", "0", NULL};
+
 int check_unset(const void *bytes, size_t size, const char *type, struct failure *failure) {
   for (size_t at = 0; at < size; at++)
     if (((const uint8_t *)bytes)[at])
@@ -86,6 +88,8 @@ int context_settings_read(struct context_settings *settings, const ask_context_o
   if (!settings->log_level)
     settings->log_level = ASK_LOG_WARN;
   settings->io = choice(options->io, "ASK_IO", ios, "uring or sockets", failure);
+  settings->insecure =
+      options->insecure || choice(NULL, "ASK_INSECURE", switches, "0 or 1", failure) == ASK_ON;
 
   const char *simd = setting(options->simd, "ASK_SIMD");
   if (!(settings->loader = key_loader_find(simd)))
@@ -180,8 +184,7 @@ static void read_tenancy(struct receiver_config *receiver, const ask_task_option
   request->cells = (uint32_t)cells;
   const char *address = setting(options->switch_address, "ASK_SWITCH");
   if (has_switch && address && *address && !failure->status)
-    endpoint_resolve(&request->controller, address, strlen(address), TO_CONNECT,
-                     receiver->party.timeout, failure);
+    endpoint_parse(&request->controller, address, strlen(address), failure);
 }
 
 static void read_receiver(struct task_settings *settings, const ask_task_options *options,
@@ -201,7 +204,6 @@ static void read_receiver(struct task_settings *settings, const ask_task_options
 
 static void read_sender(struct task_settings *settings, const ask_task_options *options,
                         struct failure *failure) {
-  static const char *const switches[] = {"1", "0", NULL};
   settings->rank = options->has_rank ? options->rank : ANY_RANK;
   check_range("the rank", options->rank, ASK_MAX_SENDERS, failure);
   if (options->rank && !options->has_rank)
@@ -223,8 +225,7 @@ static void read_sender(struct task_settings *settings, const ask_task_options *
   for (uint32_t i = 0; i < partitions && !failure->status; i++) {
     address += strspn(address, " ");
     size_t size = strcspn(address, ",");
-    endpoint_resolve(&settings->receivers[i], address, size, TO_CONNECT,
-                     settings->receiver.party.timeout, failure);
+    endpoint_parse(&settings->receivers[i], address, size, failure);
     address += size + (address[size] == ',');
   }
 }
@@ -261,6 +262,6 @@ int snapshot_settings_read(struct endpoint *controller, uint64_t *timeout,
   *timeout = read_timeout(options->timeout_ms, failure);
   const char *address = setting(options->switch_address, "ASK_SWITCH");
   if (address && *address && !failure->status)
-    endpoint_resolve(controller, address, strlen(address), TO_CONNECT, *timeout, failure);
+    endpoint_parse(controller, address, strlen(address), failure);
   return failure->status;
 }

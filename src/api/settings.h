@@ -34,6 +34,7 @@ struct context_settings {
   ask_log_level log_level;
   enum io_choice io;
   struct secret secret;
+  bool insecure;
 };
 
 int context_settings_read(struct context_settings *settings, const ask_context_options *options,
@@ -48,10 +49,9 @@ struct task_settings {
   size_t combiner_memory;
 };
 
-/* Resolves names, so it may wait. */
+/* Resolves the name to listen on, so it may wait. */
 int task_settings_read(struct task_settings *settings, const ask_task_options *options,
                        bool has_switch, struct failure *failure);
-/* As does this. */
 int snapshot_settings_read(struct endpoint *controller, uint64_t *timeout,
                            const ask_snapshot_options *options, struct failure *failure);
 int check_cells(uint64_t cells, const char *what, struct failure *failure);

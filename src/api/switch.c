@@ -29,7 +29,7 @@ static int serve(ask_switch *self, const ask_switch_options *options,
   controller->tuples_sent = controller->tuples_arrived = 0;
   controller->lease_cells = options->lease_cells ? options->lease_cells : DEFAULT_LEASE_CELLS;
   controller->listener = self->listener =
-      listener_acquire(&context->loop, endpoint, context->insecure, &self->failure);
+      listener_acquire(&context->loop, endpoint, &self->failure);
   self->leaf.id = node_new_generation(&context->loop.node);
   if (self->listener && options->parent)
     context->loop.node.leaf = &self->leaf;
@@ -53,8 +53,8 @@ int ask_switch_open(ask_switch **out, const ask_switch_options *given) {
                        DEFAULT_TIMEOUT, failure))
     return failure->status;
 
-  if (options.parent && endpoint_resolve(&self->leaf.parent, options.parent, strlen(options.parent),
-                                         TO_CONNECT, DEFAULT_TIMEOUT, failure))
+  if (options.parent &&
+      endpoint_parse(&self->leaf.parent, options.parent, strlen(options.parent), failure))
     return failure->status;
   if (options.threads > MOST_THREADS)
     return fail(failure, ASK_ERROR_USAGE, "a switch has at most %d threads", MOST_THREADS);

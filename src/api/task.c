@@ -122,7 +122,7 @@ static void open_parties(ask_task *task, struct task_settings *settings, bool is
     snprintf(party->task.name, sizeof party->task.name, "#%" PRIu64, ++context->private_names);
   if (settings->listen.count) {
     settings->receiver.listener = task->listener =
-        listener_acquire(&context->loop, &settings->listen, context->insecure, &task->failure);
+        listener_acquire(&context->loop, &settings->listen, &task->failure);
   }
   if (settings->receives && !settings->receiver.tenancy.controller.count && !task->failure.status)
     context_embed_switch(context, &task->failure);

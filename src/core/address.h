@@ -12,9 +12,11 @@ enum address_kind { ADDRESS_NONE = 0, ADDRESS_LOCAL = 1, ADDRESS_IPV4 = 4, ADDRE
 
 enum { MAX_ADDRESSES = 4, ENDPOINT_NAME_SIZE = 272 };
 
-/* What a HOST:PORT resolved to. With no address, it is this node. */
+/* What a HOST:PORT resolved to. With no address, it is this node. A host name that has not
+ * resolved yet has one address, of no kind. */
 struct endpoint {
   char name[ENDPOINT_NAME_SIZE];
+  bool has_host_name; /* So its addresses may change. */
   size_t count;
   ask_address addresses[MAX_ADDRESSES];
 };
@@ -25,6 +27,10 @@ struct address_text {
 
 static inline bool address_equal(const ask_address *a, const ask_address *b) {
   return memcmp(a, b, sizeof *a) == 0;
+}
+
+static inline bool endpoint_is_unresolved(const struct endpoint *endpoint) {
+  return endpoint->count && endpoint->addresses[0].kind == ADDRESS_NONE;
 }
 
 bool address_is_loopback(const ask_address *address);

@@ -60,8 +60,10 @@ static void run_inspection(struct actor *actor) {
   struct party *party = &self->party;
   uint64_t timeout = party->config.timeout;
   if (actor_due(actor, party->opened_at + timeout, party->node->now) && self->dial.attempts)
-    fail(&party->failure, ASK_ERROR_SWITCH, "cannot inspect the switch at %s: no answer in %g s",
-         self->dial.where, seconds_of(timeout));
+    fail(&party->failure, ASK_ERROR_SWITCH, "cannot inspect the switch at %s: %s in %g s",
+         self->dial.where,
+         endpoint_is_unresolved(&self->dial.endpoint) ? self->dial.problem : "no answer",
+         seconds_of(timeout));
   else if (!dial_step(&self->dial, &self->session, actor, party->node, timeout,
                       &(struct message){.type = MESSAGE_INSPECT}))
     fail_no_memory(&party->failure);

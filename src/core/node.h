@@ -23,6 +23,9 @@ struct node_host {
   /* Must be unguessable. */
   uint64_t (*random)(void *user);
   ask_log_fn *log;
+  /* Looks up an endpoint's host name, and leaves the endpoint alone if that fails. After
+   * ASK_AGAIN, every actor wakes when it is worth asking again. */
+  int (*resolve)(void *user, struct endpoint *endpoint, struct failure *failure);
 };
 
 /* Takes the frames of one generation. */

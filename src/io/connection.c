@@ -1,5 +1,7 @@
 #include "io/connection.h"
 
+#include "io/peer_user.h"
+
 #include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
@@ -10,11 +12,17 @@
 
 #define LONGEST_LINGER SECOND
 #define LINGER_CHECK_INTERVAL (2 * MILLISECOND)
+#define PAUSE_WITHOUT_BUFFERS (2 * MILLISECOND)
 /* A client that asks and never reads its answers is not read from either. */
 #define BACKLOG_THAT_STOPS_READING (64 * KIB)
 enum { SIZE_PREFIX = 2, MAX_SEALED_SIZE = MAX_MESSAGE_SIZE + CIPHER_OVERHEAD };
 
-enum phase { PHASE_CONNECTING, PHASE_GREETING, PHASE_PROVING, PHASE_OPEN };
+/* No message passes either way before PHASE_OPEN. PHASE_DESERTED is for a peer that closed its end
+ * before its user could be checked. */
+enum phase { PHASE_CONNECTING, PHASE_GREETING, PHASE_PROVING, PHASE_DESERTED, PHASE_OPEN };
+
+/* An empty message: all that a side without a secret says to another user or host. */
+static const uint8_t refusal[SIZE_PREFIX];
 
 struct byte_queue {
   struct pages bytes;
@@ -82,16 +90,28 @@ static void fail_with_errno(struct connection *self, int error) {
   fail(&self->failure, ASK_ERROR_PEER, "%s", error_show(error).text);
 }
 
-/* An error is left for the reading side to find, after the peer's last words. */
-static void write_out(struct connection *self) {
+static bool is_passing(int error) {
+  return error == EAGAIN || error == EINTR || error == ENOBUFS || error == ENOMEM;
+}
+
+/* Returns whether to wait for room in the socket, which says nothing of the kernel's memory. A
+ * lasting error is left for the reading side to find, after the peer's last words. */
+static bool write_out(struct connection *self) {
   struct byte_queue *out = &self->out;
   if (!out->size || self->phase == PHASE_CONNECTING)
-    return;
+    return out->size;
   ssize_t sent = send(self->watch.fd, out->bytes.at, out->size, MSG_NOSIGNAL);
-  if (sent < 0)
-    sent = errno == EAGAIN ? 0 : (ssize_t)out->size;
-  out->size -= (size_t)sent;
-  memmove(out->bytes.at, (uint8_t *)out->bytes.at + sent, out->size);
+  if (sent >= 0) {
+    out->size -= (size_t)sent;
+    memmove(out->bytes.at, (uint8_t *)out->bytes.at + sent, out->size);
+  } else if (!is_passing(errno)) {
+    out->size = 0;
+    shutdown(self->watch.fd, SHUT_RDWR); /* Nothing may follow the gap. */
+  } else if (errno != EAGAIN) {
+    actor_wake_by(&self->actor, self->loop->node.now + PAUSE_WITHOUT_BUFFERS);
+    return false;
+  }
+  return out->size;
 }
 
 static void destroy(struct connection *self) {
@@ -126,13 +146,23 @@ static void run_connection(struct actor *actor) {
   struct connection *self = CONTAINER_OF(actor, struct connection, actor);
   if (self->phase == PHASE_OPEN)
     seal_messages(self);
-  write_out(self);
+  bool awaits_room = write_out(self);
   if (self->failure.status || (!self->link && has_lingered(self))) {
     destroy(self);
     return;
   }
   bool reads = !self->accepted || self->out.size < BACKLOG_THAT_STOPS_READING;
-  watch_change(&self->watch, (reads ? EPOLLIN : 0) | (self->out.size ? EPOLLOUT : 0));
+  watch_change(&self->watch, (reads ? EPOLLIN : 0) | (awaits_room ? EPOLLOUT : 0));
+}
+
+static void check_user(struct connection *self) {
+  int status = self->loop->insecure ? ASK_OK : peer_user_check(self->watch.fd, &self->failure);
+  if (status == ASK_OK)
+    self->phase = PHASE_OPEN;
+  else if (status == ASK_AGAIN)
+    self->phase = PHASE_DESERTED;
+  else if (status == ASK_ERROR_REFUSED)
+    queue_raw(self, refusal, sizeof refusal);
 }
 
 static size_t take_greeting(struct connection *self, const uint8_t *in, size_t size) {
@@ -140,10 +170,13 @@ static size_t take_greeting(struct connection *self, const uint8_t *in, size_t s
   if (size < GREETING_VERSION_SIZE || greeting_check_version(in, &self->failure) ||
       size < GREETING_SIZE || cipher_on_greeting(&self->cipher, in, proof, &self->failure))
     return 0;
-  self->phase = self->loop->secret.is_set ? PHASE_PROVING : PHASE_OPEN;
-  if (self->phase == PHASE_PROVING)
+  if (self->loop->secret.is_set) {
+    self->phase = PHASE_PROVING;
     queue_raw(self, proof, sizeof proof);
-  return GREETING_SIZE;
+  } else {
+    check_user(self);
+  }
+  return self->failure.status ? 0 : GREETING_SIZE;
 }
 
 static size_t take_proof(struct connection *self, const uint8_t *in, size_t size) {
@@ -161,6 +194,10 @@ static size_t take_message(struct connection *self, const uint8_t *in, size_t av
          MAX_MESSAGE_SIZE);
   else if (available < SIZE_PREFIX + sealed_size)
     return 0;
+  else if (!sealed_size && !self->loop->secret.is_set)
+    fail(&self->failure, ASK_ERROR_REFUSED, "the peer refuses this process; " HOW_TO_MEET_OTHERS);
+  else if (self->phase == PHASE_DESERTED)
+    fail(&self->failure, ASK_ERROR_PEER, "the connection closed");
   else if (!cipher_open(&self->cipher, message, in + SIZE_PREFIX, &size))
     fail(&self->failure, ASK_ERROR_CORRUPT, "a control message was changed on its way");
   else if (self->link && !link_on_message(self->link, message, size))
@@ -173,7 +210,7 @@ static void read_in(struct connection *self) {
   ssize_t got = recv(self->watch.fd, self->in + self->in_size, sizeof self->in - self->in_size, 0);
   if (got == 0)
     fail(&self->failure, ASK_ERROR_PEER, "the connection closed");
-  else if (got < 0 && errno != EAGAIN)
+  else if (got < 0 && !is_passing(errno))
     fail_with_errno(self, errno);
   if (got <= 0)
     return;

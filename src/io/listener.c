@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define PAUSE_AFTER_EVICTING MILLISECOND
+#define SHORT_PAUSE MILLISECOND
 #define PAUSE_WHEN_FULL (50 * MILLISECOND)
 enum { ACCEPT_BATCH = 32, FREE_PORT_TRIES = 32, MOST_CONNECTIONS = 16384, SPARE_DESCRIPTORS = 64 };
 
@@ -29,6 +29,11 @@ static size_t connection_limit(void) {
   return MIN(descriptors.rlim_cur - spare, MOST_CONNECTIONS);
 }
 
+static void pause_accepting(struct listener *listener, uint64_t pause) {
+  set_accepting(listener, false);
+  actor_wake_by(&listener->actor, listener->loop->node.now + pause);
+}
+
 static void make_room(struct listener *listener) {
   struct loop *loop = listener->loop;
   bool evicted = connections_evict_idle(loop);
@@ -39,9 +44,7 @@ static void make_room(struct listener *listener) {
              loop->accepted_count < MOST_CONNECTIONS ? "and descriptors ran short (see ulimit -n)"
                                                      : "which is the limit");
   }
-  set_accepting(listener, false);
-  actor_wake_by(&listener->actor,
-                loop->node.now + (evicted ? PAUSE_AFTER_EVICTING : PAUSE_WHEN_FULL));
+  pause_accepting(listener, evicted ? SHORT_PAUSE : PAUSE_WHEN_FULL);
 }
 
 static void on_incoming(struct watch *watch, uint32_t events) {
@@ -60,9 +63,12 @@ static void on_incoming(struct watch *watch, uint32_t events) {
       connection_accept(loop, fd, &address, listener);
       continue;
     }
-    /* Only the first try is known to have a newcomer waiting. */
-    if (i == 0 && (is_full || (errno != EAGAIN && errno != ECONNABORTED)))
+    /* Only the first try is known to have a newcomer waiting. Other errors pass: accept() also
+     * reports a newcomer's own, such as EPROTO, and the kernel's lack of memory. */
+    if (i == 0 && (is_full || errno == EMFILE || errno == ENFILE))
       make_room(listener);
+    else if (i == 0 && errno != EAGAIN)
+      pause_accepting(listener, SHORT_PAUSE);
     return;
   }
 }
@@ -183,14 +189,14 @@ static struct listener *open_listener(struct loop *loop, const struct endpoint *
   return listener;
 }
 
-struct listener *listener_acquire(struct loop *loop, const struct endpoint *endpoint, bool insecure,
+struct listener *listener_acquire(struct loop *loop, const struct endpoint *endpoint,
                                   struct failure *failure) {
   struct listener *listener = NULL;
   for (size_t i = 0; i < endpoint->count; i++) {
-    if (!insecure && !loop->secret.is_set && !address_is_loopback(&endpoint->addresses[i])) {
+    if (!loop->insecure && !loop->secret.is_set && !address_is_loopback(&endpoint->addresses[i])) {
       fail(failure, ASK_ERROR_USAGE,
            "listening on %s, beyond loopback, needs a secret: set ASK_KEY_FILE to a file from "
-           "`ask keygen`, or pass --insecure",
+           "`ask keygen`, or pass --insecure (ASK_INSECURE=1)",
            endpoint->name);
       return NULL;
     }

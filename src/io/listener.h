@@ -22,8 +22,8 @@ struct listener {
   struct listener *prev, *next;
 };
 
-/* Beyond loopback, it needs a secret or `insecure`. */
-struct listener *listener_acquire(struct loop *loop, const struct endpoint *endpoint, bool insecure,
+/* Beyond loopback, it needs a loop that has a secret or is `insecure`. */
+struct listener *listener_acquire(struct loop *loop, const struct endpoint *endpoint,
                                   struct failure *failure);
 /* Accepts NULL. */
 void listener_release(struct listener *listener);

@@ -2,6 +2,7 @@
 
 #include "io/connection.h"
 #include "io/listener.h"
+#include "io/resolver.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -145,7 +146,8 @@ static const struct node_host host = {.frame_room = frame_room,
                                       .disconnect = connection_hang_up,
                                       .own_listener = listener_at,
                                       .random = random_word,
-                                      .log = log_line};
+                                      .log = log_line,
+                                      .resolve = resolver_ask};
 
 static void on_timer(struct watch *watch, uint32_t events) {
   (void)events;
@@ -181,6 +183,7 @@ int loop_init(struct loop *loop, ask_log_level log_level, struct failure *failur
 
 void loop_free(struct loop *loop) {
   loop_begin(loop);
+  resolver_free(loop);
   links_hang_up(&loop->node);
   for (loop_settle(loop); loop->connections; loop_progress(loop))
     poll(&(struct pollfd){.fd = loop->epoll_fd, .events = POLLIN}, 1, -1);

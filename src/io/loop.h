@@ -25,6 +25,7 @@ struct loop {
   ask_log_fn *log;
   void *log_user;
   struct secret secret;
+  bool insecure; /* Without a secret, it meets anyone, and not only its own user on its own host. */
 
   enum io_choice io;
   bool io_chosen;
@@ -38,11 +39,12 @@ struct loop {
   struct listener *listeners;
   struct connection *connections;
   size_t accepted_count;
+  struct lookup *lookups;
 };
 
 uint64_t clock_now(void);
 
-/* Needs `log`, `io` and `secret` set, and the rest zero. Free it even if this fails. */
+/* Needs `log`, `io`, `secret` and `insecure` set, and the rest zero. Free it even if this fails. */
 int loop_init(struct loop *loop, ask_log_level log_level, struct failure *failure);
 /* Waits a little for the last control messages to leave. */
 void loop_free(struct loop *loop);

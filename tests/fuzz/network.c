@@ -98,8 +98,8 @@ static void check_log(void *user, ask_log_level level, const char *message) {
 }
 
 static struct host *open_host(struct network *network, uint8_t number, const ask_backend *backend) {
-  static const struct node_host calls = {frame_room, frame_limit,  dial, send_message,
-                                         disconnect, own_listener, draw, check_log};
+  static const struct node_host calls = {
+      frame_room, frame_limit, dial, send_message, disconnect, own_listener, draw, check_log, NULL};
   struct host *host = calloc(1, sizeof *host);
   REQUIRE(host);
   host->network = network;

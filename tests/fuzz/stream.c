@@ -105,6 +105,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   REQUIRE(peer);
   struct loop *loop = &peer->loop;
   loop->log = ignore_log;
+  loop->insecure = true; /* The kernel names no owner for a socket pair. */
   take_secrets(peer, &input);
 
   struct failure failure = {0};
