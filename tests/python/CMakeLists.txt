@@ -1,4 +1,4 @@
-set(ASK_FRAMEWORKS_PYTHON "" CACHE FILEPATH "A Python with pytest, NumPy, PyArrow and PyTorch")
+set(ASK_FRAMEWORKS_PYTHON "" CACHE FILEPATH "A Python with pytest, NumPy, PyArrow, pandas, Polars and PyTorch")
 if(NOT TARGET ask_python)
   return()
 endif()
@@ -13,5 +13,5 @@ foreach(file ${files})
   endif()
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1;ASK_COMMAND=$<TARGET_FILE:ask_cli>"
-    LABELS python SKIP_REGULAR_EXPRESSION "^skipped:;\n[0-9]+ skipped in ")
+    LABELS "python;frameworks" SKIP_REGULAR_EXPRESSION "^skipped:;\n[0-9]+ skipped in ")
 endforeach()

@@ -39,11 +39,12 @@ def draw(keys, count, seed=1):
     return chance.choices(keys, k=count), [chance.randint(-(2**40), 2**40) for _ in range(count)]
 
 
+@pytest.mark.parametrize("backend", ["auto", "softswitch"])
 @pytest.mark.parametrize("op", COMBINE)
-def test_each_operator_on_several_threads_and_uneven_chunks(op):
+def test_each_operator_on_several_threads_and_uneven_chunks(op, backend):
     keys, values = draw([text for text in TEXTS if len(text) < 99], 300_000)
     chunked = pa.chunked_array([keys[:7], [], keys[7:200_001], keys[200_001:]], pa.string())
-    totals = libask.reduce(chunked, np.array(values), op, threads=3)
+    totals = libask.reduce(chunked, np.array(values), op, threads=3, backend=backend)
     assert as_dict(totals) == expected(keys, values, op)
 
 
@@ -71,7 +72,7 @@ DAYS = [datetime.date(1969, 12, day) for day in range(1, 30)]
 )
 def test_a_slice_of_each_arrow_type_comes_back_as_that_type(kind, choices):
     keys, values = draw(choices, 2_000)
-    totals = libask.reduce(pa.array(keys, kind)[5:], pa.array(values)[5:])
+    totals = libask.reduce(pa.array(keys, kind)[5:], pa.array(values)[5:], backend="softswitch")
     assert as_dict(totals) == expected(keys[5:], values[5:])
     assert totals.keys.type == getattr(kind, "value_type", kind)
 
@@ -86,13 +87,9 @@ def test_strided_numpy_columns_keep_their_type(dtype):
     assert totals.keys.dtype == keys.dtype
 
 
-def test_lists_pandas_and_no_rows():
+def test_lists_and_no_rows():
     assert as_dict(libask.reduce(["a", "b", "a"])) == {"a": 2, "b": 1}
     assert as_dict(libask.reduce([], [])) == as_dict(libask.reduce(np.array([], "i4"))) == {}
-    pandas = pytest.importorskip("pandas")
-    frame = pandas.DataFrame({"key": ["a", "b", "a"], "value": [True, False, True]})
-    for keys in (frame.key, frame.key.astype("category")):
-        assert as_dict(libask.reduce(keys, frame.value)) == {"a": 2, "b": 0}
 
 
 @pytest.mark.parametrize(
@@ -129,8 +126,22 @@ def test_stats_say_why_the_switch_kept_little():
         assert task.stats().miss_cause == "too_large"
 
 
+def test_the_default_backend_uses_only_a_named_switch_and_a_name_is_binding():
+    def carrier(**settings):
+        with libask.Task(**settings) as task:
+            task.push(["a", "a"])
+            assert as_dict(task.pull()) == {"a": 2}
+            return task.stats().backend
+
+    with libask.Switch("127.0.0.1:0") as switch:
+        assert (carrier(), carrier(switch=switch.address)) == ("none", "softswitch")
+        with pytest.raises(libask.Error, match=r"tofino.*softswitch|softswitch.*tofino"):
+            carrier(switch=switch.address, backend="tofino")
+
+
 def test_senders_and_the_command_shuffle_to_two_receivers():
     common = {"name": "t", "listen": "127.0.0.1:0", "senders": 2, "partitions": 2}
+    common["backend"] = "softswitch"
     keys, values = draw(TEXTS[7:], 10_000)
     with libask.Task(**common, partition=0) as first, libask.Task(**common, partition=1) as second:
         to = [first.address, second.address]

@@ -12,6 +12,7 @@ from typing import Any
 from . import _native
 from ._handle import Handle
 from ._native import Error, Status
+from ._reasons import reason_for
 from ._structs import CallOptions
 
 
@@ -104,5 +105,5 @@ class Calls:
             try:
                 self._thread.join()
             except BaseException as error:
-                self._handle.cancel(repr(error))
+                self._handle.cancel(reason_for(error))
                 raise

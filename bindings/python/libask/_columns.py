@@ -1,165 +1,218 @@
-"""Between columns, which all become Arrow's, and the library's batches."""
+"""Which columns libask takes, and as what. Each becomes a chunked array of Arrow's."""
 
+import sys
+from collections.abc import Iterable, KeysView, Mapping, Set
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ._memory import view
-from ._structs import Batch
+from . import _objects, _times
+from ._objects import nan_error, null_error, type_error
+from ._reasons import public
 
 Column = Any  # A NumPy array, a sequence, or anything that exports itself to Arrow.
 KeyType = Literal["str", "bytes", "int", "uint"]
 
-# So that a batch's keys, of up to 65,535 bytes each, lie within 32-bit offsets.
-BATCH_ROWS = 1 << 16
-WIDE_TYPES = {
-    "str": pa.large_string(),
-    "bytes": pa.large_binary(),
-    "int": pa.int64(),
-    "uint": pa.uint64(),
-}
+_WIDE_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def is_arrow(column: Column) -> bool:
     return hasattr(column, "__arrow_c_stream__") or hasattr(column, "__arrow_c_array__")
 
 
+def _is_from(library: str, column: Column, *classes: str) -> bool:
+    """A library that is not imported has made no column."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(column, tuple(getattr(module, c) for c in classes))
+
+
+def is_pandas(column: Column) -> bool:
+    return _is_from("pandas", column, "Series", "Index", "DataFrame") or _is_from(
+        "pandas.api.extensions", column, "ExtensionArray"
+    )
+
+
+def _checked(column: Column, what: str) -> Column:
+    """As an array of NumPy's, pandas' or Arrow's, or as a list."""
+    name = type(column).__name__
+    if isinstance(column, Mapping | Set) and not isinstance(column, KeysView):
+        raise public(TypeError(f"{what} must be a column, with one item a row, and not a {name}"))
+    is_scalar = isinstance(column, str | bytes | bytearray)
+    if is_scalar or len(getattr(column, "shape", [0])) != 1:
+        raise public(TypeError(f"{what} must be a column, with one dimension"))
+    if _is_from("polars", column, "Series") and column.dtype == sys.modules["polars"].Object:
+        return column.to_list()  # It would export the objects' addresses.
+    if isinstance(column, np.ndarray | list) or is_pandas(column) or is_arrow(column):
+        return column
+    if hasattr(column, "__array__"):
+        return np.asarray(column)
+    if not isinstance(column, Iterable):
+        raise public(TypeError(f"{what} must be a column, and not a {name}"))
+    return list(column)
+
+
+def _of_numpy(array: Any, what: str) -> Any:
+    if np.ma.is_masked(array):
+        raise null_error(what)
+    array, kind = np.asarray(array), array.dtype.kind
+    if kind in "OSUT":  # Arrow would end NumPy's strings at their first NUL.
+        return _objects.to_arrow(array.tolist(), what)
+    array = np.require(array, array.dtype.newbyteorder("="), ["A"])
+    if kind in "Mm" and what == "keys":
+        if np.isnat(array).any():
+            raise null_error(what)
+        return _times.of_numpy(array)
+    if kind not in "biu":
+        raise type_error(what, array.dtype)
+    return pa.array(array)
+
+
+def _of_pandas(column: Any, what: str) -> Any:
+    """pandas' own export guesses the type of objects."""
+    if isinstance(column.dtype, np.dtype):
+        return _of_numpy(np.asarray(column), what)
+    array = getattr(column, "array", column)
+    if array.isna().any():
+        raise null_error(what)
+    if array.dtype.name == "category":
+        return pa.DictionaryArray.from_arrays(array.codes, _whole(array.categories, what))
+    if _is_from("pandas.arrays", array, "NumpyExtensionArray", "SparseArray"):
+        return _of_numpy(np.asarray(array), what)
+    if _is_from("pandas.arrays", array, "PeriodArray", "IntervalArray"):
+        raise type_error(what, array.dtype)
+    return _exported(array, what)
+
+
+def _whole(categories: Any, what: str) -> Any:
+    array = _of_pandas(categories, what)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _exported(column: Column, what: str) -> Any:
+    try:
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            return column
+        is_stream = hasattr(column, "__arrow_c_stream__")
+        return pa.chunked_array(column) if is_stream else pa.array(column)
+    except pa.ArrowException as error:
+        raise type_error(what, getattr(column, "dtype", "of no type of Arrow's")) from error
+
+
 def _to_arrow(column: Column, what: str) -> Any:
-    if isinstance(column, str | bytes) or getattr(column, "ndim", 1) != 1:
-        raise TypeError(f"{what} must be a column, with one dimension")
-    if isinstance(column, np.ndarray):
-        # Arrow would end NumPy's strings at their first NUL.
-        is_text = column.dtype.kind in "SUT"
-        column = column.astype(object if is_text else column.dtype.newbyteorder("="), copy=False)
-    if not hasattr(column, "__arrow_c_stream__"):
-        column = pa.array(column)
-    return pa.chunked_array([column] if isinstance(column, pa.Array) else column)
+    if isinstance(column, list):
+        array = _objects.to_arrow(column, what)
+    elif isinstance(column, np.ndarray):
+        array = _of_numpy(column, what)
+    else:
+        array = (_of_pandas if is_pandas(column) else _exported)(column, what)
+    return pa.chunked_array([array]) if isinstance(array, pa.Array) else array
 
 
 def plain_type(arrow_type: Any) -> Any:
     return arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
 
 
-def key_type_of(arrow_type: Any) -> KeyType:
+def key_type_of(arrow_type: Any) -> KeyType | _times.TimeKind:
+    """Keys of one such type may be equal, and those of two never are."""
     kind, types = plain_type(arrow_type), pa.types
     if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null()):
         return "str"
-    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(
-        kind
-    ):
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        return "bytes"
+    if types.is_fixed_size_binary(kind):
         return "bytes"
     if kind == pa.uint64():
         return "uint"
-    if types.is_integer(kind) or types.is_boolean(kind) or _is_time(kind):
+    if types.is_integer(kind) or types.is_boolean(kind):
         return "int"
-    raise TypeError(f"the keys are {kind}: libask takes strings, bytes, integers and times")
+    if _times.is_time(kind):
+        return _times.kind_of(kind)
+    raise type_error("keys", kind)
 
 
-def _is_time(kind: Any) -> bool:
-    return bool(pa.types.is_temporal(kind) and not pa.types.is_interval(kind))
+def _decodable(column: Any) -> Any:
+    """Arrow cannot decode a dictionary of views, which is what Polars exports."""
+    kind = column.type
+    if not pa.types.is_dictionary(kind) or kind.value_type not in _WIDE_VIEWS:
+        return column
+    wide = _WIDE_VIEWS[kind.value_type]
+    chunks = [
+        pa.DictionaryArray.from_arrays(chunk.indices, chunk.dictionary.cast(wide))
+        for chunk in column.chunks
+    ]
+    return pa.chunked_array(chunks, pa.dictionary(kind.index_type, wide))
 
 
-def _integer_type_of(kind: Any) -> Any:
-    return pa.int32() if kind.bit_width == 32 else pa.int64()
-
-
-def table_of(keys: Column, values: Column | None) -> Any:
-    columns = {"keys": _to_arrow(keys, "keys")}
-    if values is not None:
-        columns["values"] = _to_arrow(values, "values")
-        kind = plain_type(columns["values"].type)
-        if not (pa.types.is_integer(kind) or kind in (pa.bool_(), pa.null())):
-            raise TypeError(f"the values are {kind}: libask takes integers, so scale them to those")
-        if len(columns["values"]) != len(columns["keys"]):
-            raise ValueError(f"there are {len(columns['keys'])} keys and {len(values)} values")
-    for name, column in columns.items():
-        _refuse_nulls(column, name)
-    return pa.table(columns)
+def _is_valid(chunk: Any) -> Any:
+    """A dictionary may hold a null too."""
+    if pa.types.is_dictionary(chunk.type):
+        return _is_valid(chunk.dictionary).take(chunk.indices).fill_null(False)
+    return chunk.is_valid()
 
 
 def _refuse_nulls(column: Any, what: str) -> None:
-    if column.null_count:
-        raise ValueError(f"some {what} are null: drop or fill them first")
+    chunks = column.chunks if pa.types.is_dictionary(column.type) else []
+    if column.null_count or any(
+        c.dictionary.null_count and _is_valid(c).false_count for c in chunks
+    ):
+        raise null_error(what)
 
 
-def _decoded(column: Any, what: str) -> Any:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-        _refuse_nulls(column, what)
-    return column
+def _keys(column: Column) -> Any:
+    keys = _to_arrow(column, "keys")
+    key_type_of(keys.type)
+    _refuse_nulls(keys, "keys")
+    return _decodable(keys)
 
 
-def _integers(column: Any, wide_type: Any) -> Any:
-    if _is_time(column.type):
-        column = column.view(_integer_type_of(column.type))
-    return column.cast(wide_type).to_numpy()
+def _values(column: Column) -> Any:
+    values = _to_arrow(column, "values")
+    kind = plain_type(values.type)
+    if not (pa.types.is_integer(kind) or kind in (pa.bool_(), pa.null())):
+        raise type_error("values", kind)
+    _refuse_nulls(values, "values")
+    if kind == pa.uint64() and len(values) and pc.max(values.cast(kind)).as_py() >= 2**63:
+        raise public(ValueError(f"a value is {2**63} or more, and does not fit int64"))
+    return values
 
 
-def batch_of(rows: Any) -> tuple[Batch, object]:
-    """Of a record batch that is not empty. The second item owns what the first points to."""
-    keys, batch = _decoded(rows.column(0), "keys"), Batch(count=len(rows))
-    key_type, offsets, values = key_type_of(keys.type), None, None
-    if key_type in ("int", "uint"):
-        keys = _integers(keys, WIDE_TYPES[key_type])
-        batch.keys, batch.key_width = keys.ctypes.data, keys.itemsize
-    else:
-        is_narrow = keys.type in (pa.string(), pa.binary())
-        keys = keys if is_narrow else keys.cast(WIDE_TYPES[key_type])
-        _, offset_buffer, key_buffer = keys.buffers()
-        offsets = np.frombuffer(
-            offset_buffer, np.int32 if is_narrow else np.int64, keys.offset + len(keys) + 1
+def _presence(column: Column) -> Any:
+    """Whether each value is there, whatever its type."""
+    if is_pandas(column):
+        return ~np.asarray(column.isna())
+    if is_arrow(column):
+        exported = _to_arrow(column, "values")
+        return pa.chunked_array([_is_valid(chunk) for chunk in exported.chunks], pa.bool_())
+    if isinstance(column, list):
+        return _objects.presence(column)
+    present, array = ~np.ma.getmaskarray(column), np.asarray(column)
+    if array.dtype.kind in "OT":
+        present[present] = _objects.presence(array[present].tolist())
+    elif array.dtype.kind in "Mm":
+        present &= ~np.isnat(array)
+    elif array.dtype.kind in "fc" and (np.isnan(array) & present).any():
+        raise nan_error()
+    return present
+
+
+def table_of(keys: Column, values: Column | None, *, counts: bool = False) -> Any:
+    """With `counts`, a second column says which values are there, unless all are."""
+    keys = _checked(keys, "keys")
+    if values is None:
+        return pa.table({"keys": _keys(keys)})
+    values = _checked(values, "values")
+    columns = {"keys": _keys(keys), "values": (_presence if counts else _values)(values)}
+    if len(set(lengths := [len(column) for column in columns.values()])) > 1:
+        raise public(ValueError(f"there are {lengths[0]} keys and {lengths[1]} values"))
+    are_series = _is_from("pandas", keys, "Series") and _is_from("pandas", values, "Series")
+    if are_series and not keys.index.equals(values.index):
+        raise public(
+            ValueError(
+                "the keys and the values have different indexes: pair them by label with "
+                "values.reindex(keys.index), or by position with values.to_numpy()"
+            )
         )
-        offsets = offsets[keys.offset :]
-        first = 0 if is_narrow else int(offsets[0])
-        if not is_narrow:  # A key that passes the clip is far too long, and is refused as such.
-            offsets = np.minimum(offsets - first, 2**32 - 1).astype(np.uint32)
-        batch.keys = None if key_buffer is None else key_buffer.address + first
-        batch.offsets = offsets.ctypes.data
-    if rows.num_columns > 1:
-        values = _integers(_decoded(rows.column(1), "values"), pa.int64())
-        batch.values = values.ctypes.data
-    return batch, (keys, offsets, values)
-
-
-class Gathering:
-    """Copies pulled batches into whole columns."""
-
-    def __init__(self, count: int) -> None:
-        self._keys = bytearray()
-        self._offsets, self._values = np.zeros(count + 1, np.int64), np.empty(count, np.int64)
-        self._count = 0
-
-    def add(self, batch: Batch) -> None:
-        first, self._count = self._count, self._count + batch.count
-        ends = np.frombuffer(view(batch.offsets, 4 * (batch.count + 1)), np.uint32)[1:]
-        np.add(ends, np.int64(len(self._keys)), out=self._offsets[first + 1 : self._count + 1])
-        self._values[first : self._count] = np.frombuffer(
-            view(batch.values, 8 * batch.count), np.int64
-        )
-        self._keys += view(batch.keys, int(ends[-1]))
-
-    def values(self) -> Any:
-        return pa.array(self._values)
-
-    def keys(self, key_type: KeyType) -> Any:
-        data = pa.py_buffer(self._keys)
-        if key_type in ("str", "bytes"):
-            buffers = [None, pa.py_buffer(self._offsets), data]
-            keys = pa.Array.from_buffers(pa.large_binary(), self._count, buffers)
-            try:
-                return keys.cast(WIDE_TYPES[key_type])
-            except pa.ArrowInvalid:
-                raise ValueError('a key is not UTF-8: pull with key_type="bytes"') from None
-        if np.any(np.diff(self._offsets) != 8):
-            raise ValueError('a key is not an integer of 8 bytes: pull with key_type="bytes"')
-        return pa.Array.from_buffers(WIDE_TYPES[key_type], self._count, [None, data])
-
-
-def narrowed(keys: Any, arrow_type: Any) -> Any:
-    """Pulled keys, in the type that they were given in."""
-    kind = plain_type(arrow_type)
-    if _is_time(kind):
-        return keys.cast(_integer_type_of(kind)).view(kind)
-    outgrows = kind in (pa.string(), pa.binary()) and keys.nbytes >= 2**31
-    return keys if outgrows or kind == pa.null() else keys.cast(kind)
+    table = pa.table(columns)
+    return table.select([0]) if counts and pc.all(table["values"], min_count=0).as_py() else table

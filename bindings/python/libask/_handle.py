@@ -23,8 +23,15 @@ class Functions:
 
 
 class Handle:
-    def __init__(self, functions: Functions, options: Sized, context: ContextOptions) -> None:
-        self._functions, self._pid = functions, os.getpid()
+    def __init__(
+        self,
+        functions: Functions,
+        options: Sized,
+        context: ContextOptions,
+        explain: Callable[[str], str] = str,
+    ) -> None:
+        """`explain` rewords the library's errors."""
+        self._functions, self._explain, self._pid = functions, explain, os.getpid()
         self._context, self._address = ctypes.c_void_p(), ctypes.c_void_p()
         self._lock = threading.RLock()  # The collector may close it within any other call.
         self._users, self._is_closed = 1, False
@@ -42,7 +49,8 @@ class Handle:
         return self._pid != os.getpid()
 
     def error(self, status: int) -> Error:
-        return Error(status, self._functions.error(self._address).decode(errors="replace"))
+        message = self._functions.error(self._address).decode(errors="replace")
+        return Error(status, self._explain(message))
 
     def check(self, result: int) -> int:
         if result < 0:
@@ -78,11 +86,15 @@ class Handle:
         except Error:
             pass
 
-    def close(self) -> None:
-        """Calls that are under way end first."""
+    def close(self, interrupting: str | None = None) -> None:
+        """Calls that are under way end first. They are cancelled if there is a reason to give."""
         if self.is_foreign:
             return
         with self._lock:
             was_closed, self._is_closed = self._is_closed, True
-        if not was_closed:
-            self._leave()
+            is_in_use = self._users > 1
+        if was_closed:
+            return
+        if is_in_use and interrupting:
+            self._functions.cancel(self._address, interrupting.encode())
+        self._leave()

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, get_args
 
+from ._reasons import public
 from ._structs import ContextOptions, Sized
 
 LogLevel = Literal["error", "warn", "info", "debug"]
@@ -30,6 +31,7 @@ class SwitchSettings(ContextSettings, total=False):
 
 class _PartySettings(ContextSettings, total=False):
     name: str | None
+    run: str | None
     switch: str | None
     timeout: float | None  # Times are in seconds.
     join_timeout: float | None
@@ -41,7 +43,6 @@ class GroupSettings(_PartySettings, total=False):
 
 
 class TaskSettings(_PartySettings, total=False):
-    run: str | None
     listen: str | None
     to: str | Sequence[str] | None
     senders: int | None
@@ -49,6 +50,7 @@ class TaskSettings(_PartySettings, total=False):
     partition: int | None
     partitions: int | None
     decimals: int | None
+    defer_verdict: bool | None
     deadline: float | None
     memory_limit: int | None
     layout: str | None
@@ -61,7 +63,7 @@ def index_in(choices: Any, value: object, what: str) -> int:
     """The place of a value among those of a Literal."""
     names = get_args(choices)
     if value not in names:
-        raise ValueError(f"{what} is {value!r}, and not one of {', '.join(names)}")
+        raise public(ValueError(f"{what} is {value!r}, and not one of {', '.join(names)}"))
     return names.index(value)
 
 
@@ -71,15 +73,15 @@ def set_field(options: Sized, name: str, value: Any) -> None:
     if kind is ctypes.c_char_p:
         value = os.fsencode(value)
         if b"\0" in value:
-            raise ValueError(f"{name} has a NUL character in it")
+            raise public(ValueError(f"{name} has a NUL character in it"))
     elif not 0 <= operator.index(value) < 256 ** ctypes.sizeof(kind):
-        raise ValueError(f"{name} is out of range: {value}")
+        raise public(ValueError(f"{name} is out of range: {value}"))
     setattr(options, name, value)
 
 
 def _apply(options: Sized, name: str, value: Any) -> None:
     if name == "secret":
-        options.secret, options.secret_size = bytes(memoryview(value)), len(value)
+        options.secret, options.secret_size = bytes(memoryview(value)), memoryview(value).nbytes
     elif name in ("timeout", "join_timeout", "deadline"):
         if not 0 < value < math.inf:
             raise ValueError(f"{name} is {value}, and must be a time in seconds above 0")

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import asyncio
 import ctypes
 import dataclasses
+import functools
 import os
+import sys
+import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from . import _columns, _native, _structs
+from . import _batches, _columns, _native, _objects, _structs, _times
 from ._columns import Column, KeyType
 from ._handle import Functions, Handle
+from ._reasons import is_failure, public, reason_for, uncaught
 from ._settings import TaskSettings, fill, index_in
 
 if TYPE_CHECKING:
@@ -53,8 +60,10 @@ class Stats:
 
 
 def _end(handle: Handle) -> None:
-    handle.cancel("closed before its work was done")
-    handle.close()
+    """A sender that has finished leaves cleanly only if it does not cancel."""
+    if error := uncaught():
+        handle.cancel(reason_for(error))
+    handle.close(interrupting="closed before its work was done")
 
 
 class Task:
@@ -74,7 +83,10 @@ class Task:
             raise ValueError(f"threads is {threads}")
         self._most_threads = min(threads or len(os.sched_getaffinity(0)), _MOST_THREADS)
         self._threads_used = 1
-        self._key_type: KeyType | None = None
+        self._pushed_type: Any = None  # Arrow's, of the keys; of times, the finest.
+        self._lock = threading.Lock()
+        self._wakers: set[Callable[[], object]] = set()  # Of the coroutines in verdict().
+        self._earlier_error = sys.exc_info()[1]  # It may be opened in a handler.
         self._handle = Handle(_TASK, options, context)
         self._closing = weakref.finalize(self, _end, self._handle)
 
@@ -91,28 +103,34 @@ class Task:
                 for run in wait(runs, return_when=FIRST_EXCEPTION).done:
                     run.result()
             except BaseException as error:
-                self._handle.cancel(repr(error))
+                self._handle.cancel(reason_for(error))
                 raise
 
     def push(self, keys: Column, values: Column | None = None) -> None:
-        """Without values, each is 1. Equal integers of any width are the same key."""
+        """Without values, each is 1. Equal integers or times are one key in any width or unit."""
         self._push(_columns.table_of(keys, values))
 
+    def _admit(self, kind: Any) -> None:
+        with self._lock:
+            known = kind if self._pushed_type is None else self._pushed_type
+            new, old = _columns.key_type_of(kind), _columns.key_type_of(known)
+            if new != old:
+                raise public(TypeError(f"these keys are {new}, and earlier ones were {old}"))
+            is_finer = _times.is_time(kind) and _times.step_of(kind) < _times.step_of(known)
+            self._pushed_type = kind if is_finer else known
+
     def _push(self, table: Any) -> None:
-        key_type = _columns.key_type_of(table.column(0).type)
         if not len(table):
             return
-        if self._key_type not in (None, key_type):
-            raise TypeError(f"these keys are {key_type}, and earlier ones were {self._key_type}")
-        self._key_type = key_type
-        batches = filter(len, table.to_batches(_columns.BATCH_ROWS))
+        self._admit(_columns.plain_type(table.column(0).type))
+        batches = filter(len, table.to_batches(_batches.BATCH_ROWS))
 
         def push_batches(task: Any) -> None:
             for rows in batches:
-                batch, _owner = _columns.batch_of(rows)
+                batch, _owner = _batches.batch_of(rows)
                 self._handle.check(_native.push(task, ctypes.byref(batch)))
 
-        threads = min(1 + len(table) // (2 * _columns.BATCH_ROWS), self._most_threads)
+        threads = min(1 + len(table) // (2 * _batches.BATCH_ROWS), self._most_threads)
         self._threads_used = max(self._threads_used, threads)
         self._run(push_batches, threads)
 
@@ -123,14 +141,60 @@ class Task:
     def wait(self) -> None:
         """Finishes, and returns once the result is whole."""
         self._run(lambda task: self._handle.check(_native.wait(task)), self._threads_used)
+        self._wake_coroutines()
+
+    def _wake_coroutines(self) -> None:
+        """The descriptor falls quiet as soon as one caller has the verdict."""
+        for wake in self._wakers.copy():
+            with suppress(RuntimeError):  # Its loop is closed.
+                wake()
+
+    def test(self) -> bool:
+        """Whether the verdict is in. It never waits or finishes, and raises the task's error."""
+        with self._handle.use() as task:
+            if (status := _native.test(task)) == _native.AGAIN:
+                return False
+            self._handle.check(status)
+        self._wake_coroutines()
+        return True
+
+    def fileno(self) -> int:
+        """Readable when a test() that said no is worth repeating. Only poll it, until close()."""
+        with self._handle.use() as task:
+            return self._handle.check(_native.task_fd(task))
+
+    async def verdict(self) -> None:
+        """Returns once test() says yes. Cancelling this leaves the task as it is."""
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+        wake = functools.partial(loop.call_soon_threadsafe, changed.set)
+        with self._handle.use():  # So that close() wakes it.
+            own = os.dup(self.fileno())  # A loop has one reader for each descriptor.
+            try:
+                self._wakers.add(wake)
+                loop.add_reader(own, changed.set)
+                while not self.test():
+                    await changed.wait()
+                    changed.clear()
+            finally:
+                self._wakers.discard(wake)
+                loop.remove_reader(own)
+                os.close(own)
+
+    def confirm(self) -> None:
+        """With `defer_verdict`: the result is stored, so the senders may hear of their success."""
+        with self._handle.use() as task:
+            self._handle.check(_native.confirm(task))
 
     def pull_arrow(self, key_type: KeyType | None = None) -> Totals:
-        """Waits, and gives all totals as Arrow arrays. Keys are as those pushed here, or str."""
-        key_type = key_type or self._key_type or "str"
-        index_in(KeyType, key_type, "key_type")
+        """Waits, and gives all totals as Arrow arrays.
+
+        With no `key_type`, keys are like those pushed here, or else times or str.
+        """
+        if key_type is not None:
+            index_in(KeyType, key_type, "key_type")
         self.wait()
         gathering, cursor, batch = (
-            _columns.Gathering(self.stats().keys),
+            _batches.Gathering(self.stats().keys),
             ctypes.c_void_p(),
             _structs.Batch(),
         )
@@ -141,7 +205,7 @@ class Task:
                     gathering.add(batch)
             finally:
                 _native.cursor_close(cursor)
-        return Totals(gathering.keys(key_type), gathering.values())
+        return Totals(gathering.keys(key_type, self._pushed_type), gathering.values())
 
     def pull(self, key_type: KeyType | None = None) -> Totals:
         """As pull_arrow(), in NumPy arrays. Strings and bytes are objects."""
@@ -169,7 +233,13 @@ class Task:
         self._handle.cancel(reason)
 
     def close(self) -> None:
-        """Cancels the task if this part is unfinished."""
+        """Cancels the task if this part is unfinished, or an exception is on its way."""
+        error = sys.exc_info()[1]
+        self._close(None if error is self._earlier_error else error)
+
+    def _close(self, error: BaseException | None) -> None:
+        if error is not None and is_failure(error):
+            self.cancel(reason_for(error))
         self._closing()
 
     def __enter__(self) -> Self:
@@ -181,13 +251,30 @@ class Task:
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        if error is not None:
-            self.cancel(repr(error))
-        self.close()
+        self._close(error)
 
 
 def _in_numpy(totals: Totals) -> Totals:
+    if (
+        totals.keys.type == pa.time64("ns")
+        and (totals.keys.view(pa.int64()).to_numpy() % 1000).any()
+    ):
+        raise public(ValueError("Python's times of day have no nanoseconds: use pull_arrow()"))
     return Totals(*(column.to_numpy(zero_copy_only=False, writable=True) for column in totals))
+
+
+def _reduce_alone(table: Any, op: Op, threads: int | None, settings: TaskSettings) -> Totals:
+    """With no peer to agree with, times are plain integers, and a count is a sum of presences."""
+    given_type = _columns.plain_type(table.column(0).type)
+    if _times.is_time(given_type):
+        chunks = [_times.as_integers(chunk) for chunk in table.column(0).cast(given_type).chunks]
+        table = table.set_column(0, "keys", pa.chunked_array(chunks or [[]]))
+    with Task(
+        "sum" if op == "count" and table.num_columns > 1 else op, threads=threads, **settings
+    ) as task:
+        task._push(table)
+        keys, values = task.pull_arrow()
+    return Totals(_batches.narrowed(keys, given_type), values)
 
 
 def reduce(
@@ -199,14 +286,20 @@ def reduce(
     **settings: Unpack[TaskSettings],
 ) -> Totals:
     """Each key's total. They come as Arrow arrays if the keys did, and otherwise as NumPy's."""
-    table = _columns.table_of(keys, None if op == "count" else values)
-    given_type = table.column(0).type
-    with Task(op, threads=threads, **settings) as task:
-        task._push(table)
-        pulled = task.pull_arrow(_columns.key_type_of(given_type))
-    totals = Totals(_columns.narrowed(pulled.keys, given_type), pulled.values)
+    table = _columns.table_of(keys, values, counts=op == "count")
+    has_peers = settings.get("listen") or settings.get("to")
+    if not has_peers:
+        totals = _reduce_alone(table, op, threads, settings)
+    elif op == "count" and table.num_columns > 1:
+        raise _objects.null_error("values")
+    else:  # The peers' keys may not fit the type of these.
+        with Task(op, threads=threads, **settings) as task:
+            task._push(table)
+            totals = task.pull_arrow()
+            task.confirm()
     if _columns.is_arrow(keys):
         return totals
     totals = _in_numpy(totals)
-    is_typed = isinstance(keys, np.ndarray) and keys.dtype != object
-    return Totals(totals.keys.astype(keys.dtype, copy=False), totals.values) if is_typed else totals
+    if has_peers or not isinstance(keys, np.ndarray) or keys.dtype == object:
+        return totals
+    return Totals(totals.keys.astype(keys.dtype), totals.values)
