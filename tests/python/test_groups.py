@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import libask
 import numpy as np
+import pyarrow as pa
 import pytest
 
 RANKS = 3
@@ -40,7 +41,8 @@ def test_every_type_and_reduction_on_arrays_that_are_not_contiguous(backend):
             np.testing.assert_array_equal(result, wanted, strict=True)
 
 
-def test_the_other_collectives():
+@pytest.mark.parametrize("backend", ["softswitch", "auto"])
+def test_the_other_collectives(backend):
     def work(group):
         own = array_of(group.rank, "c16")
         group.barrier()
@@ -57,7 +59,7 @@ def test_the_other_collectives():
         )
 
     everyones = [array_of(rank, "c16") for rank in range(RANKS)]
-    for rank, results in enumerate(on_all(work)):
+    for rank, results in enumerate(on_all(work, backend=backend)):
         given, gathered, total, average, three, empty, sparse, nothing = results
         np.testing.assert_array_equal(given, everyones[1])
         np.testing.assert_array_equal(gathered, everyones)
@@ -77,7 +79,7 @@ def test_tagged_calls_end_in_any_order_and_closing_waits_for_them():
         arrays = {number: np.full(number, number) for number in order}
         return {n: group.start("allreduce", a, a, tag=str(n)) for n, a in arrays.items()}
 
-    for futures in on_all(work):
+    for futures in on_all(work, backend="softswitch"):
         for number, future in futures.items():
             assert future.result(0).tolist() == [RANKS * number] * number
 
@@ -90,7 +92,10 @@ def test_tagged_calls_end_in_any_order_and_closing_waits_for_them():
         (lambda group: group.allreduce(np.ones(4), out=np.ones(3)), "out has 3"),
         (lambda group: group.allreduce((x := np.ones(5))[1:], out=x[:4]), "overlaps"),
         (lambda group: group.sparse_allreduce([2, 1], [1, 1], 4), "ris"),
-        (lambda group: 1 / 0, "division by zero"),
+        (lambda group: group.allreduce(np.ma.array(np.ones(4), mask=[0, 1, 0, 0])), "masked"),
+        (lambda group: group.allreduce(pa.array([1.0, None, 1, 1])), "nulls"),
+        (lambda group: group.allreduce([2**53 + 1, 0.5, 1, 1]), "do not all fit float64"),
+        (lambda group: group.allreduce(np.ones((2, 3)), out=np.ones((3, 2))), "out has the shape"),
     ],
 )
 def test_one_ranks_mistake_is_an_error_on_every_rank(mistake, cause):
@@ -101,6 +106,73 @@ def test_one_ranks_mistake_is_an_error_on_every_rank(mistake, cause):
     for error in on_all(work):
         assert isinstance(error, Exception)
         assert cause in str(error)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda _: int("987654 m"),
+        lambda group: group.allreduce([[987654], []]),
+        lambda group: group.sparse_allreduce([987654, 3], [1, 1], 10**6),
+        lambda group: group.sparse_allreduce([987654], [1], 10),
+    ],
+)
+def test_the_others_hear_who_failed_and_see_none_of_its_data(mistake):
+    def work(group):
+        group.barrier()
+        return mistake(group) if group.rank == 1 else group.allreduce(np.ones(4))
+
+    for error in on_all(work)[::2]:
+        assert "rank 1" in str(error) and "ValueError" in str(error)
+        assert "987654" not in str(error)
+
+
+@pytest.mark.parametrize(
+    ("call", "usual", "odd"),
+    [
+        *(
+            (call, np.ones((3, 2)), np.ones((2, 3)))
+            for call in ("allreduce", "reduce", "allgather")
+        ),
+        ("allreduce", np.ones(6), np.ones((2, 3))),
+        ("allreduce", np.ones((2, 3)), np.ones(6)),
+        ("broadcast", np.ones((3, 2)), np.ones((2, 3))),
+        ("broadcast", np.ones(2, "M8[s]"), np.ones(2, "M8[ns]")),
+        ("broadcast", np.ones(2, "u1"), np.ones(2, bool)),
+        ("allgather", np.ones(2, "c8"), np.ones(1, "c16")),
+        ("allgather", np.ones(1, "U1"), np.ones(1, "S4")),
+    ],
+)
+def test_ranks_that_disagree_on_shape_or_type_all_get_an_error(call, usual, odd):
+    errors = on_all(lambda g: getattr(g, call)(odd if g.rank == 1 else usual, tag="w"))
+    for error in errors:
+        assert isinstance(error, libask.Error) and error.status == libask.Status.REFUSED
+        assert 'shape or type of their call "w"' in str(error) and "rank 1" in str(error)
+    if usual.ndim == odd.ndim == 2:
+        assert "rank 1 has float64[2, 3]" in str(errors[1])
+
+
+def test_shapes_are_compared_call_by_call_and_one_element_has_none():
+    def swapped(group):
+        arrays = [np.ones((3, 2)), np.ones((2, 3))][:: -1 if group.rank else 1]
+        return [call.result() for call in [group.start("allreduce", a, a) for a in arrays]]
+
+    assert all("shape or type" in str(error) for error in on_all(swapped))
+
+    def alike(group):
+        total = group.allreduce(np.ones([1] * group.rank)).item()
+        return total, group.allreduce(np.ones((2, 2))).sum(), group.info().calls
+
+    assert on_all(alike) == [(3, 12, 2)] * RANKS
+
+
+def test_two_runs_of_one_name_share_a_switch():
+    def total(run, rank, value):
+        with libask.Group(rank, 2, name="job", run=run, switch=switch.address) as group:
+            return group.allreduce([value])[0]
+
+    with libask.Switch("127.0.0.1:0") as switch, ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(total, "abba", [0, 1, 0, 1], [1, 200, 100, 2])) == [3, 300, 300, 3]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

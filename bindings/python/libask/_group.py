@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native, _structs
+from . import _native, _shapes, _structs
 from ._calls import Calls
+from ._columns import is_arrow, is_pandas
 from ._handle import Functions, Handle
 from ._memory import view
+from ._reasons import public, reason_for
 from ._settings import GroupSettings, fill, index_in, set_field
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ _INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"
 _TYPES = {
     name: 1 + i for i, name in enumerate([*_INTEGERS, "float16", "bfloat16", "float32", "float64"])
 }
+_PLAIN_CHARS = np.typecodes["AllInteger"] + "efd"  # Of those types, and quicker to get than a name.
 
 
 class CallSettings(TypedDict, total=False):
@@ -63,15 +66,31 @@ class GroupInfo:
     resends: int
 
 
-def _native_array(array: ArrayLike) -> Array:
-    array = np.asarray(array)
-    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+def _check_is_array(array: object) -> None:
+    if not isinstance(array, np.ndarray):
+        raise public(TypeError(f"this call takes NumPy's arrays, and not a {type(array).__name__}"))
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        raise public(ValueError("some elements are masked: fill them first"))
+
+
+def _native_array(given: ArrayLike) -> Array:
+    """NumPy would drop labels, make a null a NaN, and round a list's integers beside a float."""
+    if is_arrow(given) or is_pandas(given):
+        name = type(given).__name__
+        raise public(TypeError(f"a {name} may have labels or nulls: give its to_numpy()"))
+    array = np.asanyarray(given)
+    _check_is_array(array)
+    if isinstance(given, list | tuple) and array.dtype.kind in "fcSU":
+        exact = np.array(given, object)
+        if np.any((array.astype(object) != exact) & (exact == exact)):
+            raise public(ValueError(f"the items do not all fit {array.dtype}: give them one type"))
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A", "E"])
 
 
 def _options_for(array: Array | None, op: Reduction | None, settings: CallSettings) -> Any:
     """With no operator, the elements are only copied."""
     if unknown := settings.keys() - CallSettings.__optional_keys__:
-        raise TypeError(f"no setting {unknown.pop()!r}")
+        raise public(TypeError(f"no setting {unknown.pop()!r}"))
     options = _structs.CallOptions(fixed_point=settings.get("fixed_point", False))
     if (tag := settings.get("tag")) is not None:
         set_field(options, "tag", tag)
@@ -79,17 +98,22 @@ def _options_for(array: Array | None, op: Reduction | None, settings: CallSettin
         options.algorithm = 1 + index_in(Algorithm, algorithm, "algorithm")
     if array is None:
         return options
+    _check_is_array(array)
     if not array.flags.c_contiguous or not array.dtype.isnative or array.dtype.hasobject:
-        raise ValueError("the array must be contiguous, in native byte order, and of no objects")
+        raise public(
+            ValueError("the array must be contiguous, in native byte order, and of no objects")
+        )
     if settings.get("bfloat16") and array.dtype.name not in ("int16", "uint16"):
-        raise TypeError(f"bfloat16 takes an array of 16-bit integers, and not {array.dtype}")
+        raise public(
+            TypeError(f"bfloat16 takes an array of 16-bit integers, and not {array.dtype}")
+        )
     name = "bfloat16" if settings.get("bfloat16") else array.dtype.name
     if name in _TYPES:
         options.type, options.count = _TYPES[name], array.size
     elif op is None:
         options.type, options.count = _TYPES["uint8"], array.nbytes
     else:
-        raise TypeError(f"libask reduces integers and floats, and not {array.dtype}")
+        raise public(TypeError(f"libask reduces integers and floats, and not {array.dtype}"))
     options.reduction = 0 if op is None else 1 + index_in(Reduction, op, "op")
     setattr(options, "in", array.ctypes.data)
     return options
@@ -104,9 +128,11 @@ class Group:
         set_field(options, "rank", rank)
         set_field(options, "ranks", ranks)
         if not ranks:
-            raise ValueError("ranks is 0")
+            raise public(ValueError("ranks is 0"))
         self.rank, self.ranks = rank, ranks
-        self._handle = Handle(_GROUP, options, fill(options, settings, GroupSettings))
+        self._shapes, self._comparisons_ended = _shapes.Shapes(), 0
+        context = fill(options, settings, GroupSettings)
+        self._handle = Handle(_GROUP, options, context, self._shapes.explain)
         self._calls = Calls(self._handle)
         self._closing = weakref.finalize(self, self._calls.close)
 
@@ -116,12 +142,27 @@ class Group:
         try:
             yield
         except BaseException as error:
-            self.cancel(repr(error))
+            self.cancel(reason_for(error))
             raise
 
     def _result(self, future: Future[_T]) -> _T:
         with self._failing_together():
             return future.result()
+
+    def _compare(self, description: str, tag: str | None = None) -> Future[None]:
+        """Fails the group, before the next call with this tag, unless all ranks say the same."""
+        options = self._shapes.call_for(description)
+        options.collective, options.type = _SPARSE_ALLREDUCE, _TYPES["uint8"]
+        if tag is not None:
+            set_field(options, "tag", tag)
+        return self._calls.start(options, None, self._count_comparison)
+
+    def _count_comparison(self, _: ctypes.c_void_p) -> None:
+        self._comparisons_ended += 1
+
+    def _array(self, given: ArrayLike) -> Array:
+        with self._failing_together():
+            return _native_array(given)
 
     def start(
         self,
@@ -141,7 +182,7 @@ class Group:
         with self._failing_together():
             number = index_in(Collective, collective, "collective")
             if array is None and collective != "barrier":
-                raise TypeError(f"{collective} needs an array")
+                raise public(TypeError(f"{collective} needs an array"))
             options = _options_for(
                 array, op if collective in ("allreduce", "reduce") else None, settings
             )
@@ -150,16 +191,27 @@ class Group:
             if array is not None and out is not None:
                 size = array.size * (self.ranks if collective == "allgather" else 1)
                 if (out.dtype, out.size) != (array.dtype, size):
-                    raise ValueError(
-                        f"out has {out.size} {out.dtype}, and needs {size} {array.dtype}"
+                    raise public(
+                        ValueError(
+                            f"out has {out.size} {out.dtype}, and needs {size} {array.dtype}"
+                        )
+                    )
+                if collective != "allgather" and not _shapes.fits(array.shape, out.shape):
+                    raise public(
+                        ValueError(f"out has the shape {out.shape}, and needs {array.shape}")
                     )
                 if not out.flags.c_contiguous or not out.flags.writeable:
-                    raise ValueError("out must be contiguous and writable")
+                    raise public(ValueError("out must be contiguous and writable"))
                 if np.may_share_memory(array, out) and not self._is_in_place(
                     collective, array, out
                 ):
-                    raise ValueError("out overlaps the array, and is not the same")
+                    raise public(ValueError("out overlaps the array, and is not the same"))
                 options.out = out.ctypes.data
+            if array is not None and not (
+                array.dtype.char in _PLAIN_CHARS and _shapes.is_flat(array.shape)
+            ):
+                name = "bfloat16" if settings.get("bfloat16") else str(array.dtype)
+                self._compare(_shapes.describe(name, array.shape), settings.get("tag"))
             return self._calls.start(options, (array, out), lambda _: out)
 
     def _is_in_place(self, collective: Collective, array: Array, out: Array) -> bool:
@@ -177,11 +229,20 @@ class Group:
     ) -> Future[SparseArray]:
         """Begins an allreduce of an array of `length`, given at strictly rising indices."""
         with self._failing_together():
-            given, values = np.asarray(indices), _native_array(values)
+            given, values = _native_array(indices), _native_array(values)
             if given.ndim != 1 or given.shape != values.shape:
-                raise ValueError(f"the indices are {given.shape}, and the values {values.shape}")
-            if given.size and (given.dtype.kind not in "iu" or given[0] < 0):
-                raise ValueError("the indices must be integers from 0 up")
+                raise public(
+                    ValueError(f"the indices are {given.shape}, and the values {values.shape}")
+                )
+            # The library's own refusal would show the indices to the other ranks.
+            if given.size and not (
+                given.dtype.kind in "iu"
+                and 0 <= int(given[0]) <= int(given[-1]) < length
+                and (given[1:] > given[:-1]).all()
+            ):
+                raise public(
+                    ValueError(f"the indices must be integers that rise, from 0 to below {length}")
+                )
             places, dtype = np.require(given, np.uint64, ["C", "A"]), values.dtype
             options = _options_for(values, op, settings)
             options.collective = _SPARSE_ALLREDUCE
@@ -206,7 +267,7 @@ class Group:
         out: Array | None = None,
         **settings: Unpack[CallSettings],
     ) -> Array:
-        array = _native_array(array)
+        array = self._array(array)
         out = np.empty_like(array) if out is None else out
         self._result(self.start("allreduce", array, out, op=op, **settings))
         return out
@@ -220,20 +281,20 @@ class Group:
         **settings: Unpack[CallSettings],
     ) -> Array | None:
         """Only the root gets the result."""
-        array = _native_array(array)
+        array = self._array(array)
         out = np.empty_like(array) if self.rank == root else None
         return self._result(self.start("reduce", array, out, op=op, root=root, **settings))
 
     def broadcast(self, array: ArrayLike, *, root: int = 0, tag: str | None = None) -> Array:
         """The root's array. The others give one of its type and shape."""
-        array = _native_array(array)
+        array = self._array(array)
         out = np.empty_like(array)
         self._result(self.start("broadcast", array, out, root=root, tag=tag))
         return out
 
     def allgather(self, array: ArrayLike, *, tag: str | None = None) -> Array:
         """All ranks' arrays, along a new first axis."""
-        array = _native_array(array)
+        array = self._array(array)
         out = np.empty((self.ranks, *array.shape), array.dtype)
         self._result(self.start("allgather", array, out, tag=tag))
         return out
@@ -256,6 +317,7 @@ class Group:
         info = _structs.GroupInfo(address=b"", backend=b"")
         with self._handle.use() as group:
             _native.group_describe(group, ctypes.byref(info))
+            info.calls = max(0, info.calls - self._comparisons_ended)
             numbers = (getattr(info, field.name) for field in dataclasses.fields(GroupInfo)[2:])
             return GroupInfo(info.address.decode(), info.backend.decode(), *numbers)
 
@@ -277,5 +339,5 @@ class Group:
         trace: TracebackType | None,
     ) -> None:
         if error is not None:
-            self.cancel(repr(error))
+            self.cancel(reason_for(error))
         self.close()

@@ -72,17 +72,19 @@ class ProcessGroupAsk(_ProcessGroup):  # type: ignore[misc]
         self.group = self._do.group
 
     def _start_all(self, collectives: Iterable[Iterable[Part]], result: Tensors) -> Work:
-        return self._do.start(chain.from_iterable(collectives), result)
+        return self._do.start(self._do.coalesced(list(collectives)), result)
 
     def barrier(self, opts: Any = None) -> Work:
         seconds = opts.timeout.total_seconds() if opts else 0
         return self._do.start(self._do.barrier(), [], seconds)
 
     def allreduce(self, tensors: Tensor | Tensors, opts: Any = None) -> Work:
-        return self.allreduce_coalesced([_only(_listed(tensors))], opts)
+        tensors = _listed(tensors)
+        return self._do.start(self._do.allreduce(_only(tensors), _op(opts)), tensors)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
-        return self._do.start(self._do.allreduce(tensors, _op(opts)), tensors)
+        op = _op(opts)
+        return self._start_all((self._do.allreduce(tensor, op) for tensor in tensors), tensors)
 
     def reduce(self, tensors: Tensors, opts: Any) -> Work:
         return self._do.start(self._do.reduce(_only(tensors), _op(opts), _root(opts)), tensors)

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 from torch._C._distributed_c10d import Store
 
+from .. import _shapes
 from .._group import Array, CallSettings, Reduction, SparseArray
+from .._reasons import public, reason_for
 from .._settings import GroupSettings
 from ._meeting import open_group
-from ._tensors import Staged, array_of
+from ._tensors import Staged, array_of, describe, is_plain
 from ._work import Part, Work
 
 _ON_BOOLS: dict[Reduction, Reduction] = {"sum": "or", "product": "and"}
@@ -29,15 +31,21 @@ def _reduction_for(dtype: torch.dtype, op: Reduction) -> Reduction:
         or (dtype.is_floating_point and dtype.itemsize == 1)
         or (dtype == torch.bool and op == "average")
     ):
-        raise TypeError(f"libask does not support the {op} of {dtype}")
+        raise public(TypeError(f"libask does not support the {op} of {dtype}"))
     return _ON_BOOLS.get(op, op) if dtype == torch.bool else op
 
 
-def _check_like(tensor: Tensor, model: Tensor, times: int = 1) -> None:
-    if (tensor.dtype, tensor.numel()) != (model.dtype, times * model.numel()):
-        raise ValueError(
-            f"a tensor has {tensor.numel()} {tensor.dtype}, "
-            f"and needs {times * model.numel()} {model.dtype}"
+def _check_like(tensor: Tensor, model: Tensor, times: int | None = None) -> None:
+    if (tensor.dtype, tensor.numel()) != (model.dtype, (times or 1) * model.numel()):
+        raise public(
+            ValueError(
+                f"a tensor has {tensor.numel()} {tensor.dtype}, "
+                f"and needs {(times or 1) * model.numel()} {model.dtype}"
+            )
+        )
+    if times is None and not _shapes.fits(model.shape, tensor.shape):
+        raise public(
+            ValueError(f"a tensor is {describe(tensor)}, and needs to be {describe(model)}")
         )
 
 
@@ -59,7 +67,7 @@ class Collectives:
         try:
             return Work(self.group, list(parts), result, seconds)
         except BaseException as error:
-            self.group.cancel(repr(error))  # The other ranks would wait for this one's call.
+            self.group.cancel(reason_for(error))  # The other ranks would wait for this one's call.
             raise
 
     def _reducing(self, staged: Staged, op: Reduction) -> CallSettings:
@@ -69,24 +77,37 @@ class Collectives:
 
     def _check_one_for_each_rank(self, tensors: Sequence[Tensor]) -> None:
         if len(tensors) != self.group.ranks:
-            raise ValueError(f"the list has {len(tensors)} tensors for {self.group.ranks} ranks")
+            raise public(
+                ValueError(f"the list has {len(tensors)} tensors for {self.group.ranks} ranks")
+            )
+
+    def _compare(self, tensor: Tensor) -> None:
+        if not is_plain(tensor):
+            self.group._compare(describe(tensor))
+
+    def coalesced(self, collectives: Sequence[Iterable[Part]]) -> Iterator[Part]:
+        """A rank with fewer would otherwise meet the others' last ones with its next call."""
+        if len(collectives) != 1:
+            self.group._compare(f"{len(collectives)} tensors")
+        for parts in collectives:
+            yield from parts
 
     def barrier(self) -> Iterator[Part]:
         yield Part(self.group.start("barrier"), _discard)
 
-    def allreduce(self, tensors: Sequence[Tensor], op: Reduction) -> Iterator[Part]:
-        for tensor in tensors:
-            yield (self._sparse_allreduce if tensor.is_sparse else self._allreduce)(tensor, op)
+    def allreduce(self, tensor: Tensor, op: Reduction) -> Iterator[Part]:
+        yield (self._sparse_allreduce if tensor.is_sparse else self._allreduce)(tensor, op)
 
     def _allreduce(self, tensor: Tensor, op: Reduction) -> Part:
         own, op = Staged(tensor), _reduction_for(tensor.dtype, op)
+        self._compare(tensor)
         call = self.group.start("allreduce", own.array, own.array, op=op, **self._reducing(own, op))
         return Part(call, lambda _: own.write_back())
 
     def _sparse_allreduce(self, tensor: Tensor, op: Reduction) -> Part:
         """An entry with dense dimensions travels as a run of elements."""
         if op not in ("sum", "average"):
-            raise TypeError(f"libask does not support the {op} of sparse tensors")
+            raise public(TypeError(f"libask does not support the {op} of sparse tensors"))
         given = tensor.detach().coalesce().cpu()
         outer, inner = given.shape[: given.sparse_dim()], given.shape[given.sparse_dim() :]
         run = math.prod(inner) * (2 if given.is_complex() else 1)
@@ -98,8 +119,6 @@ class Collectives:
 
         def deliver(found: SparseArray) -> None:
             entries = found.indices[::run] // run if run else found.indices
-            if not np.array_equal(elements_of(entries), found.indices):
-                raise ValueError("the ranks' sparse tensors differ in their dense dimensions")
             indices = entries // strides[:, None] % np.array(outer, np.int64)[:, None]
             with torch.inference_mode(tensor.is_inference()), torch.no_grad():
                 sums = torch.empty((len(entries), *inner), dtype=given.dtype, device="cpu")
@@ -116,6 +135,7 @@ class Collectives:
             if tensor.is_cuda:
                 torch.cuda.current_stream(tensor.device).synchronize()
 
+        self.group._compare(f"{describe(given)} with {len(outer)} sparse dimensions")
         call = self.group.start_sparse(
             elements_of(strides @ given.indices().numpy()),
             values.array,
@@ -127,6 +147,7 @@ class Collectives:
 
     def reduce(self, tensor: Tensor, op: Reduction, root: int) -> Iterator[Part]:
         own, op = Staged(tensor), _reduction_for(tensor.dtype, op)
+        self._compare(tensor)
         out = own.array if root == self.group.rank else None
         call = self.group.start(
             "reduce", own.array, out, op=op, root=root, **self._reducing(own, op)
@@ -139,23 +160,29 @@ class Collectives:
         """One reduction to each rank, so that none receives more than its share."""
         self._check_one_for_each_rank(inputs)
         _check_like(output, inputs[self.group.rank])
+        if any(tensor.dtype != output.dtype for tensor in inputs):
+            raise public(TypeError(f"the list has tensors that are not {output.dtype}"))
         target, op = Staged(output, read=False), _reduction_for(output.dtype, op)
         arrays = [Staged(tensor).array for tensor in inputs]
         arrays = [a.copy() if np.may_share_memory(a, target.array) else a for a in arrays]
         for root, array in enumerate(arrays):
             out = target.array if root == self.group.rank else None
             settings = self._reducing(target, op)
+            self._compare(inputs[root])
             call = self.group.start("reduce", array, out, op=op, root=root, **settings)
             yield Part(call, _discard if out is None else lambda _: target.write_back())
 
     def reduce_scatter_single(self, output: Tensor, whole: Tensor, op: Reduction) -> Iterator[Part]:
         _check_like(whole, output, self.group.ranks)
+        if not (is_plain(whole) and is_plain(output)):
+            self.group._compare(f"{describe(whole)} into {describe(output)}")
         shares = whole.detach().reshape(self.group.ranks, output.numel())
         yield from self.reduce_scatter(output, shares.unbind(), op)
 
     def broadcast(self, tensor: Tensor, root: int) -> Iterator[Part]:
         is_root = root == self.group.rank
         own = Staged(tensor, read=is_root)
+        self._compare(tensor)
         call = self.group.start("broadcast", own.array, own.array, root=root, bfloat16=own.bfloat16)
         yield Part(call, _discard if is_root else lambda _: own.write_back())
 
@@ -163,6 +190,7 @@ class Collectives:
         _check_like(output, tensor, self.group.ranks)
         own, target = Staged(tensor), Staged(output, read=False)
         array = own.array.copy() if np.may_share_memory(own.array, target.array) else own.array
+        self._compare(tensor)
         call = self.group.start("allgather", array, target.array, bfloat16=own.bfloat16)
         yield Part(call, lambda _: target.write_back())
 
@@ -181,6 +209,7 @@ class Collectives:
                 target.array[:] = row
                 target.write_back()
 
+        self._compare(tensor)
         yield Part(self.group.start("allgather", own.array, rows, bfloat16=own.bfloat16), deliver)
 
     def scatter(self, output: Tensor, inputs: Sequence[Tensor], root: int) -> Iterator[Part]:
@@ -197,5 +226,7 @@ class Collectives:
             target.array[:] = rows[self.group.rank]
             target.write_back()
 
-        call = self.group.start("broadcast", rows, rows, root=root, bfloat16=target.bfloat16)
+        self._compare(output)
+        flat = rows.ravel()
+        call = self.group.start("broadcast", flat, flat, root=root, bfloat16=target.bfloat16)
         yield Part(call, deliver)

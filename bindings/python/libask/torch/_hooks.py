@@ -1,7 +1,7 @@
 """DistributedDataParallel's communication hooks. It refuses annotations that are strings."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch.distributed.constants import default_pg_timeout
 
 from .._group import Array, SparseArray
 from ._collectives import Collectives, Options
-from ._tensors import Staged
+from ._tensors import Staged, describe
 from ._top_k import largest
 from ._work import Part
 
@@ -32,6 +32,14 @@ class HookState:
         store = PrefixStore("hook", peers.get_group_store())
         self._do = Collectives(store, peers.rank(), peers.size(), default_pg_timeout, options)
         self.group = self._do.group
+        self._compared: set[int] = set()
+
+    def _start(self, bucket: GradBucket, parts: Iterable[Part]) -> torch.futures.Future[Tensor]:
+        """A bucket is flat, so the ranks compare its parameters when they first meet it."""
+        if bucket.index() not in self._compared:
+            self._compared.add(bucket.index())
+            self.group._compare(", ".join(map(describe, bucket.parameters())))
+        return self._do.start(parts, bucket.buffer()).get_future()
 
     def close(self) -> None:
         self.group.close()
@@ -93,12 +101,11 @@ class TopKState(HookState):
 
 def allreduce_hook(state: HookState, bucket: GradBucket) -> torch.futures.Future[Tensor]:
     """Averages the gradients. 16-bit floats are summed as f32, so the sum cannot overflow."""
-    gradients = bucket.buffer()
-    return state._do.start(state._do.allreduce([gradients], "average"), gradients).get_future()
+    return state._start(bucket, state._do.allreduce(bucket.buffer(), "average"))
 
 
 def top_k_hook(state: TopKState, bucket: GradBucket) -> torch.futures.Future[Tensor]:
     """Averages the ranks' largest gradients. Those that are sparse already go whole."""
     if bucket.buffer().is_sparse:
         return allreduce_hook(state, bucket)
-    return state._do.start(state._exchange(bucket), bucket.buffer()).get_future()
+    return state._start(bucket, state._exchange(bucket))

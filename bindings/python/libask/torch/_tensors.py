@@ -2,9 +2,24 @@
 
 import torch
 
+from .. import _shapes
 from .._group import Array
+from .._reasons import public
 
 _NUMPY_INTEGERS = {1: torch.uint8, 2: torch.int16}
+_LIBRARY_TYPES = {
+    *(getattr(torch, f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u")),
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+}
+
+
+def describe(tensor: torch.Tensor) -> str:
+    return _shapes.describe(str(tensor.dtype).removeprefix("torch."), tensor.shape)
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether the type and the length of its array say all that ranks could disagree on."""
+    return tensor.dtype in _LIBRARY_TYPES and _shapes.is_flat(tensor.shape)
 
 
 def array_of(host: torch.Tensor) -> Array:
@@ -26,7 +41,9 @@ class Staged:
 
     def __init__(self, tensor: torch.Tensor, *, read: bool = True) -> None:
         if tensor.layout != torch.strided:
-            raise TypeError(f"this collective takes dense tensors, and not {tensor.layout}")
+            raise public(TypeError(f"this collective takes dense tensors, and not {tensor.layout}"))
+        if tensor.is_quantized:
+            raise public(TypeError(f"libask does not support {tensor.dtype}: dequantize it first"))
         self._tensor = self.host = tensor.detach()
         self._stream = torch.cuda.current_stream(tensor.device) if tensor.is_cuda else None
         if not (tensor.is_cpu and tensor.is_contiguous()) or tensor.is_conj() or tensor.is_neg():

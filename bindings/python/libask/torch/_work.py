@@ -12,6 +12,7 @@ from torch import distributed
 
 from .._group import Group
 from .._native import Error, Status
+from .._reasons import reason_for
 
 # A torch future's callbacks may wait for other collectives, so each needs a thread of its own.
 _CALLBACK_THREADS = futures.ThreadPoolExecutor(sys.maxsize, "libask-callbacks")
@@ -44,7 +45,7 @@ class Work(distributed.Work):
                 deliver(ended.result())
             except Exception as error:
                 self._error = self._error or error
-                self._group.cancel(repr(error))
+                self._group.cancel(reason_for(error))
             with self._lock:
                 self._parts_left -= 1
                 if self._parts_left:
@@ -64,7 +65,7 @@ class Work(distributed.Work):
             error = Error(Status.TIMEOUT, f"timed out after {seconds:g} s of waiting for a call")
             self._group.cancel(str(error))
         except BaseException as interruption:
-            self._group.cancel(repr(interruption))
+            self._group.cancel(reason_for(interruption))
             raise
         if error:
             raise error
