@@ -21,7 +21,7 @@ function put_usage(line) {
 
 function put_exit_status() {
   put(".SH EXIT STATUS")
-  put_item(0, "Success. Any result is whole.")
+  put_item(0, "Success. Any result is whole, and has been written.")
   put_item(1, "Failure. One line on standard error names the cause.")
   put_item(2, "The command line is wrong.")
 }

@@ -13,14 +13,17 @@ add_library(ask_cli_parts STATIC
   commands/job.c
   commands/keygen.c
   commands/library.c
+  commands/outputs.c
   commands/progress.c
   commands/stats.c
   commands/switch.c
   commands/top.c
+  deadline.c
   failure.c
   format.c
   input/columns.c
   input/feed.c
+  input/header.c
   input/parser.c
   input/reader.c
   input/rows.c
@@ -29,8 +32,11 @@ add_library(ask_cli_parts STATIC
   input/source.c
   number.c
   options.c
+  output/destination.c
+  output/formula.c
   output/line.c
   output/print.c
+  output/replacement.c
   output/sort.c
   output/top.c
   output/totals.c

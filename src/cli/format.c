@@ -4,11 +4,20 @@
 #include <string.h>
 #include <strings.h>
 
+enum format format_by_name(const char *path) {
+  static const char *const extensions[] = {
+      [FORMAT_TSV] = ".tsv", [FORMAT_CSV] = ".csv", [FORMAT_JSONL] = ".jsonl"};
+  const char *extension = strrchr(path, '.');
+  for (enum format format = FORMAT_TSV; extension && format <= FORMAT_JSONL; format++)
+    if (strcasecmp(extension, extensions[format]) == 0)
+      return format;
+  return FORMAT_DEFAULT;
+}
+
 enum format format_of_file(enum format given, const char *path) {
   if (given != FORMAT_DEFAULT)
     return given;
-  const char *extension = strrchr(path, '.');
-  return extension && strcasecmp(extension, ".csv") == 0 ? FORMAT_CSV : FORMAT_TSV;
+  return format_by_name(path) == FORMAT_CSV ? FORMAT_CSV : FORMAT_TSV;
 }
 
 static bool needs_quotes(const uint8_t *field, size_t size, char delimiter) {

@@ -8,7 +8,10 @@
 
 enum format { FORMAT_DEFAULT, FORMAT_TSV, FORMAT_CSV, FORMAT_JSONL, FORMAT_WORDS };
 
-/* The format given, else the one that the file's name implies. */
+/* By the extension. FORMAT_DEFAULT if that says nothing. */
+enum format format_by_name(const char *path);
+
+/* Of an input: the format given, else the one that the file's name implies. */
 enum format format_of_file(enum format given, const char *path);
 
 /* Writes a CSV field, in quotes if it needs them, and returns its end. out must have

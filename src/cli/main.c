@@ -36,7 +36,7 @@ static const struct command commands[] = {
     {"send", FOR_SEND, SIZE_MAX, run_job, "--to HOST:PORT --task NAME [OPTION...] [FILE...]",
      "send records or words to a receiver",
      "Sends records to `ask recv`, which may start later. Exit status 0 means that\n"
-     "the whole task succeeded. With no FILE, or with -, it reads standard input."},
+     "the result has been written. With no FILE, or with -, it reads standard input."},
     {"allreduce", FOR_ALLREDUCE, 2, run_allreduce,
      "--group NAME --rank R --ranks N --type T [OPTION...] IN OUT",
      "combine an array with those of the other ranks",

@@ -86,7 +86,7 @@ static bool apply_option(struct settings *settings, const struct option_spec *op
   void *field = (char *)settings + option->offset;
   if (option->kind == OPTION_FLAG)
     return *(bool *)field = true;
-  /* The library takes an empty switch address as "embed one, whatever ASK_SWITCH says". */
+  /* The library takes an empty switch address as "none elsewhere, whatever ASK_SWITCH says". */
   if (!*text && field != &settings->switch_address)
     return FAIL(failure, "--%s needs a value: %s", option->name, option->argument);
   switch (option->kind) {
@@ -94,7 +94,9 @@ static bool apply_option(struct settings *settings, const struct option_spec *op
     *(const char **)field = text;
     return true;
   case OPTION_LIST:
-    return parse_list(option, text, field, failure);
+    /* Only a file's header tells whether a comma is part of a column's name. */
+    return field == &settings->keys ? list_add(field, text, failure)
+                                    : parse_list(option, text, field, failure);
   case OPTION_CHOICE:
     return parse_choice(option, text, field, failure);
   case OPTION_DELIMITER:
@@ -151,6 +153,8 @@ static bool read_options(struct settings *settings, int count, char **arguments,
       return FAIL(failure, "--%s is not an option of `ask %s`", option->name, command->name);
     if (is_abbreviated(option, arguments))
       return FAIL(failure, "options cannot be shortened; did you mean --%s?", option->name);
+    if (given[found - FIRST_OPTION] && option->argument && option->kind != OPTION_LIST)
+      return FAIL(failure, "--%s is given twice, but takes one value", option->name);
     given[found - FIRST_OPTION] = true;
     if (!apply_option(settings, option, optarg, failure))
       return false;
@@ -177,35 +181,36 @@ static bool reconcile(struct settings *settings, struct failure *failure) {
     return FAIL(failure, "--delimiter is for CSV, and neither the input nor the output is CSV");
   if (settings->format == FORMAT_JSONL && (command & (FOR_REDUCE | FOR_SEND)))
     return FAIL(failure, "JSON Lines is for output only; give --output-format jsonl");
-  if (settings->keys.count > MAX_KEY_COLUMNS)
-    return FAIL(failure, "--key takes at most %d columns", MAX_KEY_COLUMNS);
   if (settings->words && (settings->format || settings->header || settings->skip ||
                           settings->keys.count || settings->value || settings->decimals))
     return FAIL(failure, "--words reads plain text, so it does not go with --format, --delimiter, "
                          "--header, --skip, --key, --value or --decimals");
+  if (settings->escape_formulas && settings->no_escape_formulas)
+    return FAIL(failure, "--escape-formulas and --no-escape-formulas contradict each other");
   settings->words |= command == FOR_WORDCOUNT;
-  settings->header |= settings->value && column_is_name(settings->value);
+  settings->header |= settings->value && columns_need_header(settings->value);
   for (size_t i = 0; i < settings->keys.count; i++)
-    settings->header |= column_is_name(settings->keys.items[i]);
+    settings->header |= columns_need_header(settings->keys.items[i]);
   if (settings->files.count == 0 && settings->command->max_files == SIZE_MAX)
     return list_add(&settings->files, "-", failure);
   return true;
 }
 
-static bool names_a_switch(const struct settings *settings) {
+const char *settings_switch(const struct settings *settings) {
   const char *address = settings->switch_address ? settings->switch_address : getenv("ASK_SWITCH");
-  return address && *address;
+  return address && *address ? address : NULL;
 }
 
-static bool check_allreduce(const struct settings *settings, struct failure *failure) {
+static bool reconcile_allreduce(struct settings *settings, struct failure *failure) {
   if (settings->files.count != 2)
     return FAIL(failure, "`ask allreduce` needs two files: IN and OUT");
+  settings->output = settings->files.items[--settings->files.count];
   if (settings->kernel ? settings->type || settings->reduction || !settings->element_size
                        : !settings->type || settings->element_size)
     return FAIL(failure, "`ask allreduce` needs either --type, or --kernel with --element-size");
   if (settings->root && settings->switch_address)
     return FAIL(failure, "the ranks meet either at --root or at --switch");
-  if (settings->ranks > 1 && !settings->root && !names_a_switch(settings))
+  if (settings->ranks > 1 && !settings->root && !settings_switch(settings))
     return FAIL(failure,
                 "the ranks need a place to meet: give --root or --switch, or set ASK_SWITCH");
   return true;
@@ -227,9 +232,9 @@ bool settings_parse(struct settings *settings, const struct command *command, in
     if ((option_table[i].required_by & command->bit) && !given[i])
       return FAIL(failure, "`ask %s` needs --%s %s", command->name, option_table[i].name,
                   option_table[i].argument);
-  if (command->bit == FOR_TOP && !names_a_switch(settings))
+  if (command->bit == FOR_TOP && !settings_switch(settings))
     return FAIL(failure, "`ask top` needs --switch HOST:PORT, or ASK_SWITCH");
-  return command->bit == FOR_ALLREDUCE ? check_allreduce(settings, failure)
+  return command->bit == FOR_ALLREDUCE ? reconcile_allreduce(settings, failure)
                                        : reconcile(settings, failure);
 }
 

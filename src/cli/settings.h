@@ -37,9 +37,9 @@ struct settings {
   const char *value, *encoding;
 
   uint64_t output_format;
-  bool sort, escape_formulas;
+  bool sort, escape_formulas, no_escape_formulas;
   uint64_t top; /* Or NOT_GIVEN. */
-  const char *stats;
+  const char *output, *stats;
 
   const char *switch_address, *backend, *device, *layout;
   uint64_t cells, lease_cells;
@@ -87,5 +87,8 @@ struct command {
 bool settings_parse(struct settings *settings, const struct command *command, int count,
                     char **arguments, struct failure *failure);
 void settings_free(struct settings *settings);
+
+/* The address from --switch or ASK_SWITCH, or NULL. */
+const char *settings_switch(const struct settings *settings);
 
 #endif

@@ -1,9 +1,11 @@
 #include "cli/system.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -38,15 +40,25 @@ void raise_descriptor_limit(void) {
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-bool write_all(int fd, const void *bytes, size_t size) {
-  for (size_t done = 0; done < size;) {
+size_t write_fully(int fd, const void *bytes, size_t size) {
+  size_t done = 0;
+  while (done < size) {
     ssize_t written = write(fd, (const char *)bytes + done, size - done);
     if (written >= 0)
       done += (size_t)written;
     else if (errno == EAGAIN)
       poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
     else if (errno != EINTR)
-      return false;
+      break;
   }
-  return true;
+  return done;
+}
+
+void say_without_waiting(const char *start, const char *rest) {
+  char line[PIPE_BUF];
+  char *end = mempcpy(line, start, strnlen(start, sizeof line / 2));
+  end = mempcpy(end, rest, strnlen(rest, sizeof line / 2 - 1));
+  *end++ = '\n';
+  if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) > 0)
+    write_fully(STDERR_FILENO, line, (size_t)(end - line));
 }

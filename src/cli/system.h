@@ -19,7 +19,11 @@ double monotonic_seconds(void);
 /* Each peer takes a descriptor, and the usual soft limit is 1,024. */
 void raise_descriptor_limit(void);
 
-/* Leaves errno set on failure. */
-bool write_all(int fd, const void *bytes, size_t size);
+/* Returns the bytes written. If they are fewer, errno says why. */
+size_t write_fully(int fd, const void *bytes, size_t size);
+
+/* Writes a line of two parts to standard error, or drops it if that is full. Safe in a signal
+ * handler. */
+void say_without_waiting(const char *start, const char *rest);
 
 #endif

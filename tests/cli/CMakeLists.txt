@@ -2,7 +2,9 @@ add_executable(cli_unit_tests number_test.c parser_test.c scan_test.c sort_test.
 target_link_libraries(cli_unit_tests PRIVATE ask_cli_parts PkgConfig::criterion)
 add_test(NAME cli_unit COMMAND cli_unit_tests)
 
-foreach(topic allreduce bad_input files network output reduce terminal tools watch)
+add_library(no_tmpfile MODULE no_tmpfile.c)
+
+foreach(topic allreduce backends bad_input destinations files network output reduce terminal tools watch)
   add_test(NAME cli_${topic}
            COMMAND ${ASK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)
@@ -10,4 +12,5 @@ foreach(topic allreduce bad_input files network output reduce terminal tools wat
                        ENVIRONMENT "ASK_COMMAND=$<TARGET_FILE:ask_cli>;ARGMAX=$<TARGET_FILE:argmax_kernel>"
                        TIMEOUT 600)
 endforeach()
+set_property(TEST cli_destinations APPEND PROPERTY ENVIRONMENT NO_TMPFILE=$<TARGET_FILE:no_tmpfile>)
 set_tests_properties(cli_watch PROPERTIES LABELS system)

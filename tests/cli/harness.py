@@ -1,12 +1,16 @@
 """Runs the command as a user would, and works out in Python what it should print."""
 
+import fcntl
 import os
 import random
+import resource
 import socket
 import subprocess
+import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 PATIENCE = 120  # Seconds. Only a hang gets near it.
 
@@ -14,6 +18,7 @@ Finished = subprocess.CompletedProcess[bytes]
 Process = subprocess.Popen[bytes]
 Start = Callable[..., Process]
 Record = tuple[bytes, int]
+T = TypeVar("T")
 
 
 def command_line(arguments: Iterable[object]) -> list[str]:
@@ -131,3 +136,28 @@ def draw_text(seed: int, count: int) -> bytes:
     words = dice.choices(vocabulary, [1 / (n + 1) for n in range(5000)], k=count)
     gaps = dice.choices([b" ", b" ", b"\n", b"\r\n", b"\t", b"\v", b"\f", b"   "], k=count)
     return b"".join(word + gap for word, gap in zip(words, gaps, strict=True))
+
+
+def eventually(look: Callable[[], T]) -> T:
+    deadline = time.monotonic() + PATIENCE
+    while not (found := look()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def limit_file_size(size: int) -> Callable[[], None]:
+    """For preexec_fn."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+@contextmanager
+def full_pipe() -> Iterator[int]:
+    """The end to write to. Nobody reads the other."""
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    try:
+        yield writer
+    finally:
+        os.close(reader)
+        os.close(writer)

@@ -49,7 +49,8 @@ Test(parser, notices_a_number_split_by_the_delimiter) {
   expect_start(&dialect, "a,5\nb,1,234\n", "in:2: 3 columns where line 1 has 2");
   expect_start(&dialect, "b,1,234\na,5\n", "in:2: 2 of 3 columns");
   dialect.header = true;
-  expect_start(&dialect, "name,amount,note\nb,1,234,\n", "in:2: 4 columns where line 1 has 3");
+  expect_start(&dialect, "name,amount,note\nb,1,234,\n",
+               "in:2: 4 columns where the header in line 1 has 3");
 }
 
 static char *repeated(char byte, size_t count, const char *end) {
@@ -111,9 +112,12 @@ Test(parser, reads_back_seeded_records) {
 
 /* The drawn line lies among enough ordinary ones for the vector code to take them as a group. */
 Test(parser, all_paths_agree_on_seeded_rubbish) {
-  static const char *const pieces[] = {"a\t1\n", "0", "9", "123", "45678", "a", "\t",   "\n", "\r",
-                                       " ",      "-", "-", ":",   "/",     ".", "\xb5", "\v"};
-  const struct dialect *dialects[] = {&tsv, &tsv_count, &words};
+  static const char *const pieces[] = {"a\t1\n", "0",  "9",  "123",  "45678", "a",
+                                       "\t",     "\n", "\r", " ",    "-",     "-",
+                                       ":",      "/",  ".",  "\xb5", "\v",    "\xef\xbb\xbf"};
+  const struct dialect *dialects[] = {
+      &tsv, &tsv_count, &words,
+      &(struct dialect){.format = FORMAT_TSV, .counting = true, .header = true}};
   for (unsigned seed = 0; seed < 6000; seed++) {
     struct dice dice = dice_of(seed);
     char input[2048], *end = input;
@@ -122,10 +126,10 @@ Test(parser, all_paths_agree_on_seeded_rubbish) {
       end = stpcpy(end, "k\t");
       if (line != odd_line)
         end += sprintf(end, line % 2 ? "%ld" : "%ld\r", jrand48(dice.state) >> (18 + line % 14));
-      for (size_t left = line == odd_line ? draw_below(&dice, 1 + seed % 8) : 0; left; left--)
+      for (size_t left = line == odd_line ? draw_below(&dice, 1 + seed / 4 % 8) : 0; left; left--)
         end = stpcpy(end, DRAW_FROM(&dice, pieces));
       end = stpcpy(end, "\n");
     }
-    cr_assert(all_paths_agree(dialects[seed % 3], input, (size_t)(end - input)), "seed %u", seed);
+    cr_assert(all_paths_agree(dialects[seed % 4], input, (size_t)(end - input)), "seed %u", seed);
   }
 }

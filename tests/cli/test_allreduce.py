@@ -38,6 +38,22 @@ def test_sums_wrap_through_a_switch(start, backend):
     assert json.loads(Path("stats1").read_text())["backend"] == backend
 
 
+def test_runs_of_one_name_keep_apart(start):
+    switch = address_of(start("switch", *LISTEN))
+    ranks = []
+    for run, rank, value in [("a", 0, 1), ("b", 1, 200), ("b", 0, 100), ("a", 1, 2)]:
+        Path(f"in{value}").write_bytes(struct.pack("<i", value))
+        options = ["--run", run, "--switch", switch, "--type", "i32", f"in{value}", "-"]
+        ranks.append(start(*rank_of(rank, 2, *options)))
+    sums = [struct.unpack("<i", output(finish(rank)))[0] for rank in ranks]
+    assert sums == [3, 300, 300, 3]
+
+
+def test_an_array_may_begin_like_any_other_file():
+    data = b"\x1f\x8b\x08\0"
+    assert output(ask(*rank_of(0, 1, "--type", "u8", "-", "-"), data=data)) == data
+
+
 def test_fixed_point_scales_each_block_by_its_largest_element(start):
     data = array("d", [2**40, 1, *[0] * 254, 2**-40])
     switch = address_of(start("switch", *LISTEN))
@@ -49,7 +65,7 @@ def test_fixed_point_scales_each_block_by_its_largest_element(start):
 def test_rank_0_hosts_the_switch_and_files_may_be_the_same(start):
     for rank, values in enumerate([(1.0, 65504.0), (2.0, 65504.0)]):
         Path(f"array{rank}").write_bytes(struct.pack("<2e", *values))
-    options = ["--type", "f16", "--op", "average", "--root"]
+    options = ["--type", "f16", "--op", "average", "--backend", "softswitch", "--root"]
     first = start(*rank_of(0, 2, *options, "127.0.0.1:0", "array0", "array0"))
     output(ask(*rank_of(1, 2, *options, address_of(first), "array1", "array1")))
     output(finish(first))

@@ -1,18 +1,25 @@
 """Bad input ends with a non-zero exit, one line that names the cause, and no result."""
 
 import os
-import resource
+import signal
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from harness import (
+    Process,
     Start,
+    address_of,
     as_tsv,
     ask,
     assert_refused,
+    eventually,
+    finish,
     finish_with_input_open,
     free_address,
+    full_pipe,
+    totals,
     write,
 )
 
@@ -90,7 +97,8 @@ def test_absent_peers() -> None:
     soon = ["--task", "t", "--timeout", 0.3]
     assert_refused(ask("send", "--to", address, *soon), address)
     assert_refused(ask("recv", "--listen", address, *soon), "sender")
-    assert_refused(ask("reduce", "--switch", address, "--timeout", 0.3), address)
+    named = ["--backend", "softswitch", "--switch", address]
+    assert_refused(ask("reduce", *named, "--timeout", 0.3), address)
 
 
 def test_memory_limit() -> None:
@@ -101,29 +109,59 @@ def test_deadline_ends_a_quiet_pipe(start: Start) -> None:
     assert_refused(finish_with_input_open(start("reduce", "--deadline", 0.2)), "deadline")
 
 
+@pytest.mark.parametrize("blocked", ["stdout", "stdout stderr", "--output", "--stats"])
+def test_deadline_holds_while_the_output_blocks(start: Start, blocked: str) -> None:
+    Path("in").write_bytes(b"a\t1\n")
+    os.mkfifo("unread")
+    with full_pipe() as full:
+        options = [blocked, "unread"] if blocked.startswith("--") else []
+        streams = {} if options else dict.fromkeys(blocked.split(), full)
+        finished = finish(start("reduce", "--deadline", 0.3, *options, "in", **streams))
+    assert finished.returncode == 1
+    if "stderr" not in blocked:
+        assert_refused(finished, "deadline of 0.3 s")
+
+
+def position_in(process: Process, path: Path) -> int:
+    """How far it has read. 0 unless the file is open."""
+    with suppress(FileNotFoundError):
+        for link in Path(f"/proc/{process.pid}/fd").iterdir():
+            if link.readlink() == path.absolute():
+                return int(Path(f"/proc/{process.pid}/fdinfo/{link.name}").read_text().split()[1])
+    return 0
+
+
+@pytest.mark.parametrize("change", ["shrank", "rewritten", "grew"])
+def test_an_input_may_only_grow_while_it_is_read(start: Start, change: str) -> None:
+    """With its receiver stopped, a sender stalls in the middle of the file."""
+    lines = 1_000_000
+    path = Path("in")
+    path.write_bytes(b"".join(b"%031d\n" % (n % 7) for n in range(70)) * (lines // 70))
+    size = path.stat().st_size
+    receiver = start("recv", "--listen", "127.0.0.1:0", "--task", "t")
+    options = ["--task", "t", "--words", "--no-combine", "--threads", 1]
+    os.mkfifo("first")
+    sender = start("send", "--to", address_of(receiver), *options, "first", "in")
+    with Path("first").open("wb"):  # It has joined.
+        receiver.send_signal(signal.SIGSTOP)
+    assert eventually(lambda: position_in(sender, path)) < size
+    with path.open("ab" if change == "grew" else "r+b") as file:
+        if change == "shrank":
+            file.truncate(size - 32)
+        else:
+            file.write(b"new\n" * (1 if change == "grew" else size // 4))
+    receiver.send_signal(signal.SIGCONT)
+    if change == "grew":
+        assert sum(totals(finish(receiver)).values()) == size // 32 + 1
+    else:
+        assert_refused(finish(sender), "in:", change, "while it was read")
+        assert_refused(finish(receiver), change)
+
+
 @pytest.mark.parametrize("command", ["reduce", "info", "keygen", "--help"])
 def test_full_device(command: str) -> None:
     with Path("/dev/full").open("wb") as full:
         assert_refused(ask(command, data=MANY_KEYS, stdout=full), "No space left")
-
-
-@pytest.mark.parametrize("earlier", [b"", b"earlier\n"])
-def test_failed_write_is_taken_back(earlier: bytes) -> None:
-    def limit_file_size() -> None:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
-
-    Path("out").write_bytes(earlier)
-    with Path("out").open("ab") as out:
-        finished = ask("reduce", data=MANY_KEYS, stdout=out, preexec_fn=limit_file_size)
-    assert_refused(finished, "cannot write the result")
-    assert Path("out").read_bytes() == earlier
-
-
-@pytest.mark.parametrize("path", ["/dev/full", "missing/stats.json", "input"])
-def test_unwritable_stats(path: str) -> None:
-    Path("input").write_bytes(b"a\t1\n")
-    assert_refused(ask("reduce", "--stats", path, "input"), path)
-    assert Path("input").read_bytes() == b"a\t1\n"
 
 
 @pytest.mark.parametrize(
@@ -136,6 +174,10 @@ def test_unwritable_stats(path: str) -> None:
         ("reduce --op mean", "sum|count|min|max"),
         ("reduce --top", "--top needs a value"),
         ("reduce --top -1", "--top takes"),
+        ("reduce --value a --value b", "--value is given twice"),
+        ("reduce --op sum --op=max", "--op is given twice"),
+        ("recv --senders 1 --senders 2", "--senders is given twice"),
+        ("reduce --escape-formulas --no-escape-formulas", "contradict"),
         ("reduce --sort=yes", "--sort takes no value"),
         ("reduce --threads 0", "--threads"),
         ("reduce --memory-limit 9999999999T", "--memory-limit"),

@@ -13,7 +13,8 @@ import pytest
 from harness import Finished, ask, assert_refused, output, totals
 
 CLEAN = "tea\t3\ncafé\t5\ntea\t4\n"
-SHOP = "day,item,price,note\n1,tea,3,\n2,café,5,x\n2,tea,4\n".encode()
+SHOP = "day,item,price,note\n1,tea,3,\n2,café,5,x\n2,tea,4,\n".encode()
+MARK = "\ufeff".encode()
 
 
 def reduce_file(name: str, options: str, content: bytes) -> Finished:
@@ -40,6 +41,11 @@ def reduce_file(name: str, options: str, content: bytes) -> Finished:
         ("in.txt", "--delimiter ;", CLEAN.replace("\t", ";").encode()),
         ("in.txt", "--delimiter tab", CLEAN.replace("tea", '"tea"', 1).encode()),
         ("in.csv", "--key item --value price", b"\xef\xbb\xbf" + SHOP),
+        ("in.csv", "--header", "item,price,,\ntea,3,,\ncafé,5\ntea,4,,\n".encode()),
+        ("in.tsv", "", b"".join(line.encode("utf-8-sig") for line in CLEAN.splitlines(True))),
+        ("in.csv", "", '\ufeff\ufefftea,3\n\ufeff\n\ufeff"café",5\n"\ufefftea",4'.encode()),
+        ("in.tsv", "--key 2", "3\t\ufefftea\n\ufeff5\tcafé\n4\ttea\n".encode()),
+        ("in.tsv", "--encoding UTF-16", CLEAN[:6].encode("utf-16") + CLEAN[6:].encode("utf-16")),
         ("in.csv", "--key ITEM --value Price", SHOP),
         ("in.csv", "--header --key 2 --value 3", SHOP),
         ("in.csv", "--skip 1 --key item --value price", b'Sales of 5" cups\n' + SHOP),
@@ -68,6 +74,7 @@ def test_clean_result(name: str, options: str, content: bytes) -> None:
         ("in.tsv", "--op count", CLEAN.encode("utf-16-be"), 1, "--encoding UTF-16BE"),
         ("in.tsv", "--encoding ascii", CLEAN.encode(), 2, "not valid ascii"),
         ("in.tsv", "--encoding UTF-16", CLEAN.encode("utf-16")[:-1], 3, "not valid UTF-16"),
+        ("in.tsv", "--encoding windows-1252", CLEAN.encode("utf-8-sig"), 1, "drop --encoding"),
         ("in.gz", "--op count", gzip.compress(SHOP, mtime=0), 1, "zcat"),
         ("in.bz2", "--op count", bz2.compress(SHOP), 1, "bzcat"),
         ("in.xz", "--op count", lzma.compress(SHOP), 1, "xzcat"),
@@ -79,6 +86,14 @@ def test_clean_result(name: str, options: str, content: bytes) -> None:
         ("in.csv", "--header", SHOP, 1, "--key"),
         ("in.csv", "--key item --value cost", SHOP, 1, '"cost"'),
         ("in.csv", "--key a --value b", b"a,b,b\nx,1,2\n", 1, "its number"),
+        ("in.csv", "--key shop --value qty", b"shop,off,qty,price\nn,0,1,50\nn,2,70\n", 3, "has 4"),
+        ("in.csv", "--key shop --value qty", b"shop,off,qty\nn,1,234,\n", 2, "has 3"),
+        ("in.csv", "--key a --value b", b"a,b,c,,\nn,1,2,,\nn,2,,\n", 3, "has 5"),
+        ("in.tsv", "--header --op count", b"a\tb\nx\t1\n1\n", 3, "has 2"),
+        ("in.tsv", "--header", b"a\tb\nx\t1\t\n", 2, "has 2"),
+        ("in.tsv", "--op count", b"tea" + MARK + b"tea\n", 1, "byte-order mark"),
+        ("in.csv", "--key a,,b --op count", b"b,,a\n", 1, "empty COLUMN"),
+        ("in.csv", "--op count --key 1" + ",1" * 16, b"a\n", 1, "at most 16"),
         ("in.csv", "--key 1 --value 9", b"a,1\n", 1, "2 of 9 columns"),
     ],
 )
@@ -102,6 +117,66 @@ def test_each_file_has_its_own_header() -> None:
     Path("two.tsv").write_bytes(b"price\titem\n2\ttea\n")
     finished = ask("reduce", "--key", "item", "--value", "price", "one.csv", "two.tsv")
     assert output(finished) == b"tea,3\n"
+
+
+@pytest.mark.parametrize("second", [b"qty,store\n5,7\n", b"store,price\n7,5\n"])
+@pytest.mark.parametrize("options", ["--header", "--header --key 1 --value 2"])
+def test_headings_that_differ_between_files(second: bytes, options: str) -> None:
+    Path("one.csv").write_bytes(b"store,qty\n7,3\n")
+    Path("same.csv").write_bytes(MARK + b"\nStore, QTY\r\n7,5\r\n")
+    Path("empty.csv").touch()
+    Path("two.csv").write_bytes(second)
+    files = ["empty.csv", "one.csv", "same.csv"]
+    assert output(ask("reduce", *options.split(), *files)) == b"7,8\n"
+    assert_refused(ask("reduce", *options.split(), *files, "two.csv"), "two.csv:1: ", "one.csv")
+
+
+@pytest.mark.parametrize("again", ["{0}\t{1}", "{1}\t{0}", "\ufeff{0}\t{1}\r"])
+@pytest.mark.parametrize("lines", [1, 50_000])
+@pytest.mark.parametrize(
+    ("options", "headings"),
+    [
+        ("--header", "item qty"),
+        ("--header", "1 2024"),
+        ("--header --op count", "item qty"),
+        ("--key qty --op count --delimiter tab", "item qty"),
+    ],
+)
+def test_a_header_that_comes_again(options: str, headings: str, lines: int, again: str) -> None:
+    names = headings.split()
+    rows = "tea\t1\n" * (lines - 1) + f"{names[0]}\t1\n"
+    first = "\t".join(names) + "\n" + rows
+    assert reduce_file("in", options, first.encode()).returncode == 0
+    joined = first + again.format(*names) + "\n" + rows
+    assert_refused(reduce_file("in", options, joined.encode()), f"in:{lines + 2}: ", "the header")
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        (["Town, county"], "Ely, Cambs"),
+        (["year,town, county,Town"], '2024,"Ely, Cambs",Ely'),
+        (["Town,year"], "Ely,2024"),
+        (["Town, county", "3"], '"Ely, Cambs",2024'),
+    ],
+)
+def test_a_heading_may_hold_a_comma(keys: list[str], expected: str) -> None:
+    data = b"Town\tTown, county\tyear\tpeople, all\nEly\tEly, Cambs\t2024\t5\n"
+    options = [f"--key={key}" for key in keys]
+    finished = ask("reduce", *options, "--value", "people, all", data=data)
+    assert totals(finished) == {expected.encode(): 5}
+
+
+@pytest.mark.parametrize("command", ["reduce", "wordcount"])
+def test_joined_files_that_begin_with_a_mark(command: str) -> None:
+    lines = [b"tea\t1\n", b"\xef\xbc\x8c\t1\n" * 40_000]
+    finished = ask(command, data=(MARK + b"".join(lines)) * 3)
+    expected = {b"tea": 3, b"\xef\xbc\x8c": 120_000}
+    assert totals(finished) == expected | ({b"1": 120_003} if command == "wordcount" else {})
+
+
+def test_a_mark_ends_a_word() -> None:
+    assert totals(ask("wordcount", data=(MARK + b"tea") * 2 + MARK)) == {b"tea": 2}
 
 
 def test_wordcount_drops_the_mark_and_converts() -> None:

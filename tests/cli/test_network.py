@@ -1,9 +1,11 @@
 """send, switch and recv as separate processes on loopback."""
 
 import json
+import os
 import signal
 import socket
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from subprocess import TimeoutExpired
 
@@ -18,6 +20,7 @@ from harness import (
     assert_refused,
     draw_records,
     draw_text,
+    eventually,
     finish,
     finish_with_input_open,
     free_address,
@@ -54,6 +57,7 @@ def test_two_senders_through_a_switch(start: Start, host: str) -> None:
         skip_without_ipv6()
     switch = start("switch", "--listen", f"{host}:0")
     options = ["--senders", 2, "--switch", address_of(switch), "--stats", "recv.json"]
+    options += ["--backend", "softswitch"]
     receiver, send = receive(start, *options, host=host)
     texts = [draw_text(seed=rank, count=30_000) for rank in range(2)]
     senders = []
@@ -73,7 +77,7 @@ def test_two_senders_through_a_switch(start: Start, host: str) -> None:
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_switch_ends_cleanly(start: Start, ending: int) -> None:
     switch = start("switch", "--listen", "127.0.0.1:0", "--cells", 4096, "--lease-cells", 1024)
-    options = ["--switch", address_of(switch), "--stats", "stats.json"]
+    options = ["--backend", "softswitch", "--switch", address_of(switch), "--stats", "stats.json"]
     assert output(ask("reduce", *options, data=b"a\t1\na\t2\n")) == b"a\t3\n"
     assert json.loads(Path("stats.json").read_text())["cells"] == 1024
     switch.send_signal(ending)
@@ -95,8 +99,10 @@ def test_several_receivers_share_the_keys(start: Start) -> None:
     receivers = [start(*listen, "--partition", partition) for partition in range(3)]
     first, second, third = map(address_of, receivers)
     send = ["send", "--task", "t", "--to", f"{first},{second}", "--to", third]
-    assert output(ask(*send, data=as_tsv(RECORDS))) == b""
+    Path("in").write_bytes(as_tsv(RECORDS))
+    sender = start(*send, "in")
     shares = [totals(finish(receiver)) for receiver in receivers]
+    assert output(finish(sender)) == b""
     assert all(shares)
     assert sorted(row for share in shares for row in share.items()) == sorted(
         aggregate(RECORDS, "max").items()
@@ -116,20 +122,77 @@ def test_money_in_csv(start: Start) -> None:
     assert output(finish(receiver)) == b'"a\tb",1.50\n'
 
 
-def test_receiver_refuses_a_key_that_tsv_cannot_hold(start: Start) -> None:
+@pytest.mark.parametrize(
+    ("options", "key", "cause"),
+    [
+        ([], b'"secret\nb"', "TSV cannot hold"),
+        (["--format", "jsonl"], b"secret\xff", "not UTF-8"),
+        (["--output", "/dev/full"], b"secret", "No space left"),
+        (["--stats", "/dev/full"], b"secret", "No space left"),
+    ],
+)
+def test_senders_fail_if_the_result_is_not_written(
+    start: Start, options: list[str], key: bytes, cause: str
+) -> None:
+    receiver, send = receive(start, *options)
+    sender = ask(*send, "--format", "csv", data=key + b",1\n")
+    assert_refused(sender, "receiver", cause)
+    assert b"secret" not in sender.stderr
+    assert_refused(finish(receiver), cause, *["secret"] * (key != b"secret"))
+
+
+def test_senders_fail_if_standard_output_is_full(start: Start) -> None:
+    with Path("/dev/full").open("wb") as full:
+        receiver = start("recv", "--listen", "127.0.0.1:0", "--task", "t", stdout=full)
+    sender = ask("send", "--to", address_of(receiver), "--task", "t", data=b"a\t1\n")
+    assert_refused(sender, "No space left")
+
+
+def test_the_result_is_there_when_a_sender_ends(start: Start) -> None:
+    _, send = receive(start, "--output", "out")
+    assert output(ask(*send, data=b"\xef\xbb\xbftea\t1\n" * 2)) == b""
+    assert Path("out").read_bytes() == b"tea\t2\n"
+
+
+def test_a_sender_waits_for_a_slow_reader_of_the_result(start: Start) -> None:
+    os.mkfifo("out")
+    patience = ["--timeout", 1, "--join-timeout", 60]
+    _, send = receive(start, "--output", "out", "--stats", "stats", *patience)
+    sender = start(*send, "--words", *patience, "/dev/null")
+    eventually(Path("stats").exists)
+    with pytest.raises(TimeoutExpired):
+        sender.wait(1.5)
+    assert Path("out").read_bytes() == b""
+    assert output(finish(sender)) == b""
+
+
+def test_a_second_sender_needs_the_option(start: Start) -> None:
     receiver, send = receive(start)
-    ask(*send, "--format", "csv", data=b'"a\nb",1\n')
-    assert_refused(finish(receiver), "a\\x0ab")
+    first = start(*send)
+    await_join(first)
+    assert_refused(ask(*send, data=b"x\t100\n"), "--senders")
+    assert_refused(finish(receiver), "--senders")
 
 
-def test_bad_record_fails_every_party(start: Start) -> None:
+@pytest.mark.parametrize(
+    ("options", "content", "cause"),
+    [
+        ("", b"a\t1\nb\tsecret\n", "not a number"),
+        ("", b"a\t1\nsecret\n", "no tab"),
+        ("--key k --value v", b"\nsecret\t1\n", "no column"),
+    ],
+)
+def test_bad_record_fails_every_party_and_stays_with_its_sender(
+    start: Start, options: str, content: bytes, cause: str
+) -> None:
     receiver, send = receive(start, "--senders", 3)
     quiet = start(*send)
     await_join(quiet)
-    Path("bad.tsv").write_bytes(b"a\t1\nb\tx\n")
-    assert_refused(ask(*send, "bad.tsv"), "bad.tsv:2")
-    assert_refused(finish(receiver), "bad.tsv:2")
-    assert_refused(finish_with_input_open(quiet), "bad.tsv:2")
+    Path("bad.tsv").write_bytes(content)
+    assert_refused(ask(*send, *options.split(), "bad.tsv"), "bad.tsv:2", cause, "secret")
+    for other in (finish(receiver), finish_with_input_open(quiet)):
+        assert_refused(other, "sender 1", "bad.tsv:2", cause)
+        assert b"secret" not in other.stderr
 
 
 def test_sender_on_a_quiet_pipe_ends_with_its_receiver(start: Start) -> None:
@@ -155,16 +218,18 @@ def test_sender_fails_when_the_result_does(start: Start) -> None:
     Path("half").write_bytes(b"huge\t%d\n" % 2**62)
     parties = [start(*send, "half"), start(*send, "half"), receiver]
     for party in parties:
-        assert_refused(finish(party), "huge")
+        assert_refused(finish(party), "overflow", *["huge"] * (party is receiver))
 
 
-def test_rank_joins_once(start: Start) -> None:
+def test_rank_counts_once(start: Start) -> None:
     receiver, send = receive(start, "--senders", 2, "--run", "monday")
-    first = start(*send, "--rank", 0, "--run", "monday")
-    await_join(first)
-    assert_refused(ask(*send, "--rank", 0, data=b"a\t100\n"), "rank 0")
-    empty = start(*send, "--rank", 1, "/dev/null")
-    assert output(finish(first, b"a\t1\n")) == output(finish(empty)) == b""
+    twins = [start(*send, "--rank", 0, "--run", "monday") for _ in range(2)]
+    for twin in twins:
+        await_join(twin)
+        write(twin, b"a\t1\n")
+    with ThreadPoolExecutor() as pool:
+        ended = list(pool.map(finish, [*twins, start(*send, "--rank", 1, "/dev/null")]))
+    assert [output(sender) for sender in ended] == [b""] * 3
     assert totals(finish(receiver)) == {b"a": 1}
 
 

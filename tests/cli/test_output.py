@@ -39,7 +39,8 @@ def test_top_breaks_ties_by_key(limit: int) -> None:
 
 
 def test_keys_stay_inside_their_csv_field() -> None:
-    text = output(ask("reduce", "--format", "csv", data=as_csv(AWKWARD_KEYS))).decode()
+    options = ["--format", "csv", "--no-escape-formulas"]
+    text = output(ask("reduce", *options, data=as_csv(AWKWARD_KEYS))).decode()
     rows = csv.reader(io.StringIO(text, newline=""), strict=True)
     assert sorted(rows) == sorted([key, str(place)] for place, key in enumerate(AWKWARD_KEYS))
 
@@ -68,6 +69,27 @@ def test_escape_formulas() -> None:
     options = ["--format", "csv", "--escape-formulas", "--sort"]
     finished = ask("reduce", *options, data=b'"=SUM(1,2)",-1\n@x,2\nplain,3\n')
     assert output(finished) == b"\"'=SUM(1,2)\",-1\n'@x,2\nplain,3\n"
+
+
+def test_csv_escapes_formulas_unasked() -> None:
+    formulas = ["=1+1", "+1+1", "-1+1", "@x", "\t=1", "\r=1", " =1", "-A1", "-1e", "-.", "'=1+1"]
+    harmless = ["-5", "+3.25", "-1,5", "-1e-05", "-.5", "-", "", "a=1", "'tis", '"=1"', "a\r=1"]
+    keys = formulas + harmless
+    finished = ask("reduce", "--format", "csv", data=as_csv(keys))
+    rows = csv.reader(io.StringIO(finished.stdout.decode(), newline=""), strict=True)
+    printed = [key for key, _ in sorted(rows, key=lambda row: int(row[1]))]
+    assert (finished.returncode, printed) == (0, ["'" + key for key in formulas] + harmless)
+    assert f"before {len(formulas)} keys".encode() in finished.stderr
+    assert b"--no-escape-formulas" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "escaped"),
+    [(b"=1+1", b"'=1+1"), (b'"=1+1"', b'\'"=1+1"'), (b"a\r=1", b"a\r'=1"), (b"-5", b"-5")],
+)
+def test_tsv_escapes_formulas_if_asked(key: bytes, escaped: bytes) -> None:
+    assert records(ask("reduce", data=key + b"\t1\n")) == [(key, 1)]
+    assert records(ask("reduce", "--escape-formulas", data=key + b"\t1\n")) == [(escaped, 1)]
 
 
 @pytest.mark.parametrize(

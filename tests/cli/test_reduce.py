@@ -21,10 +21,11 @@ from harness import (
 RECORDS = draw_records(seed=1, count=100_000, key_count=20_000)
 TSV = as_tsv(RECORDS)
 TEXT = draw_text(seed=2, count=200_000)
+each_backend = pytest.mark.parametrize("backend", ["softswitch", "none"])
 
 
 @pytest.mark.parametrize("op", ["sum", "count", "min", "max"])
-@pytest.mark.parametrize("backend", ["softswitch", "none"])
+@each_backend
 def test_operators(op: str, backend: str) -> None:
     finished = ask("reduce", "--op", op, "--backend", backend, data=TSV)
     assert totals(finished) == aggregate(RECORDS, op)
@@ -32,8 +33,8 @@ def test_operators(op: str, backend: str) -> None:
 
 @pytest.mark.parametrize("simd", ["portable", "avx2", "avx512"])
 def test_vector_levels(simd: str) -> None:
-    env = {"ASK_SIMD": simd}
-    if simd.encode() not in ask("info", env=env).stdout:
+    env = {"ASK_SIMD": simd, "ASK_BACKEND": "softswitch"}
+    if b"ASK_SIMD" in ask("info", env=env).stderr:
         pytest.skip(f"this CPU has no {simd}")
     assert totals(ask("wordcount", data=TEXT, env=env)) == Counter(TEXT.split())
     assert totals(ask("reduce", data=TSV, env=env)) == aggregate(RECORDS)
@@ -43,8 +44,8 @@ def test_vector_levels(simd: str) -> None:
     "options",
     [
         "--threads 1",
-        "--threads 7 --combiner-memory 1M --memory-limit 1G",
-        "--no-combine --layout paper --cells 256",
+        "--backend softswitch --threads 7 --combiner-memory 1M --memory-limit 1G",
+        "--backend softswitch --no-combine --layout paper --cells 256",
     ],
 )
 def test_tuning_keeps_the_result(options: str) -> None:
@@ -66,15 +67,17 @@ def test_empty_input(options: str) -> None:
     assert output(ask("reduce", *options.split())) == b""
 
 
-def test_keys_on_the_edges() -> None:
+@each_backend
+def test_keys_on_the_edges(backend: str) -> None:
     keys = [b"a", b"", b"\0", b"a\0", b" ", b"\xff", b"x" * 65535, b"x" * 65534]
     rows = [(key, place) for place, key in enumerate(keys)] * 5
-    assert totals(ask("reduce", data=as_tsv(rows))) == aggregate(rows)
+    assert totals(ask("reduce", "--backend", backend, data=as_tsv(rows))) == aggregate(rows)
 
 
-def test_total_that_fits_only_at_the_end() -> None:
+@each_backend
+def test_total_that_fits_only_at_the_end(backend: str) -> None:
     rows = [(b"a", 2**63 - 1), (b"a", 2**63 - 1), (b"a", -(2**63)), (b"b", -(2**63))]
-    assert totals(ask("reduce", data=as_tsv(rows))) == aggregate(rows)
+    assert totals(ask("reduce", "--backend", backend, data=as_tsv(rows))) == aggregate(rows)
 
 
 def test_named_pipe_whose_writer_comes_late(start: Start) -> None:
@@ -85,7 +88,8 @@ def test_named_pipe_whose_writer_comes_late(start: Start) -> None:
 
 
 def test_stats() -> None:
-    result = totals(ask("wordcount", "--no-combine", "--stats", "stats.json", data=TEXT))
+    options = ["--backend", "softswitch", "--no-combine", "--stats", "stats.json"]
+    result = totals(ask("wordcount", *options, data=TEXT))
     stats = json.loads(Path("stats.json").read_text())
     assert stats["backend"] == "softswitch"
     assert stats["tuples_in"] == stats["tuples_sent"] == len(TEXT.split())

@@ -7,9 +7,12 @@ import re
 import select
 import termios
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 from harness import PATIENCE, Start, address_of, ask, finish, free_address, write
+
+SOFTSWITCH = ("--backend", "softswitch")
 
 
 class Terminal:
@@ -37,7 +40,7 @@ def terminal() -> Iterator[Terminal]:
 
 
 def test_progress_gives_way_to_the_closing_line(start: Start, terminal: Terminal) -> None:
-    process = start("wordcount", "--no-combine", stderr=terminal.device)
+    process = start("wordcount", *SOFTSWITCH, "--no-combine", stderr=terminal.device)
     write(process, b"word " * 100_000)
     terminal.read_until(b"read 0.5 MB\x1b[K\r")
     finished = finish(process)
@@ -52,8 +55,9 @@ def test_progress_fits_a_narrow_terminal(start: Start, terminal: Terminal) -> No
     assert b"listening on 127.0.0.1:" in terminal.read_until(b"0 of 2 sen\x1b[K\r")
 
 
-def test_closing_line_without_a_switch(terminal: Terminal) -> None:
-    ask("wordcount", "--backend", "none", data=b"a b", stderr=terminal.device)
+@pytest.mark.parametrize("options", [[], ["--backend", "none"]])
+def test_closing_line_without_a_switch(terminal: Terminal, options: list[str]) -> None:
+    ask("wordcount", *options, data=b"a b", stderr=terminal.device)
     assert terminal.read_until(b"\n").endswith(b"with no switch\r\n")
 
 
@@ -70,6 +74,11 @@ def test_keys_cannot_drive_the_terminal(terminal: Terminal, form: str, expected:
     assert terminal.read_until(b"\n").decode() == expected + "\r\n"
 
 
+def test_a_formula_on_a_terminal_is_escaped_both_ways(terminal: Terminal) -> None:
+    ask("wordcount", "--format", "csv", data=b"=" + b"\x01" * 300, stdout=terminal.device)
+    assert terminal.read_until(b"\n") == b"'=" + b"\\x01" * 300 + b",1\r\n"
+
+
 def words(form: bytes, distinct: int, count: int) -> bytes:
     return b" ".join(form % (n % distinct) for n in range(count))
 
@@ -77,7 +86,7 @@ def words(form: bytes, distinct: int, count: int) -> bytes:
 @pytest.mark.parametrize(
     ("text", "cells", "cause"),
     [
-        (words(b"%040d", 10, 5000), 1024, b": keys too long"),
+        (b"short " + words(b"%040d", 10, 5000), 1024, b": keys too long"),
         (words(b"%d", 2000, 20_000), 1, b": too few cells"),
         (words(b"%d", 5000, 5000), 1, b": few keys were sent more than once"),
         (words(b"%d", 5000, 5000), 65536, b": few keys were sent more than once"),
@@ -90,7 +99,8 @@ def test_closing_line_says_why_little_was_kept(
 ) -> None:
     address = free_address()
     shown = {command: {} for command in ("send", "recv")} | {watcher: {"stderr": terminal.device}}
-    receiver = start("recv", "--listen", address, "--task", "t", "--cells", cells, **shown["recv"])
+    options = ["--task", "t", *SOFTSWITCH, "--cells", cells, "--output", "/dev/null"]
+    receiver = start("recv", "--listen", address, *options, **shown["recv"])
     ask(
         "send",
         "--to",
@@ -108,7 +118,8 @@ def test_closing_line_says_why_little_was_kept(
 
 def test_stats_name_the_cause_too(tmp_path) -> None:
     path = tmp_path / "stats.json"
-    ask("wordcount", "--no-combine", "--cells", 1, "--stats", path, data=words(b"%d", 2000, 20_000))
+    options = [*SOFTSWITCH, "--no-combine", "--cells", 1, "--stats", path]
+    ask("wordcount", *options, data=words(b"%d", 2000, 20_000))
     assert json.loads(path.read_text())["miss_cause"] == "few_cells"
 
 
@@ -116,3 +127,11 @@ def test_closing_line_says_that_there_was_no_lease(start: Start, terminal: Termi
     address = address_of(start("switch", "--listen", "127.0.0.1:0", "--backend", "none"))
     ask("wordcount", "--switch", address, data=b"a a", stderr=terminal.device)
     assert terminal.read_line_after(b"with no switch") == b": no lease was granted"
+
+
+def test_a_named_backend_that_did_nothing_gets_no_credit(terminal: Terminal) -> None:
+    ask("wordcount", *SOFTSWITCH, "--stats", "stats", data=b"long" * 10, stderr=terminal.device)
+    cause = terminal.read_line_after(b"softswitch left the work to the hosts")
+    assert cause.startswith(b": keys too long")
+    stats = json.loads(Path("stats").read_text())
+    assert (stats["backend_asked"], stats["backend"]) == ("softswitch", "none")

@@ -35,12 +35,6 @@ def test_info() -> None:
     assert int(rows["cores"]) >= 1
 
 
-def test_info_fails_on_the_backend_asked_for() -> None:
-    finished = ask("info", "--backend", "abacus")
-    assert finished.returncode == 1
-    assert b"abacus" in finished.stderr
-
-
 def test_bench() -> None:
     text = output(ask("bench", "--tuples", 50_000, "--keys", 500, "--no-combine")).decode()
     rows = [line.split() for line in text.splitlines()[1:]]

@@ -21,8 +21,10 @@ from harness import (
     assert_refused,
     command_line,
     environment,
+    eventually,
     finish,
     free_address,
+    full_pipe,
     output,
     totals,
     write,
@@ -38,12 +40,11 @@ NAMES = {
 WORDS = b"".join(b"w%d " % (n % 100) for n in range(50_000))
 
 
-def eventually(look):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := look()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
+def request(address, method="GET", path="/metrics"):
+    connection = http.client.HTTPConnection(address, timeout=PATIENCE)
+    connection.request(method, path)
+    with connection.getresponse() as response:
+        return response.status, response.read().decode()
 
 
 class Switch:
@@ -59,8 +60,8 @@ class Switch:
     def await_task(self, holds):
         return eventually(lambda: next(filter(holds, self.top()["tasks"]), None))
 
-    def receive(self, name="t", *options):
-        where = ("--switch", self.address, "--cells", 1024)
+    def receive(self, name="t", *options, cells=1024):
+        where = ("--switch", self.address, "--cells", cells, "--backend", "softswitch")
         receiver = self.start("recv", *LISTEN, "--task", os.fsdecode(name), *where, *options)
         receiver.address = address_of(receiver)
         return receiver
@@ -75,10 +76,7 @@ class Switch:
         return self.start("allreduce", *place, "--type", "i32", *options, "in", "-")
 
     def request(self, method="GET", path="/metrics"):
-        connection = http.client.HTTPConnection(self.metrics, timeout=PATIENCE)
-        connection.request(method, path)
-        with connection.getresponse() as response:
-            return response.status, response.read().decode()
+        return request(self.metrics, method, path)
 
     def terminate(self):
         self.process.terminate()
@@ -134,7 +132,7 @@ def test_the_figures_are_those_of_the_parties(switch):
 
 
 def test_resends_and_swaps_show_while_the_task_runs(switch):
-    receiver = switch.receive("t", "--cells", 1)
+    receiver = switch.receive("t", cells=1)
     sender = switch.send(receiver, "--stats", "send.json")
     switch.await_task(lambda task: write(sender, WORDS) or task["swaps"])
     receiver.send_signal(signal.SIGSTOP)
@@ -260,9 +258,40 @@ def test_top_says_why_it_cannot_look(start, switch):
 
 
 def test_a_bad_address_for_metrics_is_refused(switch):
-    for address in ("9100", ":9100", "127.0.0.1:", "127.0.0.1:70000"):
+    for address in ("9100", "127.0.0.1:", "127.0.0.1:70000"):
         assert_refused(ask("switch", *LISTEN, "--metrics", address), "HOST:PORT", address)
     assert_refused(ask("switch", *LISTEN, "--metrics", switch.metrics), "in use")
+
+
+def test_metrics_with_no_host_are_served_on_all_addresses(start):
+    switch = start("switch", *LISTEN, "--metrics", ":0")
+    address_of(switch)
+    host, port = switch.stderr.readline().decode().split()[-1].rsplit(":", 1)
+    assert host in ("[::]", "0.0.0.0")
+    for reached in ["127.0.0.1", "127.0.0.2"] + ["[::1]"] * (host == "[::]"):
+        assert request(f"{reached}:{port}")[0] == 200
+
+
+def test_a_switch_outlives_sighup(switch):
+    switch.process.send_signal(signal.SIGHUP)
+    options = ["--backend", "softswitch", "--switch", switch.address]
+    assert output(ask("wordcount", *options, data=b"a a")) == b"a\t2\n"
+    switch.process.terminate()
+    assert finish(switch.process).returncode == 0
+
+
+@pytest.mark.parametrize("log", ["full", "closed"])
+def test_a_switch_does_not_depend_on_its_log(start, log):
+    address = free_address()
+    with full_pipe() as full:
+        where = {"stderr": full} if log == "full" else {}
+        switch = start("switch", "--listen", address, "--grace", 0, **where)
+        if log == "closed":
+            switch.stderr.close()
+        options = ["--task", "t", "--backend", "softswitch", "--switch", address]
+        address_of(start("recv", *LISTEN, *options))
+        switch.terminate()  # It has to say that a lease is left.
+        assert switch.wait(PATIENCE) == 0
 
 
 def test_after_sigterm_a_task_finishes_and_the_next_gets_no_lease(switch):

@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const enum format formats[] = {FORMAT_TSV, FORMAT_TSV, FORMAT_CSV, FORMAT_WORDS};
   static const char delimiters[] = {0, ',', ';', '\t'};
   static const unsigned decimals[] = {0, 0, 2, ASK_MAX_DECIMALS};
-  static const char *const keys[] = {"3", "1", "k"};
+  static const char *const keys[] = {"3", "1", "k,2"};
   if (size < 2)
     return 0;
   struct dialect dialect = {

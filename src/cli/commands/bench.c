@@ -131,7 +131,13 @@ bool run_bench(const struct settings *settings, struct failure *failure) {
   const uint64_t *key_counts = settings->bench_keys ? &settings->bench_keys : usual_key_counts;
   size_t sizes = settings->bench_keys ? 1 : sizeof usual_key_counts / sizeof *usual_key_counts;
 
-  ask_context *switched = open_context(settings, settings->backend, NULL, failure);
+  ask_context_info info;
+  ask_context *switched = open_context(settings, settings->backend, &info, failure);
+  /* With no switch named, auto would compare the hosts with themselves. */
+  if (switched && strcmp(info.backend, "auto") == 0 && !settings_switch(settings)) {
+    ask_context_close(switched);
+    switched = open_context(settings, "softswitch", NULL, failure);
+  }
   ask_context *plain = switched ? open_context(settings, "none", NULL, failure) : NULL;
   bool exact = plain != NULL;
   if (exact)

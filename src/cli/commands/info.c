@@ -1,8 +1,10 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/library.h"
 #include "cli/system.h"
+#include "cli/watch/view.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -20,14 +22,55 @@ static bool try_switch(ask_context *context, struct failure *reason) {
   return works;
 }
 
+static bool carries_frames(const ask_context_info *info) {
+  return strcmp(info->io, info->backend) == 0;
+}
+
 static void print_backend(const struct settings *settings, const char *backend) {
   char name[64];
   snprintf(name, sizeof name, "backend %s", backend);
   struct failure reason;
-  ask_context *context = open_context(settings, backend, NULL, &reason);
-  bool works = context && try_switch(context, &reason);
+  ask_context_info info;
+  ask_context *context = open_context(settings, backend, &info, &reason);
+  bool works = context && (carries_frames(&info) || try_switch(context, &reason));
   print_row(name, works ? "works" : "does not work", works ? "" : reason.text);
   ask_context_close(context);
+}
+
+/* Under auto, a switch that does not answer only leaves the work to the hosts. */
+static bool print_remote_backend(const struct settings *settings, ask_context *context,
+                                 const char *asked, struct failure *failure) {
+  const char *address = settings_switch(settings);
+  bool is_auto = strcmp(asked, "auto") == 0;
+  ask_snapshot_options options = {sizeof options, context, address, settings->timeout_ms};
+  struct view view = {0};
+  bool answers = view_take(&view, &options, failure) &&
+                 (is_auto || strcmp(view.sw.backend, asked) == 0 ||
+                  FAIL(failure, "the switch at %s runs backend %s", address, view.sw.backend));
+  char where[512];
+  snprintf(where, sizeof where, "at %s", address);
+  if (answers)
+    print_row("backend in use", text_show(view.sw.backend, strlen(view.sw.backend)).text, where);
+  else if (is_auto)
+    print_row("backend in use", "none", failure->text);
+  view_free(&view);
+  return answers || is_auto;
+}
+
+/* What a task would get. Prints nothing if that would fail. */
+static bool print_backend_in_use(const struct settings *settings, ask_context *context,
+                                 const ask_context_info *info, struct failure *failure) {
+  bool is_settled = strcmp(info->backend, "none") == 0 || carries_frames(info);
+  if (!is_settled && settings_switch(settings))
+    return print_remote_backend(settings, context, info->backend, failure);
+  if (strcmp(info->backend, "auto") == 0)
+    print_row("backend in use", "none",
+              "auto uses a switch only if ASK_SWITCH or --switch names one");
+  else if (is_settled || try_switch(context, failure))
+    print_row("backend in use", info->backend, "");
+  else
+    return false;
+  return true;
 }
 
 static void print_packet_sockets(void) {
@@ -48,7 +91,8 @@ bool run_info(const struct settings *settings, struct failure *failure) {
   ask_context *context = open_context(settings, settings->backend, &info, failure);
   if (!context)
     return false;
-  print_row("backend in use", info.backend, "");
+  bool works = print_backend_in_use(settings, context, &info, failure) ||
+               FAIL(failure, "backend %s was asked for, but %s", info.backend, failure->text);
   print_row("vector level", info.simd, "");
   print_row("network I/O", info.io, "");
   print_row("io_uring", *info.io_note ? "not in use" : "works", info.io_note);
@@ -60,5 +104,5 @@ bool run_info(const struct settings *settings, struct failure *failure) {
                 ? ""
                 : "meeting other users or hosts needs --key-file or --insecure");
   ask_context_close(context);
-  return true;
+  return works;
 }

@@ -1,19 +1,22 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/library.h"
+#include "cli/commands/outputs.h"
 #include "cli/commands/progress.h"
 #include "cli/commands/stats.h"
+#include "cli/deadline.h"
 #include "cli/input/feed.h"
 #include "cli/output/print.h"
 #include "cli/output/sort.h"
 #include "cli/output/top.h"
 #include "cli/system.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 struct job {
   const struct settings *settings;
   double start;
-  int stats_fd;
+  struct outputs outputs;
   ask_context *context;
   ask_context_info context_info;
   ask_task *task;
@@ -22,6 +25,7 @@ struct job {
   ask_stats stats;
   struct totals totals;
   struct line_style style;
+  uint64_t formulas; /* Keys that were escaped. */
 };
 
 static size_t csv_file_count(const struct settings *settings) {
@@ -32,8 +36,15 @@ static size_t csv_file_count(const struct settings *settings) {
 }
 
 static enum format output_format(const struct settings *settings) {
-  if (settings->output_format || settings->format)
-    return (enum format)(settings->output_format ? settings->output_format : settings->format);
+  if (settings->output_format)
+    return (enum format)settings->output_format;
+  /* Where nothing is read as records, --format is about the output. */
+  bool has_records = settings->command->bit == FOR_REDUCE;
+  enum format named = settings->output ? format_by_name(settings->output) : FORMAT_DEFAULT;
+  if (named && (has_records || !settings->format))
+    return named;
+  if (settings->format)
+    return (enum format)settings->format;
   return csv_file_count(settings) ? FORMAT_CSV : FORMAT_TSV;
 }
 
@@ -52,7 +63,7 @@ static bool join_task(struct job *job, struct failure *failure) {
   if (!task_succeeded(job->task, ask_task_describe(job->task, &job->task_info), failure))
     return false;
   if (settings->listen)
-    announce_address("listening", settings->listen, job->task_info.address);
+    announce_address("listening on ", settings->listen, job->task_info.address);
   job->progress.task = job->task;
   return true;
 }
@@ -78,10 +89,8 @@ static bool send_input(struct job *job, struct failure *failure) {
                                  .scanner = scanner ? scanner : &scanner_portable,
                                  .threads = (unsigned)settings->threads,
                                  .progress = &job->progress.feed};
-  if (!feed_task(job->task, &options, failure)) {
-    ask_cancel(job->task, failure->text);
+  if (!feed_task(job->task, &options, failure))
     return false;
-  }
   job->progress.input_ended = true;
   return finish_and_wait(job->task, options.threads, failure);
 }
@@ -97,12 +106,14 @@ static bool prepare_result(struct job *job, struct failure *failure) {
   const struct settings *settings = job->settings;
   unsigned threads = (unsigned)settings->threads;
   bool counts = job->task_info.op == ASK_OP_COUNT;
+  enum format format = output_format(settings);
   job->style = (struct line_style){
-      .format = output_format(settings),
+      .format = format,
       .delimiter = settings->delimiter ? (char)settings->delimiter : ',',
       .numbers = {counts ? 0 : (unsigned)settings->decimals, settings->decimal_comma},
-      .for_terminal = isatty(STDOUT_FILENO),
-      .escape_formulas = settings->escape_formulas,
+      .for_terminal = isatty(job->outputs.result.fd),
+      .escape_formulas =
+          settings->escape_formulas || (format == FORMAT_CSV && !settings->no_escape_formulas),
   };
   struct totals *totals = &job->totals;
   *totals = (struct totals){.task = job->task, .count = job->stats.keys};
@@ -118,29 +129,51 @@ static bool prepare_result(struct job *job, struct failure *failure) {
   return true;
 }
 
+/* The task can still fail meanwhile, as when a sender too many comes. */
+static bool write_result(struct job *job, struct failure *failure) {
+  struct destination *result = &job->outputs.result;
+  bool printed = print_totals(result, &job->totals, &job->style, (unsigned)job->settings->threads,
+                              &job->formulas, failure);
+  return task_succeeded(job->task, ask_test(job->task), failure) && printed &&
+         destination_commit(result, failure) &&
+         task_succeeded(job->task, ask_confirm(job->task), failure);
+}
+
+static void print_notes(const struct job *job, bool received) {
+  if (job->formulas && !job->settings->escape_formulas)
+    fprintf(stderr,
+            "ask: note: put ' before %llu key%s that a spreadsheet would run as a formula; "
+            "--no-escape-formulas keeps keys as they came\n",
+            (unsigned long long)job->formulas, job->formulas == 1 ? "" : "s");
+  print_closing_line(&job->stats, job->context_info.backend, received,
+                     monotonic_seconds() - job->start);
+}
+
 bool run_job(const struct settings *settings, struct failure *failure) {
   bool sends = settings->command->bit != FOR_RECV, receives = settings->command->bit != FOR_SEND;
   struct job job = {.settings = settings, .start = monotonic_seconds()};
-  if (!stats_open(settings, &job.stats_fd, failure))
-    return false;
+  deadline_start(settings->deadline_ms);
 
   progress_start(&job.progress, settings);
-  bool done = join_task(&job, failure) && (!sends || send_input(&job, failure)) &&
-              await_verdict(&job, failure) && (!receives || prepare_result(&job, failure));
+  bool done = outputs_open(&job.outputs, settings, failure) && join_task(&job, failure) &&
+              (!sends || send_input(&job, failure)) && await_verdict(&job, failure) &&
+              (!receives || prepare_result(&job, failure));
   progress_stop(&job.progress);
 
   done = done &&
-         stats_write(settings, &job.stats_fd, &job.stats, monotonic_seconds() - job.start, failure);
-  if (done && receives)
-    done =
-        print_totals(STDOUT_FILENO, &job.totals, &job.style, (unsigned)settings->threads, failure);
-  if (done)
-    print_closing_line(&job.stats, receives, monotonic_seconds() - job.start);
+         stats_write(&job.outputs.stats, settings->command->bit, job.context_info.backend,
+                     &job.stats, monotonic_seconds() - job.start, failure) &&
+         (!receives || write_result(&job, failure));
+  outputs_close(&job.outputs);
+  if (done) {
+    deadline_met();
+    print_notes(&job, receives);
+  } else if (job.task) {
+    ask_cancel(job.task, failure->for_peers);
+  }
 
   totals_free(&job.totals);
   ask_task_close(job.task);
   ask_context_close(job.context);
-  if (job.stats_fd >= 0)
-    close(job.stats_fd);
   return done;
 }

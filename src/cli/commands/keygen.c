@@ -14,7 +14,7 @@ static bool write_new_file(const char *path, const char *text, size_t size,
   int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (fd < 0)
     return FAIL(failure, "cannot create %s: %s", path, strerror(errno));
-  bool written = write_all(fd, text, size);
+  bool written = write_fully(fd, text, size) == size;
   if (close(fd) == 0 && written)
     return true;
   failure_set(failure, "cannot write %s: %s", path, strerror(errno));
@@ -32,6 +32,6 @@ bool run_keygen(const struct settings *settings, struct failure *failure) {
   text[sizeof text - 1] = '\n';
   if (settings->files.count && strcmp(settings->files.items[0], "-") != 0)
     return write_new_file(settings->files.items[0], text, sizeof text, failure);
-  return write_all(STDOUT_FILENO, text, sizeof text) ||
+  return write_fully(STDOUT_FILENO, text, sizeof text) == sizeof text ||
          FAIL(failure, "cannot write the secret: %s", strerror(errno));
 }

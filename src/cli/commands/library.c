@@ -57,6 +57,7 @@ ask_task *open_task(const struct settings *settings, ask_context *context,
       .senders = (uint32_t)settings->senders,
       .rank = settings->rank == NOT_GIVEN ? 0 : (uint32_t)settings->rank,
       .has_rank = settings->rank != NOT_GIVEN,
+      .defer_verdict = settings->command->bit == FOR_RECV,
       .partition = (uint32_t)settings->partition,
       .partitions = (uint32_t)settings->partitions,
       .timeout_ms = settings->timeout_ms,
@@ -99,5 +100,5 @@ bool finish_and_wait(ask_task *task, unsigned threads, struct failure *failure) 
 void announce_address(const char *what, const char *asked, const char *real) {
   const char *port = strrchr(asked, ':');
   if ((port && strtoul(port + 1, NULL, 10) == 0) || isatty(STDERR_FILENO))
-    fprintf(stderr, "%s on %s\n", what, real);
+    say_without_waiting(what, real);
 }

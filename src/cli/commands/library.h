@@ -19,7 +19,8 @@ bool task_succeeded(ask_task *task, int64_t status, struct failure *failure);
 /* ask_wait(), after emptying the sender's combiner on several threads. */
 bool finish_and_wait(ask_task *task, unsigned threads, struct failure *failure);
 
-/* Prints the real address, if the port was left to the system or somebody is watching. */
+/* Prints `what` and the real address, if the port was left to the system or somebody is watching.
+ */
 void announce_address(const char *what, const char *asked, const char *real);
 
 #endif

@@ -112,7 +112,8 @@ static const char *why_little_is_kept(const ask_stats *stats) {
   return stats->kept <= LITTLE_KEPT && is_known ? reasons[stats->miss_cause] : "";
 }
 
-void print_closing_line(const ask_stats *stats, bool received, double seconds) {
+void print_closing_line(const ask_stats *stats, const char *backend_asked, bool received,
+                        double seconds) {
   if (!isatty(STDERR_FILENO))
     return;
   char keys[64] = "", kept[128] = "with no switch";
@@ -121,6 +122,8 @@ void print_closing_line(const ask_stats *stats, bool received, double seconds) {
   if (strcmp(stats->backend, "none") != 0)
     snprintf(kept, sizeof kept, "and the switch (%s) kept %.1f%% from the receiver", stats->backend,
              100 * stats->kept);
+  else if (strcmp(backend_asked, "auto") != 0 && strcmp(backend_asked, "none") != 0)
+    snprintf(kept, sizeof kept, "and %s left the work to the hosts", backend_asked);
   const char *why = why_little_is_kept(stats);
   char cells[48] = "";
   if (*why && stats->miss_cause == ASK_MISS_FEW_CELLS && stats->cells)

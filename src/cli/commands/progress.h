@@ -25,6 +25,7 @@ void progress_start(struct progress *progress, const struct settings *settings);
 /* Erases the line. */
 void progress_stop(struct progress *progress);
 
-void print_closing_line(const ask_stats *stats, bool received, double seconds);
+void print_closing_line(const ask_stats *stats, const char *backend_asked, bool received,
+                        double seconds);
 
 #endif

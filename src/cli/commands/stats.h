@@ -2,18 +2,18 @@
 #ifndef ASK_CLI_COMMANDS_STATS_H
 #define ASK_CLI_COMMANDS_STATS_H
 
+#include "cli/output/destination.h"
 #include "cli/settings.h"
 
 #include <ask/allreduce.h>
 
-/* Sets *fd to -1 if the settings name no file. */
-bool stats_open(const struct settings *settings, int *fd, struct failure *failure);
+/* Whether the file is one that --stats has written. */
+bool stats_are_in(const char *path);
 
-/* Closes *fd and sets it to -1. */
-bool stats_write(const struct settings *settings, int *fd, const ask_stats *stats, double seconds,
-                 struct failure *failure);
-
-bool stats_write_of_group(const struct settings *settings, int *fd, const ask_group_info *info,
-                          double seconds, struct failure *failure);
+/* These commit the destination, and do nothing if it is not open. */
+bool stats_write(struct destination *destination, unsigned command, const char *backend_asked,
+                 const ask_stats *stats, double seconds, struct failure *failure);
+bool stats_write_of_group(struct destination *destination, const char *backend_asked,
+                          const ask_group_info *info, double seconds, struct failure *failure);
 
 #endif

@@ -10,8 +10,10 @@
 static void say_what_is_left(ask_switch *sw, const char *news) {
   ask_switch_info info = {.size = sizeof info};
   ask_switch_describe(sw, &info);
-  fprintf(stderr, "ask: %s; leases left: %" PRIu64 ", groups left: %" PRIu64 "\n", news,
-          info.leases, info.groups);
+  char left[80];
+  snprintf(left, sizeof left, "; leases left: %" PRIu64 ", groups left: %" PRIu64, info.leases,
+           info.groups);
+  say_without_waiting(news, left);
 }
 
 static void retire(ask_switch *sw, const sigset_t *endings, uint64_t grace_ms) {
@@ -20,23 +22,17 @@ static void retire(ask_switch *sw, const sigset_t *endings, uint64_t grace_ms) {
   for (bool has_said = false; ask_switch_retire(sw) == ASK_AGAIN;) {
     double waited = monotonic_seconds() - start;
     if (1000 * waited >= (double)grace_ms || sigtimedwait(endings, NULL, &pause) >= 0) {
-      say_what_is_left(sw, "stopped waiting");
+      say_what_is_left(sw, "ask: stopped waiting");
       return;
     }
     if (waited >= 1 && !has_said)
-      say_what_is_left(sw, "shutting down once running work has ended");
+      say_what_is_left(sw, "ask: shutting down once running work has ended");
     has_said = waited >= 1;
   }
 }
 
-bool run_switch(const struct settings *settings, struct failure *failure) {
-  /* Blocked before the library starts its thread, so that only sigwait() gets them. */
-  sigset_t endings;
-  sigemptyset(&endings);
-  sigaddset(&endings, SIGINT);
-  sigaddset(&endings, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &endings, NULL);
-
+static bool serve(const struct settings *settings, const sigset_t *endings,
+                  struct failure *failure) {
   ask_context *context = open_context(settings, settings->backend, NULL, failure);
   if (!context)
     return false;
@@ -58,16 +54,34 @@ bool run_switch(const struct settings *settings, struct failure *failure) {
   opened = opened &&
            (!settings->metrics || metrics_start(&metrics, settings->metrics, context, failure));
   if (opened) {
-    announce_address("listening", settings->listen, info.address);
+    announce_address("listening on ", settings->listen, info.address);
     if (settings->metrics)
-      announce_address("metrics", settings->metrics, metrics.address);
+      announce_address("metrics on ", settings->metrics, metrics.address);
     int ending;
-    sigwait(&endings, &ending);
+    sigwait(endings, &ending);
     if (ending == SIGTERM)
-      retire(sw, &endings, settings->grace_ms);
+      retire(sw, endings, settings->grace_ms);
   }
   metrics_stop(&metrics);
   ask_switch_close(sw);
   ask_context_close(context);
   return opened;
+}
+
+bool run_switch(const struct settings *settings, struct failure *failure) {
+  /* Its tenants depend on it, whatever becomes of its terminal or the reader of its log. */
+  signal(SIGHUP, SIG_IGN);
+  signal(SIGPIPE, SIG_IGN);
+
+  /* Blocked before any thread starts, so that only sigwait() gets them. */
+  sigset_t endings;
+  sigemptyset(&endings);
+  sigaddset(&endings, SIGINT);
+  sigaddset(&endings, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &endings, NULL);
+  if (serve(settings, &endings, failure))
+    return true;
+  /* The message may have to wait for room. */
+  pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
+  return false;
 }

@@ -1,30 +1,27 @@
 #include "cli/input/columns.h"
 
-#include "core/text.h"
-
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-static struct shown show(struct field field) {
-  return text_show(field.bytes, field.size);
+static struct excerpt show(struct field field) {
+  return excerpt(field.bytes, field.size);
 }
 
 static bool holds(struct field field, char byte) {
   return memchr(field.bytes, byte, field.size) != NULL;
 }
 
-bool column_is_name(const char *column) {
-  return column[strspn(column, "0123456789")] != '\0';
+bool columns_need_header(const char *argument) {
+  return argument[strspn(argument, "0123456789,")] != '\0';
 }
 
-static size_t count_named(const char *name, const struct row *header,
-                          int (*compare)(const char *, const char *, size_t), size_t *index) {
+static size_t count_matches(const char *name, size_t size, const struct row *header,
+                            int (*compare)(const char *, const char *, size_t), size_t *index) {
   size_t matches = 0;
   for (size_t i = 0; header && i < header->count; i++) {
     struct field heading = field_trim(header->fields[i]);
-    if (heading.size == strlen(name) &&
-        compare((const char *)heading.bytes, name, heading.size) == 0) {
+    if (heading.size == size && compare((const char *)heading.bytes, name, size) == 0) {
       *index = i;
       matches++;
     }
@@ -32,24 +29,55 @@ static size_t count_named(const char *name, const struct row *header,
   return matches;
 }
 
-static bool find_column(const char *column, const struct row *header, size_t *index,
+static size_t count_named(const char *name, size_t size, const struct row *header, size_t *index) {
+  size_t matches = count_matches(name, size, header, strncmp, index);
+  return matches ? matches : count_matches(name, size, header, strncasecmp, index);
+}
+
+static bool find_column(const char *column, size_t size, const struct row *header, size_t *index,
                         struct failure *failure) {
-  size_t matches = count_named(column, header, strncmp, index);
-  if (matches == 0)
-    matches = count_named(column, header, strncasecmp, index);
+  if (size == 0)
+    return FAIL(failure, "--key has an empty COLUMN");
+  size_t matches = count_named(column, size, header, index);
   if (matches > 1)
-    return FAIL(failure, "%zu columns are named \"%s\"; give its number", matches, column);
+    return FAIL(failure, "%zu columns are named \"%.*s\"; give its number", matches, (int)size,
+                column);
   if (matches == 1)
     return true;
-  if (header && column_is_name(column))
-    return FAIL(failure,
-                "no column is named \"%s\" in the header that begins with \"%s\"; check the name, "
-                "--delimiter and --skip",
-                column, show(header->fields[0]).text);
+  bool is_number = strspn(column, "0123456789") >= size;
+  if (header && !is_number)
+    return FAIL(
+        failure,
+        "no column is named \"%.*s\" in the header that begins with \"%s\"; check the name, "
+        "--delimiter and --skip",
+        (int)size, column, show(header->fields[0]).text);
   unsigned long long number = strtoull(column, NULL, 10);
-  if (number < 1 || number > MAX_COLUMNS)
-    return FAIL(failure, "there is no column %s: columns count from 1 to %d", column, MAX_COLUMNS);
+  if (!is_number || number < 1 || number > MAX_COLUMNS)
+    return FAIL(failure, "there is no column %.*s: columns count from 1 to %d", (int)size, column,
+                MAX_COLUMNS);
   *index = (size_t)number - 1;
+  return true;
+}
+
+/* The longest heading that the list begins with, or else all up to its first comma. */
+static size_t first_column_size(const char *list, const struct row *header) {
+  size_t size = strlen(list), index;
+  for (const char *comma;
+       (comma = memrchr(list, ',', size)) && !count_named(list, size, header, &index);)
+    size = (size_t)(comma - list);
+  return size;
+}
+
+static bool add_key_columns(struct columns *columns, const char *list, const struct row *header,
+                            struct failure *failure) {
+  do {
+    if (columns->key_count == MAX_KEY_COLUMNS)
+      return FAIL(failure, "--key takes at most %d columns", MAX_KEY_COLUMNS);
+    size_t size = first_column_size(list, header);
+    if (!find_column(list, size, header, &columns->keys[columns->key_count++], failure))
+      return false;
+    list += size;
+  } while (*list++);
   return true;
 }
 
@@ -101,11 +129,15 @@ static bool refuse_few_fields(const struct columns *columns, enum format format,
               columns->fewest, show(first).text, title_hint);
 }
 
+static const char *quoting_hint(enum format format, const struct row *row) {
+  return format == FORMAT_CSV && row->delimiter == ','
+             ? "; a key or a number such as 1,234 with a comma in it needs quotes"
+             : "";
+}
+
 static bool refuse_many_fields(const struct columns *columns, enum format format,
                                const struct row *row, struct failure *failure) {
-  const char *hint = format == FORMAT_CSV && row->delimiter == ','
-                         ? "; a key or a number such as 1,234 with a comma in it needs quotes"
-                         : "";
+  const char *hint = quoting_hint(format, row);
   if (columns->chosen)
     return FAIL(failure, "%zu columns where line %llu has %zu%s", row->count,
                 (unsigned long long)columns->first_line, columns->most, hint);
@@ -113,21 +145,52 @@ static bool refuse_many_fields(const struct columns *columns, enum format format
               row->count, columns->most, hint);
 }
 
+static bool choose_columns(struct columns *columns, const struct dialect *dialect,
+                           const struct row *header, struct failure *failure) {
+  const char *value = dialect->value;
+  if (value && !find_column(value, strlen(value), header, &columns->value, failure))
+    return false;
+  columns->key_count = 0;
+  for (size_t i = 0; i < dialect->key_count; i++)
+    if (!add_key_columns(columns, dialect->keys[i], header, failure))
+      return false;
+  if (columns->key_count == 0)
+    columns->keys[columns->key_count++] = value && columns->value == 0 ? 1 : 0;
+  if (!value)
+    for (columns->value = 0; is_key_column(columns, columns->value);)
+      columns->value++;
+  return true;
+}
+
+static bool adopt_header(struct columns *columns, const struct dialect *dialect, enum format format,
+                         const struct row *row, struct failure *failure) {
+  if (row->count < columns->fewest)
+    return refuse_few_fields(columns, format, row, true, failure);
+  if (row_filled_count(row) > columns->most)
+    return refuse_many_fields(columns, format, row, failure);
+  struct header *header = &columns->header;
+  header_remember(header, row);
+  for (size_t i = 0; i < columns->key_count; i++)
+    header_choose(header, row->fields[columns->keys[i]]);
+  if (!dialect->counting)
+    header_choose(header, row->fields[columns->value]);
+  columns->header_looks_like_data = dialect->counting;
+  for (size_t i = 0; i < row->count; i++)
+    columns->header_looks_like_data |= number_parse(row->fields[i].bytes, row->fields[i].size,
+                                                    dialect->numbers, &(int64_t){0}) == NUMBER_OK;
+  if (columns->most > header->count)
+    columns->most = header->count;
+  if (columns->fewest < header->filled_count)
+    columns->fewest = header->filled_count;
+  return true;
+}
+
 bool columns_resolve(struct columns *columns, const struct dialect *dialect, enum format format,
                      const struct row *first, struct failure *failure) {
   if (format == FORMAT_CSV && !dialect->delimiter && !check_default_delimiter(first, failure))
     return false;
-  const struct row *header = dialect->header ? first : NULL;
-  if (dialect->value && !find_column(dialect->value, header, &columns->value, failure))
+  if (!choose_columns(columns, dialect, dialect->header ? first : NULL, failure))
     return false;
-  columns->key_count = dialect->key_count ? dialect->key_count : 1;
-  columns->keys[0] = dialect->value && columns->value == 0 ? 1 : 0;
-  for (size_t i = 0; i < dialect->key_count; i++)
-    if (!find_column(dialect->keys[i], header, &columns->keys[i], failure))
-      return false;
-  if (!dialect->value)
-    for (columns->value = 0; is_key_column(columns, columns->value);)
-      columns->value++;
 
   columns->fewest = dialect->counting ? 0 : columns->value + 1;
   for (size_t i = 0; i < columns->key_count; i++)
@@ -135,24 +198,20 @@ bool columns_resolve(struct columns *columns, const struct dialect *dialect, enu
       columns->fewest = columns->keys[i] + 1;
   columns->chosen = dialect->value || (dialect->counting && dialect->key_count);
   columns->most = columns->chosen ? first->count : columns->key_count + 1;
-  if (header && header->count < columns->fewest)
-    return refuse_few_fields(columns, format, header, true, failure);
-  if (header && row_filled_count(header) > columns->most)
-    return refuse_many_fields(columns, format, header, failure);
-  if (header && header->count < columns->most)
-    columns->most = header->count;
+  if (dialect->header && !adopt_header(columns, dialect, format, first, failure))
+    return false;
   /* With no header to vouch for it, the first row may be the one with a delimiter too many. */
-  if (!header && columns->chosen && columns->fewest < first->count)
+  if (!dialect->header && columns->chosen && columns->fewest < first->count)
     columns->fewest = first->count;
 
   columns->plain = columns->key_count == 1 && columns->keys[0] == 0 && columns->value == 1 &&
-                   columns->most == 2 && columns->fewest == (dialect->counting ? 1U : 2U);
+                   columns->most == 2 && columns->fewest <= 2 && columns->header.count <= 2;
   return true;
 }
 
 static bool refuse_value(enum number_result result, struct field value,
                          const struct dialect *dialect, bool is_first, struct failure *failure) {
-  struct shown shown = show(value);
+  struct excerpt shown = show(value);
   struct number_style style = dialect->numbers;
   switch (result) {
   case NUMBER_EMPTY:
@@ -186,9 +245,15 @@ static bool refuse_value(enum number_result result, struct field value,
   }
 }
 
-bool columns_read_value(const struct columns *columns, const struct dialect *dialect,
-                        enum format format, const struct row *row, bool is_first, int64_t *value,
-                        struct failure *failure) {
+static bool check_width(const struct columns *columns, enum format format, const struct row *row,
+                        bool is_first, struct failure *failure) {
+  /* A cell too few or too many anywhere in a row shifts all that follow it. */
+  const struct header *header = &columns->header;
+  if (header->count && row->count != header->count && row->count != header->filled_count)
+    return FAIL(failure, "%zu column%s where the header in line %llu has %zu%s", row->count,
+                row->count == 1 ? "" : "s", (unsigned long long)columns->first_line, header->count,
+                row->count > header->count ? quoting_hint(format, row)
+                                           : "; an empty cell needs its delimiter too");
   if (row->count > columns->most) {
     /* Spreadsheets pad rows with empty cells. But if a column that may be empty comes last, an
      * extra cell can as well mean that an unquoted delimiter has shifted the value. */
@@ -196,12 +261,23 @@ bool columns_read_value(const struct columns *columns, const struct dialect *dia
     if (!last_is_read || row_filled_count(row) > columns->most)
       return refuse_many_fields(columns, format, row, failure);
   }
-  if (row->count < columns->fewest)
-    return refuse_few_fields(columns, format, row, is_first, failure);
+  return row->count >= columns->fewest ||
+         refuse_few_fields(columns, format, row, is_first, failure);
+}
+
+bool columns_read_value(const struct columns *columns, const struct dialect *dialect,
+                        enum format format, const struct row *row, bool is_first, int64_t *value,
+                        struct failure *failure) {
+  if (!check_width(columns, format, row, is_first, failure))
+    return false;
   *value = 1;
-  if (dialect->counting)
-    return true;
-  struct field field = row->fields[columns->value];
-  enum number_result result = number_parse(field.bytes, field.size, dialect->numbers, value);
-  return result == NUMBER_OK || refuse_value(result, field, dialect, is_first, failure);
+  const struct field *field = &row->fields[columns->value];
+  enum number_result result =
+      dialect->counting ? NUMBER_OK
+                        : number_parse(field->bytes, field->size, dialect->numbers, value);
+  if ((result != NUMBER_OK || columns->header_looks_like_data) &&
+      header_is_repeated(&columns->header, row))
+    return FAIL(failure, "this line repeats the header; name the files one by one instead of "
+                         "joining them, or, if it is data, give --skip 1 in place of --header");
+  return result == NUMBER_OK || refuse_value(result, *field, dialect, is_first, failure);
 }

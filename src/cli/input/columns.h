@@ -3,7 +3,7 @@
 #define ASK_CLI_INPUT_COLUMNS_H
 
 #include "cli/input/dialect.h"
-#include "cli/input/rows.h"
+#include "cli/input/header.h"
 
 struct columns {
   uint64_t first_line; /* Of the first row that is not blank; 0 until it has come. */
@@ -13,10 +13,12 @@ struct columns {
   size_t fewest, most; /* Fields in a row. */
   bool chosen;         /* The user picked columns, so the first row sets the width. */
   bool plain;          /* A key, then a value, and nothing else. */
+  struct header header;
+  bool header_looks_like_data; /* If it came again, no value would give it away. */
 };
 
-/* A column given by anything but digits needs a header. */
-bool column_is_name(const char *column);
+/* Whether the argument of --key or --value is anything but numbers. */
+bool columns_need_header(const char *argument);
 
 /* Fills all but first_line from the first row, which is the header if there is one. */
 bool columns_resolve(struct columns *columns, const struct dialect *dialect, enum format format,

@@ -13,7 +13,8 @@ struct dialect {
   const char *encoding; /* NULL reads bytes as they are. */
   uint64_t skip;
   bool header;
-  const char *const *keys; /* Names or numbers of columns. */
+  const char *const
+      *keys; /* Names or numbers of columns; each may be several, with commas between. */
   size_t key_count;
   const char *value;
   bool counting; /* No value is needed. */

@@ -22,6 +22,7 @@ struct parser {
   const struct scanner *scanner;
   batch_sink *sink;
   void *user;
+  bool has_marks; /* The chunk holds a byte-order mark. */
 
   size_t count;
   uint32_t offsets[BATCH_CAPACITY];
@@ -50,10 +51,6 @@ void parser_close(struct parser *parser) {
   if (parser)
     row_free(&parser->row);
   free(parser);
-}
-
-bool failure_locate(struct failure *failure, const char *file, uint64_t line) {
-  return FAIL(failure, "%s:%llu: %s", file, (unsigned long long)line, failure->text);
 }
 
 static uint64_t line_at(const struct parser *parser, const struct chunk *chunk, size_t at) {
@@ -102,11 +99,27 @@ static size_t copy_key(const struct row *row, const struct columns *columns, cha
   return (size_t)(end - key);
 }
 
+/* A mark begins a line after `cat`, and a later field after `paste`. */
+static bool split_without_marks(struct row *row, enum format format, const uint8_t *data,
+                                size_t size, struct failure *failure) {
+  struct field record = field_skip_marks((struct field){data, size});
+  if (!row_split(row, format, record.bytes, record.size, failure))
+    return false;
+  for (size_t i = 0; i < row->count; i++)
+    row->fields[i] = field_skip_marks(row->fields[i]);
+  /* With more columns, two lines that have run together show by their width. */
+  if (row->count == 1 && field_find_mark(row->fields[0]) + MARK_SIZE < row->fields[0].size)
+    return FAIL(failure, "a byte-order mark stands inside the line, as when a file with no last "
+                         "line end is joined to another; name the files one by one");
+  return true;
+}
+
 static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at, size_t size,
                     struct failure *failure) {
   struct row *row = &parser->row;
   const struct columns *columns = &chunk->columns;
-  if (!row_split(row, chunk->format, chunk->data + at, size, failure))
+  if (!(parser->has_marks ? split_without_marks : row_split)(row, chunk->format, chunk->data + at,
+                                                             size, failure))
     return false;
   if (row_is_blank(row))
     return true;
@@ -133,19 +146,26 @@ static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at,
 static bool add_word(struct parser *parser, size_t at, size_t size, struct failure *failure) {
   if (size > ASK_MAX_KEY_SIZE)
     return refuse_long_record(FORMAT_WORDS, failure);
-  add_tuple(parser, at, size, 1);
+  if (size)
+    add_tuple(parser, at, size, 1);
   return true;
 }
 
-/* Moves *at past the record and the byte that ends it. */
+/* Moves *at past the record and what ends it. A mark ends a word, as white space does. */
 static bool read_record(struct parser *parser, const struct chunk *chunk, size_t *at,
                         struct failure *failure) {
   size_t size = first_record_size(chunk->format, chunk->data + *at, chunk->size - *at);
+  size_t next = *at + size + 1;
+  if (parser->has_marks && chunk->format == FORMAT_WORDS) {
+    size_t mark = field_find_mark((struct field){chunk->data + *at, size});
+    next = mark < size ? *at + mark + MARK_SIZE : next;
+    size = mark;
+  }
   bool added = chunk->format == FORMAT_WORDS ? add_word(parser, *at, size, failure)
                                              : add_row(parser, chunk, *at, size, failure);
   if (!added)
     return failure_locate(failure, chunk->file, line_at(parser, chunk, *at));
-  *at += size + 1;
+  *at = next;
   return true;
 }
 
@@ -199,14 +219,16 @@ static const uint32_t *take_pairs(struct parser *parser, const uint8_t *data, si
   return separator;
 }
 
-static const uint32_t *take_keys(struct parser *parser, const uint8_t *data, size_t *at,
+static const uint32_t *take_keys(struct parser *parser, const struct chunk *chunk, size_t *at,
                                  const uint32_t *separator, const uint32_t *last) {
+  const uint8_t *data = chunk->data;
+  bool needs_value = chunk->columns.fewest > 1;
   size_t count = parser->count, start = *at;
   for (; separator <= last && data[start] > ' '; count++) {
     size_t key_end = separator[0];
     bool has_value = data[key_end] == '\t';
     size_t end = separator[has_value];
-    if (data[end] != '\n')
+    if (data[end] != '\n' || has_value < needs_value)
       break;
     while (!has_value && data[key_end - 1] == '\r')
       key_end--;
@@ -220,7 +242,7 @@ static const uint32_t *take_keys(struct parser *parser, const uint8_t *data, siz
   return separator;
 }
 
-static bool read_lines(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
+static bool take_lines(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
                        struct failure *failure) {
   const uint32_t *separator = parser->separators;
   size_t found = parser->scanner->find_separators(chunk->data, (uint32_t)at, (uint32_t)end,
@@ -229,7 +251,7 @@ static bool read_lines(struct parser *parser, const struct chunk *chunk, size_t 
   if (parser->scanner->read_short_pairs && parser->dialect->numbers.decimals == 0)
     separator = take_groups(parser, chunk->data, &at, separator, last);
   for (;;) {
-    separator = parser->dialect->counting ? take_keys(parser, chunk->data, &at, separator, last)
+    separator = parser->dialect->counting ? take_keys(parser, chunk, &at, separator, last)
                                           : take_pairs(parser, chunk->data, &at, separator, last);
     if (at == end)
       return true;
@@ -240,6 +262,21 @@ static bool read_lines(struct parser *parser, const struct chunk *chunk, size_t 
   }
 }
 
+static bool read_lines(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
+                       struct failure *failure) {
+  size_t first = parser->count;
+  bool taken = take_lines(parser, chunk, at, end, failure);
+  if (!chunk->columns.header_looks_like_data ||
+      !header_is_among(&chunk->columns.header, chunk->data, parser->offsets + first,
+                       parser->lengths + first, parser->count - first))
+    return taken;
+  /* One of these lines may repeat the header, which takes a look at all of its fields. */
+  for (parser->count = first; at < end;)
+    if (!read_record(parser, chunk, &at, failure))
+      return false;
+  return true;
+}
+
 static void read_words(struct parser *parser, const struct chunk *chunk, size_t at, size_t end) {
   parser->count += parser->scanner->split_words(chunk->data, (uint32_t)at, (uint32_t)end,
                                                 parser->offsets + parser->count,
@@ -248,7 +285,8 @@ static void read_words(struct parser *parser, const struct chunk *chunk, size_t 
 
 /* 0 if the next record has to be read alone. */
 static size_t next_slice_size(const struct parser *parser, const struct chunk *chunk, size_t at) {
-  if (chunk->format == FORMAT_CSV || (chunk->format == FORMAT_TSV && !chunk->columns.plain))
+  if (parser->has_marks || chunk->format == FORMAT_CSV ||
+      (chunk->format == FORMAT_TSV && !chunk->columns.plain))
     return 0;
   size_t left = chunk->size - at;
   return whole_records_size(chunk->format, parser->scanner, chunk->data + at,
@@ -256,6 +294,7 @@ static size_t next_slice_size(const struct parser *parser, const struct chunk *c
 }
 
 bool parser_read(struct parser *parser, const struct chunk *chunk, struct failure *failure) {
+  parser->has_marks = field_find_mark((struct field){chunk->data, chunk->size}) < chunk->size;
   for (size_t at = 0; at < chunk->size;) {
     size_t slice_size = next_slice_size(parser, chunk, at);
     if (slice_size == 0) {
@@ -278,7 +317,7 @@ bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct fail
   struct row *row = &parser->row;
   while (chunk->format != FORMAT_WORDS && !chunk->columns.first_line && chunk->size) {
     size_t size = first_record_size(chunk->format, chunk->data, chunk->size);
-    if (!row_split(row, chunk->format, chunk->data, size, failure))
+    if (!split_without_marks(row, chunk->format, chunk->data, size, failure))
       return failure_locate(failure, chunk->file, chunk->line);
     if (!row_is_blank(row)) {
       chunk->columns.first_line = chunk->line;

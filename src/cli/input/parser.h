@@ -34,7 +34,4 @@ bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct fail
 /* Hands all the chunk's tuples to the sink, in order, or names the first bad record. */
 bool parser_read(struct parser *parser, const struct chunk *chunk, struct failure *failure);
 
-/* Puts the place in front of the failure's text, and returns false. */
-bool failure_locate(struct failure *failure, const char *file, uint64_t line);
-
 #endif

@@ -10,11 +10,12 @@ struct reader {
   const struct scanner *scanner;
   const struct watch *watch;
   uint64_t bytes_of_closed_files;
+  const char *first_file; /* The first that has a header, which the others' must match. */
+  struct header first_header;
 
   bool is_open;
   struct source source;
   struct chunk next; /* All but its data. */
-  bool may_have_mark;
   uint64_t lines_to_skip;
   size_t carried_size;
   uint8_t carried[READ_SIZE]; /* The start of a record that the last read cut. */
@@ -56,28 +57,22 @@ static bool open_next_file(struct reader *reader, struct failure *failure) {
   reader->paths_left--;
   reader->next = (struct chunk){
       .format = format_of_file(dialect->format, path), .file = source_name(path), .line = 1};
-  reader->may_have_mark = true;
   reader->lines_to_skip = dialect->skip;
   reader->is_open = source_open(&reader->source, path, dialect->encoding, reader->watch, failure);
   return reader->is_open;
 }
 
-/* Removes a byte-order mark and the lines of --skip, and returns the size that is left. */
+/* Removes the lines of --skip, and returns the size that is left. */
 static size_t drop_preamble(struct reader *reader, uint8_t *buffer, size_t size) {
-  static const uint8_t mark[] = {0xEF, 0xBB, 0xBF};
   size_t dropped = 0;
-  if (reader->may_have_mark && size >= sizeof mark && memcmp(buffer, mark, sizeof mark) == 0)
-    dropped = sizeof mark;
   for (; reader->lines_to_skip; reader->lines_to_skip--, reader->next.line++) {
     const uint8_t *line_feed = memchr(buffer + dropped, '\n', size - dropped);
     if (!line_feed)
       break;
     dropped = (size_t)(line_feed - buffer) + 1;
   }
-  if (dropped) {
-    reader->may_have_mark = false;
+  if (dropped)
     memmove(buffer, buffer + dropped, size - dropped);
-  }
   return size - dropped;
 }
 
@@ -114,10 +109,21 @@ static bool fill(struct reader *reader, uint8_t *buffer, size_t *whole, struct f
     size += got;
     at_end = got == 0;
   }
-  reader->may_have_mark = false;
   reader->carried_size = size - *whole;
   memcpy(reader->carried, buffer + *whole, reader->carried_size);
   return true;
+}
+
+static bool check_header(struct reader *reader, const struct chunk *chunk,
+                         struct failure *failure) {
+  const struct header *header = &chunk->columns.header;
+  if (header->count && !reader->first_file) {
+    reader->first_file = chunk->file;
+    reader->first_header = *header;
+  }
+  return !header->count ||
+         header_check_same(header, &reader->first_header, reader->first_file, failure) ||
+         failure_locate(failure, chunk->file, chunk->columns.first_line);
 }
 
 bool reader_next(struct reader *reader, struct parser *parser, uint8_t *buffer, struct chunk *chunk,
@@ -133,7 +139,7 @@ bool reader_next(struct reader *reader, struct parser *parser, uint8_t *buffer, 
     chunk->data = buffer;
     chunk->size = size;
     reader->next.line += reader->scanner->count_byte(buffer, size, '\n');
-    if (!parser_find_columns(parser, chunk, failure))
+    if (!parser_find_columns(parser, chunk, failure) || !check_header(reader, chunk, failure))
       return false;
     reader->next.columns = chunk->columns;
   }

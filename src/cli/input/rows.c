@@ -138,6 +138,25 @@ struct field field_trim(struct field field) {
   return field;
 }
 
+static bool begins_with_mark(const uint8_t *bytes, size_t size) {
+  return size >= MARK_SIZE && memcmp(bytes, "\xEF\xBB\xBF", MARK_SIZE) == 0;
+}
+
+/* Most text lacks the first byte, and memchr() is many times faster than memmem(). */
+size_t field_find_mark(struct field field) {
+  const uint8_t *end = field.bytes + field.size;
+  for (const uint8_t *at = field.bytes; (at = memchr(at, 0xEF, (size_t)(end - at))); at++)
+    if (begins_with_mark(at, (size_t)(end - at)))
+      return (size_t)(at - field.bytes);
+  return field.size;
+}
+
+struct field field_skip_marks(struct field field) {
+  while (begins_with_mark(field.bytes, field.size))
+    field = (struct field){field.bytes + MARK_SIZE, field.size - MARK_SIZE};
+  return field;
+}
+
 size_t row_filled_count(const struct row *row) {
   size_t count = row->count;
   while (count && field_trim(row->fields[count - 1]).size == 0)

@@ -52,6 +52,12 @@ bool row_is_blank(const struct row *row);
 
 struct field field_trim(struct field field);
 
+/* UTF-8's byte-order mark, which `cat` leaves wherever one of its files began. */
+#define MARK_SIZE 3
+/* The offset of the first mark, or the field's size. */
+size_t field_find_mark(struct field field);
+struct field field_skip_marks(struct field field);
+
 /* These set the message and return false. */
 bool refuse_long_record(enum format format, struct failure *failure);
 bool refuse_lone_cr(struct failure *failure);

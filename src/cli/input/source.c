@@ -1,10 +1,11 @@
 #include "cli/input/source.h"
 
+#include "cli/input/rows.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { PIPE_SIZE = 1 << 20 };
@@ -39,7 +40,11 @@ static bool is_wide_ascii(const uint8_t *head, size_t size, size_t first_zero) {
   return true;
 }
 
-static const char *advice_on_head(const uint8_t *head, size_t size, bool has_encoding) {
+static const char *advice_on_head(const uint8_t *head, size_t size, const char *encoding) {
+  bool has_encoding = encoding != NULL;
+  if (has_encoding && strncasecmp(encoding, "UTF", 3) != 0 && size >= MARK_SIZE &&
+      field_find_mark((struct field){head, MARK_SIZE}) == 0)
+    return "UTF-8, by its byte-order mark; drop --encoding";
   for (size_t i = 0; i < sizeof foreign_files / sizeof *foreign_files; i++)
     if (size >= foreign_files[i].size && !(foreign_files[i].is_text && has_encoding) &&
         memcmp(head, foreign_files[i].magic, foreign_files[i].size) == 0)
@@ -84,15 +89,13 @@ bool source_open(struct source *source, const char *path, const char *encoding,
   /* Without O_NONBLOCK, opening a named pipe would wait for its writer, unwatched. */
   source->fd = is_standard_input(path) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                        : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat status;
-  if (source->fd < 0 || fstat(source->fd, &status) != 0) {
+  if (source->fd < 0 || fstat(source->fd, &source->status) != 0) {
     int error = errno;
     source_close(source);
     return refuse_file(path, error, failure);
   }
-  source->is_regular = S_ISREG(status.st_mode);
   /* Both are hints, and may be refused. */
-  if (S_ISFIFO(status.st_mode))
+  if (S_ISFIFO(source->status.st_mode))
     fcntl(source->fd, F_SETPIPE_SZ, PIPE_SIZE);
   else
     posix_fadvise(source->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
@@ -120,26 +123,54 @@ static bool wait_for_input(const struct source *source, struct failure *failure)
   return true;
 }
 
+static bool still_has_tail(const struct source *source, size_t read_since) {
+  uint8_t found[sizeof source->tail];
+  off_t at = lseek(source->fd, 0, SEEK_CUR) - (off_t)(read_since + source->tail_size);
+  return pread(source->fd, found, source->tail_size, at) == (ssize_t)source->tail_size &&
+         memcmp(found, source->tail, source->tail_size) == 0;
+}
+
+/* Comes after each read. A file that was cut may have grown again since the last one. */
+static bool check_intact(struct source *source, const uint8_t *bytes, size_t size,
+                         struct failure *failure) {
+  struct stat before = source->status, *now = &source->status;
+  if (fstat(source->fd, now) != 0)
+    return FAIL(failure, "cannot read: %s", strerror(errno));
+  if (now->st_size < before.st_size)
+    return FAIL(failure, "the file shrank from %jd to %jd bytes while it was read",
+                (intmax_t)before.st_size, (intmax_t)now->st_size);
+  bool was_written = now->st_size != before.st_size ||
+                     memcmp(&now->st_ctim, &before.st_ctim, sizeof now->st_ctim) != 0;
+  if (was_written && !still_has_tail(source, size))
+    return FAIL(failure, "the file was rewritten while it was read");
+  source->tail_size = size < sizeof source->tail ? size : sizeof source->tail;
+  memcpy(source->tail, bytes + size - source->tail_size, source->tail_size);
+  return true;
+}
+
 static bool read_raw(struct source *source, void *buffer, size_t capacity, size_t *size,
                      struct failure *failure) {
+  bool is_regular = S_ISREG(source->status.st_mode);
   ssize_t got;
   do {
-    if (!source->is_regular && !wait_for_input(source, failure))
+    if (!is_regular && !wait_for_input(source, failure))
       return false;
     got = read(source->fd, buffer, capacity);
   } while (got < 0 && (errno == EINTR || errno == EAGAIN));
   if (got < 0)
     return FAIL(failure, "cannot read: %s", strerror(errno));
   *size = (size_t)got;
+  if (is_regular && !check_intact(source, buffer, *size, failure))
+    return false;
 
   uint64_t before = source->bytes_read;
   source->bytes_read += *size;
-  if (before >= sizeof source->head)
+  if (source->is_binary || before >= sizeof source->head)
     return true;
   size_t head_size =
       source->bytes_read < sizeof source->head ? source->bytes_read : sizeof source->head;
   memcpy(source->head + before, buffer, head_size - before);
-  const char *advice = advice_on_head(source->head, head_size, source->encoding != NULL);
+  const char *advice = advice_on_head(source->head, head_size, source->encoding);
   return !advice || FAIL(failure, "the file is %s", advice);
 }
 

@@ -6,6 +6,7 @@
 
 #include <iconv.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 /* Lets a wait for a quiet pipe end early: when either descriptor is readable, may_go_on decides. */
 struct watch {
@@ -16,10 +17,14 @@ struct watch {
 
 struct source {
   int fd;
-  bool is_regular;
   const struct watch *watch;
   uint64_t bytes_read;
   uint8_t head[16];
+  bool is_binary; /* Set it after opening, and no first bytes are refused. */
+
+  struct stat status; /* As last seen. */
+  size_t tail_size;
+  uint8_t tail[256]; /* The last bytes that were read. */
 
   const char *encoding;
   iconv_t converter;
@@ -38,7 +43,8 @@ bool source_open(struct source *source, const char *path, const char *encoding,
                  const struct watch *watch, struct failure *failure);
 void source_close(struct source *source);
 
-/* Gives what has come so far, or nothing at the end. The failure does not name the file. */
+/* Gives what has come so far, or nothing at the end. A file may grow meanwhile, but neither shrink
+ * nor be rewritten. The failure does not name the file. */
 bool source_read(struct source *source, uint8_t *buffer, size_t capacity, size_t *size,
                  struct failure *failure);
 

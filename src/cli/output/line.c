@@ -1,6 +1,6 @@
 #include "cli/output/line.h"
 
-#include "core/text.h"
+#include "cli/output/formula.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -21,7 +21,7 @@ bool line_check_key(const struct line_style *style, const uint8_t *key, size_t k
     return FAIL(failure,
                 "the key \"%s\" has a tab or a line end, which TSV cannot hold; give "
                 "--output-format csv",
-                text_show(key, key_size).text);
+                excerpt(key, key_size).text);
   if (style->format != FORMAT_JSONL || is_plain_json(key, key_size))
     return true;
   json_t *string = json_stringn((const char *)key, key_size);
@@ -29,7 +29,7 @@ bool line_check_key(const struct line_style *style, const uint8_t *key, size_t k
     return FAIL(failure,
                 "the key \"%s\" is not UTF-8, which JSON needs; give the input's --encoding, or "
                 "--output-format csv",
-                text_show(key, key_size).text);
+                excerpt(key, key_size).text);
   json_decref(string);
   return true;
 }
@@ -44,28 +44,25 @@ static char *write_json_string(char *out, const uint8_t *key, size_t size, bool 
   return written ? out + written : NULL;
 }
 
-static bool looks_like_formula(const uint8_t *key, size_t size) {
-  return size && key[0] && strchr("=+-@\t\r", key[0]);
-}
-
 /* Rewrites the key at the far end of the line's room, where the line itself does not reach. */
-static const uint8_t *disarm_key(char *out, const struct line_style *style, const uint8_t *key,
-                                 size_t *size) {
-  size_t capacity = 4 * *size + 16;
-  char *copy = out + line_room(*size) - capacity, *text = copy;
-  if (style->escape_formulas && looks_like_formula(key, *size))
-    *text++ = '\'';
+static const uint8_t *disarm_key(char *out, const struct line_style *style, bool has_formula,
+                                 const uint8_t *key, size_t *size) {
+  size_t capacity = 5 * *size + 16;
+  char *copy = out + line_room(*size) - capacity;
+  if (has_formula) {
+    char *escaped = style->for_terminal ? out : copy;
+    *size = (size_t)(formula_escape(escaped, style->format, key, *size) - escaped);
+    key = (const uint8_t *)escaped;
+  }
   if (style->for_terminal) {
-    text_escape(text, capacity - 1, key, *size);
+    text_escape(copy, capacity, key, *size);
     *size = strlen(copy);
-  } else {
-    *size = (size_t)((char *)mempcpy(text, key, *size) - copy);
   }
   return (const uint8_t *)copy;
 }
 
 char *line_write(char *out, const struct line_style *style, const uint8_t *key, size_t key_size,
-                 int64_t value) {
+                 int64_t value, uint64_t *formulas) {
   if (style->format == FORMAT_JSONL) {
     out = write_json_string(APPEND(out, "{\"key\":"), key, key_size, style->for_terminal);
     if (!out)
@@ -73,8 +70,10 @@ char *line_write(char *out, const struct line_style *style, const uint8_t *key, 
     struct number_style with_point = {.decimals = style->numbers.decimals};
     return APPEND(number_format(APPEND(out, ",\"value\":"), value, with_point), "}\n");
   }
-  if (style->for_terminal || style->escape_formulas)
-    key = disarm_key(out, style, key, &key_size);
+  bool has_formula = style->escape_formulas && formula_is_in(style->format, key, key_size);
+  *formulas += has_formula;
+  if (style->for_terminal || has_formula)
+    key = disarm_key(out, style, has_formula, key, &key_size);
   if (style->format == FORMAT_TSV) {
     out = number_format(APPEND(mempcpy(out, key, key_size), "\t"), value, style->numbers);
   } else {

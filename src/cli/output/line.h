@@ -23,8 +23,9 @@ static inline size_t line_room(size_t key_size) {
 bool line_check_key(const struct line_style *style, const uint8_t *key, size_t key_size,
                     struct failure *failure);
 
-/* Returns the line's end, or NULL without memory. The key must have passed line_check_key(). */
+/* Returns the line's end, or NULL without memory. The key must have passed line_check_key().
+ * Adds 1 to *formulas if it has escaped the key. */
 char *line_write(char *out, const struct line_style *style, const uint8_t *key, size_t key_size,
-                 int64_t value);
+                 int64_t value, uint64_t *formulas);
 
 #endif

@@ -1,23 +1,19 @@
 #include "cli/output/print.h"
 
-#include "cli/system.h"
-
-#include <errno.h>
 #include <pthread.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* A block is written early once it reaches FLUSH_SIZE, which only long keys cause. */
 enum { FLUSH_SIZE = 1 << 20, MAX_PRINTING_THREADS = 16 };
 
 struct printer {
-  int fd;
+  struct destination *destination;
   const struct totals *totals;
   const struct line_style *style;
   pthread_mutex_t lock;
   pthread_cond_t turn_changed;
   uint64_t turn; /* The block that may be written. */
   bool failed;
+  _Atomic uint64_t formulas;
 };
 
 struct page {
@@ -25,6 +21,7 @@ struct page {
   uint64_t block;
   char *start, *end;
   struct failure *failure;
+  uint64_t formulas;
 };
 
 static bool check_key(void *user, const uint8_t *key, size_t key_size, int64_t value) {
@@ -69,13 +66,12 @@ static bool flush_page(struct page *page) {
   page->end = page->start;
   if (!wait_for_turn(page->printer, page->block))
     return FAIL(page->failure, "an earlier part of the result failed");
-  return write_all(page->printer->fd, page->start, size) ||
-         FAIL(page->failure, "cannot write the result: %s", strerror(errno));
+  return destination_write(page->printer->destination, page->start, size, page->failure);
 }
 
 static bool add_line(void *user, const uint8_t *key, size_t key_size, int64_t value) {
   struct page *page = user;
-  page->end = line_write(page->end, page->printer->style, key, key_size, value);
+  page->end = line_write(page->end, page->printer->style, key, key_size, value, &page->formulas);
   if (!page->end)
     return FAIL(page->failure, "out of memory for the output");
   return page->end - page->start < FLUSH_SIZE || flush_page(page);
@@ -83,35 +79,25 @@ static bool add_line(void *user, const uint8_t *key, size_t key_size, int64_t va
 
 static bool print_block(void *shared, uint64_t block, void *scratch, struct failure *failure) {
   struct printer *printer = shared;
-  struct page page = {printer, block, scratch, scratch, failure};
+  struct page page = {printer, block, scratch, scratch, failure, 0};
   bool printed =
       totals_visit(printer->totals, block, add_line, &page, failure) && flush_page(&page);
+  printer->formulas += page.formulas;
   pass_turn(printer, block, !printed);
   return printed;
 }
 
-/* Some file systems report a full disk only when a descriptor is closed. */
-static bool confirm_writes(int fd, struct failure *failure) {
-  int copy = dup(fd);
-  return copy < 0 || close(copy) == 0 ||
-         FAIL(failure, "cannot write the result: %s", strerror(errno));
-}
-
-bool print_totals(int fd, const struct totals *totals, const struct line_style *style,
-                  unsigned threads, struct failure *failure) {
-  struct stat before;
-  bool is_regular = fstat(fd, &before) == 0 && S_ISREG(before.st_mode);
-  struct printer printer = {.fd = fd,
+bool print_totals(struct destination *destination, const struct totals *totals,
+                  const struct line_style *style, unsigned threads, uint64_t *formulas,
+                  struct failure *failure) {
+  struct printer printer = {.destination = destination,
                             .totals = totals,
                             .style = style,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
                             .turn_changed = PTHREAD_COND_INITIALIZER};
-  if (totals_share(totals, threads < MAX_PRINTING_THREADS ? threads : MAX_PRINTING_THREADS,
-                   print_block, &printer, FLUSH_SIZE + line_room(ASK_MAX_KEY_SIZE), failure) &&
-      confirm_writes(fd, failure))
-    return true;
-  /* The offset goes back too, since standard error may share it. */
-  if (is_regular && ftruncate(fd, before.st_size) == 0)
-    lseek(fd, before.st_size, SEEK_SET);
-  return false;
+  bool printed =
+      totals_share(totals, threads < MAX_PRINTING_THREADS ? threads : MAX_PRINTING_THREADS,
+                   print_block, &printer, FLUSH_SIZE + line_room(ASK_MAX_KEY_SIZE), failure);
+  *formulas = printer.formulas;
+  return printed;
 }

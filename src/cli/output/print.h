@@ -1,7 +1,8 @@
-/* Writes the totals on many threads: all of them, or as near to nothing as the file allows. */
+/* Writes the totals on many threads. */
 #ifndef ASK_CLI_OUTPUT_PRINT_H
 #define ASK_CLI_OUTPUT_PRINT_H
 
+#include "cli/output/destination.h"
 #include "cli/output/line.h"
 #include "cli/output/totals.h"
 
@@ -9,8 +10,9 @@
 bool check_keys(const struct totals *totals, const struct line_style *style, unsigned threads,
                 struct failure *failure);
 
-/* After a failure, a regular file is cut back to the size it had. */
-bool print_totals(int fd, const struct totals *totals, const struct line_style *style,
-                  unsigned threads, struct failure *failure);
+/* Sets *formulas to the number of keys that were escaped. Does not commit the destination. */
+bool print_totals(struct destination *destination, const struct totals *totals,
+                  const struct line_style *style, unsigned threads, uint64_t *formulas,
+                  struct failure *failure);
 
 #endif

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <microhttpd.h>
 #include <netdb.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -61,8 +62,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
 static struct addrinfo *resolve(const char *address, struct failure *failure) {
   const char *colon = strrchr(address, ':'), *port = colon ? colon + 1 : "";
   bool has_brackets = colon && address[0] == '[' && colon[-1] == ']';
-  if (colon == address || !*port || port[strspn(port, "0123456789")] ||
-      strtoul(port, NULL, 10) > UINT16_MAX) {
+  if (!*port || port[strspn(port, "0123456789")] || strtoul(port, NULL, 10) > UINT16_MAX) {
     failure_set(failure, "--metrics takes HOST:PORT, not \"%s\"", address);
     return NULL;
   }
@@ -70,10 +70,26 @@ static struct addrinfo *resolve(const char *address, struct failure *failure) {
   snprintf(host, sizeof host, "%.*s", (int)(colon - address) - 2 * has_brackets,
            address + has_brackets);
   struct addrinfo *found = NULL;
-  int error = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+  struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE};
+  int error = getaddrinfo(*host ? host : NULL, port, &hints, &found);
   if (error)
     failure_set(failure, "cannot serve metrics on %s: %s", address, gai_strerror(error));
   return error ? NULL : found;
+}
+
+static int listen_at(const struct addrinfo *address) {
+  int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (fd < 0)
+    return -1;
+  if (address->ai_family == AF_INET6)
+    setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+  if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+      bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
+    return fd;
+  int error = errno;
+  close(fd);
+  errno = error;
+  return -1;
 }
 
 /* Returns -1 on failure. The library would not say why it could not listen. */
@@ -81,14 +97,13 @@ static int listen_on(const char *address, struct failure *failure) {
   struct addrinfo *found = resolve(address, failure);
   if (!found)
     return -1;
-  int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-      bind(fd, found->ai_addr, found->ai_addrlen) != 0 || listen(fd, SOMAXCONN) != 0) {
+  /* No host means all addresses, and IPv6's wildcard covers IPv4 too. */
+  int fd = -1;
+  for (const struct addrinfo *each = found; each && address[0] == ':'; each = each->ai_next)
+    if (each->ai_family == AF_INET6)
+      fd = listen_at(each);
+  if (fd < 0 && (fd = listen_at(found)) < 0)
     failure_set(failure, "cannot serve metrics on %s: %s", address, strerror(errno));
-    if (fd >= 0)
-      close(fd);
-    fd = -1;
-  }
   freeaddrinfo(found);
   return fd;
 }
