@@ -5,7 +5,11 @@ find_path(ASK_CSV_INCLUDE_DIR csv.h REQUIRED)
 
 # All but main(), for the tests and fuzzers to link.
 add_library(ask_cli_parts STATIC
+  ../core/address.c
+  ../core/failure.c
   ../core/text.c
+  ../io/net.c
+  ../io/peer_user.c
   commands/allreduce.c
   commands/bench.c
   commands/conform.c
@@ -44,6 +48,7 @@ add_library(ask_cli_parts STATIC
   system.c
   watch/figures.c
   watch/metrics.c
+  watch/own_user.c
   watch/screen.c
   watch/table.c
   watch/view.c)

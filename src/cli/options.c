@@ -167,7 +167,7 @@ const struct option_spec option_table[] = {
     {"Security", "key-file", TEXT("FILE", key_file), ALL & ~FOR_KEYGEN, 0,
      "the shared secret from `ask keygen` (ASK_KEY_FILE)"},
     {"Security", "insecure", FLAG(insecure), ALL & ~FOR_KEYGEN, 0,
-     "without a secret, meet other users and other hosts too"},
+     "without a secret, meet other users and other hosts too (ASK_INSECURE=1)"},
 
     {"Help", "help", FLAG(help), ALL, 0, "describe the command and its options"},
     {"Help", "version", FLAG(version), ALL, 0, "print the version"},

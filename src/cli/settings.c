@@ -201,6 +201,11 @@ const char *settings_switch(const struct settings *settings) {
   return address && *address ? address : NULL;
 }
 
+bool settings_are_insecure(const struct settings *settings) {
+  const char *variable = getenv("ASK_INSECURE");
+  return settings->insecure || (variable && strcmp(variable, "1") == 0);
+}
+
 static bool reconcile_allreduce(struct settings *settings, struct failure *failure) {
   if (settings->files.count != 2)
     return FAIL(failure, "`ask allreduce` needs two files: IN and OUT");

@@ -90,5 +90,7 @@ void settings_free(struct settings *settings);
 
 /* The address from --switch or ASK_SWITCH, or NULL. */
 const char *settings_switch(const struct settings *settings);
+/* By --insecure or ASK_INSECURE. */
+bool settings_are_insecure(const struct settings *settings);
 
 #endif

@@ -1,3 +1,4 @@
+import fcntl
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -28,6 +29,9 @@ def start() -> Iterator[Start]:
             process = Process(command_line(arguments), env=environment(env), bufsize=0, **options)
             running.enter_context(process)
             running.callback(process.kill)
+            if arguments[0] == "recv" and process.stdout:
+                # A sender ends only once the result is written, and tests may wait for it first.
+                fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 256 << 10)
             return process
 
         yield start_one

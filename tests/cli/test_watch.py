@@ -272,6 +272,23 @@ def test_metrics_with_no_host_are_served_on_all_addresses(start):
         assert request(f"{reached}:{port}")[0] == 200
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="acting as another user needs root")
+@pytest.mark.parametrize(
+    ("options", "status"), [("", 403), ("--insecure", 200), ("--key-file key", 200)]
+)
+def test_without_a_key_the_metrics_are_for_their_user(start, options, status):
+    output(ask("keygen", "key"))
+    switch = Switch(start, *options.split())
+    switch.receive("payroll", *options.split())
+    assert switch.request()[0] == 200
+    os.seteuid(65534)  # A socket belongs to the user that made it.
+    try:
+        answer, page = switch.request()
+    finally:
+        os.seteuid(0)
+    assert (answer, "payroll" in page) == (status, status == 200)
+
+
 def test_a_switch_outlives_sighup(switch):
     switch.process.send_signal(signal.SIGHUP)
     options = ["--backend", "softswitch", "--switch", switch.address]

@@ -100,7 +100,7 @@ bool run_info(const struct settings *settings, struct failure *failure) {
             info.segmentation ? "" : "UDP_SEGMENT or UDP_GRO is missing");
   print_packet_sockets();
   print_row("secret", info.has_secret ? "set" : "none",
-            info.has_secret || settings->insecure
+            info.has_secret || settings_are_insecure(settings)
                 ? ""
                 : "meeting other users or hosts needs --key-file or --insecure");
   ask_context_close(context);

@@ -33,7 +33,8 @@ static void retire(ask_switch *sw, const sigset_t *endings, uint64_t grace_ms) {
 
 static bool serve(const struct settings *settings, const sigset_t *endings,
                   struct failure *failure) {
-  ask_context *context = open_context(settings, settings->backend, NULL, failure);
+  ask_context_info context_info;
+  ask_context *context = open_context(settings, settings->backend, &context_info, failure);
   if (!context)
     return false;
   ask_switch_options options = {.size = sizeof options,
@@ -47,12 +48,12 @@ static bool serve(const struct settings *settings, const sigset_t *endings,
                                 .threads = (uint32_t)settings->threads};
   ask_switch *sw = NULL;
   ask_switch_info info = {.size = sizeof info};
-  struct metrics metrics = {0};
+  struct metrics metrics = {
+      .context = context, .is_public = context_info.has_secret || settings_are_insecure(settings)};
   bool opened =
       (ask_switch_open(&sw, &options) == ASK_OK && ask_switch_describe(sw, &info) == ASK_OK) ||
       FAIL(failure, "%s", ask_switch_error(sw));
-  opened = opened &&
-           (!settings->metrics || metrics_start(&metrics, settings->metrics, context, failure));
+  opened = opened && (!settings->metrics || metrics_start(&metrics, settings->metrics, failure));
   if (opened) {
     announce_address("listening on ", settings->listen, info.address);
     if (settings->metrics)

@@ -1,5 +1,6 @@
 #include "cli/watch/metrics.h"
 
+#include "cli/watch/own_user.h"
 #include "cli/watch/view.h"
 
 #include <errno.h>
@@ -13,14 +14,21 @@
 /* Scrapers must not take the descriptors that tenants need. */
 enum { MOST_CONNECTIONS = 16, IDLE_SECONDS = 5, SNAPSHOT_TIMEOUT_MS = 5000 };
 
-static unsigned write_page(FILE *out, ask_context *context, const char *path, const char *method) {
+static unsigned write_page(FILE *out, const struct metrics *metrics, int peer, const char *path,
+                           const char *method) {
+  if (!metrics->is_public && !peer_is_own_user(peer)) {
+    fputs("without a key, only the switch's own user on its host may read the metrics; start it "
+          "with --key-file or --insecure\n",
+          out);
+    return MHD_HTTP_FORBIDDEN;
+  }
   if (strcmp(path, "/metrics") != 0) {
     fputs("only /metrics is here\n", out);
     return MHD_HTTP_NOT_FOUND;
   }
   if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
     return MHD_HTTP_METHOD_NOT_ALLOWED;
-  ask_snapshot_options options = {sizeof options, context, "", SNAPSHOT_TIMEOUT_MS};
+  ask_snapshot_options options = {sizeof options, metrics->context, "", SNAPSHOT_TIMEOUT_MS};
   struct view view = {0};
   struct failure failure;
   bool is_taken = view_take(&view, &options, &failure);
@@ -33,7 +41,7 @@ static unsigned write_page(FILE *out, ask_context *context, const char *path, co
 }
 
 /* Answering at the first call makes the library close the connection afterwards. */
-static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
+static enum MHD_Result answer(void *metrics, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_size, /* NOLINT(readability-non-const-parameter) */
                               void **state) {
@@ -43,7 +51,8 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
   FILE *out = open_memstream(&page, &size);
   if (!out)
     return MHD_NO;
-  unsigned status = write_page(out, context, path, method);
+  int peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+  unsigned status = write_page(out, metrics, peer, path, method);
   bool is_whole = !ferror(out);
   is_whole &= fclose(out) == 0;
   struct MHD_Response *response =
@@ -119,14 +128,13 @@ static void name_socket(struct metrics *metrics, int fd) {
            bound.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
 }
 
-bool metrics_start(struct metrics *metrics, const char *address, ask_context *context,
-                   struct failure *failure) {
+bool metrics_start(struct metrics *metrics, const char *address, struct failure *failure) {
   int fd = listen_on(address, failure);
   if (fd < 0)
     return false;
   name_socket(metrics, fd);
   metrics->daemon = MHD_start_daemon(
-      MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, context,
+      MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, metrics,
       MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
       MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
   return metrics->daemon ||

@@ -7,13 +7,15 @@
 #include <ask/ask.h>
 
 struct metrics {
+  ask_context *context;
+  bool is_public; /* Or else only for this user on this host. */
   struct MHD_Daemon *daemon;
   char address[96]; /* With the real port. */
 };
 
-bool metrics_start(struct metrics *metrics, const char *address, ask_context *context,
-                   struct failure *failure);
-/* Accepts zeros. */
+/* The caller sets the first two fields. */
+bool metrics_start(struct metrics *metrics, const char *address, struct failure *failure);
+/* Accepts one that never started. */
 void metrics_stop(struct metrics *metrics);
 
 #endif
