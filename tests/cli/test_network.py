@@ -218,7 +218,9 @@ def test_sender_fails_when_the_result_does(start: Start) -> None:
     Path("half").write_bytes(b"huge\t%d\n" % 2**62)
     parties = [start(*send, "half"), start(*send, "half"), receiver]
     for party in parties:
-        assert_refused(finish(party), "overflow", *["huge"] * (party is receiver))
+        ended = finish(party)
+        assert_refused(ended, "does not fit int64")
+        assert (b"huge" in ended.stderr) == (party is receiver)
 
 
 def test_rank_counts_once(start: Start) -> None:
