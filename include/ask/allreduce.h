@@ -80,15 +80,18 @@ typedef struct ask_group_options {
   const char *name; /* What the ranks meet by. Default: "default". */
   uint32_t rank;
   uint32_t ranks; /* Default: 1. */
-  /* HOST:PORT where rank 0 listens and hosts the switch. Without it the ranks meet at
-   * `switch_address`, and without either in their context. */
+  /* HOST:PORT where rank 0 listens, and hosts a switch if it names a backend. Without it the ranks
+   * meet at `switch_address`, and without either in their context. */
   const char *root_address;
   const char *switch_address; /* ASK_SWITCH. */
   uint64_t timeout_ms;        /* ASK_TIMEOUT: for a rank to answer, or to make the others' call. */
   uint64_t join_timeout_ms;   /* For the ranks to come. Default: timeout_ms. */
   ask_toggle stagger;         /* Ranks send each burst in different orders. Default: on. */
   bool open_in_background;    /* ask_group_open() returns at once, and the first calls wait. */
-  uint8_t reserved[3];
+  /* No other job can have this name and run, as when either is random. A group then forms as soon
+   * as it is whole, where otherwise it listens for 0.4 s for a second job's ranks. */
+  bool unique;
+  uint8_t reserved[2];
   /* ASK_RUN, else the id that torchrun, PMIx or Slurm gave the job. Ranks of different runs never
    * meet. "" and "none" count as unset. */
   const char *run;
@@ -97,7 +100,7 @@ typedef struct ask_group_options {
 typedef struct ask_group_info {
   size_t size;
   const char *address; /* Where rank 0 listens, with the real port, or "". Lives with the group. */
-  const char *backend; /* Of the switch; "none" if the hosts do all the work. */
+  const char *backend; /* Of the switch, or "none" if the hosts have done all the work so far. */
   uint64_t calls;      /* Completed. */
   uint64_t calls_on_hosts;
   uint64_t bytes_sent; /* In frames, with what this rank sent as a host's share of the work. */

@@ -132,9 +132,10 @@ int ask_group_describe(ask_group *group, ask_group_info *info) {
   const struct group_rank *rank = group->rank;
   const struct pool_place *place =
       rank->formed.at_switch.generation ? &rank->formed.at_switch : &rank->formed.at_hosts;
+  bool is_on_hosts = !rank->formed.backend[0] || (rank->on_hosts && !rank->has_used_switch);
   ask_group_info known = {
       .address = group->listener ? group->listener->name.text : "",
-      .backend = rank->formed.backend[0] ? rank->formed.backend : "none",
+      .backend = is_on_hosts ? "none" : rank->formed.backend,
       .calls = rank->completed,
       .calls_on_hosts = rank->on_hosts,
       .bytes_sent = rank->to_switch.bytes_sent + rank->to_hosts.bytes_sent + rank->pool_bytes_sent,

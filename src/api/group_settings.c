@@ -3,8 +3,11 @@
 #include "api/settings.h"
 #include "io/resolve.h"
 
+#include <pthread.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <strings.h>
+#include <unistd.h>
 
 /* NULL for a placeholder. torchrun, for one, says "none" when it was given no id. */
 static const char *as_id(const char *text) {
@@ -43,6 +46,19 @@ static void read_run(char run[NAME_SIZE], const char *option, struct failure *fa
     read_launchers_run(run);
 }
 
+static uint64_t process_seed;
+
+static void draw_process_seed(void) {
+  randombytes_buf(&process_seed, sizeof process_seed);
+}
+
+/* Pids repeat across hosts and containers, and a forked child inherits the seed. */
+static uint64_t process_id(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, draw_process_seed);
+  return process_seed + (uint64_t)getpid();
+}
+
 int group_settings_read(struct rank_config *config, const ask_group_options *options,
                         struct failure *failure) {
   struct message_enter *terms = &config->terms;
@@ -59,11 +75,17 @@ int group_settings_read(struct rank_config *config, const ask_group_options *opt
   check_range("the option `stagger`", options->stagger, ASK_OFF + 1, failure);
   config->staggers = options->stagger != ASK_OFF;
   config->is_at_rank_0 = options->root_address != NULL;
+  terms->process = process_id();
   const char *address = options->root_address ? options->root_address
                                               : setting(options->switch_address, "ASK_SWITCH");
-  if (options->root_address && !options->rank && !failure->status)
+  bool listens = options->root_address && !options->rank;
+  bool has_address = address && (*address || options->root_address);
+  if (listens && !failure->status)
     endpoint_await(&config->coordinator, address, TO_LISTEN, terms->join_timeout, failure);
-  else if (address && (*address || options->root_address) && !failure->status)
+  else if (has_address && !failure->status)
     endpoint_parse(&config->coordinator, address, strlen(address), failure);
+  /* No other job finds its way into a context, or to a port that the system picks. */
+  terms->is_unique =
+      options->unique || !has_address || (listens && !config->coordinator.addresses[0].port);
   return failure->status;
 }

@@ -152,7 +152,7 @@ struct message {
     struct message_terms terms;
     struct message_channel grant;
     struct message_enter enter;
-    uint64_t probe_token;
+    struct message_admitted admitted;
     struct message_ready ready;
     struct message_peers peers;
     struct message_formed formed;

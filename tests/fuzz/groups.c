@@ -37,11 +37,13 @@ static void open_stage(struct stage *stage, struct input *input) {
   network_open(network, frame_limit, TAKE_FROM(input, switches), exercise_kernels());
   stage->leaf = (struct leaf){endpoint_of(network->hosts[0]), .id = 1};
   network->hosts[1]->node.leaf = &stage->leaf;
+  bool is_unique = !take_rare(input); /* Any other group forms only once time has passed. */
   stage->rank_count = 1 + take_below(input, MOST_RANKS);
   for (uint32_t i = 0; i < stage->rank_count; i++) {
-    struct rank_config config = {{"group", i, stage->rank_count, TIMEOUT, .join_timeout = TIMEOUT},
-                                 endpoint_of(network->hosts[take_below(input, 2)]),
-                                 .on_change = ignore_change};
+    struct rank_config config = {
+        {"group", "", i, stage->rank_count, TIMEOUT, TIMEOUT, .process = i, .is_unique = is_unique},
+        endpoint_of(network->hosts[take_below(input, 2)]),
+        .on_change = ignore_change};
     struct host *host = network->hosts[HOSTS - 1 - take_below(input, HOSTS)];
     REQUIRE((stage->ranks[i] = rank_open(&host->node, &config)));
   }

@@ -118,8 +118,16 @@ static void take_group_message(struct input *input, struct message *message) {
     enter->rank = take_small(input);
     enter->ranks = 1 + take_small(input);
     enter->timeout = enter->join_timeout = take_small(input) * SECOND;
+    enter->process = take_small(input);
+    enter->is_unique = take_rare(input);
+    enter->requires_switch = take_rare(input);
+    enter->avoids_switch = take_rare(input);
     enter->is_relayed = take_rare(input);
     enter->leaf = take_small(input);
+  } else if (message->type == MESSAGE_ADMITTED) {
+    message->admitted.probe_token = take_small(input);
+    take_text(input, message->admitted.backend, BACKEND_NAME_SIZE, "softswitch");
+    take_text(input, message->admitted.fault, NAME_SIZE, "");
   } else if (message->type == MESSAGE_READY) {
     message->ready.address.kind = take_below(input, ADDRESS_IPV6 + 1);
     message->ready.frame_limit = MIN_FRAME_LIMIT + take_small(input);
@@ -239,6 +247,8 @@ static bool texts_fit(const struct message *message) {
     return IS_TERMINATED(message->terms.backend) && IS_TERMINATED(message->terms.refusal);
   case MESSAGE_ENTER:
     return IS_TERMINATED(message->enter.group) && IS_TERMINATED(message->enter.run);
+  case MESSAGE_ADMITTED:
+    return IS_TERMINATED(message->admitted.backend) && IS_TERMINATED(message->admitted.fault);
   case MESSAGE_FORMED:
     return IS_TERMINATED(message->formed.backend);
   case MESSAGE_SUMMARY:

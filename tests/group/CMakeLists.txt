@@ -8,7 +8,7 @@ add_library(narrow_backend MODULE backends/narrow.c ${PROJECT_SOURCE_DIR}/src/co
 target_include_directories(narrow_backend PRIVATE $<TARGET_PROPERTY:ask_core,INCLUDE_DIRECTORIES>)
 
 file(GLOB group_tests CONFIGURE_DEPENDS *.c)
-add_executable(group_tests ${group_tests} ../api/harness.c)
+add_executable(group_tests ${group_tests} ../api/harness.c ${PROJECT_SOURCE_DIR}/src/core/schedule.c)
 target_include_directories(group_tests PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_compile_definitions(group_tests PRIVATE ARGMAX="$<TARGET_FILE:argmax_kernel>"
                                                NARROW="$<TARGET_FILE:narrow_backend>"
@@ -26,4 +26,7 @@ if(ASK_BUILD_CLI)
   set_tests_properties(group_federated PROPERTIES
                        ENVIRONMENT "ASK_COMMAND=$<TARGET_FILE:ask_cli>;FEDERATED=$<TARGET_FILE:federated>"
                        LABELS system SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+  add_test(NAME group_launches COMMAND ${ASK_PYTHON} -B -m pytest -q -p no:cacheprovider
+                                       ${CMAKE_CURRENT_SOURCE_DIR}/test_launches.py)
+  set_tests_properties(group_launches PROPERTIES ENVIRONMENT "ASK_COMMAND=$<TARGET_FILE:ask_cli>" LABELS system)
 endif()

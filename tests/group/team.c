@@ -11,11 +11,14 @@ void *team_allocate(size_t size) {
   return blocks[block_count++] = calloc(1, size + 1);
 }
 
+static const char *usual_backend(struct team_options options) {
+  return options.venue == ON_HOSTS ? "none" : "softswitch";
+}
+
 static ask_switch *open_switch(struct team_options options, const char *parent) {
   const char *backend = parent ? options.leaf_backend : options.root_backend;
-  const char *usual = options.venue == ON_HOSTS ? "none" : "softswitch";
-  ask_context *context =
-      new_context(CONTEXT(.backend = backend ? backend : usual, .kernels = options.switch_kernels));
+  ask_context *context = new_context(CONTEXT(.backend = backend ? backend : usual_backend(options),
+                                             .kernels = options.switch_kernels));
   return new_switch(SWITCH(.context = context, .listen = ANY_PORT, .parent = parent,
                            .threads = options.venue == ON_THREADS ? 3 : 0));
 }
@@ -33,19 +36,22 @@ static void open_switches(struct team_options options) {
 
 void team_open(struct team_options options) {
   team = (struct team){.ranks = options.ranks - options.absent};
+  bool is_mixed = options.root_backend || options.leaf_backend;
   if (options.venue != AT_RANK_0 && options.venue != IN_ONE_CONTEXT)
     open_switches(options);
   ask_context *context = NULL;
   for (uint32_t rank = 0; rank < team.ranks; rank++) {
     if (!context || options.venue != IN_ONE_CONTEXT)
-      context = new_context(CONTEXT(.kernels = options.rank_kernels));
+      context = new_context(CONTEXT(.backend = is_mixed ? "auto" : usual_backend(options),
+                                    .kernels = options.rank_kernels));
     ask_group_options terms = {sizeof terms,
                                context,
                                .rank = rank,
                                .ranks = options.ranks,
                                .switch_address = team.addresses[rank] ? team.addresses[rank] : "",
                                .timeout_ms = options.timeout_ms,
-                               .open_in_background = true};
+                               .open_in_background = true,
+                               .unique = true};
     if (options.venue == AT_RANK_0)
       terms.root_address = rank ? team_info(0).address : ANY_PORT;
     cr_assert_eq(ask_group_open(&team.groups[rank], &terms), ASK_OK, "%s",

@@ -39,7 +39,7 @@ def federate(digits, workers, *options):
 
         listen = ["--listen", "127.0.0.1:0"]
         switch = start(os.environ["ASK_COMMAND"], "switch", *listen, stderr=subprocess.PIPE, env={})
-        env = {"ASK_SWITCH": switch.stderr.readline().split()[-1]}
+        env = {"ASK_BACKEND": "softswitch", "ASK_SWITCH": switch.stderr.readline().split()[-1]}
         ranks = [
             start(
                 os.environ["FEDERATED"],

@@ -165,7 +165,8 @@ static bool join(struct run *run, uint32_t rank, const char *root, const char *s
                                .root_address = root,
                                .switch_address = switch_address,
                                .timeout_ms = TIMEOUT_MS,
-                               .open_in_background = true};
+                               .open_in_background = true,
+                               .unique = true};
   return group_call(run, rank, ask_group_open(&run->groups[rank], &options));
 }
 

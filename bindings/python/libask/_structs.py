@@ -109,8 +109,8 @@ class GroupOptions(Sized):
         (c_char_p, "root_address switch_address"),
         (c_uint64, "timeout_ms join_timeout_ms"),
         (c_int, "stagger"),
-        (c_bool, "open_in_background"),
-        (c_uint8 * 3, "reserved"),
+        (c_bool, "open_in_background unique"),
+        (c_uint8 * 2, "reserved"),
         (c_char_p, "run"),
     )
 

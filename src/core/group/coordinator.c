@@ -21,7 +21,7 @@ struct rank_list rank_list_of(const bool *is_named, uint32_t ranks) {
 }
 
 static void end_group(struct coordinator *self, const struct failure *why) {
-  node_log(self->node, ASK_LOG_INFO, "group \"%s\" ended: %s", self->terms.group, why->message);
+  node_log(self->node, ASK_LOG_INFO, "%s ended: %s", group_title(&self->terms).text, why->message);
   for (struct delegate *each = self->ranks; each < self->ranks + self->terms.ranks; each++) {
     session_end(&each->session, why);
     echo_stop(&each->echo);
@@ -61,9 +61,8 @@ static void on_message(struct session *session, const struct message *message) {
   } else if (message->type == MESSAGE_READY && !delegate->is_ready) {
     delegate->is_ready = true;
     delegate->ready = message->ready;
-    if (++self->ready == self->terms.ranks && !self->failure.status)
-      coordinator_form(self);
-  } else if (message->type == MESSAGE_POST && self->ready == self->terms.ranks) {
+    self->ready++;
+  } else if (message->type == MESSAGE_POST && self->is_formed) {
     coordinator_on_post(self, rank, &message->post);
   } else if (message->type == MESSAGE_COMPLETED) {
     delegate->completed = message->completed;
@@ -81,10 +80,12 @@ static void check_arrivals(struct coordinator *self) {
   bool is_absent[ASK_MAX_RANKS];
   for (uint32_t rank = 0; rank < self->terms.ranks; rank++)
     is_absent[rank] = !self->ranks[rank].has_entered;
-  fail(&self->failure, ASK_ERROR_TIMEOUT,
-       "timed out after %g s: %s of %u never joined group \"%s\"",
+  const char *other_run = self->other_run.text;
+  fail(&self->failure, ASK_ERROR_TIMEOUT, "timed out after %g s: %s of %u never joined %s%s%s%s",
        seconds_of(self->terms.join_timeout), rank_list_of(is_absent, self->terms.ranks).text,
-       self->terms.ranks, self->terms.group);
+       self->terms.ranks, group_title(&self->terms).text,
+       *other_run ? ", though some came under its name with " : "", other_run,
+       *other_run || *self->terms.run ? "; " SHARE_RUN_ID : "");
 }
 
 /* A rank that leaves may hold results that others have yet to get. */
@@ -95,8 +96,20 @@ static bool may_disband(const struct coordinator *self) {
   return true;
 }
 
+static bool has_live_rank(const struct coordinator *self) {
+  for (uint32_t rank = 0; rank < self->terms.ranks; rank++)
+    if (self->ranks[rank].session.link)
+      return true;
+  return false;
+}
+
 static void run_coordinator(struct actor *actor) {
   struct coordinator *self = CONTAINER_OF(actor, struct coordinator, actor);
+  bool is_held = !countdown_is_over(&self->hold, actor, self->node->now);
+  if (is_held && self->has_collided && has_live_rank(self))
+    return;
+  if (!is_held && !self->is_formed && self->ready == self->terms.ranks && !self->failure.status)
+    coordinator_form(self);
   check_arrivals(self);
   coordinator_check_proposals(self);
   if (!self->failure.status && !(self->has_leaver && may_disband(self)))
@@ -107,19 +120,7 @@ static void run_coordinator(struct actor *actor) {
   end_group(self, &why);
 }
 
-/* A group that is whole makes way for the next of its name. */
-static struct coordinator *find_forming(const struct link *link,
-                                        const struct message_enter *terms) {
-  struct coordinator *each;
-  DL_FOREACH (link->node->coordinators, each) {
-    if (each->entered < each->terms.ranks && !each->failure.status &&
-        each->listener == link->listener && is_same_group(&each->terms, terms))
-      return each;
-  }
-  return NULL;
-}
-
-static struct coordinator *open_group(const struct link *link, const struct message_enter *terms) {
+struct coordinator *coordinator_open(const struct link *link, const struct message_enter *terms) {
   struct coordinator *self = calloc(1, sizeof *self + terms->ranks * sizeof *self->ranks);
   if (!self)
     return NULL;
@@ -135,49 +136,26 @@ static struct coordinator *open_group(const struct link *link, const struct mess
   return self;
 }
 
-static int admit(struct coordinator *self, struct link *link, const struct message *message) {
+bool coordinator_admit(struct coordinator *self, struct link *link, const struct message *message) {
   const struct message_enter *terms = &message->enter;
-  struct failure *failure = &self->failure;
-  if (terms->ranks != self->terms.ranks)
-    return fail(failure, ASK_ERROR_REFUSED,
-                "the ranks disagree on their number: rank %u has %u, and rank %u has %u",
-                self->terms.rank, self->terms.ranks, terms->rank, terms->ranks);
   struct delegate *delegate = &self->ranks[terms->rank];
-  if (delegate->has_entered)
-    return fail(failure, ASK_ERROR_REFUSED, "rank %u came twice: from %s, and from %s", terms->rank,
-                address_show(&delegate->peer).text, address_show(&link->peer).text);
   *delegate = (struct delegate){
       .coordinator = self,
       .session = {.timeout = timeout_of_peer(terms->timeout), .on_message = on_message},
       .peer = link->peer,
       .has_entered = true,
+      .requires_switch = terms->requires_switch,
+      .avoids_switch = terms->avoids_switch,
+      .process = terms->process,
       .leaf = terms->leaf};
+  actor_wake(&self->actor);
   if (!echo_start(&delegate->echo, self->node, node_new_generation(self->node)) ||
-      !session_accept(&delegate->session, link, message->session))
-    return fail_no_memory(failure);
+      !session_accept(&delegate->session, link, message->session)) {
+    fail_no_memory(&self->failure);
+    return false;
+  }
   self->entered++;
   self->terms.timeout = MIN(self->terms.timeout, delegate->session.timeout);
-  session_send(
-      &delegate->session,
-      &(struct message){.type = MESSAGE_ADMITTED, .probe_token = delegate->echo.sink.generation});
-  return ASK_OK;
-}
-
-void coordinator_on_enter(struct link *link, const struct message *message) {
-  struct coordinator *self = find_forming(link, &message->enter);
-  /* At any other listener, only the process's own rank 0 opens a group. */
-  bool may_open = link_is_local(link) || link->listener == link->node->controller->listener;
-  if (!self && may_open && !controller_takes_groups(link->node->controller, link, message))
-    return;
-  if (!self && !may_open)
-    link_refuse(link, message->session,
-                &(struct failure){ASK_ERROR_REFUSED, "no group of that name is forming there"},
-                true);
-  else if (!self && !(self = open_group(link, &message->enter)))
-    link_refuse(link, message->session, &(struct failure){ASK_ERROR_MEMORY, "out of memory"},
-                false);
-  else if (admit(self, link, message))
-    link_refuse(link, message->session, &self->failure, false);
-  if (self)
-    actor_wake(&self->actor);
+  send_admitted(&delegate->session, delegate->echo.sink.generation);
+  return true;
 }

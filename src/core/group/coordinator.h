@@ -3,16 +3,19 @@
 #ifndef ASK_GROUP_COORDINATOR_H
 #define ASK_GROUP_COORDINATOR_H
 
+#include "core/group/countdown.h"
 #include "core/group/echo.h"
 #include "core/group/pool_lease.h"
+
+#define SHARE_RUN_ID "if separate commands launch a job's ranks, give them all the same ASK_RUN"
 
 struct delegate {
   struct coordinator *coordinator;
   struct session session;
   ask_address peer;
   struct echo echo;
-  bool has_entered, is_ready;
-  uint64_t leaf, completed;
+  bool has_entered, is_ready, requires_switch, avoids_switch;
+  uint64_t process, leaf, completed;
   uint32_t pending;
   struct message_ready ready;
 };
@@ -23,7 +26,9 @@ struct coordinator {
   const void *listener;
   struct message_enter terms; /* Of the first rank to come. */
   uint64_t id, opened_at;
-  bool has_leaver;
+  struct countdown hold;  /* Before it forms, or before it ends after a collision. */
+  struct title other_run; /* That ranks of its name had while it waited for its own. */
+  bool is_formed, has_collided, has_leaver;
   uint32_t entered, ready, leaver;
   struct failure failure;
   struct pool_lease lease;
@@ -38,6 +43,13 @@ struct coordinator {
 void coordinator_on_enter(struct link *link, const struct message *message);
 void coordinators_end(struct node *node, const struct failure *why);
 void coordinators_lose_pools(struct node *node, const char *reason);
+
+/* admission.c: answers a rank that has entered. A leaf does so too. */
+void send_admitted(struct session *session, uint64_t probe_token);
+
+/* For admission.c. These fail only without memory. The rank's place must be free. */
+struct coordinator *coordinator_open(const struct link *link, const struct message_enter *terms);
+bool coordinator_admit(struct coordinator *self, struct link *link, const struct message *message);
 
 /* formation.c: sends each rank its terms. */
 void coordinator_form(struct coordinator *self);

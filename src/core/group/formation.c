@@ -48,11 +48,30 @@ static struct pool_sizes within_limits(struct pool_sizes sizes, const ask_capabi
   return sizes;
 }
 
+/* One rank's `none` keeps the whole group on its hosts, which a rank that names a backend cannot
+ * accept. */
+static bool avoids_switch(struct coordinator *self) {
+  const struct delegate *avoider = NULL, *requirer = NULL;
+  for (const struct delegate *each = self->ranks; each < self->ranks + self->terms.ranks; each++) {
+    avoider = each->avoids_switch ? each : avoider;
+    requirer = each->requires_switch ? each : requirer;
+  }
+  if (avoider && requirer)
+    fail(&self->failure, ASK_ERROR_BACKEND,
+         "the ranks disagree on their backend: rank %td has none, and rank %td has %s",
+         avoider - self->ranks, requirer - self->ranks, self->node->controller->backend->name);
+  return avoider != NULL;
+}
+
 void coordinator_form(struct coordinator *self) {
   struct node *node = self->node;
   uint32_t ranks = self->terms.ranks, frame_limit = MAX_FRAME_SIZE;
   for (uint32_t rank = 0; rank < ranks; rank++)
     frame_limit = MIN(frame_limit, self->ranks[rank].ready.frame_limit);
+  bool wants_pool = !avoids_switch(self);
+  if (self->failure.status)
+    return;
+  self->is_formed = true;
   struct seating seating = {0};
   seat(self, &seating);
   for (uint32_t rank = 1; rank < ranks; rank++)
@@ -65,10 +84,10 @@ void coordinator_form(struct coordinator *self) {
                     .chunk_size = at_switch.chunk_size};
   bool fits = !node->controller->capabilities.pools_of_words ||
               (ranks <= MOST_MEMBERS && !seating.has_leaves);
-  bool has_pool = fits && pool_lease_open(&self->lease, node, terms, 0);
-  if (!has_pool && node->controller->capabilities.cells)
-    node_log(node, ASK_LOG_WARN, "group \"%s\" runs on its hosts: the %s switch %s",
-             self->terms.group, node->controller->backend->name,
+  bool has_pool = wants_pool && fits && pool_lease_open(&self->lease, node, terms, 0);
+  if (wants_pool && !has_pool && node->controller->capabilities.cells)
+    node_log(node, ASK_LOG_WARN, "%s runs on its hosts: the %s switch %s",
+             group_title(&self->terms).text, node->controller->backend->name,
              fits ? "has no pool for it" : "takes no leaves, and at most 32 ranks");
 
   struct message message = {

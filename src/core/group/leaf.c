@@ -2,7 +2,7 @@
 
 #include "core/controller.h"
 #include "core/dial.h"
-#include "core/group/echo.h"
+#include "core/group/coordinator.h"
 #include "core/group/kernel.h"
 #include "core/group/pool_lease.h"
 #include "core/probe.h"
@@ -182,7 +182,7 @@ static void on_message_from_above(struct session *session, const struct message 
   else if (message.type == MESSAGE_END)
     pass_on_end(relay, &message.end, true);
   else if (message.type == MESSAGE_ADMITTED && !relay->is_admitted)
-    on_admitted(relay, message.probe_token);
+    on_admitted(relay, message.admitted.probe_token);
   else if (message.type == MESSAGE_FORMED && !seat(relay, &message.formed))
     end_relay(relay, &no_room);
   else
@@ -258,9 +258,8 @@ void leaf_on_enter(struct leaf *leaf, struct link *link, const struct message *m
   actor_start(&relay->actor, &node->schedule, run_relay);
   DL_APPEND(leaf->relays, relay);
   /* Once admitted, the rank leaves the waiting to this switch, whose error can name the root. */
-  struct message admitted = {.type = MESSAGE_ADMITTED, .probe_token = node_new_generation(node)};
-  if (echo_start(&relay->echo, node, admitted.probe_token))
-    session_send(&relay->below, &admitted);
+  if (echo_start(&relay->echo, node, node_new_generation(node)))
+    send_admitted(&relay->below, relay->echo.sink.generation);
   else
     end_relay(relay, &no_room);
 }

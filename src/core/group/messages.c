@@ -2,8 +2,24 @@
 #include "core/group/words.h"
 
 #include <ask/allreduce.h>
+#include <stdio.h>
 
 enum { MOST_SLOTS = 8 * ASK_MAX_RANKS };
+
+struct title run_title(const struct message_enter *terms) {
+  struct title title = {"no run id"};
+  if (*terms->run)
+    snprintf(title.text, sizeof title.text, "run \"%.100s\"", terms->run);
+  return title;
+}
+
+struct title group_title(const struct message_enter *terms) {
+  struct title title;
+  snprintf(title.text, sizeof title.text,
+           *terms->run ? "group \"%.100s\" of run \"%.100s\"" : "group \"%.100s\"", terms->group,
+           terms->run);
+  return title;
+}
 
 static void code_enter(struct codec *codec, struct message_enter *enter) {
   CODE_TEXT(enter->group);
@@ -12,6 +28,10 @@ static void code_enter(struct codec *codec, struct message_enter *enter) {
   CODE(enter->ranks);
   CODE(enter->timeout);
   CODE(enter->join_timeout);
+  CODE(enter->process);
+  code_flag(codec, &enter->is_unique);
+  code_flag(codec, &enter->requires_switch);
+  code_flag(codec, &enter->avoids_switch);
   code_flag(codec, &enter->is_relayed);
   CODE(enter->leaf);
   codec->failed |= enter->rank >= enter->ranks || enter->ranks > ASK_MAX_RANKS ||
@@ -82,7 +102,9 @@ void code_group_message(struct codec *codec, struct message *message) {
     code_enter(codec, &message->enter);
     break;
   case MESSAGE_ADMITTED:
-    CODE(message->probe_token);
+    CODE(message->admitted.probe_token);
+    CODE_TEXT(message->admitted.backend);
+    CODE_TEXT(message->admitted.fault);
     break;
   case MESSAGE_READY:
     code_address(codec, &message->ready.address);

@@ -13,6 +13,9 @@ struct message_enter {
   char group[NAME_SIZE], run[NAME_SIZE];
   uint32_t rank, ranks;
   uint64_t timeout, join_timeout;
+  uint64_t process;                    /* Random, and the same for all of a process's ranks. */
+  bool is_unique;                      /* No other job can come with this name and run. */
+  bool requires_switch, avoids_switch; /* Neither, under `auto`. */
   bool is_relayed;
   uint64_t leaf; /* The same for the ranks behind one leaf that has a pool for them, else 0. */
 };
@@ -21,6 +24,21 @@ static inline bool is_same_group(const struct message_enter *one,
                                  const struct message_enter *other) {
   return strcmp(one->group, other->group) == 0 && strcmp(one->run, other->run) == 0;
 }
+
+/* For messages, which must have room for two. */
+struct title {
+  char text[256];
+};
+
+/* Such as `group "training" of run "7"`. */
+struct title group_title(const struct message_enter *terms);
+/* Such as `run "7"`, or `no run id`. */
+struct title run_title(const struct message_enter *terms);
+
+struct message_admitted {
+  uint64_t probe_token;
+  char backend[BACKEND_NAME_SIZE], fault[NAME_SIZE]; /* Of the switch that the rank has dialled. */
+};
 
 struct message_ready {
   ask_address address; /* Of the rank's frames, as its switch saw them. */

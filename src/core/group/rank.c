@@ -58,7 +58,15 @@ static void on_pool_frame(struct sink *sink, const struct frame *frame, const as
     rank_fail(rank, &(struct failure){ASK_ERROR_MEMORY, "out of memory"});
 }
 
-static void on_admitted(struct group_rank *rank, uint64_t token) {
+static void on_admitted(struct group_rank *rank, const struct message_admitted *admitted) {
+  if (node_check_backend(rank->node, admitted->backend, rank->dial.where, &rank->failure))
+    return;
+  if (rank->config.terms.requires_switch && *admitted->fault) {
+    fail(&rank->failure, ASK_ERROR_SWITCH, "cannot use backend %s at %s: %s", admitted->backend,
+         rank->dial.where, admitted->fault);
+    return;
+  }
+  uint64_t token = admitted->probe_token;
   rank->session.timeout = rank->config.terms.timeout;
   rank->echoes.generation = token;
   if (!node_add_sink(rank->node, SINKS_OF_SENDERS, &rank->echoes))
@@ -123,6 +131,7 @@ static void line_up(struct group_rank *rank, struct call *call, bool on_hosts, u
   setting.as_words = !on_hosts && conveyor_carries_words(&rank->to_switch);
   call_begin(call, setting, all_pairs, &rank->failure);
   rank->on_hosts += !call->is_whole && on_hosts && !call->surveyed;
+  rank->has_used_switch |= !call->is_whole && !on_hosts;
   if (!call->is_whole)
     conveyor_append(on_hosts ? &rank->to_hosts : &rank->to_switch, call);
 }
@@ -145,11 +154,13 @@ static void on_end(struct group_rank *rank, const struct message_end *end) {
   const char *where = rank->dial.where;
   int lost = rank->config.is_at_rank_0 || end->status == ASK_ERROR_MEMORY ? status_from_peer(end)
                                                                           : ASK_ERROR_SWITCH;
+  if (rank->stage == RANK_ENTERING && end->try_again && end->status == ASK_ERROR_PEER)
+    snprintf(rank->refusal, sizeof rank->refusal, "%s", end->text);
   if (rank->stage == RANK_ENTERING && dial_retries(&rank->dial, end, rank->node->now))
     return;
   if (rank->stage == RANK_ENTERING)
-    fail(&rank->failure, status_from_peer(end), "cannot join group \"%s\" at %s: %s",
-         rank->config.terms.group, where, end->text);
+    fail(&rank->failure, status_from_peer(end), "cannot join %s at %s: %s",
+         group_title(&rank->config.terms).text, where, end->text);
   else if (end->lost || end_is_silence_notice(end))
     fail(&rank->failure, lost, "lost %s at %s: %s", host_of(rank), where, end->text);
   else if (end->status || rank->stage != RANK_WORKING)
@@ -163,7 +174,7 @@ static void on_message(struct session *session, const struct message *message) {
   if (message->type == MESSAGE_END)
     on_end(rank, &message->end);
   else if (message->type == MESSAGE_ADMITTED && rank->stage == RANK_ENTERING)
-    on_admitted(rank, message->probe_token);
+    on_admitted(rank, &message->admitted);
   else if (message->type == MESSAGE_PEERS && rank->stage == RANK_WAITING)
     on_peers(rank, &message->peers);
   else if (message->type == MESSAGE_FORMED && rank->stage == RANK_WAITING && !rank->failure.status)
@@ -179,7 +190,7 @@ static void step_entering(struct group_rank *rank) {
       rank->dial.attempts)
     fail(&rank->failure, rank->config.is_at_rank_0 ? ASK_ERROR_TIMEOUT : ASK_ERROR_SWITCH,
          "cannot reach %s at %s within %g s: %s", host_of(rank), rank->dial.where,
-         seconds_of(terms->join_timeout), rank->dial.problem);
+         seconds_of(terms->join_timeout), *rank->refusal ? rank->refusal : rank->dial.problem);
   else if (!dial_step(&rank->dial, &rank->session, &rank->actor, rank->node, terms->timeout,
                       &(struct message){.type = MESSAGE_ENTER, .enter = *terms}))
     fail_no_memory(&rank->failure);
@@ -276,6 +287,8 @@ struct group_rank *rank_open(struct node *node, const struct rank_config *config
   }
   rank->node = node;
   rank->config = *config;
+  rank->config.terms.requires_switch = node->backend.required != NULL;
+  rank->config.terms.avoids_switch = node->backend.avoids_switch;
   rank->opened_at = node->now;
   rank->session.on_message = on_message;
   rank->echoes.on_frame = on_echo;

@@ -24,6 +24,7 @@ struct group_rank {
   enum rank_stage stage;
   struct failure failure;
   char farewell[FAILURE_MESSAGE_SIZE]; /* Why a group that did not fail takes no more calls. */
+  char refusal[FAILURE_MESSAGE_SIZE];  /* By a group of another run, which may have ended since. */
   uint64_t opened_at;
   struct dial dial;
   struct session session;
@@ -37,6 +38,7 @@ struct group_rank {
   struct pool *pool; /* From the first call that needs it. */
   struct call *calls;
   uint64_t started, completed, reported, on_hosts, pool_bytes_sent;
+  bool has_used_switch;
 };
 
 /* NULL without memory. */
