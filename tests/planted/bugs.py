@@ -20,6 +20,7 @@ CONVEYOR = "src/core/group/conveyor.c"
 FORMATION = "src/core/group/formation.c"
 MEMBER = "src/core/member.c"
 ADMISSION = "src/core/admission.c"
+GROUP_ADMISSION = "src/core/group/admission.c"
 POLICY = "src/core/swap_policy.c"
 
 # fmt: off
@@ -158,5 +159,20 @@ BUGS = [
         "seating.member[rank] < seating.member[rank - 1]", "false"),
     Bug(23, "a leaf ignores its path to the root", "src/core/group/leaf.c",
         "MIN(relay->ready.frame_limit, probe->frame_limit)", "relay->ready.frame_limit"),
+    Bug(24, "ranks of different runs meet", "src/core/group/messages.h",
+        "&& strcmp(one->run, other->run) == 0", ""),
+    Bug(25, "a group forms as soon as it is whole", GROUP_ADMISSION,
+        "countdown_of(SETTLING_TIME, link->node->now)", "countdown_of(0, 0)"),
+    Bug(25, "a second claim does not fail a group that has formed", GROUP_ADMISSION,
+        "return !is_next && !is_late;", "return false;"),
+    Bug(25, "the stragglers of a collision form a group", GROUP_ADMISSION,
+        "share_collision(self, found.collided);", "(void)share_collision;"),
+    Bug(26, "ranks hear of a collision while their name is still closed", GROUP_ADMISSION,
+        "self->hold = collided->hold;",
+        "self->hold = countdown_of(2 * CLOSED_TIME, self->node->now);"),
+    Bug(26, "a process's next group collides with its last", GROUP_ADMISSION,
+        "return !is_next && !is_late;", "return !is_late;"),
+    Bug(26, "a job fails one that has had its name for long", GROUP_ADMISSION,
+        "return !is_next && !is_late;", "return !is_next;"),
 ]
 # fmt: on

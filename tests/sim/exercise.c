@@ -36,9 +36,10 @@ static void draw_values(struct exercise *self, struct random *random) {
     memcpy(value_of(self, 0, i), RANDOM_FROM(random, palette), self->element_size);
 }
 
-/* Runs of neighbours between gaps of all sizes, of which some ranks give all and some none. */
+static const unsigned shares[] = {0, 5, 50, 50, 100};
+
+/* Runs of neighbours between gaps of all sizes. */
 static void draw_indices(struct exercise *self, struct random *random) {
-  static const unsigned shares[] = {0, 5, 50, 50, 100};
   uint64_t longest_gap = 1 + random_skewed(random, (1 << 24) / (self->places + 1)), next = 0;
   unsigned gaps = RANDOM_FROM(random, shares);
   self->indices = must_allocate((self->places + 1) * sizeof *self->indices);
@@ -47,6 +48,10 @@ static void draw_indices(struct exercise *self, struct random *random) {
     self->indices[i] = next++;
   }
   self->options.count = next + random_skewed(random, 1 << 20);
+}
+
+/* Some ranks give all of the indices, and some none. */
+static void draw_givers(struct exercise *self, struct random *random) {
   self->is_given = must_allocate(self->ranks * self->places + 1);
   for (uint32_t rank = 0; rank < self->ranks; rank++)
     for (size_t i = 0, share = RANDOM_FROM(random, shares); i < self->places; i++)
@@ -84,8 +89,22 @@ void exercise_draw(struct exercise *self, struct random *random, uint32_t ranks,
                          random_percent(random, 60);
   size /= collective == ASK_ALLGATHER ? ranks : is_sparse(self) ? 3 : 1;
   options->count = self->places = collective == ASK_BARRIER ? 0 : size / self->element_size;
-  if (is_sparse(self))
+  if (is_sparse(self)) {
     draw_indices(self, random);
+    draw_givers(self, random);
+  }
+  draw_values(self, random);
+}
+
+void exercise_draw_like(struct exercise *self, const struct exercise *model, struct random *random,
+                        uint32_t ranks) {
+  *self = (struct exercise){model->options, ranks, model->is_in_place,
+                            .element_size = model->element_size, .places = model->places};
+  if (is_sparse(self)) {
+    size_t size = self->places * sizeof *self->indices;
+    self->indices = memcpy(must_allocate(size + 1), model->indices, size);
+    draw_givers(self, random);
+  }
   draw_values(self, random);
 }
 

@@ -33,6 +33,9 @@ struct user_kernels exercise_kernels(void);
 
 /* Of any kind, with about `size` bytes from each rank. */
 void exercise_draw(struct exercise *self, struct random *random, uint32_t ranks, size_t size);
+/* The same call, with other values. */
+void exercise_draw_like(struct exercise *self, const struct exercise *model, struct random *random,
+                        uint32_t ranks);
 void exercise_sum_floats(struct exercise *self, struct random *random, uint32_t ranks,
                          size_t count);
 void exercise_free(struct exercise *self);

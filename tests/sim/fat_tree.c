@@ -25,7 +25,6 @@ static void set_up(struct world *world, struct team *team, unsigned levels, uint
       host->behind = &world->hosts[1 + rank / RANKS_A_LEAF];
       team->players[rank] = (struct player){host, levels == 2 ? host->behind : world->hosts,
                                             .staggers = true, .next_call_at = CALL_AT};
-      host_wake_at(host, CALL_AT);
     } else if (i) {
       host->bits_per_second = uplink_rate;
       host->leaf.parent = host_endpoint(world->hosts);

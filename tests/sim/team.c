@@ -16,8 +16,14 @@ static void end(struct player *self, enum fate fate) {
               fate == FATE_FAILED ? self->failure.message : "done");
   DL_DELETE(self->host->programs, &self->program);
   rank_close(self->rank);
+  rank_close(self->former_rank);
   for (size_t i = 0; i < MOST_EXERCISES; i++)
     attempt_free(self->attempts[i]);
+  struct team *team = self->team;
+  if (fate != FATE_SUCCEEDED && team->on_failure) {
+    team->on_failure(team);
+    team->on_failure = NULL;
+  }
 }
 
 static void kill_player(struct program *program) {
@@ -40,14 +46,18 @@ static void join(struct player *self) {
   struct rank_config config = {.terms = {.rank = number_of(self),
                                          .ranks = team->ranks,
                                          .timeout = SIM_TIMEOUT,
-                                         .join_timeout = SIM_TIMEOUT},
+                                         .join_timeout = SIM_TIMEOUT,
+                                         .process = team->number * ASK_MAX_RANKS + number_of(self),
+                                         .is_unique = !team->settles},
                                .coordinator = host_endpoint(self->meets_at),
                                .is_at_rank_0 = team->is_at_rank_0,
                                .staggers = self->staggers,
                                .on_change = on_change,
                                .user = self};
   snprintf(config.terms.group, sizeof config.terms.group, "%s", team->name);
-  rank_close(self->rank);
+  snprintf(config.terms.run, sizeof config.terms.run, "%s", team->run ? team->run : "");
+  rank_close(self->former_rank);
+  self->former_rank = self->rank;
   self->rank = rank_open(&self->host->node, &config);
   self->is_leaving = false;
   team->progress_at = self->host->world->now;
@@ -112,6 +122,10 @@ static void work(struct player *self) {
       next_batch(self);
       continue;
     }
+    if (self->end < team->exercise_count && team->boundaries[self->end] == JOINS_BEFORE_LEAVING) {
+      join(self);
+      continue;
+    }
     self->is_leaving = true;
     rank_leave(self->rank);
     return;
@@ -131,6 +145,11 @@ static void step_player(struct program *program) {
   collect_calls(self);
   if (!self->is_leaving && !rank->failure.status)
     work(self);
+  rank = self->rank;
+  if (rank->stage == RANK_WORKING) {
+    rank_close(self->former_rank);
+    self->former_rank = NULL;
+  }
   if (rank->stage != RANK_GONE)
     return;
   if (rank->failure.status)
@@ -144,10 +163,30 @@ static void step_player(struct program *program) {
 void team_start(struct team *team) {
   for (struct player *each = team->players; each < team->players + team->ranks; each++) {
     each->team = team;
+    if (each->is_absent)
+      continue;
     each->program = (struct program){.step = step_player, .kill = kill_player};
     DL_APPEND(each->host->programs, &each->program);
     host_wake_at(each->host, each->starts_at);
     host_wake_at(each->host, each->cancels_at);
+    host_wake_at(each->host, each->next_call_at);
+  }
+}
+
+/* A rank that would go on to another group is never spared: nothing tells it from its successor. */
+void team_stop(struct team *team, bool spares_some) {
+  team->has_orphans = false;
+  for (struct player *each = team->players; each < team->players + team->ranks; each++) {
+    team->stopped_at = team->stopped_at ? team->stopped_at : each->host->world->now;
+    if (each->fate != FATE_PENDING)
+      continue;
+    if (spares_some && each->end == team->exercise_count && each->rank->stage == RANK_WORKING) {
+      team->has_orphans = true;
+      continue;
+    }
+    each->host->node.now = each->host->world->now;
+    end(each, FATE_KILLED);
+    host_wake_at(each->host, 0);
   }
 }
 

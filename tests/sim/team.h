@@ -9,16 +9,16 @@
 enum { MOST_EXERCISES = 10 };
 
 /* What a rank does before an exercise. */
-enum boundary { GOES_ON, AWAITS_ITS_CALLS, JOINS_ANEW };
+enum boundary { GOES_ON, AWAITS_ITS_CALLS, JOINS_ANEW, JOINS_BEFORE_LEAVING };
 
 struct player {
   struct host *host, *meets_at;
   uint64_t starts_at, cancels_at, longest_pause;
-  bool staggers;
+  bool staggers, is_absent;
 
   struct program program;
   struct team *team;
-  struct group_rank *rank;
+  struct group_rank *rank, *former_rank;
   struct attempt *attempts[MOST_EXERCISES];
   bool has_started[MOST_EXERCISES], is_leaving;
   size_t first, end; /* The exercises that it may have under way. */
@@ -35,14 +35,22 @@ struct team {
   size_t exercise_count;
   struct exercise exercises[MOST_EXERCISES];
   enum boundary boundaries[MOST_EXERCISES];
+  const char *run; /* May be NULL. */
+  size_t number;   /* Among the world's teams. */
+  bool settles;
+  bool may_fail, must_succeed;           /* Whatever mishaps there have been. */
+  void (*on_failure)(struct team *team); /* For the first rank that fails or is killed. */
 
   uint32_t starters[MOST_EXERCISES];
-  uint64_t exact_calls, progress_at;
+  uint64_t exact_calls, progress_at, stopped_at;
+  bool has_orphans;
   struct failure wrong;
 };
 
 /* Takes the fields above each struct's blank line. */
 void team_start(struct team *team);
+/* Kills its ranks, as a supervisor does. It may miss those whose group has formed. */
+void team_stop(struct team *team, bool spares_some);
 /* After the world. */
 void team_free(struct team *team);
 /* Runs a team that nothing may fail, and says so if anything does. */
