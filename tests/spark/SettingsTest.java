@@ -3,6 +3,9 @@ import static org.junit.Assert.assertTrue;
 
 import io.libask.Op;
 import io.libask.spark.Ask;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.util.Arrays;
 import java.util.Map;
 import org.apache.spark.SparkException;
@@ -47,6 +50,14 @@ public final class SettingsTest extends ClusterCase {
                 () -> Ask.byKey(words, Op.SUM, 4097));
     set("partitions", 5);
     assertEquals(5, Ask.sumByKey(words).getNumPartitions());
+  }
+
+  @Test
+  public void aKeyFileThatOthersCanWriteIsRefused() throws Exception {
+    Path key = Files.writeString(Cluster.folder.resolve("open.key"), "k".repeat(32));
+    Files.setPosixFilePermissions(key, PosixFilePermissions.fromString("rw-rw-rw-"));
+    set("keyFile", key);
+    assertFails(IllegalArgumentException.class, "can write", () -> Ask.sumByKey(words));
   }
 
   @Test
