@@ -36,8 +36,8 @@ def perceptron() -> nn.Module:
 class Trainer:
     def __init__(self, program: str, bucket_size: int, switch: str) -> None:
         backends: dict[str, libask.torch.Options] = {
-            "switch": {"switch": switch},
-            "rank-0": {},
+            "switch": {"switch": switch, "backend": "softswitch"},
+            "rank-0": {"backend": "softswitch"},
             "none": {"backend": "none"},
         }
         group = None

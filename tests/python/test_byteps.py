@@ -4,25 +4,31 @@ import copy
 import multiprocessing
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
 import sys
 import time
 import traceback
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
+import libask
 import libask.byteps.torch as bps
 import numpy as np
 import pytest
 import torch
+from libask.byteps import _worker
 from lossy_relay import LossyRelay
 from torch import nn
 from torch.testing import assert_close
+from torch_ranks import hosts_in_a_rack
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["libask.byteps.torch", "torch._dynamo", "pytest"])
 RANKS = 3
+LOCAL_RANKS = [{"BYTEPS_LOCAL_RANK": rank} for rank in range(RANKS)]
 PATIENCE = 120
 
 
@@ -46,9 +52,9 @@ def as_text(variables):
 
 
 @contextmanager
-def role(name, variables):
+def role(name, variables, *command):
     with subprocess.Popen(
-        [sys.executable, "-m", "libask.byteps.launch"],
+        [sys.executable, "-m", "libask.byteps.launch", *command],
         env=os.environ | as_text(variables) | {"DMLC_ROLE": name},
         stderr=subprocess.PIPE,
         text=True,
@@ -110,10 +116,12 @@ def results(*arguments, **options):
     return found
 
 
-def on_one_host(function, *arguments):
-    variables = job(DMLC_NUM_WORKER=1, BYTEPS_LOCAL_SIZE=RANKS)
-    each = [{"BYTEPS_LOCAL_RANK": rank} for rank in range(RANKS)]
-    return results(variables, function, *arguments, each=each)
+def one_host(function, **variables):
+    return job(DMLC_NUM_WORKER=1, BYTEPS_LOCAL_SIZE=RANKS, **variables), function
+
+
+def on_one_host(function, *arguments, **variables):
+    return results(*one_host(function, **variables), *arguments, each=LOCAL_RANKS)
 
 
 def assert_all_say(errors, pattern):
@@ -375,7 +383,7 @@ def forked_loader_workers_disturb_nothing():
 
 @pytest.mark.parametrize("function", CASES)
 def test_in_three_ranks(function):
-    on_one_host(function)
+    on_one_host(function, ASK_BACKEND="softswitch")
 
 
 def train(images, labels, epochs):
@@ -432,6 +440,80 @@ def test_tensors_of_different_sizes():
         status, said = ending(scheduler)
     assert status == 1
     assert_all_say([*errors, said], r'length of their call "bias".*rank 1 has 5')
+
+
+def push_own_shape():
+    bps.push_pull(torch.ones((2, 3) if bps.rank() == 1 else (3, 2)), name="w")
+
+
+def broadcast_own_shape():
+    bps.broadcast_parameters({"w": torch.ones((2, 3) if bps.rank() == 1 else (3, 2))}, 0, "")
+
+
+@pytest.mark.parametrize("function", [push_own_shape, broadcast_own_shape])
+def test_tensors_of_different_shapes(function):
+    errors = outcomes(*one_host(function), each=LOCAL_RANKS)
+    assert_all_say(errors, 'shape or type of their call "w"')
+    assert "rank 1 has float32[2, 3]" in str(errors[1])
+
+
+def sum_and_carrier(value):
+    total = bps.push_pull(torch.tensor(value), average=False, name="x").item()
+    return total, _worker.current()._group.info().backend
+
+
+def test_the_default_backend_uses_only_a_switch_that_is_named_and_up():
+    assert on_one_host(sum_and_carrier, 1) == [(3, "none")] * RANKS
+    with libask.Switch("127.0.0.1:0") as switch:
+        assert on_one_host(sum_and_carrier, 1, ASK_SWITCH=switch.address)[0] == (3, "softswitch")
+        bound = one_host(bps.rank, ASK_SWITCH=switch.address, ASK_BACKEND="tofino")
+        assert_all_say(outcomes(*bound, each=LOCAL_RANKS), "tofino")
+    assert on_one_host(sum_and_carrier, 1, ASK_SWITCH=switch.address) == [(3, "none")] * RANKS
+
+
+def sum_while_a_successor_runs(folder):
+    (folder / str(bps.rank())).touch()
+    while not (folder / "successor").exists():
+        time.sleep(0.01)
+    return sum_and_carrier(1)
+
+
+def test_a_restart_with_the_same_variables_does_not_meet_its_predecessor(tmp_path):
+    with libask.Switch("127.0.0.1:0") as switch, ThreadPoolExecutor(1) as pool:
+        same = {"ASK_SWITCH": switch.address, "DMLC_PS_ROOT_PORT": free_port(), "ASK_RUN": "7"}
+        first = pool.submit(on_one_host, sum_while_a_successor_runs, tmp_path, **same)
+        try:
+            while len(list(tmp_path.iterdir())) < RANKS and not first.done():
+                time.sleep(0.01)
+            assert on_one_host(sum_and_carrier, 100, **same) == [(300, "softswitch")] * RANKS
+        finally:
+            (tmp_path / "successor").touch()
+        assert first.result() == [(3, "softswitch")] * RANKS
+
+
+def test_hosts_that_slurm_launched_in_steps_of_their_own_meet():
+    variables = job(SLURM_JOB_ID=5)
+    each = [{"DMLC_WORKER_ID": rank, "SLURM_STEP_ID": rank} for rank in range(RANKS)]
+    with role("scheduler", variables | {"SLURM_STEP_ID": 9}) as scheduler:
+        assert results(variables, sum_and_carrier, 1, each=each) == [(3, "softswitch")] * RANKS
+        assert ending(scheduler) == (0, "")
+
+
+@pytest.mark.parametrize("variable", ["ASK_BYTEPS_INSECURE", "ASK_INSECURE", "ASK_KEY_FILE"])
+def test_a_key_or_going_without_one_holds_for_the_roles_that_connect_too(variable, tmp_path):
+    (key := tmp_path / "key").write_text(os.urandom(16).hex())
+    key.chmod(0o600)
+    script = shlex.join([sys.executable, "-c", "from libask.byteps._worker import init; init()"])
+    with hosts_in_a_rack(2) as hosts, ExitStack() as stack:
+        variables = job(DMLC_NUM_WORKER=2, DMLC_PS_ROOT_URI=hosts[0].address)
+        variables[variable] = key if variable == "ASK_KEY_FILE" else 1
+        with hosts[0].entered():
+            roles = [stack.enter_context(role("scheduler", variables))]
+        for number, host in enumerate(hosts):
+            with host.entered():
+                worker = role("worker", variables | {"DMLC_WORKER_ID": number}, script)
+                roles.append(stack.enter_context(worker))
+        assert [ending(each) for each in roles] == [(0, "")] * 3
 
 
 def test_a_wrong_role():

@@ -131,7 +131,7 @@ def test_a_failure_ends_all_local_workers(launch):
     script = """
 try:
     bps.init()
-    total(1 // bps.rank())
+    total(bps.rank() or int("private"))
 finally:
     if os.environ["BYTEPS_LOCAL_RANK"] == "1":
         time.sleep(600)
@@ -139,7 +139,8 @@ finally:
     said = "\n".join(lines_of(launch(script, BYTEPS_LOCAL_SIZE=3), status=1))
     assert "local rank 0 exited with 1" in said
     assert "local rank 1 died: Terminated" in said
-    assert "failed: ZeroDivisionError" in said
+    heard = [line for line in said.splitlines() if "failed: ValueError" in line]
+    assert heard and not any("private" in line for line in heard)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -1,21 +1,24 @@
 """The backend's collectives against Gloo's, and its errors."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
+import warnings
 from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from libask.torch import ProcessGroupAsk
 from libask.torch._top_k import largest
 from torch import distributed as dist
 from torch.distributed import ReduceOp
 from torch.distributed import _functional_collectives as functional
 from torch.testing import assert_close
-from torch_ranks import error_of, hosts_in_a_rack, init, run_ranks
+from torch_ranks import TIMEOUT, error_of, hosts_in_a_rack, init, run_ranks
 
 INTEGERS = [torch.int8, torch.uint8, torch.int32, torch.int64]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -84,8 +87,10 @@ def sparse_sum(group, dtype, sparse_dims):
     return tensor.coalesce()
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
-def test_every_collective_equals_gloos(ranks):
+@pytest.mark.parametrize(
+    ("ranks", "backend"), [(1, "auto"), (2, "softswitch"), (3, "auto"), (4, "softswitch")]
+)
+def test_every_collective_equals_gloos(ranks, backend):
     def compare(_):
         ours, gloo = dist.group.WORLD, dist.new_group(backend="gloo")
         cases = [(dtype, (5, 3), torch.clone) for dtype in TYPES]
@@ -96,9 +101,10 @@ def test_every_collective_equals_gloos(ranks):
             assert_close(found, expected, msg=lambda text, dtype=dtype: f"{dtype}: {text}")
         for case in [(torch.float32, 1), (torch.float64, 2), (torch.int64, 3), (torch.bfloat16, 1)]:
             assert_close(sparse_sum(ours, *case), sparse_sum(gloo, *case))
+        assert ours.group.info().backend == ("none" if backend == "auto" else backend)
         return ours.group.info().calls
 
-    assert min(run_ranks(ranks, compare)) > 100
+    assert min(run_ranks(ranks, compare, ASK_BACKEND=backend)) > 100
 
 
 def test_empty_and_unusual_tensors():
@@ -189,6 +195,59 @@ def test_what_is_not_supported_says_so():
 def test_different_sizes_are_named_on_every_rank():
     for error in run_ranks(3, lambda rank: error_of(dist.all_reduce, torch.ones(70 + rank // 2))):
         assert "70" in error and "71" in error and "rank 2" in error
+
+
+def on_tensor(collective):
+    return lambda tensor, group: collective(tensor, group=group)
+
+
+COLLECTIVES = {
+    "all_reduce": on_tensor(dist.all_reduce),
+    "reduce": lambda t, g: dist.reduce(t, 0, group=g),
+    "broadcast": lambda t, g: dist.broadcast(t, 0, g),
+    "all_gather": lambda t, g: dist.all_gather([t.clone(), t.clone()], t, g),
+    "all_gather_single": lambda t, g: dist.all_gather_single(torch.cat([t, t]), t, g),
+    "gather": lambda t, g: dist.gather(t, None if g.rank() else [t.clone(), t.clone()], 0, g),
+    "scatter": lambda t, g: dist.scatter(t, None if g.rank() else [t.clone(), t.clone()], 0, g),
+    "reduce_scatter": lambda t, g: dist.reduce_scatter(t, [t.clone(), t.clone()], group=g),
+    "reduce_scatter_single": lambda t, g: dist.reduce_scatter_single(t, torch.cat([t, t]), group=g),
+    "coalesced": lambda t, g: g.allreduce_coalesced([torch.ones(2), t]).wait(),
+    "sparse": lambda t, g: dist.all_reduce(t.to_sparse(), group=g),
+}
+
+
+def test_ranks_that_disagree_on_shape_or_type_all_get_an_error():
+    shapes = torch.ones(3, 2), torch.ones(2, 3)
+    flat, types = (torch.ones(6), torch.ones(2, 3)), (torch.ones(6).bool(), torch.ones(6).byte())
+    cases = {name: (call, shapes) for name, call in COLLECTIVES.items()}
+    cases |= {
+        "flat": (COLLECTIVES["all_reduce"], flat),
+        "sparse and flat": (COLLECTIVES["sparse"], flat),
+        "bool": (COLLECTIVES["broadcast"], types),
+        "complex": (lambda t, g: g.allreduce([t]).wait(), (torch.ones(3) * 1j, torch.ones(6))),
+        "dense dimensions": (on_tensor(dist.all_reduce), [shapes[0].to_sparse(n) for n in (1, 2)]),
+        "lists": (lambda t, g: g.allreduce_coalesced(t).wait(), [[flat[0]], [flat[0]] * 2]),
+    }
+
+    def work(rank):
+        errors = {}
+        for name, (call, tensors) in cases.items():
+            errors[name] = error_of(call, tensors[rank], group := dist.new_group())
+            dist.barrier()
+            dist.destroy_process_group(group)
+        dist.all_reduce(total := torch.ones([1] * rank))
+        assert total.item() == 2
+        return errors
+
+    for errors in run_ranks(2, work):
+        assert [name for name, error in errors.items() if "shape or type" not in error] == []
+
+
+def test_a_list_of_another_shape_is_refused():
+    def work(_):
+        return error_of(dist.all_gather, [torch.ones(2, 3)], torch.ones(3, 2))
+
+    assert "is float32[2, 3], and needs to be float32[3, 2]" in run_ranks(1, work)[0]
 
 
 def test_one_ranks_bad_argument_reaches_the_others():
@@ -283,6 +342,55 @@ def test_two_jobs_and_their_subgroups_share_a_switch(switch):
 
     expected = [[(total, True), (total, False)] for total in (1, 1, 5, 5)]
     assert run_ranks(4, work, None, ASK_SWITCH=switch) == expected
+
+
+def test_a_restart_does_not_meet_its_predecessor(switch):
+    """Each attempt has the same store and launcher's id, and the first is still at the switch."""
+
+    def work(rank, folder):
+        store = dist.FileStore(f"{folder}/store", -1)
+        attempts = [ProcessGroupAsk(store, rank, 2, TIMEOUT, {}) for _ in range(2)]
+        tensors = torch.tensor([1 + rank]), torch.tensor([100 + 100 * rank])
+        calls = [attempts[i].allreduce([tensors[i]]) for i in (rank, 1 - rank)]
+        assert all(call.wait() for call in calls)
+        for attempt in attempts:
+            attempt.shutdown()
+        return [tensor.item() for tensor in tensors]
+
+    assert run_ranks(2, work, None, ASK_SWITCH=switch, TORCHELASTIC_RUN_ID="7") == [[3, 300]] * 2
+
+
+def test_a_named_backend_is_binding_and_auto_does_without_a_switch_that_is_down(switch):
+    def work(rank, folder):
+        error = error_of(init, "ask", rank, 2, folder, pg_options={"backend": "tofino"})
+        with warnings.catch_warnings(record=True) as said:
+            init("ask", rank, 2, folder, pg_options={"switch": down})
+        dist.all_reduce(total := torch.ones(1))
+        return error, total.item(), [str(each.message) for each in said]
+
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        down = f"127.0.0.1:{unused.getsockname()[1]}"
+        errors, totals, said = zip(*run_ranks(2, work, None, ASK_SWITCH=switch), strict=True)
+    assert all("tofino" in error and "softswitch" in error for error in errors), errors
+    assert totals == (2, 2)
+    assert any(f"goes on without {down}" in warning for warning in said[0])
+
+
+def test_the_store_carries_no_secret_on_one_host_and_does_not_stand_in_for_a_key():
+    def work(rank, folder):
+        keys = [
+            {"secret": bytes([rank]) * 16, "join_timeout": 1},
+            {"secret": b"a" * 16} if rank else {},
+        ]
+        errors = [error_of(init, "ask", rank, 2, folder, pg_options=each) for each in keys]
+        init("ask", rank, 2, folder)
+        dist.barrier()
+        return errors, re.findall(rb'"[0-9a-f]{64}"', Path(folder, "store").read_bytes())
+
+    for (wrong, lacking), secrets in run_ranks(2, work, None):
+        assert wrong != "no error" and "rank 0 has no ASK_KEY_FILE" in lacking
+        assert secrets == []
 
 
 def test_ranks_on_several_hosts_find_rank_0():

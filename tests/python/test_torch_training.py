@@ -75,7 +75,7 @@ def test_digits_train_to_gloos_accuracy():
 
 def test_loss_changes_no_bit_of_the_weights():
     def work(rank, folder):
-        os.environ["ASK_HOST"] = hosts[rank].address
+        os.environ.update(ASK_HOST=hosts[rank].address, ASK_BACKEND="softswitch")
         with hosts[rank].entered():
             init("ask", rank, 3, folder)
             weights = tuple(weights_of(train(hook, epochs=1)[0]) for hook in (None, "top-k"))
@@ -118,6 +118,18 @@ def gradient_for(model, given):
     model.zero_grad()
     model(given).backward()
     return torch.cat([parameter.grad for parameter in model.parameters()])
+
+
+@pytest.mark.parametrize("hook", ["dense", 0.5])
+def test_the_hooks_refuse_models_that_differ_in_shape_or_type(hook):
+    def work(rank):
+        shaped = nn.Linear(2 + rank, 3 - rank, bias=False)
+        typed = nn.Linear(2, 2, dtype=[torch.half, torch.bfloat16][rank])
+        models = [parallel(model, hook, init_sync=False) for model in (shaped, typed)]
+        return [error_of(m(m.module.weight[0].detach()).sum().backward) for m in models]
+
+    for errors in run_ranks(2, work, "gloo"):
+        assert all("disagree on the shape or type" in error for error in errors), errors
 
 
 def test_a_half_average_does_not_overflow():

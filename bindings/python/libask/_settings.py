@@ -40,6 +40,7 @@ class _PartySettings(ContextSettings, total=False):
 class GroupSettings(_PartySettings, total=False):
     root: str | None
     stagger: bool | None
+    unique: bool | None
 
 
 class TaskSettings(_PartySettings, total=False):

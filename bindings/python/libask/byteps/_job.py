@@ -10,7 +10,8 @@ from .._native import Error, Status
 from .._settings import GroupSettings
 
 ROLES = ("worker", "server", "scheduler")
-JOB_VARIABLE = "ASK_BYTEPS_JOB"
+# Where the ranks of a job with no scheduler meet, and with what key. bpslaunch sets them.
+MEETING_VARIABLE, KEY_VARIABLE = "ASK_BYTEPS_MEETING", "ASK_BYTEPS_KEY_FILE"
 # BytePS waits for ever, so scripts expect others to wait while one rank saves or evaluates.
 _DEFAULT_TIMEOUT = 600.0
 
@@ -39,7 +40,7 @@ def has_scheduler() -> bool:
 
 
 def is_insecure() -> bool:
-    return bool(number("ASK_BYTEPS_INSECURE", 0, below=2))
+    return any(number(name, 0, below=2) for name in ("ASK_BYTEPS_INSECURE", "ASK_INSECURE"))
 
 
 def root_port() -> int:
@@ -69,39 +70,46 @@ def scheduler_address(*, to_listen: bool = False) -> str:
     return f"[{host}]:{root_port()}" if ":" in host else f"{host}:{root_port()}"
 
 
-def patience() -> GroupSettings:
-    return {} if os.environ.get("ASK_TIMEOUT") else {"timeout": _DEFAULT_TIMEOUT}
-
-
-def _at(switch: str, name: str) -> GroupSettings:
-    settings = patience()
-    settings.update({"switch": switch, "name": name})
+def group_settings(name: str) -> GroupSettings:
+    """The run is not a launcher's, since each role or host may have been launched on its own."""
+    run = f"byteps {os.environ.get('ASK_RUN', '')}".strip()
+    settings: GroupSettings = {"name": f"byteps {name}", "run": run, "insecure": is_insecure()}
+    if not os.environ.get("ASK_TIMEOUT"):
+        settings["timeout"] = _DEFAULT_TIMEOUT
     return settings
 
 
-def at_scheduler(name: str) -> GroupSettings:
-    return _at(scheduler_address(), f"byteps {name}")
+def meeting_backend() -> str | None:
+    """ASK_BACKEND is about the switch that does the sums."""
+    return "auto" if os.environ.get("ASK_SWITCH") else None
+
+
+def at_scheduler(name: str, address: str | None = None) -> GroupSettings:
+    """For a group that does no sums."""
+    settings = group_settings(name)
+    settings.update({"switch": address or scheduler_address(), "backend": "auto"})
+    return settings
 
 
 def meeting_place(ranks: int) -> GroupSettings:
-    """Of the workers. At a switch that others may use too, the name keeps the jobs apart."""
-    switch = os.environ.get("ASK_SWITCH")
+    """Of the workers. It is the job's own, unlike ASK_SWITCH."""
+    settings = group_settings("workers")
+    settings["backend"] = meeting_backend()
     if has_scheduler():
-        return _at(switch, f"byteps {scheduler_address()}") if switch else at_scheduler("workers")
-    if switch:
-        job = os.environ.get(JOB_VARIABLE) or (os.urandom(8).hex() if ranks == 1 else root_port())
-        return _at(switch, f"byteps {job}")
-    settings = patience()
-    if ranks > 1:
+        settings["switch"] = scheduler_address()
+    elif launchers := os.environ.get(MEETING_VARIABLE):
+        settings.update({"switch": launchers, "key_file": os.environ[KEY_VARIABLE], "unique": True})
+    elif ranks > 1:
         settings["root"] = f"127.0.0.1:{root_port()}"
+    else:
+        settings["switch"] = ""
     return settings
 
 
 def open_lifeline(own_switch: str | None = None) -> Group:
     """A group whose end tells the scheduler of the job's. The scheduler gives its switch's address
     and is rank 1, and the job's rank 0 is the other."""
-    switch = own_switch or scheduler_address()
-    return Group(1 if own_switch else 0, 2, **_at(switch, "byteps scheduler"))
+    return Group(1 if own_switch else 0, 2, **at_scheduler("scheduler", own_switch))
 
 
 @contextmanager

@@ -24,7 +24,8 @@ def _await_end(group: Group) -> str:
 
 
 def _schedule() -> None:
-    with Switch(_job.scheduler_address(to_listen=True), insecure=_job.is_insecure()) as switch:
+    address = _job.scheduler_address(to_listen=True)
+    with Switch(address, backend=_job.meeting_backend(), insecure=_job.is_insecure()) as switch:
         try:
             with _job.open_lifeline(_own(switch)) as lifeline:
                 with _job.explaining_absence():

@@ -3,14 +3,19 @@
 import atexit
 import hashlib
 import os
-import sys
+import secrets
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NoReturn
 
+import numpy as np
+
 from .._group import Array, Collective, Group
+from .._named_switch import named_switch, should_use_switch
 from .._native import Error
+from .._reasons import public, reason_for, uncaught
 from . import _job
 
 _MOST_PENDING_CALLS = 4096  # ASK_MAX_PENDING_CALLS
@@ -53,9 +58,26 @@ class Worker:
                     self._lifeline.barrier()
                 self._group.barrier(tag="roll call")
                 self._group.barrier(tag="all are workers")
+            self._move_to_switch()
         except BaseException as error:
+            self._failure = error
             self.close(error)
             raise
+
+    def _move_to_switch(self) -> None:
+        """Other jobs, and this one's restarts, may use ASK_SWITCH too, so rank 0 draws a run id."""
+        settings = _job.group_settings("workers")
+        has_switch = bool(named_switch(settings))
+        is_going = self.rank == 0 and has_switch and should_use_switch(settings)
+        own = np.array([has_switch, 1 + secrets.randbits(63) if is_going else 0], np.uint64)
+        with_switch, run = self._group.allreduce(own, tag="run id").tolist()
+        if 0 < with_switch < self.size:
+            raise public(ValueError(f"only {with_switch} of {self.size} ranks have ASK_SWITCH"))
+        if run:
+            settings.update({"run": f"{settings['run']} {run:x}", "unique": True})
+            with self._group:
+                self._group = Group(self.rank, self.size, **settings)
+            self._group.barrier()
 
     def _read_rank(self) -> int:
         hosts = _job.hosts()
@@ -75,12 +97,27 @@ class Worker:
         raise ValueError(reason)
 
     def start(
-        self, collective: Collective, array: Array, out: Array, name: str | None, **terms: Any
+        self,
+        collective: Collective,
+        array: Array,
+        out: Array,
+        name: str | None,
+        description: str | None = None,
+        **terms: Any,
     ) -> Future[Array | None]:
+        """The ranks must agree on the description of what the flat array stands for."""
+        tag = _tag_for(name)
+        if description:
+            self._start_with_room(lambda: self._group._compare(description, tag))
+        return self._start_with_room(
+            lambda: self._group.start(collective, array, out, tag=tag, **terms)
+        )
+
+    def _start_with_room(self, start: Callable[[], Future[Any]]) -> Future[Any]:
         """Waits only while the group has all the calls that it can hold."""
         self._room.acquire()
         try:
-            future = self._group.start(collective, array, out, tag=_tag_for(name), **terms)
+            future = start()
         except BaseException as error:
             self._room.release()
             self._failure = self._failure or error
@@ -94,18 +131,16 @@ class Worker:
 
     def close(self, failure: BaseException | None = None) -> None:
         if failure is not None:
-            self._group.cancel(_words_for(failure))
+            self._group.cancel(reason_for(failure))
         try:
             self._group.close()
         finally:
             if self._lifeline:
-                if (failure := self._failure or failure) is not None:
-                    self._lifeline.cancel(_words_for(failure))
+                if isinstance(self._failure, Error):  # The group's, which all ranks have heard.
+                    self._lifeline.cancel(str(self._failure))
+                elif (failure := self._failure or failure) is not None:
+                    self._lifeline.cancel(reason_for(failure))
                 self._lifeline.close()
-
-
-def _words_for(failure: BaseException) -> str:
-    return str(failure) if isinstance(failure, Error) else repr(failure)
 
 
 _worker: Worker | None = None
@@ -136,7 +171,7 @@ def _leave(failure: BaseException | None) -> None:
 
 def _leave_at_exit() -> None:
     """The others hear of an exception that ended the script."""
-    _leave(None if hasattr(sys, "ps1") else getattr(sys, "last_value", None))
+    _leave(uncaught())
 
 
 def shutdown() -> None:

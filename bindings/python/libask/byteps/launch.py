@@ -14,6 +14,7 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 
+from .._named_switch import is_auto
 from .._native import Error
 from .._switch import Switch
 from . import _job
@@ -89,11 +90,12 @@ def _local_size() -> int:
 
 
 def _host_switch(stack: ExitStack) -> dict[str, str]:
-    """For a job on this host alone. Returns the variables that lead to it."""
+    """Where the ranks of a job on this host alone meet. Returns the variables that lead to it."""
     key = stack.enter_context(tempfile.NamedTemporaryFile("w", prefix="bpslaunch-"))  # noqa: SIM115
     print(secrets.token_hex(32), file=key, flush=True)
-    switch = stack.enter_context(Switch("127.0.0.1:0", key_file=key.name))
-    return {"ASK_SWITCH": switch.address, "ASK_KEY_FILE": key.name}
+    backend = "none" if is_auto({}) or os.environ.get("ASK_SWITCH") else None
+    switch = stack.enter_context(Switch("127.0.0.1:0", backend=backend, key_file=key.name))
+    return {_job.MEETING_VARIABLE: switch.address, _job.KEY_VARIABLE: key.name}
 
 
 def _run_workers(command: str) -> int:
@@ -106,10 +108,8 @@ def _run_workers(command: str) -> int:
         environment.setdefault("OMP_NUM_THREADS", str(threads))
     workers = _Workers()
     with ExitStack() as stack:
-        if not _job.has_scheduler():
-            environment[_job.JOB_VARIABLE] = secrets.token_hex(8)
-            if local_size > 1 and not os.environ.get("ASK_SWITCH"):
-                environment |= _host_switch(stack)
+        if local_size > 1 and not _job.has_scheduler():
+            environment |= _host_switch(stack)
         stack.callback(workers.send, signal.SIGKILL)
         for local_rank in range(local_size):
             workers.start(local_rank, command, environment)

@@ -9,12 +9,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from torch._C._distributed_c10d import PrefixStore, Store, TCPStore
 
 from .._group import Group
+from .._named_switch import named_switch, should_use_switch
 from .._native import Error, Status
+from .._reasons import reason_for
 from .._settings import GroupSettings
 
 _T = TypeVar("_T")
@@ -123,45 +125,72 @@ def _reachable_root(addresses: list[str | None]) -> str:
     return f"[{host}]:0" if ":" in host else f"{host}:0"
 
 
+class _Situation(NamedTuple):
+    network: str
+    user: str
+    has_switch: bool
+    has_key: bool
+
+
+def _situation(settings: GroupSettings) -> _Situation:
+    user = f"{os.geteuid()} {Path('/proc/self/ns/user').stat().st_ino}"
+    key = settings.get("secret") or settings.get("key_file") or os.environ.get("ASK_KEY_FILE")
+    return _Situation(_network(), user, bool(named_switch(settings)), bool(key))
+
+
+def _check_all_or_none(has: list[bool], what: str) -> None:
+    if any(has) and not all(has):
+        lacking, having = has.index(False), has.index(True)
+        raise Error(Status.USAGE, f"rank {lacking} has no {what}, and rank {having} has")
+
+
 def open_group(store: Store, rank: int, ranks: int, given: GroupSettings) -> Group:
     """Returns once all ranks are connected. `given` must have a timeout."""
     settings, timeout = given.copy(), given["timeout"] or 0
     meeting = _Meeting(store, rank, ranks, timeout)
-    settings["name"] = f"{given.get('name') or 'torch'}-{meeting.name}"
+    # A launcher's id would be the same for a job's subgroups, and for its restarts.
+    run = "-".join(filter(None, [given.get("run") or os.environ.get("ASK_RUN"), meeting.name]))
+    settings.update({"name": given.get("name") or "torch", "run": run, "unique": True})
     # By now the ranks are all there, so a long wait could only hide a wrong address.
     settings.setdefault("join_timeout", min(timeout, _SECONDS_TO_CONNECT))
-    has_switch = not given.get("root") and bool(given.get("switch") or os.environ.get("ASK_SWITCH"))
-    networks, switches = zip(*meeting.all_do(lambda: (_network(), has_switch)), strict=True)
+    everyones = [_Situation(*each) for each in meeting.all_do(lambda: _situation(given))]
     opened: list[Group] = []
 
-    def host(addresses: list[str | None] | None) -> tuple[str, str] | None:
+    def choose_switch() -> bool:
+        _check_all_or_none([each.has_switch for each in everyones], "ASK_SWITCH")
+        _check_all_or_none([each.has_key for each in everyones], "ASK_KEY_FILE")
+        return not rank and everyones[0].has_switch and should_use_switch(settings)
+
+    def host(addresses: list[str | None] | None) -> tuple[str, str | None] | None:
         if rank:
             return None
-        if any(switches):
-            raise ValueError(f"it has no ASK_SWITCH, and rank {switches.index(True)} has")
         if not given.get("root"):
             settings["root"] = _reachable_root(addresses) if addresses else "127.0.0.1:0"
-        settings["secret"] = secret = secrets.token_bytes(32)
+        # Others may be able to read the store, so it carries a secret only where one is lacking.
+        are_apart = given.get("root") or len({(each.network, each.user) for each in everyones}) > 1
+        secret = secrets.token_hex(32) if are_apart and not everyones[0].has_key else None
+        if secret:
+            settings["secret"] = secret.encode()
         opened.append(Group(rank, ranks, **settings))
-        return opened[0].info().address, secret.hex()
+        return opened[0].info().address, secret
 
     def join() -> None:
-        if has_switch != switches[0]:
-            raise ValueError("it has no ASK_SWITCH, and rank 0 has")
         if not opened:
             opened.append(Group(rank, ranks, **settings))
 
     try:
-        if not switches[0]:
-            is_spread = len(set(networks)) > 1
+        if not meeting.all_do(choose_switch)[0]:
+            is_spread = len({each.network for each in everyones}) > 1
             addresses = meeting.all_do(lambda: _own_address(store)) if is_spread else None
             if offer := meeting.all_do(lambda: host(addresses))[0]:
-                settings["root"], settings["secret"] = offer[0], bytes.fromhex(offer[1])
+                settings["root"], secret = offer
+                if secret:
+                    settings["secret"] = secret.encode()
         meeting.all_do(join)
         opened[0].barrier()
     except BaseException as error:
         for group in opened:
-            group.cancel(str(error))
+            group.cancel(reason_for(error))
             group.close()
         raise
     return opened[0]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..._group import Collective
-from ...torch._tensors import Staged
+from ...torch._tensors import Staged, describe, is_plain
 from .._worker import current
 
 
@@ -23,9 +23,9 @@ _numbers = itertools.count(1)
 
 def start(collective: Collective, tensor: torch.Tensor, name: str | None, **terms: Any) -> int:
     """Works in place."""
-    staged = Staged(tensor)
+    staged, description = Staged(tensor), None if is_plain(tensor) else describe(tensor)
     future = current().start(
-        collective, staged.array, staged.array, name, bfloat16=staged.bfloat16, **terms
+        collective, staged.array, staged.array, name, description, bfloat16=staged.bfloat16, **terms
     )
     handle = next(_numbers)
     _calls[handle] = _Call(future, staged, tensor)

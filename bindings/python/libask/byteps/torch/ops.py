@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ..._reasons import public
 from .._worker import init, local_rank, local_size, rank, shutdown, size
 from ._handles import finish, poll, start, synchronize
 from .compression import Compression, Compressor
@@ -42,7 +43,7 @@ def push_pull_async_inplace(
 ) -> int:
     """Returns a handle. The tensor is the call's until synchronize()."""
     if tensor.element_size() == 1 and tensor.dtype not in (torch.int8, torch.uint8):
-        raise TypeError(f"push_pull cannot add {tensor.dtype}")
+        raise public(TypeError(f"push_pull cannot add {tensor.dtype}"))
     return start("allreduce", tensor, name, op="average" if average else "sum")
 
 
