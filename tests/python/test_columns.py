@@ -243,6 +243,7 @@ REFUSED = [
     (bytearray(2), TypeError, "must be a column"),
     (7, TypeError, "not a int"),
     (np.zeros(2, "i4,i4"), TypeError, "libask takes"),
+    (np.ma.array([(1, 2)] * 2, "i4,i4"), TypeError, "libask takes"),
     (np.zeros(2, complex), TypeError, "are complex128"),
     (np.zeros(2, "m8[M]"), TypeError, "timedelta64"),
     (pd.DataFrame({"a": [1, 2]}), TypeError, "one dimension"),

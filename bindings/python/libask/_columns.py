@@ -54,7 +54,7 @@ def _checked(column: Column, what: str) -> Column:
 
 
 def _of_numpy(array: Any, what: str) -> Any:
-    if np.ma.is_masked(array):
+    if array.dtype.names is None and np.ma.is_masked(array):
         raise null_error(what)
     array, kind = np.asarray(array), array.dtype.kind
     if kind in "OSUT":  # Arrow would end NumPy's strings at their first NUL.
