@@ -153,7 +153,7 @@ static bool read_options(struct settings *settings, int count, char **arguments,
       return FAIL(failure, "--%s is not an option of `ask %s`", option->name, command->name);
     if (is_abbreviated(option, arguments))
       return FAIL(failure, "options cannot be shortened; did you mean --%s?", option->name);
-    if (given[found - FIRST_OPTION] && option->argument && option->kind != OPTION_LIST)
+    if (given[found - FIRST_OPTION] && option->kind != OPTION_FLAG && option->kind != OPTION_LIST)
       return FAIL(failure, "--%s is given twice, but takes one value", option->name);
     given[found - FIRST_OPTION] = true;
     if (!apply_option(settings, option, optarg, failure))

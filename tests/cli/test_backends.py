@@ -21,7 +21,7 @@ def in_use(*options: object) -> str:
 
 @pytest.fixture
 def switch(start: Start) -> str:
-    return address_of(start("switch", "--listen", "127.0.0.1:0", "--backend", "auto"))
+    return address_of(start("switch", "--listen", "127.0.0.1:0"))
 
 
 def test_info_names_what_a_task_would_get(switch: str) -> None:
