@@ -9,7 +9,7 @@ static void join_pair(const char *first, const char *second, const char *address
 }
 
 static void assert_carried_by(const char *backend) {
-  assert_sums(0, (int32_t[]){1, 2}, (int32_t[]){3, 3});
+  assert_sums(0, 2, (int32_t[]){1, 2}, (int32_t[]){3, 3});
   for (uint32_t rank = 0; rank < 2; rank++) {
     cr_assert_str_eq(team_info(rank).backend, backend);
     cr_assert_eq(team_info(rank).calls_on_hosts, strcmp(backend, "none") == 0);
@@ -73,6 +73,6 @@ Test(backend, a_switch_that_has_carried_nothing_gets_no_credit) {
       CALL(.type = ASK_TYPE_F32, .count = 1, .in = values, .out = values),
       CALL(.type = ASK_TYPE_F32, .count = 1, .in = values + 1, .out = values + 1)});
   cr_assert_str_eq(team_info(0).backend, "none");
-  assert_sums(0, (int32_t[]){1, 2}, (int32_t[]){3, 3});
+  assert_sums(0, 2, (int32_t[]){1, 2}, (int32_t[]){3, 3});
   cr_assert_str_eq(team_info(0).backend, "narrow");
 }

@@ -21,9 +21,9 @@ static inline uint32_t join(const char *backend, ask_group_options options) {
   return team.ranks++;
 }
 
-static inline void assert_sums(uint32_t first, int32_t *values, const int32_t *sums) {
+static inline void assert_sums(uint32_t first, uint32_t count, int32_t *values,
+                               const int32_t *sums) {
   ask_call *calls[MOST_RANKS];
-  uint32_t count = team.ranks - first;
   for (uint32_t i = 0; i < count; i++)
     calls[i] = team_start(
         first + i, CALL(.type = ASK_TYPE_I32, .count = 1, .in = values + i, .out = values + i));

@@ -13,7 +13,7 @@ Test(runs, two_of_one_name_work_side_by_side) {
     for (uint32_t i = 0; i < 6; i++)
       join("softswitch", GROUP(.rank = i % 2, .ranks = 2, .switch_address = places[i % 2],
                                .run = (const char *[]){"a", "b", NULL}[i % 3]));
-    assert_sums(0, (int32_t[]){1, 20, 300, 2, 10, 400}, (int32_t[]){3, 30, 700, 3, 30, 700});
+    assert_sums(0, 6, (int32_t[]){1, 20, 300, 2, 10, 400}, (int32_t[]){3, 30, 700, 3, 30, 700});
     team_close();
   }
 }
@@ -23,9 +23,9 @@ Test(runs, processes_may_open_their_next_group_before_they_close_the_last) {
   for (uint32_t first = 0; first < 4; first += 2) {
     for (uint32_t rank = 0; rank < 2; rank++)
       join(NULL, GROUP(.rank = rank, .ranks = 2, .switch_address = address));
-    assert_sums(first, (int32_t[]){1, 2}, (int32_t[]){3, 3});
+    assert_sums(first, 2, (int32_t[]){1, 2}, (int32_t[]){3, 3});
   }
-  assert_sums(0, (int32_t[]){1, 2, 10, 20}, (int32_t[]){3, 3, 30, 30});
+  assert_sums(0, 4, (int32_t[]){1, 2, 10, 20}, (int32_t[]){3, 3, 30, 30});
 }
 
 Test(runs, ranks_of_separate_launches_are_told_why_they_do_not_meet) {

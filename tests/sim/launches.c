@@ -4,8 +4,8 @@
 /* With the dial's pauses and the network's delay, that is within a group's settling time. */
 #define AT_ONCE (150 * MILLISECOND)
 
-#define EACH_PLAYER(each, team)                                                                    \
-  for (struct player *each = (team)->players; (each) < (team)->players + (team)->ranks; (each)++)
+#define EACH_PLAYER(team)                                                                          \
+  for (struct player *each = (team)->players; each < (team)->players + (team)->ranks; each++)
 
 static const char *draw_run(struct random *random) {
   return random_percent(random, 50) ? "7" : "";
@@ -15,7 +15,7 @@ static struct team *draw_job(struct meeting *self, bool may_cancel) {
   struct team *team = meeting_draw_team(self, "red");
   team->run = draw_run(&self->world.random);
   team->settles = true;
-  EACH_PLAYER(each, team) {
+  EACH_PLAYER(team) {
     each->cancels_at = may_cancel ? each->cancels_at : 0;
   }
   return team;
@@ -96,7 +96,7 @@ static void rivals_at_once(struct meeting *self) {
     meeting_draw_twin(self, first, first->ranks);
   world->weather.loss = 0;
   for (struct team *team = self->teams; team < self->teams + self->team_count; team++) {
-    EACH_PLAYER(each, team) {
+    EACH_PLAYER(team) {
       each->starts_at = draw_time(&world->random, AT_ONCE);
     }
   }
@@ -107,7 +107,7 @@ static void rivals_at_once(struct meeting *self) {
 }
 
 static void hold_calls(struct team *team, uint64_t until) {
-  EACH_PLAYER(each, team) {
+  EACH_PLAYER(team) {
     each->next_call_at = until;
   }
 }
@@ -118,7 +118,7 @@ static void rivals_far_apart(struct meeting *self) {
   self->calm_at += 12 * SECOND;
   for (struct team *team = self->teams; team < self->teams + self->team_count; team++) {
     hold_calls(team, self->calm_at);
-    EACH_PLAYER(each, team) {
+    EACH_PLAYER(team) {
       each->starts_at = draw_time(&self->world.random, 10 * SECOND);
     }
   }
@@ -130,7 +130,7 @@ static void rival_after_join_timeout(struct meeting *self) {
   struct team *first = draw_job(self, false);
   struct team *second = meeting_draw_twin(self, first, first->ranks);
   meeting_draw_mishaps(self, false);
-  EACH_PLAYER(each, second) {
+  EACH_PLAYER(second) {
     each->starts_at += self->calm_at + SIM_TIMEOUT;
   }
   hold_calls(first, self->calm_at += 4 * SIM_TIMEOUT);
@@ -164,7 +164,7 @@ static void restart_job(void *subject) {
   MARK_IF(!team->may_fail, "launch: a restart that must succeed");
   team->must_succeed = !team->may_fail;
   team->on_failure = team->may_fail ? on_failure : NULL;
-  EACH_PLAYER(each, team) {
+  EACH_PLAYER(team) {
     each->starts_at += world->now;
   }
   team_start(team);
