@@ -80,6 +80,7 @@ class Parties:
         self.rack = rack
         self._ask = str(ask)
         self._numbers = itertools.count()
+        self._backends: dict[str, str] = {}
         key = rack.folder / "key"
         run(self._ask, "keygen", str(key))
         self.env = {name: text for name, text in os.environ.items() if not name.startswith("ASK_")}
@@ -104,7 +105,14 @@ class Parties:
         """Runs `ask switch` where the middle wants it. Returns it and its address."""
         middle = self.rack.middle
         command = ["switch", "--backend", backend, *middle.switch_options(), *options]
-        return self._listen("controller", middle.controller(self.rack), command)
+        party, address = self._listen("controller", middle.controller(self.rack), command)
+        self._backends[address] = backend
+        return party, address
+
+    def options_for(self, switch: str) -> list[str]:
+        """They name the backend of a switch started here, so that no other can stand in for it."""
+        backend = self._backends.get(switch)
+        return ["--switch", switch, *(["--backend", backend] if backend else [])]
 
     def start_job(
         self,
@@ -115,7 +123,9 @@ class Parties:
     ) -> Job:
         """One sender for each input, which is an absolute path, or "-" for its process.stdin."""
         common = ["--task", "rack", "--stats", "stats.json"]
-        command = ["recv", *common, "--senders", len(inputs), "--switch", switch, *recv]
+        recv = list(recv)
+        place = ["--switch", switch] if "--backend" in recv else self.options_for(switch)
+        command = ["recv", *common, "--senders", len(inputs), *place, *recv]
         receiver, address = self._listen("receiver", self.rack.receiver, command)
         command = ["send", *common, "--to", address, *send]
         senders = [

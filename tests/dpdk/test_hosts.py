@@ -8,7 +8,7 @@ from askrack import text
 from askrack.bridge import Bridge
 from askrack.dpdk import KERNEL_SIDE, STACK, Dpdk, af_packet, eal_arguments, hand_over
 from askrack.parties import Job, Parties
-from harness import PATIENCE, ask, draw_text, totals
+from harness import PATIENCE, ask, assert_refused, draw_text
 from rack_jobs import CELLS, WORDS, assert_exact
 
 BYPASS = ["--backend", "dpdk", "--device", eal_arguments(af_packet("eth0"), af_packet(KERNEL_SIDE))]
@@ -92,6 +92,5 @@ def test_a_receiver_on_every_address_with_its_own_switch(new_rack, is_ipv6):
     assert [kernel_datagrams(host) for host in hosts] == [0, 0, 0]
 
 
-def test_one_process_needs_no_port():
-    counted = ask("wordcount", "--backend", "dpdk", "--no-combine", data=b" ".join(TEXT))
-    assert totals(counted) == Counter(TEXT)
+def test_with_no_port_and_no_switch_the_name_is_refused():
+    assert_refused(ask("wordcount", "--backend", "dpdk", data=b"a b"), "dpdk", "two ports")

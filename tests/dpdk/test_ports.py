@@ -162,7 +162,7 @@ def test_a_refusal_names_its_cause(new_rack, wrapper, names, cause):
 
 
 def test_info_says_how_to_get_the_module(tmp_path):
-    assert b"backend dpdk        works\n" in output(ask("info"))
+    assert b"needs two ports to bridge" in output(ask("info")), "the module was loaded"
     libraries = Path(os.environ["ASK_COMMAND"]).parents[1] / "lib"
     for library in libraries.glob("libask.so*"):
         assert b"librte_" not in library.read_bytes()

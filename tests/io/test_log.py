@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import select
 import signal
 import socket
 
@@ -31,6 +32,7 @@ def test_a_pipe_that_nobody_reads_costs_only_lines(start: Start, is_blocking: bo
         assert switch.stderr
         lines = []
         while not (notice := re.search(rb"(\d+) log lines were dropped", b"".join(lines[-1:]))):
+            assert select.select([switch.stderr], [], [], PATIENCE)[0]
             lines.append(switch.stderr.readline())
             assert lines[-1].startswith(b"ask: ")
     switch.send_signal(signal.SIGINT)

@@ -23,6 +23,7 @@ from harness import (
 from tap import BLANK, DESCRIBE, EXCHANGE_LEASE, FULL_ROW, PROBE, TYPE_AT, Tap, connect
 
 LISTEN = ["--listen", "127.0.0.1:0"]
+TOFINO = ["--backend", "tofino"]
 ROWS = draw_records(1, 20_000, 600)
 REPEATS = 3
 
@@ -56,7 +57,7 @@ def start_task(start, *options, env=None):
 
 
 def first_line_of_a_task(start, switch):
-    """Where it listens, once it has attached to its lease, or why it has none."""
+    """Where it listens, once it has attached to its lease, or `auto`'s warning that it has none."""
     receiver = start("recv", "--task", "t", *LISTEN, "--switch", switch, "--cells", 256)
     line = receiver.stderr.readline().decode()
     receiver.kill()
@@ -147,7 +148,7 @@ def test_a_silent_device_is_named():
 
 def test_fewer_cells_limit_the_leases(start, new_model):
     switch = start("switch", *LISTEN, "--cells", 1024, "--interface", "lo", env=on(new_model()))
-    receiver, sender = start_task(start, "--switch", address_of(switch))
+    receiver, sender = start_task(start, "--switch", address_of(switch), *TOFINO)
     finish(sender)
     assert totals(finish(receiver)) == {}
     assert stats()["cells"] == 512
@@ -159,9 +160,7 @@ def test_a_rival_is_refused_until_the_owner_leaves(start, new_model):
     address = address_of(owner)
     cause = f"another controller has the device at {model.address}"
     assert_refused(ask("switch", *LISTEN, env=on(model)), cause)
-    without = ask("reduce", data=b"a\t1\na\t2\n", env=on(model))
-    assert without.stdout == b"a\t3\n"
-    assert cause in without.stderr.decode()
+    assert_refused(ask("reduce", data=b"a\t1\n", env=on(model)), cause)
     assert gets_a_lease(start, address)
     owner.terminate()
     finish(owner)
@@ -198,7 +197,7 @@ def test_a_controller_that_was_replaced_says_so_and_comes_back(start, new_model)
     model = new_model()
     first = start("switch", *LISTEN, env=on(model))
     address = address_of(first)
-    receiver = start("recv", "--task", "t", *LISTEN, "--switch", address, "--cells", 256)
+    receiver = start("recv", "--task", "t", *LISTEN, "--switch", address, *TOFINO, "--cells", 256)
     address_of(receiver)
     first.send_signal(signal.SIGSTOP)
     second = start("switch", *LISTEN, env=on(model))
@@ -214,7 +213,7 @@ def test_a_controller_that_was_replaced_says_so_and_comes_back(start, new_model)
 def test_a_restart_ends_the_task_and_not_the_controller(start, new_model):
     model = new_model("--pipes", 2)
     address = address_of(start("switch", *LISTEN, env=on(model)))
-    receiver = start("recv", "--task", "t", *LISTEN, "--switch", address, "--cells", 256)
+    receiver = start("recv", "--task", "t", *LISTEN, "--switch", address, *TOFINO, "--cells", 256)
     address_of(receiver)
     model.stop()
     model = new_model("--pipes", 2, "--listen", model.address)
@@ -260,7 +259,9 @@ def test_a_stalled_set_up_leaves_the_heartbeat_and_ends_with_its_task(start, new
     with closing(Tap(model.address)) as tap:
         address = address_of(start("switch", *LISTEN, env=on(tap)))
         tap.withheld_types = {BLANK}
-        receiver = start("recv", "--task", "t", *LISTEN, "--switch", address, "--cells", 4096)
+        receiver = start(
+            "recv", "--task", "t", *LISTEN, "--switch", address, *TOFINO, "--cells", 4096
+        )
         eventually(lambda: tap.of_type(BLANK))
         await_heartbeats(tap)
         receiver.kill()
@@ -276,7 +277,7 @@ def test_a_set_up_that_never_ends_is_named(start, new_model):
     with closing(Tap(new_model().address)) as tap:
         address = address_of(start("switch", *LISTEN, env=on(tap)))
         tap.withheld_types = {BLANK}
-        task = ["--task", "t", *LISTEN, "--switch", address, "--timeout", 10]
+        task = ["--task", "t", *LISTEN, "--switch", address, *TOFINO, "--timeout", 10]
         assert_refused(ask("recv", *task), "leaves set-up frames unanswered")
 
 

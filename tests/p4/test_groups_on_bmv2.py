@@ -37,16 +37,8 @@ class Group:
         for rank, (host, data) in enumerate(zip(self.hosts, inputs, strict=True)):
             source = self.rack.folder / f"in{rank}"
             source.write_bytes(data)
-            place = [
-                "--group",
-                "g",
-                "--rank",
-                rank,
-                "--ranks",
-                len(inputs),
-                "--switch",
-                self.switch,
-            ]
+            place = ["--group", "g", "--rank", rank, "--ranks", len(inputs)]
+            place += self.parties.options_for(self.switch)
             own = [*place, *options, "--stats", "stats.json", source, "-"]
             ranks.append(self.parties.start(f"rank {rank}", host, "allreduce", *own))
         return ranks
@@ -99,7 +91,7 @@ def test_a_restart_fails_every_rank_by_the_switchs_name(rack):
 
 @pytest.mark.parametrize("options", [[], ["--secure"]], ids=["plain", "secure"])
 def test_federated_learning(rack, parties, digits, options):  # noqa: F811
-    env = parties.env | {"ASK_SWITCH": parties.start_switch("bmv2")[1]}
+    env = parties.env | {"ASK_BACKEND": "bmv2", "ASK_SWITCH": parties.start_switch("bmv2")[1]}
     ranks = [
         host.start(
             [os.environ["FEDERATED"], str(rank), "3", str(digits), *options],

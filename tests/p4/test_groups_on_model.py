@@ -21,7 +21,16 @@ class Device:
         ranks = []
         for rank, data in enumerate(inputs):
             Path(f"{group}{rank}").write_bytes(data)
-            place = ["--group", group, "--rank", rank, "--ranks", len(inputs)]
+            place = [
+                "--group",
+                group,
+                "--rank",
+                rank,
+                "--ranks",
+                len(inputs),
+                "--backend",
+                "tofino",
+            ]
             files = ["--stats", f"{group}{rank}.json", f"{group}{rank}", f"{group}{rank}.out"]
             ranks.append(
                 self._start("allreduce", *place, "--switch", self.switch, *options, *files)
@@ -81,7 +90,8 @@ def test_each_program_leaves_the_others_work_to_the_hosts(new_device, new_model,
     assert for_tasks.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), False)
     assert b"runs the program for tasks" in for_tasks.controller.stderr.readline()
 
-    done = ask("reduce", data=b"a\t1\na\t2\n", env={"ASK_SWITCH": new_device().switch})
+    env = {"ASK_BACKEND": "tofino", "ASK_SWITCH": new_device().switch}
+    done = ask("reduce", data=b"a\t1\na\t2\n", env=env)
     assert b"it serves only groups" in done.stderr
     done.stderr = b""
     assert totals(done) == {b"a": 3}

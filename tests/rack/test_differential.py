@@ -27,5 +27,6 @@ def test_embedded(rack, parties):
 
 
 def test_from_another_host_with_a_long_mix(rack, parties, switch):
-    table = conform(parties, rack.receiver, "--switch", switch, "--frames", 100_000, "--seed", 1)
+    place = parties.options_for(switch)
+    table = conform(parties, rack.receiver, *place, "--frames", 100_000, "--seed", 1)
     assert table["mix"].frames >= 100_000

@@ -48,7 +48,7 @@ def start_ranks(parties, switches, copies=1, hosts=None):
     for rank, switch in enumerate(switches):
         path = parties.rack.folder / f"in{rank}"
         path.write_bytes(inputs()[rank].tobytes() * copies)
-        group = ["--group", "g", "--rank", rank, "--ranks", RANKS, "--switch", switch]
+        group = ["--group", "g", "--rank", rank, "--ranks", RANKS, *parties.options_for(switch)]
         command = ["allreduce", *group, "--type", "f32", "--stats", "stats.json", path, "-"]
         ranks.append(parties.start(f"rank {rank}", (hosts or parties.rack.senders)[rank], *command))
     return ranks

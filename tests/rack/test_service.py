@@ -106,7 +106,9 @@ def test_the_capabilities_suffice(backend, new_rack, public):
     words = [b"w%d" % (number % 100) for number in range(20_000)]
     text = rack.folder / "words"
     text.write_bytes(b" ".join(words))
-    job = parties.start_job(address, [text], send=["--words", "--no-combine"])
+    job = parties.start_job(
+        address, [text], ["--backend", backend], send=["--words", "--no-combine"]
+    )
     assert job.totals(100) == Counter(words)
     assert job.receiver.stats()["backend"] == backend
     assert job.receiver.stats()["kept"] > 0.5

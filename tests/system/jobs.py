@@ -96,7 +96,7 @@ class Rack:
         self.receiver = network.add_host("receiver")
         self.senders = [network.add_host(f"sender{rank}") for rank in range(len(PARTS))]
         self.hosts = [self.switch, self.receiver, *self.senders]
-        self.env = {"ASK_KEY_FILE": str(folder / "key")}
+        self.env = {"ASK_KEY_FILE": str(folder / "key"), "ASK_BACKEND": "softswitch"}
         self._ports = itertools.count(7000)
         output(ask("keygen", folder / "key"))
         for rank, part in enumerate(PARTS):

@@ -32,7 +32,7 @@ static void run_one_task(ask_context *context, const struct daemon *daemon, unsi
 
 static void run_tasks(const struct daemon *daemon, unsigned count) {
   for (unsigned number = 0; number < count;) {
-    ask_context *context = new_context(NULL);
+    ask_context *context = new_context(CONTEXT(.backend = "softswitch"));
     for (unsigned i = 0; i < TASKS_A_CONNECTION; i++)
       run_one_task(context, daemon, number++);
     close_all();
@@ -75,7 +75,8 @@ Test(many_tasks, ten_thousand_leave_the_daemon_as_it_was) {
 Test(many_tasks, a_name_used_again_at_once_has_only_its_own_data) {
   struct daemon daemon;
   daemon_start(&daemon);
-  ask_context *receiving = new_context(NULL), *sending[] = {new_context(NULL), new_context(NULL)};
+  ask_context *receiving = new_context(CONTEXT(.backend = "softswitch"));
+  ask_context *sending[] = {new_context(NULL), new_context(NULL)};
   /* No other socket takes a port of this address between two runs. */
   char address[64] = "127.0.77.1:0";
   for (unsigned run = 0; run < REUSES; run++) {

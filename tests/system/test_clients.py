@@ -29,7 +29,8 @@ from harness import (
 from jobs import EXPECTED, RECORDS, await_log, read_stats, resident_bytes
 from wire import Control, Token, message
 
-LISTENERS = {"switch": ["switch"], "recv": ["recv", "--task", "t"]}
+SOFTSWITCH = ["--backend", "softswitch"]
+LISTENERS = {"switch": ["switch"], "recv": ["recv", "--task", "t", "--senders", "1", *SOFTSWITCH]}
 each_listener = pytest.mark.parametrize("role", LISTENERS)
 
 # Less than the 10 s after which an idle connection is closed anyway.
@@ -47,7 +48,7 @@ def limit_descriptors(soft: int, hard: int) -> Callable[[], None]:
 
 
 def assert_serves(role: str, listener: Process, address: str) -> None:
-    options = ["--timeout", PROMPTLY, "--stats", "stats.json"]
+    options = [*SOFTSWITCH, "--timeout", PROMPTLY, "--stats", "stats.json"]
     if role == "switch":
         result = ask("reduce", "--switch", address, *options, data=as_tsv(RECORDS))
     else:
@@ -65,7 +66,7 @@ def dialled_by(start: Start, role: str) -> Iterator[tuple[Process, socket.socket
         server.settimeout(PATIENCE)
         address = f"127.0.0.1:{server.getsockname()[1]}"
         client = ["reduce", "--switch"] if role == "switch" else ["send", "--task", "t", "--to"]
-        process = start(*client, address, "--timeout", PROMPTLY)
+        process = start(*client, address, *SOFTSWITCH, "--timeout", PROMPTLY)
         with server.accept()[0] as stream:
             yield process, stream
 
@@ -98,12 +99,13 @@ def test_listener_tells_another_version_its_own(start: Start, role: str) -> None
 @each_listener
 def test_oversized_and_malformed_messages_end_their_connection(start: Start, role: str) -> None:
     listener, address = listen(start, role)
-    largest, too_large = (message(wire.PING, bytes(size - 6)) for size in (2048, 2049))
+    too_large, padded = message(wire.PING, bytes(2049 - 5)), message(wire.PING, b"\0")
     long_name = message(wire.JOIN, wire.join_fields("t" * 256))
     cut_short = message(wire.LEASE, wire.lease_fields(64)[:-1])
-    for bad in [too_large, struct.pack(">H", 65535), struct.pack(">H", 0), long_name, cut_short]:
+    sizes = [struct.pack(">H", size) for size in (0, 65535)]
+    for bad in [too_large, padded, *sizes, long_name, cut_short]:
         with wire.connect(address) as stream:
-            Control(stream).ask(largest, wire.PONG)
+            Control(stream).ask(message(wire.PING), wire.PONG)
             stream.settimeout(PROMPTLY)
             stream.sendall(bad)
             assert wire.read_to_end(stream) == b""
@@ -135,7 +137,7 @@ def test_more_silent_clients_than_descriptors(start: Start, role: str, said: byt
 def test_silent_clients_displace_no_tenant(start: Start) -> None:
     limit = limit_descriptors(FEW_DESCRIPTORS, FEW_DESCRIPTORS)
     _, address = listen(start, "switch", preexec_fn=limit)
-    receiver = start("recv", "--listen", "127.0.0.1:0", "--task", "t", "--switch", address)
+    receiver = start(*LISTENERS["recv"], "--listen", "127.0.0.1:0", "--switch", address)
     receiver_address = address_of(receiver)
     with ExitStack() as silent:
         clients = [silent.enter_context(wire.connect(address)) for _ in range(2 * FEW_DESCRIPTORS)]

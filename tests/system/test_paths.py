@@ -55,7 +55,7 @@ def test_udp_blocked_at_the_switch(rack: Rack) -> None:
     switch = switch_for(rack, "daemon")
     recv = ["recv", "--listen", f"{rack.receiver.address}:0", "--task", "t", "--switch", switch]
     receiver = rack.start(rack.receiver, *recv, "--timeout", TIMEOUT)
-    assert_refused(finish(receiver), f"switch at {switch}", "UDP", "answers over TCP")
+    assert_refused(finish(receiver), switch, "granted cells", "no answer over UDP")
 
 
 @pytest.mark.parametrize(
@@ -223,4 +223,4 @@ def test_name_server_that_never_answers(rack: Rack) -> None:
     finished = finish(sender)
     if not rack.switch.matched("drop"):
         pytest.skip("this machine's resolver does not ask the servers in /etc/resolv.conf")
-    assert_refused(finished, "cannot resolve tally.test:7000", "within 1 s")
+    assert_refused(finished, "cannot resolve tally.test:7000", "after 1 s")

@@ -26,7 +26,7 @@ def test_a_secret_hides_names_and_tokens(
     start: Start, keyed: dict[str, str], has_secret: bool
 ) -> None:
     """The run without a secret shows that the relays would have seen them."""
-    env = keyed if has_secret else {}
+    env = (keyed if has_secret else {}) | {"ASK_BACKEND": "softswitch"}
     with Relay(address_of(start("switch", *ANY_PORT, env=env))) as to_switch:
         receiver = start("recv", *ANY_PORT, "--task", TASK, "--switch", to_switch.address, env=env)
         with Relay(address_of(receiver)) as to_receiver:
@@ -85,7 +85,7 @@ def test_nothing_listens_beyond_loopback_unless_allowed(rack: Rack, command: lis
 
 
 def test_a_task_on_loopback_has_no_socket_beyond_it(rack: Rack) -> None:
-    host, rack.env = rack.switch, {"ASK_LOG": "info"}
+    host, rack.env = rack.switch, {"ASK_LOG": "info", "ASK_BACKEND": "softswitch"}
     switch = address_of(rack.start(host, "switch", *ANY_PORT))
     receiver = rack.start(host, "recv", *ANY_PORT, "--task", "t", "--switch", switch)
     await_log(rack.start(host, "send", "--to", address_of(receiver), "--task", "t"), "joined task")
@@ -158,7 +158,7 @@ def test_the_receiver_ignores_frames_without_the_token(start: Start) -> None:
     ):
         control = Control(stream)
         welcome = control.ask(message(wire.JOIN, wire.join_fields("t")), wire.WELCOME)
-        token = Token(*struct.unpack_from(">Q", welcome, 15))
+        token = Token(*struct.unpack_from(">Q", welcome, 16))
         probe = struct.pack(">I", 36)
         for kind, body in [(wire.PROBE, probe), (wire.ROWS, row(FIRST_SEQ, b"key!", 1000))]:
             for forged in forgeries(kind, token, Token(1), body):

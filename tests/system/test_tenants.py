@@ -33,7 +33,7 @@ SWITCH_CELLS, SWITCH_LEASES, SWITCH_CHANNELS = 2**20, 1024, 16384
 
 def receive(start: Start, switch: str, name: str, *options: object) -> Process:
     options = ("--task", name, "--switch", switch, "--stats", f"{name}.json", *options)
-    return start("recv", *ANY_PORT, *options, stdin=DEVNULL)
+    return start("recv", *ANY_PORT, *options, "--backend", "softswitch", stdin=DEVNULL)
 
 
 def assert_exact(receiver: Process, address: str, name: str) -> int:
@@ -152,6 +152,7 @@ def test_unreachable_switch_is_named(listens: bool) -> None:
             port.listen()
         switch = f"127.0.0.1:{port.getsockname()[1]}"
         began = time.monotonic()
-        ended = ask("recv", *ANY_PORT, "--task", "t", "--timeout", 1, env={"ASK_SWITCH": switch})
+        env = {"ASK_SWITCH": switch, "ASK_BACKEND": "softswitch"}
+        ended = ask("recv", *ANY_PORT, "--task", "t", "--timeout", 1, env=env)
     assert time.monotonic() - began < 1 + SLACK
-    assert_refused(ended, f"cannot reach the switch at {switch}")
+    assert_refused(ended, "cannot reach the switch", switch)

@@ -34,7 +34,8 @@ class Group:
         for rank, (host, data) in enumerate(zip(self.rack.senders, inputs, strict=True)):
             source = self.rack.folder / f"in{rank}"
             source.write_bytes(data)
-            place = ["--group", "g", "--rank", rank, "--ranks", RANKS, "--switch", self.switch]
+            place = ["--group", "g", "--rank", rank, "--ranks", RANKS]
+            place += self.parties.options_for(self.switch)
             own = [*place, *options, "--stats", "stats.json", source, "-"]
             ranks.append(self.parties.start(f"rank {rank}", host, "allreduce", *own))
         for party in ranks:
