@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 int main(void) {
-  const uint32_t offsets[] = {0, 5, 9, 14};
-  const int64_t values[] = {3, 4, 5};
+  static const uint32_t offsets[] = {0, 5, 9, 14};
+  static const int64_t values[] = {3, 4, 5};
   static ask_batch sales, totals; /* Static, so that the other fields are zero in C and in C++. */
   sales.size = totals.size = sizeof(ask_batch);
   sales.count = 3;
