@@ -1,6 +1,7 @@
 /* Senders that are too many, or that come again. */
 #include "api/harness.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -124,6 +125,17 @@ Test(identity, a_rank_that_comes_twice_with_other_tuples_fails_the_task) {
     ASSERT_FAILS(ask_finish(twins[1]), twins[1], ASK_ERROR_REFUSED, "rank 0 came twice");
     ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_REFUSED, "rank 0 came twice");
   }
+}
+
+Test(identity, the_result_waits_until_a_repeat_has_been_compared) {
+  ask_task *receiver = remote_receiver(TASK(.senders = 2));
+  finished_sender(TASK(.to = address_of(receiver), RANK(0)), 1);
+  ask_task *other_job = new_task(TASK(.to = address_of(receiver), RANK(0)));
+  finished_sender(TASK(.to = address_of(receiver), RANK(1)), 100);
+  cr_assert_eq(ask_test(receiver), ASK_AGAIN);
+  poll(&(struct pollfd){.fd = ask_task_fd(receiver), .events = POLLIN}, 1, 200);
+  ASSERT_FAILS(ask_finish(other_job), other_job, ASK_ERROR_REFUSED, "came twice");
+  ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_REFUSED, "came twice");
 }
 
 Test(identity, senders_of_the_same_tuples_count_side_by_side_or_in_turn) {
