@@ -25,7 +25,7 @@ static bool is_over(const ask_task *task, enum task_wait wait) {
 
 static void update_event(ask_task *task) {
   bool set = task->status;
-  for (unsigned wait = WAIT_FOR_OPEN; wait <= WAIT_FOR_VERDICT && !set; wait *= 2)
+  for (unsigned wait = WAIT_FOR_OPEN; wait <= WAIT_IN_TEST && !set; wait *= 2)
     set = (task->pending & wait) && is_over(task, wait);
   if (task->event_fd < 0 || task->event_is_set == set)
     return;
@@ -92,17 +92,22 @@ int task_fail(ask_task *task, int status, const char *format, ...) {
   return task->status;
 }
 
+static void note_pending(ask_task *task, enum task_wait wait, bool is_pending) {
+  if (wait == WAIT_FOR_ROOM && is_pending)
+    task->wants_room = pthread_self();
+  else if (wait == WAIT_FOR_ROOM && !pthread_equal(task->wants_room, pthread_self()))
+    return; /* That thread has yet to hear of the room. */
+  else if (wait == WAIT_FOR_FINISH)
+    task->pending &= ~WAIT_FOR_ROOM; /* No push can follow. */
+  task->pending = is_pending ? task->pending | wait : task->pending & ~wait;
+}
+
 static int await(ask_task *task, enum task_wait wait, bool may_block) {
   context_enter(task->context);
   while (may_block && !task->status && !is_over(task, wait))
     context_wait(task->context, &task->changed);
   int status = task->status ? task->status : is_over(task, wait) ? ASK_OK : ASK_AGAIN;
-  if (wait == WAIT_FOR_FINISH) /* No push can follow. */
-    task->pending &= ~WAIT_FOR_ROOM;
-  if (status == ASK_AGAIN)
-    task->pending |= wait;
-  else
-    task->pending &= ~(2 * wait - 1);
+  note_pending(task, wait, status == ASK_AGAIN);
   update_event(task);
   context_leave(task->context);
   return status;
@@ -209,7 +214,7 @@ int ask_wait(ask_task *task) {
 
 int ask_test(ask_task *task) {
   int status = task_status(task);
-  return status ? status : await(task, WAIT_FOR_VERDICT, false);
+  return status ? status : await(task, WAIT_IN_TEST, false);
 }
 
 int ask_confirm(ask_task *task) {

@@ -11,8 +11,15 @@ enum { MAX_LANES = 32 };
 /* Unacknowledged bytes at which pushing waits. */
 #define MOST_BACKLOG (2 * MIB)
 
-/* What a call can wait for, in the order in which a task gets there. */
-enum task_wait { WAIT_FOR_OPEN = 1, WAIT_FOR_ROOM = 2, WAIT_FOR_FINISH = 4, WAIT_FOR_VERDICT = 8 };
+/* What a call can wait for. ask_test() has a wait of its own for the verdict, so that another
+ * thread's ask_wait() cannot take its wake-up. */
+enum task_wait {
+  WAIT_FOR_OPEN = 1,
+  WAIT_FOR_ROOM = 2,
+  WAIT_FOR_FINISH = 4,
+  WAIT_FOR_VERDICT = 8,
+  WAIT_IN_TEST = 16
+};
 
 struct lane_seat {
   _Alignas(64) pthread_mutex_t lock;
@@ -32,6 +39,7 @@ struct ask_task {
   pthread_cond_t changed;
   int event_fd;
   bool event_is_set;
+  pthread_t wants_room; /* The last thread whose push returned ASK_AGAIN. */
 
   /* Written under the lock, and read without it. */
   atomic_int status;

@@ -174,6 +174,14 @@ Test(waiting, a_thread_blocks_in_a_push_while_another_polls_for_the_verdict) {
   cr_assert_eq(stats_of(receiver).keys, 400000);
 }
 
+Test(waiting, a_wait_does_not_take_the_wake_up_of_a_test) {
+  ask_task *task = new_task(NULL);
+  cr_assert_eq(ask_test(task), ASK_AGAIN);
+  cr_assert_eq(ask_wait(task), ASK_OK);
+  cr_assert(is_readable(ask_task_fd(task), 0));
+  repeat_until_done(task, ask_test);
+}
+
 static ask_task *sender_of_a_pulled_result(ask_task **receiver) {
   *receiver = remote_receiver(TASK(.senders = 1, .defer_verdict = true));
   ask_task *sender = new_task(TASK(.to = address_of(*receiver)));
