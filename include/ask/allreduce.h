@@ -154,6 +154,9 @@ typedef struct ask_call_options {
    */
   bool fixed_point;
   uint8_t reserved[7];
+  /* What the elements stand for, in any words, such as "bool[3, 2]". All ranks that give it must
+   * give the same. */
+  const char *shape;
 } ask_call_options;
 
 /* The indices that any rank gave, rising, each with the reduction of the values given for it. */

@@ -54,7 +54,7 @@ const struct option_spec option_table[] = {
     {"Group", "run", TEXT("ID", run), FOR_ALLREDUCE, 0,
      "ranks of different runs never meet (ASK_RUN; default: the launcher's id)"},
     {"Group", "root", TEXT("HOST:PORT", root), FOR_ALLREDUCE, 0,
-     "where rank 0 listens and hosts the switch"},
+     "where rank 0 listens for the other ranks"},
     {"Array", "type", CHOICE("i8|u8|i16|u16|i32|u32|i64|u64|f16|bf16|f32|f64", type), FOR_ALLREDUCE,
      0, "of the elements"},
     {"Array", "op", CHOICE("sum|product|min|max|average|and|or|xor", reduction), FOR_ALLREDUCE, 0,

@@ -106,6 +106,7 @@ static void take_post(struct input *input, struct message_post *post) {
   signature->count = take_small(input);
   take_text(input, signature->kernel, NAME_SIZE, take_rare(input) ? "compose" : "");
   take_text(input, signature->tag, NAME_SIZE, take_rare(input) ? "first" : "");
+  take_text(input, signature->shape, NAME_SIZE, take_rare(input) ? "bool[3, 2]" : "");
   post->pairs = take_small(input);
   post->may_use_switch = take_below(input, 2);
 }
@@ -257,7 +258,8 @@ static bool texts_fit(const struct message *message) {
     return IS_TERMINATED(message->tenant.name);
   case MESSAGE_POST:
     return IS_TERMINATED(message->post.signature.kernel) &&
-           IS_TERMINATED(message->post.signature.tag);
+           IS_TERMINATED(message->post.signature.tag) &&
+           IS_TERMINATED(message->post.signature.shape);
   default:
     return true;
   }

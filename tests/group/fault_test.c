@@ -38,6 +38,20 @@ Test(faults, every_rank_hears_both_sides_of_a_disagreement) {
                       "has barrier");
 }
 
+Test(faults, shapes_are_compared_among_the_ranks_that_give_one) {
+  team_open((struct team_options){AT_LEAVES, .ranks = 3});
+  ask_call *calls[] = {team_start(0, SUM(.count = 6)),
+                       team_start(1, SUM(.count = 6, .shape = "3x2")),
+                       team_start(2, SUM(.count = 6, .shape = "2x3"))};
+  for (uint32_t rank = 0; rank < 3; rank++) {
+    cr_assert_eq(ask_call_wait(calls[rank]), ASK_ERROR_REFUSED);
+    ask_call_close(calls[rank]);
+    assert_rank_fails(rank, ASK_ERROR_REFUSED, "rank 1 has 3x2");
+    assert_rank_fails(rank, ASK_ERROR_REFUSED, "rank 2 has 2x3");
+  }
+  team_close();
+}
+
 Test(faults, ranks_that_never_come_are_named) {
   team_open((struct team_options){AT_RANK_0, .ranks = 4, .absent = 2, .timeout_ms = 1500});
   for (uint32_t rank = 0; rank < 2; rank++)
@@ -111,9 +125,9 @@ Test(faults, a_bad_call_is_refused_by_name) {
       {SUM(.kernel = "big", .element_size = 257), "element_size from 1 to 256"},
       {SUM(.collective = ASK_SPARSE_ALLREDUCE, .count = 9, .pairs = 2,
            .indices = (uint64_t[]){4, 4}),
-       "pair 1 has 4 after 4"},
+       "that of pair 1 does not"},
       {SUM(.collective = ASK_SPARSE_ALLREDUCE, .count = 9, .pairs = 1, .indices = (uint64_t[]){9}),
-       "has the index 9"}};
+       "lies outside the array"}};
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
     team_open((struct team_options){IN_ONE_CONTEXT, .ranks = 1});
     cr_assert_eq(ask_call_run(team.groups[0], &cases[i].call), ASK_ERROR_USAGE);

@@ -123,7 +123,7 @@ def test_the_others_hear_who_failed_and_see_none_of_its_data(mistake):
         return mistake(group) if group.rank == 1 else group.allreduce(np.ones(4))
 
     for error in on_all(work)[::2]:
-        assert "rank 1" in str(error) and "ValueError" in str(error)
+        assert "rank 1" in str(error) and ("ValueError" in str(error) or "pair" in str(error))
         assert "987654" not in str(error)
 
 

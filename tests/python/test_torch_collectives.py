@@ -240,6 +240,7 @@ def test_ranks_that_disagree_on_shape_or_type_all_get_an_error():
         return errors
 
     for errors in run_ranks(2, work):
+        assert "disagree on the collective" in errors.pop("lists")
         assert [name for name, error in errors.items() if "shape or type" not in error] == []
 
 

@@ -23,9 +23,9 @@ def is_arrow(column: Column) -> bool:
 
 
 def _is_from(library: str, column: Column, *classes: str) -> bool:
-    """A library that is not imported has made no column."""
+    """A library that is not imported, or that another thread is importing, has made no column."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(column, tuple(getattr(module, c) for c in classes))
+    return isinstance(column, tuple(getattr(module, name, ()) for name in classes))
 
 
 def is_pandas(column: Column) -> bool:

@@ -39,11 +39,11 @@ _INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"
 _TYPES = {
     name: 1 + i for i, name in enumerate([*_INTEGERS, "float16", "bfloat16", "float32", "float64"])
 }
-_PLAIN_CHARS = np.typecodes["AllInteger"] + "efd"  # Of those types, and quicker to get than a name.
 
 
 class CallSettings(TypedDict, total=False):
     tag: str | None  # Calls are matched in order among those with the same tag.
+    shape: str  # In words that the ranks must agree on. Default: the array's type and shape.
     algorithm: Algorithm | None
     fixed_point: bool
     bfloat16: bool  # NumPy has no such type, so the array's 16-bit integers stand for it.
@@ -96,6 +96,8 @@ def _options_for(array: Array | None, op: Reduction | None, settings: CallSettin
         set_field(options, "tag", tag)
     if (algorithm := settings.get("algorithm")) is not None:
         options.algorithm = 1 + index_in(Algorithm, algorithm, "algorithm")
+    if "shape" in settings:
+        set_field(options, "shape", _shapes.shorten(settings["shape"]))
     if array is None:
         return options
     _check_is_array(array)
@@ -130,9 +132,8 @@ class Group:
         if not ranks:
             raise public(ValueError("ranks is 0"))
         self.rank, self.ranks = rank, ranks
-        self._shapes, self._comparisons_ended = _shapes.Shapes(), 0
         context = fill(options, settings, GroupSettings)
-        self._handle = Handle(_GROUP, options, context, self._shapes.explain)
+        self._handle = Handle(_GROUP, options, context)
         self._calls = Calls(self._handle)
         self._closing = weakref.finalize(self, self._calls.close)
 
@@ -148,17 +149,6 @@ class Group:
     def _result(self, future: Future[_T]) -> _T:
         with self._failing_together():
             return future.result()
-
-    def _compare(self, description: str, tag: str | None = None) -> Future[None]:
-        """Fails the group, before the next call with this tag, unless all ranks say the same."""
-        options = self._shapes.call_for(description)
-        options.collective, options.type = _SPARSE_ALLREDUCE, _TYPES["uint8"]
-        if tag is not None:
-            set_field(options, "tag", tag)
-        return self._calls.start(options, None, self._count_comparison)
-
-    def _count_comparison(self, _: ctypes.c_void_p) -> None:
-        self._comparisons_ended += 1
 
     def _array(self, given: ArrayLike) -> Array:
         with self._failing_together():
@@ -207,11 +197,9 @@ class Group:
                 ):
                     raise public(ValueError("out overlaps the array, and is not the same"))
                 options.out = out.ctypes.data
-            if array is not None and not (
-                array.dtype.char in _PLAIN_CHARS and _shapes.is_flat(array.shape)
-            ):
+            if array is not None and "shape" not in settings:
                 name = "bfloat16" if settings.get("bfloat16") else str(array.dtype)
-                self._compare(_shapes.describe(name, array.shape), settings.get("tag"))
+                options.shape = _shapes.shorten(_shapes.describe(name, array.shape)).encode()
             return self._calls.start(options, (array, out), lambda _: out)
 
     def _is_in_place(self, collective: Collective, array: Array, out: Array) -> bool:
@@ -234,15 +222,8 @@ class Group:
                 raise public(
                     ValueError(f"the indices are {given.shape}, and the values {values.shape}")
                 )
-            # The library's own refusal would show the indices to the other ranks.
-            if given.size and not (
-                given.dtype.kind in "iu"
-                and 0 <= int(given[0]) <= int(given[-1]) < length
-                and (given[1:] > given[:-1]).all()
-            ):
-                raise public(
-                    ValueError(f"the indices must be integers that rise, from 0 to below {length}")
-                )
+            if given.size and (given.dtype.kind not in "iu" or int(given[0]) < 0):
+                raise public(ValueError("the indices must be integers that rise, from 0"))
             places, dtype = np.require(given, np.uint64, ["C", "A"]), values.dtype
             options = _options_for(values, op, settings)
             options.collective = _SPARSE_ALLREDUCE
@@ -317,7 +298,6 @@ class Group:
         info = _structs.GroupInfo(address=b"", backend=b"")
         with self._handle.use() as group:
             _native.group_describe(group, ctypes.byref(info))
-            info.calls = max(0, info.calls - self._comparisons_ended)
             numbers = (getattr(info, field.name) for field in dataclasses.fields(GroupInfo)[2:])
             return GroupInfo(info.address.decode(), info.backend.decode(), *numbers)
 

@@ -23,15 +23,8 @@ class Functions:
 
 
 class Handle:
-    def __init__(
-        self,
-        functions: Functions,
-        options: Sized,
-        context: ContextOptions,
-        explain: Callable[[str], str] = str,
-    ) -> None:
-        """`explain` rewords the library's errors."""
-        self._functions, self._explain, self._pid = functions, explain, os.getpid()
+    def __init__(self, functions: Functions, options: Sized, context: ContextOptions) -> None:
+        self._functions, self._pid = functions, os.getpid()
         self._context, self._address = ctypes.c_void_p(), ctypes.c_void_p()
         self._lock = threading.RLock()  # The collector may close it within any other call.
         self._users, self._is_closed = 1, False
@@ -49,8 +42,7 @@ class Handle:
         return self._pid != os.getpid()
 
     def error(self, status: int) -> Error:
-        message = self._functions.error(self._address).decode(errors="replace")
-        return Error(status, self._explain(message))
+        return Error(status, self._functions.error(self._address).decode(errors="replace"))
 
     def check(self, result: int) -> int:
         if result < 0:

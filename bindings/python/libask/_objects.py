@@ -48,7 +48,7 @@ def nan_error() -> ValueError:
 
 def _null_types() -> set[type]:
     pandas = sys.modules.get("pandas")
-    nulls = [None, np.ma.masked, *([pandas.NA, pandas.NaT] if pandas else [])]
+    nulls = [None, np.ma.masked, getattr(pandas, "NA", None), getattr(pandas, "NaT", None)]
     return {type(null) for null in nulls}
 
 

@@ -134,6 +134,7 @@ class CallOptions(Sized):
         (c_uint64, "pairs"),
         (c_bool, "fixed_point"),
         (c_uint8 * 7, "reserved"),
+        (c_char_p, "shape"),
     )
 
 

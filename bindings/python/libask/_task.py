@@ -141,10 +141,9 @@ class Task:
     def wait(self) -> None:
         """Finishes, and returns once the result is whole."""
         self._run(lambda task: self._handle.check(_native.wait(task)), self._threads_used)
-        self._wake_coroutines()
 
     def _wake_coroutines(self) -> None:
-        """The descriptor falls quiet as soon as one caller has the verdict."""
+        """The descriptor falls quiet as soon as one test() has the verdict."""
         for wake in self._wakers.copy():
             with suppress(RuntimeError):  # Its loop is closed.
                 wake()

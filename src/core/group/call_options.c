@@ -47,6 +47,7 @@ static void read_type(struct signature *signature, const ask_call_options *optio
          ask_reduction_name(options->reduction), ask_type_name(options->type));
 }
 
+/* The other ranks see these errors, so they show no index. */
 static void check_pairs(const ask_call_options *options, struct failure *failure) {
   if (options->count > ASK_MAX_SPARSE_LENGTH)
     fail(failure, ASK_ERROR_USAGE, "a sparse array has at most %" PRIu64 " elements, not %" PRIu64,
@@ -59,12 +60,10 @@ static void check_pairs(const ask_call_options *options, struct failure *failure
     uint64_t index = options->indices[i];
     if (index >= options->count)
       fail(failure, ASK_ERROR_USAGE,
-           "pair %" PRIu64 " has the index %" PRIu64 ", and the array has %" PRIu64 " elements", i,
-           index, options->count);
+           "the index of pair %" PRIu64 " lies outside the array's %" PRIu64 " elements", i,
+           options->count);
     else if (i && index <= options->indices[i - 1])
-      fail(failure, ASK_ERROR_USAGE,
-           "indices must rise, and pair %" PRIu64 " has %" PRIu64 " after %" PRIu64, i, index,
-           options->indices[i - 1]);
+      fail(failure, ASK_ERROR_USAGE, "indices must rise, and that of pair %" PRIu64 " does not", i);
   }
 }
 
@@ -101,6 +100,7 @@ int call_init(struct call *call, const ask_call_options *options, struct call_se
     return fail(failure, ASK_ERROR_USAGE, "the call's collective or algorithm is not in its enum");
   signature->collective = (uint8_t)collective;
   read_name(signature->tag, options->tag, "the tag", failure);
+  read_name(signature->shape, options->shape, "the shape", failure);
   if (collective == ASK_BARRIER)
     return failure->status;
 

@@ -88,6 +88,7 @@ static void code_post(struct codec *codec, struct message_post *post) {
   CODE(signature->count);
   CODE_TEXT(signature->kernel);
   CODE_TEXT(signature->tag);
+  CODE_TEXT(signature->shape);
   CODE(post->pairs);
   code_flag(codec, &post->rank_has_kernel);
   code_flag(codec, &post->may_use_switch);

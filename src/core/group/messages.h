@@ -72,7 +72,7 @@ struct signature {
   bool fixed_point;
   uint32_t root, element_size;
   uint64_t count;
-  char kernel[NAME_SIZE], tag[NAME_SIZE];
+  char kernel[NAME_SIZE], tag[NAME_SIZE], shape[NAME_SIZE];
 };
 
 struct message_post {

@@ -10,7 +10,7 @@
 
 struct proposal {
   struct message_post post; /* The first one, with the pairs and kernels of all. */
-  uint32_t first_rank, posted;
+  uint32_t first_rank, first_with_shape, posted;
   uint64_t since, calls_before;
   bool was_held_up;
   struct proposal *prev, *next;
@@ -54,7 +54,22 @@ static struct words tag_of(const struct signature *signature) {
   return words;
 }
 
-static int check_agreement(struct coordinator *self, const struct proposal *proposal, uint32_t rank,
+static int check_shape(struct coordinator *self, struct proposal *proposal, uint32_t rank,
+                       const struct signature *signature) {
+  char *known = proposal->post.signature.shape;
+  if (!known[0]) {
+    memcpy(known, signature->shape, sizeof signature->shape);
+    proposal->first_with_shape = rank;
+  }
+  if (!signature->shape[0] || strcmp(known, signature->shape) == 0)
+    return ASK_OK;
+  return fail(
+      &self->failure, ASK_ERROR_REFUSED,
+      "the ranks disagree on the shape or type of their call%s: rank %u has %s, and rank %u has %s",
+      tag_of(signature).text, proposal->first_with_shape, known, rank, signature->shape);
+}
+
+static int check_agreement(struct coordinator *self, struct proposal *proposal, uint32_t rank,
                            const struct signature *signature) {
   static const char *const names[] = {"collective", "type",          "operator", "length",
                                       "root",       "number format", "algorithm"};
@@ -67,7 +82,7 @@ static int check_agreement(struct coordinator *self, const struct proposal *prop
           "the ranks disagree on the %s of their call%s: rank %u has %s, and rank %u has %s",
           names[aspect], tag_of(signature).text, proposal->first_rank, first.text, rank, own.text);
   }
-  return ASK_OK;
+  return check_shape(self, proposal, rank, signature);
 }
 
 static bool switch_reduces(const struct coordinator *self, const struct message_post *post,
@@ -139,7 +154,7 @@ static struct proposal *proposal_for(struct coordinator *self, uint32_t rank,
     return NULL;
   proposal->post = *post;
   proposal->post.pairs = 0;
-  proposal->first_rank = rank;
+  proposal->first_rank = proposal->first_with_shape = rank;
   proposal->since = self->node->now;
   proposal->calls_before = self->calls;
   DL_APPEND(self->proposals, proposal);

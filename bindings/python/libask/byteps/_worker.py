@@ -5,7 +5,6 @@ import hashlib
 import os
 import secrets
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -97,27 +96,13 @@ class Worker:
         raise ValueError(reason)
 
     def start(
-        self,
-        collective: Collective,
-        array: Array,
-        out: Array,
-        name: str | None,
-        description: str | None = None,
-        **terms: Any,
+        self, collective: Collective, array: Array, out: Array, name: str | None, **terms: Any
     ) -> Future[Array | None]:
-        """The ranks must agree on the description of what the flat array stands for."""
-        tag = _tag_for(name)
-        if description:
-            self._start_with_room(lambda: self._group._compare(description, tag))
-        return self._start_with_room(
-            lambda: self._group.start(collective, array, out, tag=tag, **terms)
-        )
-
-    def _start_with_room(self, start: Callable[[], Future[Any]]) -> Future[Any]:
         """Waits only while the group has all the calls that it can hold."""
+        tag = _tag_for(name)
         self._room.acquire()
         try:
-            future = start()
+            future = self._group.start(collective, array, out, tag=tag, **terms)
         except BaseException as error:
             self._room.release()
             self._failure = self._failure or error

@@ -15,7 +15,7 @@ from .._group import Array, CallSettings, Reduction, SparseArray
 from .._reasons import public, reason_for
 from .._settings import GroupSettings
 from ._meeting import open_group
-from ._tensors import Staged, array_of, describe, is_plain
+from ._tensors import Staged, array_of, describe
 from ._work import Part, Work
 
 _ON_BOOLS: dict[Reduction, Reduction] = {"sum": "or", "product": "and"}
@@ -71,9 +71,9 @@ class Collectives:
             raise
 
     def _reducing(self, staged: Staged, op: Reduction) -> CallSettings:
-        is_float = staged.bfloat16 or staged.array.dtype.kind == "f"
+        is_float = staged.settings["bfloat16"] or staged.array.dtype.kind == "f"
         fixed_point = self._fixed_point and is_float and op in ("sum", "average")
-        return {"bfloat16": staged.bfloat16, "fixed_point": fixed_point}
+        return {**staged.settings, "fixed_point": fixed_point}
 
     def _check_one_for_each_rank(self, tensors: Sequence[Tensor]) -> None:
         if len(tensors) != self.group.ranks:
@@ -81,14 +81,14 @@ class Collectives:
                 ValueError(f"the list has {len(tensors)} tensors for {self.group.ranks} ranks")
             )
 
-    def _compare(self, tensor: Tensor) -> None:
-        if not is_plain(tensor):
-            self.group._compare(describe(tensor))
+    def _agree(self, shape: str) -> Part:
+        """For what no single call shows. The next call does not wait for it."""
+        return Part(self.group.start("barrier", shape=shape), _discard)
 
     def coalesced(self, collectives: Sequence[Iterable[Part]]) -> Iterator[Part]:
         """A rank with fewer would otherwise meet the others' last ones with its next call."""
         if len(collectives) != 1:
-            self.group._compare(f"{len(collectives)} tensors")
+            yield self._agree(f"{len(collectives)} tensors")
         for parts in collectives:
             yield from parts
 
@@ -100,7 +100,6 @@ class Collectives:
 
     def _allreduce(self, tensor: Tensor, op: Reduction) -> Part:
         own, op = Staged(tensor), _reduction_for(tensor.dtype, op)
-        self._compare(tensor)
         call = self.group.start("allreduce", own.array, own.array, op=op, **self._reducing(own, op))
         return Part(call, lambda _: own.write_back())
 
@@ -135,19 +134,18 @@ class Collectives:
             if tensor.is_cuda:
                 torch.cuda.current_stream(tensor.device).synchronize()
 
-        self.group._compare(f"{describe(given)} with {len(outer)} sparse dimensions")
         call = self.group.start_sparse(
             elements_of(strides @ given.indices().numpy()),
             values.array,
             math.prod(outer) * run,
             op=_reduction_for(given.dtype, op),
-            bfloat16=values.bfloat16,
+            bfloat16=values.settings["bfloat16"],
+            shape=f"{describe(given)} with {len(outer)} sparse dimensions",
         )
         return Part(call, deliver)
 
     def reduce(self, tensor: Tensor, op: Reduction, root: int) -> Iterator[Part]:
         own, op = Staged(tensor), _reduction_for(tensor.dtype, op)
-        self._compare(tensor)
         out = own.array if root == self.group.rank else None
         call = self.group.start(
             "reduce", own.array, out, op=op, root=root, **self._reducing(own, op)
@@ -155,7 +153,7 @@ class Collectives:
         yield Part(call, _discard if out is None else lambda _: own.write_back())
 
     def reduce_scatter(
-        self, output: Tensor, inputs: Sequence[Tensor], op: Reduction
+        self, output: Tensor, inputs: Sequence[Tensor], op: Reduction, shape: str = ""
     ) -> Iterator[Part]:
         """One reduction to each rank, so that none receives more than its share."""
         self._check_one_for_each_rank(inputs)
@@ -168,30 +166,28 @@ class Collectives:
         for root, array in enumerate(arrays):
             out = target.array if root == self.group.rank else None
             settings = self._reducing(target, op)
-            self._compare(inputs[root])
+            settings["shape"] = shape or describe(inputs[root])
             call = self.group.start("reduce", array, out, op=op, root=root, **settings)
             yield Part(call, _discard if out is None else lambda _: target.write_back())
 
     def reduce_scatter_single(self, output: Tensor, whole: Tensor, op: Reduction) -> Iterator[Part]:
         _check_like(whole, output, self.group.ranks)
-        if not (is_plain(whole) and is_plain(output)):
-            self.group._compare(f"{describe(whole)} into {describe(output)}")
         shares = whole.detach().reshape(self.group.ranks, output.numel())
-        yield from self.reduce_scatter(output, shares.unbind(), op)
+        yield from self.reduce_scatter(
+            output, shares.unbind(), op, f"{describe(whole)} into {describe(output)}"
+        )
 
     def broadcast(self, tensor: Tensor, root: int) -> Iterator[Part]:
         is_root = root == self.group.rank
         own = Staged(tensor, read=is_root)
-        self._compare(tensor)
-        call = self.group.start("broadcast", own.array, own.array, root=root, bfloat16=own.bfloat16)
+        call = self.group.start("broadcast", own.array, own.array, root=root, **own.settings)
         yield Part(call, _discard if is_root else lambda _: own.write_back())
 
     def allgather_single(self, output: Tensor, tensor: Tensor) -> Iterator[Part]:
         _check_like(output, tensor, self.group.ranks)
         own, target = Staged(tensor), Staged(output, read=False)
         array = own.array.copy() if np.may_share_memory(own.array, target.array) else own.array
-        self._compare(tensor)
-        call = self.group.start("allgather", array, target.array, bfloat16=own.bfloat16)
+        call = self.group.start("allgather", array, target.array, **own.settings)
         yield Part(call, lambda _: target.write_back())
 
     def allgather(self, outputs: Sequence[Tensor] | None, tensor: Tensor) -> Iterator[Part]:
@@ -209,8 +205,7 @@ class Collectives:
                 target.array[:] = row
                 target.write_back()
 
-        self._compare(tensor)
-        yield Part(self.group.start("allgather", own.array, rows, bfloat16=own.bfloat16), deliver)
+        yield Part(self.group.start("allgather", own.array, rows, **own.settings), deliver)
 
     def scatter(self, output: Tensor, inputs: Sequence[Tensor], root: int) -> Iterator[Part]:
         """A broadcast of all shares."""
@@ -226,7 +221,6 @@ class Collectives:
             target.array[:] = rows[self.group.rank]
             target.write_back()
 
-        self._compare(output)
         flat = rows.ravel()
-        call = self.group.start("broadcast", flat, flat, root=root, bfloat16=target.bfloat16)
+        call = self.group.start("broadcast", flat, flat, root=root, **target.settings)
         yield Part(call, deliver)

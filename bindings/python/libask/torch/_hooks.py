@@ -38,7 +38,7 @@ class HookState:
         """A bucket is flat, so the ranks compare its parameters when they first meet it."""
         if bucket.index() not in self._compared:
             self._compared.add(bucket.index())
-            self.group._compare(", ".join(map(describe, bucket.parameters())))
+            self.group.start("barrier", shape=", ".join(map(describe, bucket.parameters())))
         return self._do.start(parts, bucket.buffer()).get_future()
 
     def close(self) -> None:

@@ -3,23 +3,14 @@
 import torch
 
 from .. import _shapes
-from .._group import Array
+from .._group import Array, CallSettings
 from .._reasons import public
 
 _NUMPY_INTEGERS = {1: torch.uint8, 2: torch.int16}
-_LIBRARY_TYPES = {
-    *(getattr(torch, f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u")),
-    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
-}
 
 
 def describe(tensor: torch.Tensor) -> str:
     return _shapes.describe(str(tensor.dtype).removeprefix("torch."), tensor.shape)
-
-
-def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether the type and the length of its array say all that ranks could disagree on."""
-    return tensor.dtype in _LIBRARY_TYPES and _shapes.is_flat(tensor.shape)
 
 
 def array_of(host: torch.Tensor) -> Array:
@@ -35,7 +26,7 @@ def array_of(host: torch.Tensor) -> Array:
 class Staged:
     """`array` is the tensor's memory where that can be, and else a copy, which is pinned for CUDA.
 
-    Pass `bfloat16` on to the call. A bool is a uint8, and a complex number is two floats. Without
+    Pass `settings` on to the call. A bool is a uint8, and a complex number is two floats. Without
     `read`, a copy starts with no contents.
     """
 
@@ -53,7 +44,10 @@ class Staged:
             if read:
                 self.host.copy_(self._tensor)
         self.array = array_of(self.host)
-        self.bfloat16 = tensor.dtype == torch.bfloat16
+        self.settings: CallSettings = {
+            "bfloat16": tensor.dtype == torch.bfloat16,
+            "shape": describe(tensor),
+        }
 
     def write_back(self) -> None:
         """Any thread may call it. The tensor has the array's contents when it returns."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..._group import Collective
-from ...torch._tensors import Staged, describe, is_plain
+from ...torch._tensors import Staged
 from .._worker import current
 
 
@@ -23,9 +23,9 @@ _numbers = itertools.count(1)
 
 def start(collective: Collective, tensor: torch.Tensor, name: str | None, **terms: Any) -> int:
     """Works in place."""
-    staged, description = Staged(tensor), None if is_plain(tensor) else describe(tensor)
+    staged = Staged(tensor)
     future = current().start(
-        collective, staged.array, staged.array, name, description, bfloat16=staged.bfloat16, **terms
+        collective, staged.array, staged.array, name, **staged.settings, **terms
     )
     handle = next(_numbers)
     _calls[handle] = _Call(future, staged, tensor)
