@@ -40,7 +40,7 @@ typedef enum ask_status {
   ASK_AGAIN = -1,           /* Not yet. For a non-blocking task, poll ask_task_fd() and repeat. */
   ASK_ERROR_USAGE = -2,     /* A bad option, setting, batch or order of calls. */
   ASK_ERROR_MEMORY = -3,    /* An allocation failed, or the receiver reached its memory limit. */
-  ASK_ERROR_SYSTEM = -4,    /* The system refused: a busy port, an unknown host, a key file. */
+  ASK_ERROR_SYSTEM = -4,    /* The system refused: a busy port, an unknown address, a key file. */
   ASK_ERROR_BACKEND = -5,   /* The backend is unknown, or cannot run here. */
   ASK_ERROR_REFUSED = -6,   /* The peers disagree: rank, run, operator, secret or version. */
   ASK_ERROR_TIMEOUT = -7,   /* A peer never came or fell silent, or the deadline passed. */
@@ -180,7 +180,8 @@ is both and has no address, a name of its own. */
   uint64_t join_timeout_ms; /* For a receiver, or the next sender, to come. Default: timeout_ms. */
   uint64_t deadline_ms;     /* For the whole task, from opening. Default: none. */
 
-  uint64_t memory_limit; /* Receiver: bytes for keys and totals. Default: 3/4 of physical memory. */
+  uint64_t memory_limit; /* Receiver: bytes for keys and totals. Default: 3/4 of the host's memory,
+                            or of the cgroup's limit. */
   const char *switch_address; /* ASK_SWITCH. Receiver: HOST:PORT of `ask switch`. With "", a named
                                  backend is embedded. */
   const char *layout;         /* ASK_LAYOUT. Receiver: "wide", "paper" or "SINGLES/PAIRS/QUADS". */
