@@ -265,11 +265,15 @@ ASK_API int ask_task_open(ask_task **task, const ask_task_options *options);
  * The batch is the caller's again on return. Threads that push at once work in parallel. */
 ASK_API int64_t ask_push(ask_task *task, const ask_batch *batch);
 
+/* Sender: says in any words what its keys and values stand for, such as the headings of its
+ * columns. The task fails if another sender says something else. Call it before ask_finish(). */
+ASK_API int ask_declare(ask_task *task, const char *text);
+
 /* Ends this sender's stream, and returns once the receivers have acknowledged all of it. From then
- * on its tuples count, even if it cancels, closes or dies; but once a sender without a rank has
- * ended other than by closing, the next one without a rank fails the task, since it may be the
- * same. A push that comes later, from any thread, is an error. Threads that call this at once share
- * the work of emptying the combiner. */
+ * on its tuples count, even if it cancels, closes or dies; but once it has ended other than
+ * by closing, the next sender fails the task unless all have ranks, since it may be the same. A
+ * push that comes later, from any thread, is an error. Threads that call this at once share the
+ * work of emptying the combiner. */
 ASK_API int ask_finish(ask_task *task);
 
 /* Finishes this handle's sender, then waits for the verdict: ASK_OK if the result is whole. A

@@ -165,6 +165,20 @@ int64_t ask_push(ask_task *task, const ask_batch *given) {
   return status && (status != ASK_AGAIN || !taken) ? status : (int64_t)taken;
 }
 
+int ask_declare(ask_task *task, const char *text) {
+  int status = check_sender(task);
+  if (status)
+    return status;
+  if (!text || strlen(text) > ASK_MAX_NAME_SIZE || task->finishing)
+    return task_fail(task, ASK_ERROR_USAGE,
+                     "ask_declare() takes up to %d bytes of text, before the sender finishes",
+                     ASK_MAX_NAME_SIZE);
+  context_enter(task->context);
+  memcpy(task->sender->declared, text, strlen(text) + 1);
+  context_leave(task->context);
+  return ASK_OK;
+}
+
 /* Takes a locked seat, and unlocks it. */
 static int empty_seat(ask_task *task, struct lane_seat *seat) {
   int status = ASK_OK;

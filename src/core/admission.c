@@ -88,9 +88,10 @@ static int check_terms(const struct receiver *receiver, const struct message_joi
 static int choose_rank(struct receiver *receiver, const struct message_join *join, uint32_t *rank,
                        struct failure *why) {
   uint32_t senders = receiver->senders;
-  MARK_IF(!join->has_rank && receiver->vanished.status,
-          "receiver: a sender follows a vanished one");
-  if (!join->has_rank && receiver->vanished.status)
+  bool may_be_back =
+      receiver->vanished.status && (!join->has_rank || receiver->vanished_without_rank);
+  MARK_IF(may_be_back, "receiver: a sender follows a vanished one");
+  if (may_be_back)
     return fail_like(why, &receiver->vanished);
   *rank = join->rank;
   if (*rank == ANY_RANK) {

@@ -78,9 +78,22 @@ static bool matches_its_rank(const struct member *member, const struct message_f
   return true;
 }
 
+static void compare_declared(struct member *member, const char declared[NAME_SIZE]) {
+  struct receiver *receiver = member->receiver;
+  if (!receiver->declared[0]) {
+    memcpy(receiver->declared, declared, NAME_SIZE);
+    receiver->declared_by = member->rank;
+  } else if (declared[0] && strcmp(declared, receiver->declared) != 0) {
+    fail(&receiver->party.failure, ASK_ERROR_REFUSED,
+         "the senders disagree on what they send: sender %u has %s, and sender %u has %s",
+         receiver->declared_by, receiver->declared, member->rank, declared);
+  }
+}
+
 /* A sender finishes only when all of its data is acknowledged, so nothing new can follow. */
 static void count_finished(struct member *member, const struct message_finish *finish) {
   struct receiver *receiver = member->receiver;
+  compare_declared(member, finish->declared);
   stop_listening(member);
   if (member->channel.generation)
     tenancy_return_channel(&receiver->tenancy, member->channel);
@@ -120,7 +133,8 @@ static void on_vanished(struct member *member, const struct message_end *end) {
        "a sender may have come twice, so give each its own --rank: the one at %s vanished after it "
        "had finished: %s",
        address_show(&member->address).text, end->text);
-  bool may_be_back = member->arrival < receiver->joined_without_rank &&
+  receiver->vanished_without_rank |= receiver->ranks[member->rank].is_assigned;
+  bool may_be_back = receiver->has_assigned_ranks && member->arrival < receiver->joined &&
                      (member->is_awaited || receiver->joined < receiver->senders);
   MARK_IF(may_be_back, "receiver: a sender vanishes, and may be back already");
   if (may_be_back)
@@ -159,7 +173,7 @@ static void on_message(struct session *session, const struct message *message) {
  * answers after all have joined is none of the others. */
 static void call_roll(struct receiver *receiver) {
   for (struct member *member = receiver->members; member; member = member->next) {
-    if (!member->arrival || member->arrival == receiver->joined_without_rank)
+    if (!member->arrival || member->arrival == receiver->joined)
       continue;
     set_awaited(member, true);
     session_send(&member->session, &(struct message){.type = MESSAGE_ROLL_CALL});
@@ -172,11 +186,12 @@ static void count_joined(struct member *member, bool is_assigned) {
   rank->member = member;
   rank->taken = true;
   rank->is_assigned = is_assigned;
-  member->arrival = is_assigned ? ++receiver->joined_without_rank : 0;
+  receiver->has_assigned_ranks |= is_assigned;
+  member->arrival = ++receiver->joined;
   receiver->last_arrival_at = receiver->party.node->now;
   if (receiver->has_default_senders && member->address.kind != ADDRESS_LOCAL)
     receiver->earliest_result_at = receiver->last_arrival_at + WAIT_FOR_SECOND_SENDER;
-  if (++receiver->joined == receiver->senders)
+  if (receiver->joined == receiver->senders && receiver->has_assigned_ranks)
     call_roll(receiver);
 }
 

@@ -109,6 +109,7 @@ static void code_message(struct codec *codec, struct message *message) {
     CODE(message->finish.tuples_in);
     CODE(message->finish.tuples_sent);
     CODE(message->finish.resends);
+    CODE_TEXT(message->finish.declared);
     break;
   case MESSAGE_VERDICT:
     CODE(message->verdict.tuples_sent);

@@ -45,7 +45,7 @@ enum message_type {
   MESSAGE_INSPECT = 26,
   MESSAGE_SUMMARY = 27,
   MESSAGE_TENANT = 28,
-  /* From a receiver to a sender without a rank, which echoes it. */
+  /* From a receiver to a sender, which echoes it. */
   MESSAGE_ROLL_CALL = 29,
 };
 
@@ -96,6 +96,7 @@ struct message_welcome {
 
 struct message_finish {
   uint64_t digest, tuples_in, tuples_sent, resends;
+  char declared[NAME_SIZE]; /* What the tuples stand for, or "". */
 };
 
 enum { MISS_CAUSES = ASK_MISS_FEW_CELLS + 1 };

@@ -24,7 +24,7 @@ struct member {
   uint32_t rank;
   bool is_repeat;  /* Another has had its rank. It adds nothing, and is only compared. */
   bool is_awaited; /* The result waits for a repeat to finish, or for an answer to the roll call. */
-  uint32_t arrival; /* Among the senders without a rank, from 1; else 0. */
+  uint32_t arrival; /* From 1, or 0 for a repeat. */
   enum member_stage stage;
   ask_address address;
   struct session session;
@@ -62,11 +62,14 @@ struct receiver {
   uint32_t senders, joined, finished, lowest_free_rank;
   struct rank *ranks;
   struct member *members;
-  uint32_t joined_without_rank, awaited;
-  bool has_default_senders;
-  /* Set once a sender without a rank has finished and then vanished: the error for any other that
-   * may be the same. */
+  uint32_t awaited;
+  bool has_default_senders, has_assigned_ranks;
+  /* Set once a sender has finished and then vanished: the error for a later one that may be the
+   * same, which is any unless both have ranks of their own. */
   struct failure vanished;
+  bool vanished_without_rank;
+  char declared[NAME_SIZE]; /* By the first sender to say what its tuples stand for. */
+  uint32_t declared_by;
   uint64_t last_arrival_at, earliest_result_at;
   char last_refusal[FAILURE_MESSAGE_SIZE];
 

@@ -254,9 +254,10 @@ static void step_sending(struct route *route) {
   struct node *node = node_of(route);
   if (route->sender->finishing && !outflow_backlog(&route->outflow)) {
     const struct sender *sender = route->sender;
-    struct message_finish finish = {sender_needs_input_digest(sender) ? sender->input_digest
-                                                                      : route->digest,
-                                    sender->tuples_in, route->tuples_sent, route->outflow.resends};
+    struct message_finish finish = {
+        sender_needs_input_digest(sender) ? sender->input_digest : route->digest, sender->tuples_in,
+        route->tuples_sent, .resends = route->outflow.resends};
+    memcpy(finish.declared, sender->declared, sizeof finish.declared);
     session_send(&route->session, &(struct message){.type = MESSAGE_FINISH, .finish = finish});
     advance(route, STAGE_FINISHING);
     return;

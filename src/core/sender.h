@@ -44,6 +44,7 @@ struct sender {
   bool has_rank; /* Of its own. */
   uint32_t routes_at[STAGES];
   bool finishing;
+  char declared[NAME_SIZE];
   size_t backlog; /* Bytes not yet acknowledged. */
   uint64_t tuples_in, input_digest, tuples_sent, tuples_bypassed;
   struct message_verdict verdict; /* Summed over the partitions. */

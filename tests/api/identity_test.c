@@ -74,6 +74,17 @@ Test(identity, nor_can_one_that_gave_up_waiting) {
   ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_REFUSED, "--rank");
 }
 
+Test(identity, nor_can_one_that_has_a_rank_only_one_of_the_two_times) {
+  for (int first_has_rank = 0; first_has_rank < 2; first_has_rank++) {
+    ask_task *receiver = remote_receiver(TASK(.senders = 2));
+    const char *to = address_of(receiver);
+    ask_cancel(finished_sender(TASK(.to = to, .has_rank = first_has_rank), 1), NULL);
+    assert_open_fails(first_has_rank ? TASK(.to = to) : TASK(.to = to, RANK(1)), ASK_ERROR_REFUSED,
+                      "may have come twice");
+    ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_REFUSED, "--rank");
+  }
+}
+
 Test(identity, a_killed_sender_with_a_rank_comes_again_and_adds_nothing) {
   ask_task *receiver = remote_receiver(TASK(.senders = 2));
   const char *to = address_of(receiver);

@@ -89,6 +89,8 @@ def test_clean_result(name: str, options: str, content: bytes) -> None:
         ("in.csv", "--key shop --value qty", b"shop,off,qty,price\nn,0,1,50\nn,2,70\n", 3, "has 4"),
         ("in.csv", "--key shop --value qty", b"shop,off,qty\nn,1,234,\n", 2, "has 3"),
         ("in.csv", "--key a --value b", b"a,b,c,,\nn,1,2,,\nn,2,,\n", 3, "has 5"),
+        ("in.csv", "--key a --value c", b"a,b,c,d,\nn,0,1,50,\nn,2,70,\n", 3, "may lack a cell"),
+        ("in.csv", "--key k --value v", b"k,v,\na,1,234\n", 2, "no heading"),
         ("in.tsv", "--header --op count", b"a\tb\nx\t1\n1\n", 3, "has 2"),
         ("in.tsv", "--header", b"a\tb\nx\t1\t\n", 2, "has 2"),
         ("in.tsv", "--op count", b"tea" + MARK + b"tea\n", 1, "byte-order mark"),
@@ -149,6 +151,11 @@ def test_a_header_that_comes_again(options: str, headings: str, lines: int, agai
     assert reduce_file("in", options, first.encode()).returncode == 0
     joined = first + again.format(*names) + "\n" + rows
     assert_refused(reduce_file("in", options, joined.encode()), f"in:{lines + 2}: ", "the header")
+
+
+def test_a_word_may_be_its_heading_in_another_case() -> None:
+    counted = reduce_file("in.tsv", "--key word --op count", b"word\nfoo\nWord\n")
+    assert totals(counted) == {b"foo": 1, b"Word": 1}
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,32 @@ def test_several_receivers_share_the_keys(start: Start) -> None:
     )
 
 
+@pytest.mark.parametrize("exists", [False, True])
+def test_partitions_do_not_overwrite_each_other(start: Start, exists: bool) -> None:
+    if exists:
+        Path("out").write_text("of an earlier run")
+    listen = ["recv", "--listen", "127.0.0.1:0", "--task", "t", "--senders", 1, "--partitions", 2]
+    receivers = [start(*listen, "--partition", p, "--output", "out") for p in range(2)]
+    to = ",".join(map(address_of, receivers))
+    assert_refused(ask("send", "--task", "t", "--to", to, data=as_tsv(RECORDS)), "of its own")
+    assert sorted(finish(receiver).returncode for receiver in receivers) == [0, 1]
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_senders_must_agree_on_their_headings(start: Start, by_name: bool) -> None:
+    receiver = start("recv", "--listen", "127.0.0.1:0", "--task", "t", "--senders", 2)
+    columns = ["--key", "store", "--value", "qty"] if by_name else ["--header"]
+    send = ["send", "--task", "t", "--to", address_of(receiver), *columns]
+    Path("a.csv").write_text("store,qty\n7,3\n")
+    Path("b.csv").write_text("Qty,Store\n5,7\n")
+    for name in "a.csv", "b.csv":
+        start(*send, name)
+    if by_name:
+        assert totals(finish(receiver)) == {b"7": 8}
+    else:
+        assert_refused(finish(receiver), "store, qty", "qty, store")
+
+
 def test_sender_learns_that_count_needs_no_value(start: Start) -> None:
     receiver, send = receive(start, "--op", "count")
     assert output(ask(*send, data=b"a\nb\na\n")) == b""

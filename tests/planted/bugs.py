@@ -121,7 +121,7 @@ BUGS = [
     Bug(14, "the result does not wait for a repeat", MEMBER,
         "if (member->is_repeat) set_awaited(member, true);", "if (member->is_repeat) {}"),
     Bug(14, "a sender may follow one that vanished", ADMISSION,
-        "if (!join->has_rank && receiver->vanished.status) return", "if (false) return"),
+        "if (may_be_back) return", "if (false) return"),
     Bug(14, "nobody calls the roll", MEMBER, "call_roll(receiver); }", "(void)call_roll; }"),
     Bug(14, "a surplus sender is only turned away", ADMISSION,
         "&& !receiver->whole) receiver_fail", "&& false) receiver_fail"),

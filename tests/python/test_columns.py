@@ -188,6 +188,8 @@ def test_series_are_paired_only_if_their_indexes_are_equal():
         np.ma.array([1.5, np.nan, 0], mask=[0, 1, 1]),
         np.array([NOON, "NaT", "NaT"], "M8[s]"),
         pa.array([1, None, None]),
+        list(pa.array([1, None, None])),
+        pa.RunEndEncodedArray.from_arrays([1, 3], [1, None]),
         pa.DictionaryArray.from_arrays([0, 1, None], ["x", None]),
         pd.Series([1.5, np.nan, None]),
         pd.Series([1, None, None], dtype="Int64"),

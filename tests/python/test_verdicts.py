@@ -97,12 +97,22 @@ def send():
 """
 
 
+def test_senders_that_declare_different_things_fail():
+    with receiver_of(2) as receiver, pytest.raises(libask.Error, match=r"euros.*dollars"):
+        for unit in "euros", "dollars":
+            with sender_to(receiver) as sender:
+                sender.declare(unit)
+                send(sender, 1)
+        receiver.wait()
+
+
 @pytest.mark.parametrize(
     ("ending", "is_clean"),
     [
         ("with task: send()", True),
         ("with task: send(); sys.exit(0)", True),
-        ("send()", True),
+        ("send(); task.close()", True),
+        ("send(); sys.exit(1)", False),
         ("with task: send(); 1 / 0", False),
         ("with task: send(); sys.exit(1)", False),
         ("with closing(task): send(); 1 / 0", False),

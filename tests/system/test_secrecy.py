@@ -165,6 +165,6 @@ def test_the_receiver_ignores_frames_without_the_token(start: Start) -> None:
                 stranger.send(forged)
             sender.send(frame(wire.PROBE, token, probe))
             assert parse_frame(sender.recv(65536)).kind == wire.PROBE_ACK
-        control.ask(message(wire.FINISH, bytes(32)), wire.FINISHED)
+        control.ask(message(wire.FINISH, bytes(32) + wire.text("")), wire.FINISHED)
         assert totals(finish(receiver)) == {}
         assert not select.select([stranger], [], [], 0)[0]

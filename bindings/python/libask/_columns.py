@@ -146,7 +146,9 @@ def _decodable(column: Any) -> Any:
 
 
 def _is_valid(chunk: Any) -> Any:
-    """A dictionary may hold a null too."""
+    """A dictionary may hold a null too, and so may a run."""
+    if pa.types.is_run_end_encoded(chunk.type):
+        return _is_valid(pc.run_end_decode(chunk))
     if pa.types.is_dictionary(chunk.type):
         return _is_valid(chunk.dictionary).take(chunk.indices).fill_null(False)
     return chunk.is_valid()

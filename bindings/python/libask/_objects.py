@@ -64,7 +64,9 @@ def presence(items: list[Any]) -> Any:
     if any(map(_is_nan, items)):
         raise nan_error()
     nulls = _null_types()
-    return np.array([type(item) not in nulls and not _is_nat(item) for item in items], bool)
+    present = (type(item) not in nulls and not _is_nat(item) for item in items)
+    valid = (not isinstance(item, pa.Scalar) or item.is_valid for item in items)
+    return np.fromiter(present, bool) & np.fromiter(valid, bool)
 
 
 def _kind_of(item_type: type) -> str:

@@ -22,7 +22,7 @@ import pyarrow as pa
 from . import _batches, _columns, _native, _objects, _structs, _times
 from ._columns import Column, KeyType
 from ._handle import Functions, Handle
-from ._reasons import is_failure, public, reason_for, uncaught
+from ._reasons import is_failure, public, reason_for
 from ._settings import TaskSettings, fill, index_in
 
 if TYPE_CHECKING:
@@ -59,11 +59,10 @@ class Stats:
     miss_cause: str
 
 
-def _end(handle: Handle) -> None:
-    """A sender that has finished leaves cleanly only if it does not cancel."""
-    if error := uncaught():
-        handle.cancel(reason_for(error))
-    handle.close(interrupting="closed before its work was done")
+def _abandon(handle: Handle) -> None:
+    """Nothing says that its program went well, so it must not look like a clean close."""
+    handle.cancel("the task was never closed")
+    handle.close()
 
 
 class Task:
@@ -88,7 +87,7 @@ class Task:
         self._wakers: set[Callable[[], object]] = set()  # Of the coroutines in verdict().
         self._earlier_error = sys.exc_info()[1]  # It may be opened in a handler.
         self._handle = Handle(_TASK, options, context)
-        self._closing = weakref.finalize(self, _end, self._handle)
+        self._closing = weakref.finalize(self, _abandon, self._handle)
 
     def _run(self, work: Callable[[Any], object], threads: int = 1) -> None:
         """On other threads, since Python hears of a signal only between its own steps."""
@@ -133,6 +132,11 @@ class Task:
         threads = min(1 + len(table) // (2 * _batches.BATCH_ROWS), self._most_threads)
         self._threads_used = max(self._threads_used, threads)
         self._run(push_batches, threads)
+
+    def declare(self, text: str) -> None:
+        """Says what the keys and values stand for. All senders that do must say the same."""
+        with self._handle.use() as task:
+            self._handle.check(_native.declare(task, text.encode()))
 
     def finish(self) -> None:
         """Ends this sender's stream, and returns once the receivers have all of it."""
@@ -239,7 +243,8 @@ class Task:
     def _close(self, error: BaseException | None) -> None:
         if error is not None and is_failure(error):
             self.cancel(reason_for(error))
-        self._closing()
+        self._closing.detach()
+        self._handle.close(interrupting="closed before its work was done")
 
     def __enter__(self) -> Self:
         return self

@@ -51,10 +51,12 @@ bool outputs_open(struct outputs *outputs, const struct settings *settings,
                   struct failure *failure) {
   *outputs = (struct outputs){0};
   unsigned command = settings->command->bit;
-  return (command == FOR_SEND ||
-          open_sparing(&outputs->result, "the result", settings->output ? settings->output : "-",
-                       settings, command == FOR_ALLREDUCE, failure)) &&
-         (!settings->stats || open_stats(outputs, settings, failure));
+  if (command != FOR_SEND &&
+      !open_sparing(&outputs->result, "the result", settings->output ? settings->output : "-",
+                    settings, command == FOR_ALLREDUCE, failure))
+    return false;
+  outputs->result.holds_a_share = settings->partitions > 1;
+  return !settings->stats || open_stats(outputs, settings, failure);
 }
 
 void outputs_close(struct outputs *outputs) {

@@ -254,6 +254,17 @@ static bool check_width(const struct columns *columns, enum format format, const
                 row->count == 1 ? "" : "s", (unsigned long long)columns->first_line, header->count,
                 row->count > header->count ? quoting_hint(format, row)
                                            : "; an empty cell needs its delimiter too");
+  /* Below a header that ends in empty cells, a shifted row can have one of the two widths. */
+  size_t named = header->filled_count > columns->fewest ? header->filled_count : columns->fewest;
+  if (header->count > named && row_filled_count(row) > named)
+    return FAIL(failure, "column %zu has a cell, but no heading in line %llu%s",
+                row_filled_count(row), (unsigned long long)columns->first_line,
+                quoting_hint(format, row));
+  if (header->count > named && row->count == named && row_filled_count(row) < named)
+    return FAIL(failure,
+                "the header in line %llu ends in a delimiter, so this row may lack a cell; remove "
+                "that delimiter, or end every row in one",
+                (unsigned long long)columns->first_line);
   if (row->count > columns->most) {
     /* Spreadsheets pad rows with empty cells. But if a column that may be empty comes last, an
      * extra cell can as well mean that an unquoted delimiter has shifted the value. */

@@ -3,8 +3,10 @@
 #include "cli/input/reader.h"
 #include "cli/system.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -89,6 +91,15 @@ static void *feed_chunks(void *shared) {
   return NULL;
 }
 
+/* So that the files of different senders must agree, as those of one must. */
+static void declare_headings(ask_task *task, const struct header *header) {
+  char text[ASK_MAX_NAME_SIZE + 1];
+  snprintf(text, sizeof text, "the headings \"%.200s\"", header->chosen);
+  for (char *at = text; *at; at++)
+    *at = (char)tolower((unsigned char)*at);
+  ask_declare(task, text);
+}
+
 bool feed_task(ask_task *task, const struct feed_options *options, struct failure *failure) {
   /* A mistyped last name should not have to wait for the files before it. */
   int64_t bytes_in_all = 0;
@@ -114,6 +125,8 @@ bool feed_task(ask_task *task, const struct feed_options *options, struct failur
     run_parallel(options->threads, feed_chunks, &feed);
     fed = feed.failed_chunk == NO_FAILURE;
   }
+  if (fed && reader_header(feed.reader))
+    declare_headings(task, reader_header(feed.reader));
   reader_close(feed.reader);
   close(feed.failed_fd);
   return fed;

@@ -42,6 +42,11 @@ void header_choose(struct header *header, struct field heading) {
 }
 
 bool header_is_repeated(const struct header *header, const struct row *row) {
+  /* A list of words may well hold its one heading in another case. */
+  if (header->count == 1 &&
+      (row->fields[0].size != strlen(header->chosen) ||
+       memcmp(row->fields[0].bytes, header->chosen, row->fields[0].size) != 0))
+    return false;
   return header->count && sum_over(row, outline_of) == header->all.outline &&
          sum_over(row, hash_of) == header->all.hash;
 }

@@ -47,6 +47,10 @@ void reader_close(struct reader *reader) {
   free(reader);
 }
 
+const struct header *reader_header(const struct reader *reader) {
+  return reader->first_file ? &reader->first_header : NULL;
+}
+
 uint64_t reader_bytes_read(const struct reader *reader) {
   return reader->bytes_of_closed_files + (reader->is_open ? reader->source.bytes_read : 0);
 }

@@ -23,6 +23,8 @@ void reader_close(struct reader *reader);
 bool reader_next(struct reader *reader, struct parser *parser, uint8_t *buffer, struct chunk *chunk,
                  struct failure *failure);
 
+/* Of the first file that had one, or NULL. */
+const struct header *reader_header(const struct reader *reader);
 uint64_t reader_bytes_read(const struct reader *reader);
 
 #endif

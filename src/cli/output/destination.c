@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 enum { MOST_LINKS = 40 };
@@ -163,14 +164,36 @@ static bool confirm_writes(int fd) {
   return copy < 0 || close(copy) == 0;
 }
 
+/* Partitions end at the same moment, so the lock lasts until the file is replaced. */
+static bool is_as_it_was(const struct destination *destination, int *lock) {
+  *lock = openat(destination->directory, ".", O_RDONLY | O_CLOEXEC);
+  flock(*lock, LOCK_EX);
+  struct stat now;
+  return fstatat(destination->directory, destination->name, &now, 0) != 0 ||
+         destination_is(destination, &now);
+}
+
+static bool replace(const struct destination *destination, struct failure *failure) {
+  int lock = -1;
+  bool replaced =
+      (!destination->holds_a_share || is_as_it_was(destination, &lock) ||
+       refuse(destination,
+              "another process has written it meanwhile; give each partition a file of its own",
+              failure)) &&
+      (replacement_commit(destination->fd, destination->directory, destination->name) ||
+       refuse(destination, strerror(errno), failure));
+  close_if_open(&lock);
+  return replaced;
+}
+
 bool destination_commit(struct destination *destination, struct failure *failure) {
   /* The reader of a named pipe waits for an empty result too. */
   if (!destination_write(destination, "", 0, failure))
     return false;
-  if (destination_is_stream(destination)
-          ? !confirm_writes(destination->fd)
-          : !replacement_commit(destination->fd, destination->directory, destination->name))
+  if (destination_is_stream(destination) && !confirm_writes(destination->fd))
     return refuse(destination, strerror(errno), failure);
+  if (!destination_is_stream(destination) && !replace(destination, failure))
+    return false;
   destination->written = 0;
   destination_close(destination);
   return true;

@@ -17,6 +17,7 @@ struct destination {
 
   int directory; /* Of a file to replace, with symbolic links followed. -1 for a stream. */
   char name[NAME_MAX + 1];
+  bool holds_a_share; /* Of a result, so a file that appears meanwhile may be another share. */
 
   off_t size_before, written; /* Of a stream. */
 };
