@@ -51,7 +51,7 @@ Test(wire, layouts_must_fill_the_row) {
 Test(message, may_be_neither_cut_nor_padded) {
   struct message join = {.type = MESSAGE_JOIN,
                          .session = 7,
-                         .join = {{"task", "run", 1, .partitions = 2}, 9}},
+                         .join = {{"task", "run", 1, .partitions = 2}, .rank = 9}},
                  got;
   uint8_t bytes[MAX_MESSAGE_SIZE] = {0};
   size_t size = message_encode(bytes, &join);
