@@ -150,7 +150,7 @@ static void on_end(struct member *member, const struct message_end *end) {
          end->lost ? "lost sender %u at %s: %s%s%s" : "sender %u at %s failed: %s%s%s",
          member->rank, address_show(&member->address).text, end->text,
          *crossing ? BEHIND_SWITCH : "", crossing);
-  else if (member->arrival && end->status && member->address.kind != ADDRESS_LOCAL)
+  else if (member->arrival && end->status)
     on_vanished(member, end);
   member_close(member, NULL);
 }

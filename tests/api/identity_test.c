@@ -74,6 +74,13 @@ Test(identity, nor_can_one_that_gave_up_waiting) {
   ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_REFUSED, "--rank");
 }
 
+Test(identity, nor_can_one_in_the_receivers_own_context) {
+  ask_task *receiver = new_task(TASK(.role = ASK_ROLE_RECEIVER, .senders = 2));
+  ask_cancel(finished_sender(TASK(.role = ASK_ROLE_SENDER), 1), "too slow");
+  assert_open_fails(TASK(.role = ASK_ROLE_SENDER), ASK_ERROR_REFUSED, "--rank");
+  ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_REFUSED, "--rank");
+}
+
 Test(identity, nor_can_one_that_has_a_rank_only_one_of_the_two_times) {
   for (int first_has_rank = 0; first_has_rank < 2; first_has_rank++) {
     ask_task *receiver = remote_receiver(TASK(.senders = 2));

@@ -259,8 +259,8 @@ Test(waiting, the_wait_for_a_receiver_can_be_cancelled) {
 
 Test(waiting, a_sender_that_has_finished_cannot_take_its_tuples_back) {
   ask_task *receiver = new_task(TASK(.role = ASK_ROLE_RECEIVER, .senders = 2));
-  for (int i = 0; i < 2; i++) {
-    ask_task *sender = new_task(TASK(.role = ASK_ROLE_SENDER));
+  for (uint32_t i = 0; i < 2; i++) {
+    ask_task *sender = new_task(TASK(.role = ASK_ROLE_SENDER, .has_rank = true, .rank = i));
     push_one(sender, "k", 1);
     cr_assert_eq(ask_finish(sender), ASK_OK);
     ask_cancel(sender, NULL);

@@ -6,7 +6,8 @@ struct excuses {
   const struct scenario *scenario;
   bool hit_by[MOST_MISHAPS];
   bool has_mishap, is_cancelled, overflows;
-  bool has_surplus, has_other_twin, may_count_twice, write_fails, meets_other_run;
+  bool has_surplus, has_other_twin, may_count_twice, restarts_without_rank, write_fails,
+      meets_other_run;
   const struct host *dies_unheard; /* Perhaps before its last message has left. */
 };
 
@@ -28,9 +29,13 @@ static void excuse_senders(struct excuses *excuses, const struct job *job) {
     excuses->has_surplus |= is_extra && sender->rank != 0;
     excuses->has_other_twin |=
         is_extra && sender->rank == 0 && sender->data != job->senders[0].data;
-    excuses->may_count_twice |=
-        sender->rank == ANY_RANK &&
-        (sender->is_restart ? sender->as.job != NULL : sender->as.cancels_at != 0);
+    /* Its own end is judged apart, and must not be its own excuse. */
+    bool has_vanished = sender->as.fate == FATE_KILLED ||
+                        (sender->as.fate == FATE_FAILED &&
+                         !strstr(sender->as.failure.message, "may have come twice"));
+    excuses->may_count_twice |= sender->rank == ANY_RANK && has_vanished;
+    excuses->restarts_without_rank |=
+        sender->rank == ANY_RANK && sender->is_restart && sender->as.job;
     if (sender->as.fate == FATE_KILLED && sender->died_finishing)
       excuses->dies_unheard = sender->as.host;
     /* A run id makes a sender that comes before its receiver name the run that it found. */
@@ -84,11 +89,14 @@ static bool is_right_error(const struct participant *party, const struct excuses
   const struct {
     bool happened;
     const char *words;
-  } causes[] = {{excuses->is_cancelled, CANCEL_REASON},    {excuses->write_fails, WRITE_ERROR},
-                {excuses->has_surplus, "--senders"},       {excuses->has_other_twin, "came twice"},
-                {excuses->may_count_twice, "--rank"},      {excuses->meets_other_run, "run id"},
+  } causes[] = {{excuses->is_cancelled, CANCEL_REASON},
+                {excuses->write_fails, WRITE_ERROR},
+                {excuses->has_surplus || excuses->restarts_without_rank, "--senders"},
+                {excuses->has_other_twin, "came twice"},
+                {excuses->may_count_twice, "may have come twice"},
+                {excuses->meets_other_run, "run id"},
                 {excuses->dies_unheard != NULL, dead.text}};
-  bool may_be_absent = excuses->has_mishap;
+  bool may_be_absent = excuses->has_mishap || excuses->overflows;
   for (size_t i = 0; i < COUNT_OF(causes); i++) {
     if (causes[i].happened && strstr(failure->message, causes[i].words))
       return true;
