@@ -19,11 +19,11 @@ add_custom_command(OUTPUT ${xdp_object}
   COMMAND ${ASK_BPF_COMPILER} -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra
           $<$<BOOL:${ASK_WERROR}>:-Werror> -fno-strict-aliasing
           -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.
-          -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src ${libbpf_CFLAGS}
+          -I${PROJECT_SOURCE_DIR}/src ${libbpf_CFLAGS}
           -idirafter /usr/include/${xdp_multiarch} -c ${xdp_dir}/kernel/program.c -o ${xdp_object}
   DEPENDS ${xdp_dir}/kernel/program.c ${xdp_headers} ${xdp_dir}/state.h
-          ${PROJECT_SOURCE_DIR}/src/core/wire_sizes.h ${PROJECT_SOURCE_DIR}/p4/frames.h
-          ${PROJECT_SOURCE_DIR}/src/core/group/laps.h
+          ${PROJECT_SOURCE_DIR}/src/core/wire/sizes.h ${PROJECT_SOURCE_DIR}/src/core/wire/frames.h
+          ${PROJECT_SOURCE_DIR}/src/core/group/pool/laps.h
   COMMAND_EXPAND_LISTS VERBATIM)
 
 target_sources(ask_runtime PRIVATE ${xdp_dir}/backend.c ${xdp_dir}/load.c ${xdp_dir}/pools.c

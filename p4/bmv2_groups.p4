@@ -3,7 +3,7 @@
 #include "groups/headers.p4"
 
 #define MULTICAST(group) standard.mcast_grp = group
-#define SEAT_IN_EGRESS() meta.is_for_members = true; meta.is_changed = true
+#define ADDRESS_IN_EGRESS() meta.is_for_members = true; meta.is_changed = true
 #include "groups/ingress.p4"
 
 parser AskParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
@@ -15,11 +15,11 @@ parser AskParser(packet_in packet, out headers_t hdr, inout metadata_t meta,
 }
 
 control AskEgress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t standard) {
-    Seats() seats;
+    Replicas() replicas;
 
     apply {
         if (meta.is_for_members) {
-            seats.apply(hdr, standard.egress_port, standard.egress_rid);
+            replicas.apply(hdr, standard.egress_port, standard.egress_rid);
             if (hdr.frame.offered == 0) {
                 mark_to_drop(standard);
             }

@@ -2,9 +2,9 @@
 #include "common/tna.p4"
 #include "groups/headers.p4"
 
-/* Only copies with the packet's replication id are pruned, and no seat has this one. */
+/* Only copies with the packet's replication id are pruned, and no replica has this one. */
 #define MULTICAST(group) traffic.mcast_grp_a = group; traffic.rid = 0xFFFF
-#define SEAT_IN_EGRESS() traffic.bypass_egress = 0; meta.is_for_members = true
+#define ADDRESS_IN_EGRESS() traffic.bypass_egress = 0; meta.is_for_members = true
 #include "groups/ingress.p4"
 
 IN_A_BYTE_OF_ITS_OWN("meta.high_matches")
@@ -29,7 +29,7 @@ control AskIngressDeparser(packet_out packet, inout headers_t hdr, in metadata_t
 }
 
 /* Only frames to members enter the egress pipeline. Its parser cannot reach the words, so it takes
- * what a seat changes out of the UDP checksum, and the deparser adds it. */
+ * what a replica changes out of the UDP checksum, and the deparser adds it. */
 struct rest_t {
     bit<16> of_checksum;
 }
@@ -48,7 +48,7 @@ parser AskEgressParser(packet_in packet, out headers_t hdr, out rest_t rest,
         packet.extract(hdr.frame);
         udp_checksum.subtract({ hdr.frame.token_low, hdr.frame.offered });
         packet.extract(hdr.row);
-        udp_checksum.subtract({ IS_SEATED(hdr) });
+        udp_checksum.subtract({ IS_CLAIMED(hdr) });
         packet.extract(hdr.bitmap);
         udp_checksum.subtract_all_and_deposit(rest.of_checksum);
         transition accept;
@@ -59,10 +59,10 @@ control AskEgress(inout headers_t hdr, inout rest_t rest, in egress_intrinsic_me
                   in egress_intrinsic_metadata_from_parser_t parsing,
                   inout egress_intrinsic_metadata_for_deparser_t deparsing,
                   inout egress_intrinsic_metadata_for_output_port_t output) {
-    Seats() seats;
+    Replicas() replicas;
 
     apply {
-        seats.apply(hdr, departure.egress_port, departure.egress_rid);
+        replicas.apply(hdr, departure.egress_port, departure.egress_rid);
         if (hdr.frame.offered == 0) {
             DROP();
         }
@@ -78,7 +78,7 @@ control AskEgressDeparser(packet_out packet, inout headers_t hdr, in rest_t rest
         hdr.ipv4.checksum = ipv4_checksum.update({ IPV4_FIELDS(hdr) });
         hdr.udp.checksum = udp_checksum.update(
             { hdr.ipv4.destination, hdr.udp.destination, hdr.frame.token_low, hdr.frame.offered,
-              IS_SEATED(hdr), rest.of_checksum }, true);
+              IS_CLAIMED(hdr), rest.of_checksum }, true);
         packet.emit(hdr);
     }
 }

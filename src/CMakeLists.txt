@@ -3,20 +3,21 @@ pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 find_path(ASK_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(ASK_UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 
-file(GLOB core_sources CONFIGURE_DEPENDS core/*.c core/group/*.c backends/none.c backends/softswitch/*.c)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c backends/softswitch/*.c)
+list(APPEND core_sources ${CMAKE_CURRENT_SOURCE_DIR}/backends/none.c)
 file(GLOB runtime_sources CONFIGURE_DEPENDS io/*.c api/*.c conform/*.c backends/builtin.c backends/loader.c
      backends/p4/*.c backends/bmv2/*.c backends/tofino/*.c)
 
 # Objects of their own, so that tests can reach what libask.so hides, and can run the core on a
 # simulated network.
 add_library(ask_core OBJECT ${core_sources})
-target_include_directories(ask_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
-                                           ${PROJECT_SOURCE_DIR})
+target_include_directories(ask_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(ask_core SYSTEM PUBLIC ${ASK_XXHASH_INCLUDE_DIR} ${ASK_UTHASH_INCLUDE_DIR})
 
 target_link_libraries(ask_core PUBLIC Threads::Threads)
 
 add_library(ask_runtime OBJECT ${runtime_sources})
+target_include_directories(ask_runtime PUBLIC ${PROJECT_SOURCE_DIR}) # For p4/device.h.
 target_link_libraries(ask_runtime PUBLIC ask_core PkgConfig::uring PkgConfig::sodium Threads::Threads
                                          ${CMAKE_DL_LIBS})
 

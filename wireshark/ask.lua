@@ -6,14 +6,14 @@ ask.prefs.layout = Pref.string("Layout", "8/4/4", "SINGLES/PAIRS/QUADS of packed
 local MAGIC, VERSION, HEADER_SIZE, LARGEST_FRAME = 0xA5C1, 1, 32, 16384
 local SLOTS, FULL_ROW_SIZE, WORDS_FRAME_SIZE, OFFERED_AT = 32, 268, 172, 24
 local PROBE, PROBE_ACK, SEED, READ, READ_VALUES = 4, 7, 9, 11, 13
-local CHUNK, SEAT, DESCRIBE, BLANK_POOL = 16, 20, 0x80, 0x83
+local CHUNK, REPLICA, DESCRIBE, BLANK_POOL = 16, 20, 0x80, 0x83
 local STAMPED_BIT, SPARSE_BIT, WIDE_BIT = 0, 0, 1
 local KEY_MARK = 0xC0
 
 local TYPES = {
   "rows", "full row", "segment", "probe", "ACK of rows", "ACK of segments", "ACK of a probe",
   "attach", "seed", "swap", "read", "clear", "read values",
-  [16] = "chunk", [17] = "query", [18] = "result", [19] = "missing", [20] = "seat",
+  [16] = "chunk", [17] = "query", [18] = "result", [19] = "missing", [20] = "replica",
   [0x80] = "describe", [0x81] = "exchange channel", [0x82] = "reset window",
   [0x83] = "blank pool", [0x89] = "exchange lease", [0x8A] = "blank",
 }
@@ -77,8 +77,8 @@ field("uint32", "lap", "Lap")
 field("uint8", "pool", "Pool")
 field("uint32", "others", "Other members", base.HEX)
 field("uint32", "own_token", "Low half of the member's token", base.HEX)
-field("uint32", "seat", "Seat")
-field("bool", "seat.granted", "Granted")
+field("uint32", "replica", "Replica")
+field("bool", "replica.granted", "Granted")
 field("uint32", "label.operation", "Operation", base.HEX)
 field("uint8", "label.type", "Element type", base.DEC, ELEMENTS)
 field("uint8", "label.reduction", "Reduction", base.DEC, REDUCTIONS)
@@ -399,9 +399,9 @@ local function add_chunk(frame, tree)
   end
 end
 
-local function add_seat(frame, tree)
+local function add_replica(frame, tree)
   local answer = take(frame, 4)
-  if frame.is_stamped then tree:add(fields["seat.granted"], answer, answer:uint() ~= 0) end
+  if frame.is_stamped then tree:add(fields["replica.granted"], answer, answer:uint() ~= 0) end
 end
 
 -- Of the full row that is a management frame's body. Its values lie 4 bytes after its keys.
@@ -434,24 +434,24 @@ end
 local BODIES = {
   add_rows, add_full_row, add_segment, add_probe, add_acks, add_acks, add_probe,
   add_probe, add_request, add_request, add_request, add_request, add_full_row,
-  [16] = add_chunk, [17] = add_chunk, [18] = add_chunk, [19] = add_chunk, [20] = add_seat,
+  [16] = add_chunk, [17] = add_chunk, [18] = add_chunk, [19] = add_chunk, [20] = add_replica,
   [0x80] = add_description, [0x81] = add_exchange, [0x82] = add_reset,
   [0x83] = function() end, [0x89] = add_exchange, [0x8A] = add_blank,
 }
 
 ---- Frames ----
 
--- The tokens of the pools of words in which a member has asked for a seat.
-local seated = {}
+-- The tokens of the pools of words in which a member has asked for a replica.
+local claimed = {}
 function ask.init()
-  seated = {}
+  claimed = {}
 end
 
--- Other pools leave `offered` at 0. So does a device's only member, whose seat gives it away.
+-- Other pools leave `offered` at 0. So does a device's only member, whose replica gives it away.
 local function is_of_words(frame, token)
-  if frame.type == SEAT then seated[token] = true end
+  if frame.type == REPLICA then claimed[token] = true end
   return frame.stop - frame.start == WORDS_FRAME_SIZE
-    and (seated[token] or peek(frame, frame.start + OFFERED_AT, 4):uint() ~= 0)
+    and (claimed[token] or peek(frame, frame.start + OFFERED_AT, 4):uint() ~= 0)
 end
 
 local function add_place_in_pool(frame, tree)
@@ -461,7 +461,7 @@ local function add_place_in_pool(frame, tree)
   else
     add_word(frame, tree, "cell")
   end
-  add_word(frame, tree, frame.type == SEAT and "seat" or "lap")
+  add_word(frame, tree, frame.type == REPLICA and "replica" or "lap")
   if frame.has_words and not frame.is_stamped then
     add_word(frame, tree, frame.type == CHUNK and "others" or "own_token")
   else
@@ -477,7 +477,7 @@ local function add_frame(frame, tree)
   tree:add(fields.columns, (add(frame, tree, "value_type", 1)))
   add(frame, tree, "size", 2)
   local generation = add(frame, tree, "generation", 8)
-  if frame.type >= CHUNK and frame.type <= SEAT then
+  if frame.type >= CHUNK and frame.type <= REPLICA then
     -- A device changes only the low half of a token.
     frame.has_words = is_of_words(frame, generation:range(0, 4):uint())
     add_place_in_pool(frame, tree)

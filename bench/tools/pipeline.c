@@ -1,9 +1,9 @@
 /* Times one core on the same tuples, again and again, in a backend's pipeline or in a hash table.
  * Prints the seconds of each pass, and writes the totals of all passes. */
-#include "core/frame_builder.h"
-#include "core/lane.h"
-#include "core/merge.h"
-#include "core/slot_key.h"
+#include "core/agg/merge.h"
+#include "core/task/send/lane.h"
+#include "core/wire/frame_builder.h"
+#include "core/wire/slot_key.h"
 #include "id_table.h"
 #include "pipeline_paths.h"
 

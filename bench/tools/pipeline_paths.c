@@ -1,8 +1,8 @@
 #include "pipeline_paths.h"
 
 #include "backends/builtin.h"
-#include "core/address.h"
-#include "core/wire.h"
+#include "core/base/address.h"
+#include "core/wire/frame.h"
 #include "ids.h"
 
 #ifdef WITH_XDP

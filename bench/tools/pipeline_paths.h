@@ -2,7 +2,7 @@
 #ifndef ASK_BENCH_PIPELINE_PATHS_H
 #define ASK_BENCH_PIPELINE_PATHS_H
 
-#include "core/frame_queue.h"
+#include "core/wire/frame_queue.h"
 
 #include <net/ethernet.h>
 #include <netinet/ip.h>

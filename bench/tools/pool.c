@@ -1,10 +1,10 @@
 /* Plays the ranks' chunks through the softswitch's pools, with no network, and checks each result.
  * Prints the bytes a second and the memory, each as measured and as the model predicts it. */
 #include "backends/softswitch/pools.h"
-#include "core/frame_queue.h"
-#include "core/group/half.h"
-#include "core/group/pool_lease.h"
-#include "core/group/pool_model.h"
+#include "core/group/coordinator/pool_lease.h"
+#include "core/group/pool/half.h"
+#include "core/group/pool/pool_model.h"
+#include "core/wire/frame_queue.h"
 
 #include <err.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #define MEMBER(hdr) hdr.row.epoch[MEMBER_BITS - 1:0]
 #define LABEL_FLAGS(hdr) hdr.bitmap.lane0
 #define POOL(frame) frame.index[POOL_BITS - 1:0]
-#define SEAT(frame) frame.epoch[SEAT_BITS - 1:0]
+#define REPLICA(frame) frame.epoch[REPLICA_BITS - 1:0]
 
 struct headers_t {
     ethernet_h ethernet;
@@ -25,7 +25,7 @@ struct metadata_t {
     COMMON_METADATA
     word_t laps_ahead; /* Of the frame, over its cell. */
     word_t awaited;    /* A bit for each member that the cell lacked before this frame. */
-    bit<8> last_seat;
+    bit<8> last_replica;
     job_t job;
     outcome_t outcome;
     bool is_for_members;

@@ -2,7 +2,7 @@
  *   0 tokens   1 laps   2 awaited members   3 the plan   4 to 11 sums */
 #include "../common/tokens.p4"
 #include "cells.p4"
-#include "seats.p4"
+#include "replicas.p4"
 
 #define FRAME_FROM(may_control, type, size) \
     (true, WIRE_MAGIC, WIRE_VERSION, type, 0 &&& FLAG_STAMPED, WIRE_SHAPE, _, _, size, may_control)
@@ -36,7 +36,7 @@ control Classifier(in headers_t hdr, inout metadata_t meta) {
             OF_POOL(1, FRAME_BLANK_POOL, _): take();
             OF_POOL(_, FRAME_CHUNK, WORDS_FRAME_SIZE): take();
             OF_POOL(_, FRAME_QUERY, WORDS_FRAME_SIZE): take();
-            OF_POOL(_, FRAME_SEAT, WORDS_FRAME_SIZE): take();
+            OF_POOL(_, FRAME_REPLICA, WORDS_FRAME_SIZE): take();
         }
         const default_action = leave();
     }
@@ -66,15 +66,15 @@ control AskIngress(inout headers_t hdr, inout metadata_t meta, INTRINSIC_PARAMET
         turn_round();
         hdr.frame.type = type;
         LABEL_FLAGS(hdr) = label_flags;
-        SEAT_IN_EGRESS();
+        ADDRESS_IN_EGRESS();
     }
     action announce() {
         stamp();
         TURN_ADDRESSES_ROUND()
         hdr.frame.type = FRAME_RESULT;
         LABEL_FLAGS(hdr) = 0;
-        MULTICAST((bit<(16 - SEAT_BITS)>)(SEAT_GROUPS >> SEAT_BITS) ++ meta.last_seat[SEAT_BITS - 1:0]);
-        SEAT_IN_EGRESS();
+        MULTICAST((bit<(16 - REPLICA_BITS)>)(REPLICA_GROUPS >> REPLICA_BITS) ++ meta.last_replica[REPLICA_BITS - 1:0]);
+        ADDRESS_IN_EGRESS();
     }
     action drop() { DROP(); }
     action pass() {}
@@ -94,7 +94,7 @@ control AskIngress(inout headers_t hdr, inout metadata_t meta, INTRINSIC_PARAMET
             (FRAME_EXCHANGE_CHANNEL, _, _, _, _): answer_controller();
             (FRAME_EXCHANGE_LEASE, _, _, _, _): answer_controller();
             (FRAME_BLANK_POOL, 1, 1, _, _): answer_controller();
-            (FRAME_SEAT, 1, 1, _, _): answer_member(FRAME_SEAT, 0);
+            (FRAME_REPLICA, 1, 1, _, _): answer_member(FRAME_REPLICA, 0);
             (FRAME_QUERY, 1, 1, outcome_t.MISSING, _): answer_member(FRAME_MISSING, 0);
             (FRAME_QUERY, 1, 1, outcome_t.WHOLE, _): answer_member(FRAME_RESULT, LABEL_AGAIN);
             (FRAME_CHUNK, 1, 1, outcome_t.WHOLE, _): announce();
@@ -107,7 +107,7 @@ control AskIngress(inout headers_t hdr, inout metadata_t meta, INTRINSIC_PARAMET
 
     Classifier() classifier;
     Progress() progress;
-    LastSeat() last_seat;
+    LastReplica() last_replica;
     Plan() plan;
     Sums() lane0;
     Sums() lane1;
@@ -116,7 +116,7 @@ control AskIngress(inout headers_t hdr, inout metadata_t meta, INTRINSIC_PARAMET
         ARRIVE(hdr.lane1)
         if (meta.high_matches == 1 && meta.low_matches == 1) {
             progress.apply(hdr.frame, meta);
-            last_seat.apply(hdr.frame, meta);
+            last_replica.apply(hdr.frame, meta);
             plan.apply(hdr, meta);
         }
         if (meta.job != job_t.NONE) {

@@ -21,7 +21,7 @@ int ask_call_start(ask_call **out, ask_group *group, const ask_call_options *giv
     fail_no_memory(&why);
   else if (!OPTIONS_READ(&options, given, ask_call_options, &why))
     call_init(&call->call, &options, (struct call_setting){terms->rank, .ranks = terms->ranks},
-              group->context->loop.node.kernels, &why);
+              kernels_of(&group->context->kernels), &why);
   context_enter(group->context);
   /* The other ranks would wait for the call, so a mistake in it ends the group. */
   if (why.status || !call)

@@ -48,8 +48,11 @@ static void run(ask_context *context, const ask_conform_options *options, struct
   if (task_settings_read(&settings, &as_receiver, true, failure))
     return;
   const struct receiver_config *receiver = &settings.receiver;
-  struct trial_config config = {receiver->tenancy.controller, receiver->tenancy.layout,
-                                receiver->party.timeout, options->seed,
+  struct trial_config config = {receiver->lease.controller,
+                                context->choice,
+                                receiver->lease.layout,
+                                receiver->party.timeout,
+                                options->seed,
                                 options->frames ? options->frames : DEFAULT_FRAMES};
   struct caller caller = {.host = {wait_for_node, wake_caller, report},
                           .context = context,

@@ -71,11 +71,10 @@ static int set_up(ask_context *context, const ask_context_options *given) {
     return fail_no_memory(failure);
   if (kernels_load(&context->kernels, settings.kernels, failure))
     return failure->status;
-  loop->node.kernels = (struct user_kernels){context->kernels.kernels, context->kernels.count};
-  controller_init(&context->controller, &loop->node, &context->backend.table);
+  roles_init(&context->roles, &loop->node, &context->backend.table, kernels_of(&context->kernels));
   if (context_start_transport(context, failure))
     return failure->status;
-  loop->node.backend = choice_of(context);
+  context->choice = choice_of(context);
   return options.no_thread ? ASK_OK : start_thread(context);
 }
 
@@ -99,8 +98,7 @@ void ask_context_close(ask_context *context) {
     pthread_mutex_unlock(&context->lock);
     pthread_join(context->thread, NULL);
   }
-  if (context->has_loop)
-    node_end_groups(&context->loop.node, "it is shutting down");
+  controller_stop_serving(&context->roles.controller);
   context_stop_switch(context);
   if (context->has_loop)
     loop_free(&context->loop);

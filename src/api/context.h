@@ -5,7 +5,7 @@
 #include "api/kernels.h"
 #include "api/settings.h"
 #include "backends/loader.h"
-#include "core/controller.h"
+#include "core/roles.h"
 
 #include <pthread.h>
 
@@ -24,7 +24,8 @@ struct ask_context {
   bool is_auto; /* Its backend is then the softswitch, which only a switch or a check opens. */
   struct loaded_backend backend;
   struct watch backend_watch;
-  struct controller controller;
+  struct backend_choice choice;
+  struct roles roles;
   struct loop loop;
 };
 

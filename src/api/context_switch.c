@@ -13,13 +13,12 @@ static void log_for_backend(void *user, ask_log_level level, const char *message
 static void on_backend_ready(struct watch *watch, uint32_t events) {
   (void)events;
   ask_context *context = CONTAINER_OF(watch, ask_context, backend_watch);
-  node_take_switch_output(&context->loop.node);
-  actor_wake(&context->controller.actor);
+  controller_poll(&context->roles.controller);
 }
 
 static int watch_backend(ask_context *context, struct failure *failure) {
   const struct loaded_backend *backend = &context->backend;
-  if (!backend->table.descriptor || !context->controller.capabilities.cells)
+  if (!backend->table.descriptor || !context->roles.controller.capabilities.cells)
     return ASK_OK;
   int fd = fcntl(backend->table.descriptor(backend->instance), F_DUPFD_CLOEXEC, 0);
   int error = fd < 0 ? errno
@@ -62,7 +61,7 @@ int context_start_switch(ask_context *context, const ask_switch_options *options
   if (context->backend.is_open)
     return ASK_OK;
   if (backend_open(&context->backend, config, failure) ||
-      controller_start(&context->controller, context->backend.instance, failure) ||
+      controller_start(&context->roles.controller, context->backend.instance, failure) ||
       watch_backend(context, failure))
     context_stop_switch(context);
   loop_begin(&context->loop); /* Opening may have taken a while. */
@@ -76,7 +75,7 @@ int context_embed_switch(ask_context *context, struct failure *failure) {
 void context_stop_switch(ask_context *context) {
   if (!context->backend.is_open)
     return;
-  controller_stop(&context->controller);
+  controller_stop(&context->roles.controller);
   watch_stop(&context->backend_watch);
   backend_close(&context->backend);
 }

@@ -40,7 +40,10 @@ int group_fail(ask_group *group, const struct failure *why) {
 static void open_rank(ask_group *group, const ask_group_options *options) {
   ask_context *context = group->context;
   struct failure *failure = &group->failure;
-  struct rank_config config = {.on_change = on_change, .user = group};
+  struct rank_config config = {.backend = context->choice,
+                               .kernels = kernels_of(&context->kernels),
+                               .on_change = on_change,
+                               .user = group};
   if (group_settings_read(&config, options, failure))
     return;
   bool hosts = config.is_at_rank_0 ? options->rank == 0 : !config.coordinator.count;

@@ -3,7 +3,7 @@
 #define ASK_API_GROUP_H
 
 #include "api/context.h"
-#include "core/group/rank.h"
+#include "core/group/rank/rank.h"
 #include "io/listener.h"
 
 struct ask_group {

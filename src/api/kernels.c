@@ -1,6 +1,6 @@
 #include "api/kernels.h"
 
-#include "core/group/kernel.h"
+#include "core/group/pool/kernel.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -2,9 +2,9 @@
 #ifndef ASK_API_KERNELS_H
 #define ASK_API_KERNELS_H
 
-#include "core/failure.h"
+#include "core/base/failure.h"
 
-#include <ask/allreduce.h>
+#include "core/group/pool/kernel.h"
 
 enum { MOST_KERNEL_MODULES = 16, MOST_KERNELS = 256 };
 
@@ -13,6 +13,10 @@ struct kernel_modules {
   void *modules[MOST_KERNEL_MODULES];
   const ask_kernel *kernels[MOST_KERNELS];
 };
+
+static inline struct user_kernels kernels_of(const struct kernel_modules *self) {
+  return (struct user_kernels){self->kernels, self->count};
+}
 
 /* `paths` has colons between. Unload even after a failure. */
 int kernels_load(struct kernel_modules *self, const char *paths, struct failure *failure);

@@ -28,21 +28,21 @@ static int hand_over(ask_task *task, struct lane *lane, bool all) {
   return ASK_OK;
 }
 
-/* The thread's last seat if it can, since that lane is in its cache, else the first free one. */
-static struct lane_seat *take_seat(ask_task *task) {
+/* The thread's last lane if it can, since that is in its cache, else the first free one. */
+static struct locked_lane *take_lane(ask_task *task) {
   pthread_t self = pthread_self();
-  for (struct lane_seat *seat = task->seats; seat < task->seats + MAX_LANES; seat++)
-    if (pthread_equal(seat->last_user, self) && pthread_mutex_trylock(&seat->lock) == 0)
-      return seat;
-  for (struct lane_seat *seat = task->seats; seat < task->seats + MAX_LANES; seat++) {
-    if (pthread_mutex_trylock(&seat->lock) == 0) {
-      seat->last_user = self;
-      return seat;
+  for (struct locked_lane *held = task->lanes; held < task->lanes + MAX_LANES; held++)
+    if (pthread_equal(held->last_user, self) && pthread_mutex_trylock(&held->lock) == 0)
+      return held;
+  for (struct locked_lane *held = task->lanes; held < task->lanes + MAX_LANES; held++) {
+    if (pthread_mutex_trylock(&held->lock) == 0) {
+      held->last_user = self;
+      return held;
     }
   }
-  struct lane_seat *seat = &task->seats[(unsigned)sched_getcpu() % MAX_LANES];
-  pthread_mutex_lock(&seat->lock);
-  return seat;
+  struct locked_lane *held = &task->lanes[(unsigned)sched_getcpu() % MAX_LANES];
+  pthread_mutex_lock(&held->lock);
+  return held;
 }
 
 /* The sender has joined, so what this reads of it no longer changes. */
@@ -119,17 +119,17 @@ static int read_batch(ask_batch *batch, const ask_batch *given, struct failure *
   return ASK_OK;
 }
 
-static int push_slice(ask_task *task, struct lane_seat *seat, const ask_batch *batch, size_t first,
-                      size_t count) {
+static int push_slice(ask_task *task, struct locked_lane *held, const ask_batch *batch,
+                      size_t first, size_t count) {
   struct slice slice;
   cut_slice(&slice, batch, first, count);
   int status = check_slice(task, &slice.column, first);
   if (status)
     return status;
-  if (!seat->lane && !(seat->lane = new_lane(task)))
+  if (!held->lane && !(held->lane = new_lane(task)))
     return task_fail(task, ASK_ERROR_MEMORY, "out of memory");
-  lane_add(seat->lane, &slice.column, batch->values ? batch->values + first : NULL);
-  return hand_over(task, seat->lane, false);
+  lane_add(held->lane, &slice.column, batch->values ? batch->values + first : NULL);
+  return hand_over(task, held->lane, false);
 }
 
 static int check_sender(ask_task *task) {
@@ -149,19 +149,19 @@ int64_t ask_push(ask_task *task, const ask_batch *given) {
   if (read_batch(&batch, given, &why))
     return task_fail(task, why.status, "%s", why.message);
 
-  struct lane_seat *seat = take_seat(task);
-  /* Only with the seat held is it certain that ask_finish() has yet to empty it. */
+  struct locked_lane *held = take_lane(task);
+  /* Only with the lane held is it certain that ask_finish() has yet to empty it. */
   if (task->finishing)
     status =
         task_fail(task, ASK_ERROR_USAGE, "ask_push() was called after the sender had finished");
   size_t taken = 0;
   while (taken < batch.count && !status && !(status = await_room(task))) {
     size_t count = MIN(batch.count - taken, LANE_BATCH);
-    status = push_slice(task, seat, &batch, taken, count);
+    status = push_slice(task, held, &batch, taken, count);
     taken += count;
   }
   task->tuples_in += taken;
-  pthread_mutex_unlock(&seat->lock);
+  pthread_mutex_unlock(&held->lock);
   return status && (status != ASK_AGAIN || !taken) ? status : (int64_t)taken;
 }
 
@@ -179,19 +179,19 @@ int ask_declare(ask_task *task, const char *text) {
   return ASK_OK;
 }
 
-/* Takes a locked seat, and unlocks it. */
-static int empty_seat(ask_task *task, struct lane_seat *seat) {
+/* Takes a locked lane, and unlocks it. */
+static int empty_lane(ask_task *task, struct locked_lane *held) {
   int status = ASK_OK;
-  while (seat->lane && !status && !(status = await_room(task))) {
-    bool is_empty = lane_flush(seat->lane);
-    status = hand_over(task, seat->lane, is_empty);
+  while (held->lane && !status && !(status = await_room(task))) {
+    bool is_empty = lane_flush(held->lane);
+    status = hand_over(task, held->lane, is_empty);
     if (is_empty) {
-      task->input_digest += seat->lane->input_digest;
-      lane_free(seat->lane);
-      seat->lane = NULL;
+      task->input_digest += held->lane->input_digest;
+      lane_free(held->lane);
+      held->lane = NULL;
     }
   }
-  pthread_mutex_unlock(&seat->lock);
+  pthread_mutex_unlock(&held->lock);
   return status;
 }
 
@@ -202,11 +202,11 @@ int ask_finish(ask_task *task) {
   task->finishing = true;
   /* Threads that finish at once share the work in the first round, and wait in the second. */
   for (size_t i = 0; i < MAX_LANES && !status; i++)
-    if (pthread_mutex_trylock(&task->seats[i].lock) == 0)
-      status = empty_seat(task, &task->seats[i]);
+    if (pthread_mutex_trylock(&task->lanes[i].lock) == 0)
+      status = empty_lane(task, &task->lanes[i]);
   for (size_t i = 0; i < MAX_LANES && !status; i++) {
-    pthread_mutex_lock(&task->seats[i].lock);
-    status = empty_seat(task, &task->seats[i]);
+    pthread_mutex_lock(&task->lanes[i].lock);
+    status = empty_lane(task, &task->lanes[i]);
   }
   if (status)
     return status;

@@ -1,7 +1,7 @@
 #include "api/settings.h"
 
 #include "api/key_file.h"
-#include "core/controller.h"
+#include "core/switch/controller.h"
 #include "io/memory_size.h"
 #include "io/resolve.h"
 
@@ -169,7 +169,7 @@ static void read_identity(struct task_identity *task, const ask_task_options *op
 
 static void read_tenancy(struct receiver_config *receiver, const ask_task_options *options,
                          bool has_switch, struct failure *failure) {
-  struct tenancy_request *request = &receiver->tenancy;
+  struct lease_request *request = &receiver->lease;
   const char *layout = setting(options->layout, "ASK_LAYOUT");
   if (!layout_parse(&request->layout, layout ? layout : "wide"))
     fail(failure, ASK_ERROR_USAGE,

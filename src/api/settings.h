@@ -2,8 +2,8 @@
 #ifndef ASK_API_SETTINGS_H
 #define ASK_API_SETTINGS_H
 
-#include "core/key_load.h"
-#include "core/receiver.h"
+#include "core/agg/key_load.h"
+#include "core/task/receive/receiver.h"
 #include "io/loop.h"
 
 #define DEFAULT_TIMEOUT (30 * SECOND)

@@ -1,6 +1,6 @@
 /* Inspects a switch on the caller's thread, and keeps the answer. */
 #include "api/context.h"
-#include "core/inspection.h"
+#include "core/switch/inspection.h"
 
 #include <stdlib.h>
 
@@ -20,23 +20,22 @@ static void wake_caller(void *changed) {
 
 static void inspect(ask_snapshot *self, ask_context *context, const ask_snapshot_options *options) {
   pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-  struct party_config config = {.on_change = wake_caller, .user = &changed};
-  struct endpoint controller = {0};
-  if (snapshot_settings_read(&controller, &config.timeout, options, &self->failure))
+  struct inspection_config config = {.on_over = wake_caller, .user = &changed};
+  if (snapshot_settings_read(&config.controller, &config.timeout, options, &self->failure))
     return;
-  if (!controller.count && !options->context) {
+  if (!config.controller.count && !options->context) {
     fail(&self->failure, ASK_ERROR_USAGE, "a snapshot needs a switch's address, or its context");
     return;
   }
   context_enter(context);
-  inspection_start(&self->inspection, &context->loop.node, &config, &controller);
+  inspection_start(&self->inspection, &context->loop.node, &config);
   context_leave(context);
   context_enter(context);
   while (!inspection_is_over(&self->inspection))
     context_wait(context, &changed);
   context_leave(context);
   pthread_cond_destroy(&changed);
-  self->failure = self->inspection.party.failure;
+  self->failure = self->inspection.failure;
 }
 
 static struct address_text show_if_any(const ask_address *address) {

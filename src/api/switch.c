@@ -1,6 +1,6 @@
 /* Opens a context's controller to other processes. */
 #include "api/context.h"
-#include "core/group/leaf.h"
+#include "core/group/coordinator/leaf.h"
 #include "io/listener.h"
 #include "io/resolve.h"
 
@@ -17,22 +17,18 @@ struct ask_switch {
 enum { MOST_THREADS = 256 };
 
 static int serve(ask_switch *self, const ask_switch_options *options,
-                 const struct endpoint *endpoint) {
+                 const struct endpoint *endpoint, const struct endpoint *parent) {
   ask_context *context = self->context;
-  struct controller *controller = &context->controller;
-  if (controller->listener || controller->leases || context->loop.node.coordinators)
+  struct controller *controller = &context->roles.controller;
+  if (controller->listener || controller->leases.all || context->roles.coordinators.all)
     return fail(&self->failure, ASK_ERROR_USAGE,
                 "the context's switch is in use: open a switch once, before any task");
   if (context_start_switch(context, options, &self->failure))
     return self->failure.status;
-  controller->leases_granted = controller->leases_refused = 0;
-  controller->tuples_sent = controller->tuples_arrived = 0;
-  controller->lease_cells = options->lease_cells ? options->lease_cells : DEFAULT_LEASE_CELLS;
-  controller->listener = self->listener =
-      listener_acquire(&context->loop, endpoint, &self->failure);
-  self->leaf.id = node_new_generation(&context->loop.node);
+  self->listener = listener_acquire(&context->loop, endpoint, &self->failure);
+  controller_serve(controller, self->listener, options->lease_cells);
   if (self->listener && options->parent)
-    context->loop.node.leaf = &self->leaf;
+    leaf_start(&self->leaf, controller, kernels_of(&context->kernels), parent);
   return self->failure.status;
 }
 
@@ -42,7 +38,7 @@ int ask_switch_open(ask_switch **out, const ask_switch_options *given) {
     return ASK_ERROR_MEMORY;
   struct failure *failure = &self->failure;
   ask_switch_options options;
-  struct endpoint endpoint;
+  struct endpoint endpoint, parent;
   if (OPTIONS_READ(&options, given, ask_switch_options, failure) ||
       (options.cells && check_cells(options.cells, "the number of cells", failure)) ||
       (options.lease_cells && check_cells(options.lease_cells, "a lease's cells", failure)))
@@ -53,8 +49,7 @@ int ask_switch_open(ask_switch **out, const ask_switch_options *given) {
                        DEFAULT_TIMEOUT, failure))
     return failure->status;
 
-  if (options.parent &&
-      endpoint_parse(&self->leaf.parent, options.parent, strlen(options.parent), failure))
+  if (options.parent && endpoint_parse(&parent, options.parent, strlen(options.parent), failure))
     return failure->status;
   if (options.threads > MOST_THREADS)
     return fail(failure, ASK_ERROR_USAGE, "a switch has at most %d threads", MOST_THREADS);
@@ -67,7 +62,7 @@ int ask_switch_open(ask_switch **out, const ask_switch_options *given) {
   if (status)
     return fail(failure, status, "%s", ask_context_error(self->context));
   context_enter(self->context);
-  status = serve(self, &options, &endpoint);
+  status = serve(self, &options, &endpoint, &parent);
   context_leave(self->context);
   return status;
 }
@@ -77,11 +72,8 @@ void ask_switch_close(ask_switch *self) {
     return;
   if (self->context && self->listener) {
     context_enter(self->context);
-    controller_end_leases(&self->context->controller, SHUTTING_DOWN);
-    node_end_groups(&self->context->loop.node, SHUTTING_DOWN);
-    self->context->loop.node.leaf = NULL;
-    self->context->controller.listener = NULL;
-    self->context->controller.retiring = false;
+    controller_stop_serving(&self->context->roles.controller);
+    leaf_stop(&self->leaf);
     listener_release(self->listener);
     context_leave(self->context);
   }
@@ -123,7 +115,7 @@ int ask_switch_describe(ask_switch *self, ask_switch_info *info) {
   int status = switch_status(self);
   if (status)
     return status;
-  const struct controller *controller = &self->context->controller;
+  const struct controller *controller = &self->context->roles.controller;
   context_enter(self->context);
   struct message_summary summary = controller_summary(controller);
   status = switch_info_write(info, &summary, self->listener->name.text, controller->backend->name);
@@ -136,8 +128,8 @@ int ask_switch_retire(ask_switch *self) {
   if (status)
     return status;
   context_enter(self->context);
-  self->context->controller.retiring = true;
-  struct message_summary summary = controller_summary(&self->context->controller);
+  controller_retire(&self->context->roles.controller);
+  struct message_summary summary = controller_summary(&self->context->roles.controller);
   context_leave(self->context);
   return summary.leases || summary.groups ? ASK_AGAIN : ASK_OK;
 }

@@ -123,16 +123,17 @@ static void open_parties(ask_task *task, struct task_settings *settings, bool is
   struct party_config *party = &settings->receiver.party;
   party->on_change = task_update;
   party->user = task;
+  party->backend = context->choice;
   if (is_private)
     snprintf(party->task.name, sizeof party->task.name, "#%" PRIu64, ++context->private_names);
   if (settings->listen.count) {
     settings->receiver.listener = task->listener =
         listener_acquire(&context->loop, &settings->listen, &task->failure);
   }
-  if (settings->receives && !settings->receiver.tenancy.controller.count && !task->failure.status)
+  if (settings->receives && !settings->receiver.lease.controller.count && !task->failure.status)
     context_embed_switch(context, &task->failure);
   if (settings->receives && !task->failure.status) {
-    task->receiver = receiver_open(node, &settings->receiver, &task->failure);
+    task->receiver = receivers_open(&context->roles.receivers, &settings->receiver, &task->failure);
     loop_settle(&context->loop); /* So that its own sender finds it ready. */
   }
   if (settings->sends && !task->failure.status) {
@@ -155,7 +156,7 @@ int ask_task_open(ask_task **out, const ask_task_options *given) {
   task->event_fd = -1;
   pthread_cond_init(&task->changed, NULL);
   for (size_t i = 0; i < MAX_LANES; i++)
-    pthread_mutex_init(&task->seats[i].lock, NULL);
+    pthread_mutex_init(&task->lanes[i].lock, NULL);
 
   ask_task_options options;
   if (!sized_read(&options, sizeof options, given, "ask_task_options", &task->failure))
@@ -195,8 +196,8 @@ void ask_task_close(ask_task *task) {
       shared_context_release(task->context);
   }
   for (size_t i = 0; i < MAX_LANES; i++) {
-    lane_free(task->seats[i].lane);
-    pthread_mutex_destroy(&task->seats[i].lock);
+    lane_free(task->lanes[i].lane);
+    pthread_mutex_destroy(&task->lanes[i].lock);
   }
   ask_cursor_close(task->cursor);
   if (task->event_fd >= 0)

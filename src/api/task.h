@@ -3,8 +3,8 @@
 #define ASK_API_TASK_H
 
 #include "api/context.h"
-#include "core/lane.h"
-#include "core/sender.h"
+#include "core/task/send/lane.h"
+#include "core/task/send/sender.h"
 #include "io/listener.h"
 
 enum { MAX_LANES = 32 };
@@ -21,7 +21,7 @@ enum task_wait {
   WAIT_IN_TEST = 16
 };
 
-struct lane_seat {
+struct locked_lane {
   _Alignas(64) pthread_mutex_t lock;
   _Atomic(pthread_t) last_user;
   struct lane *lane;
@@ -50,7 +50,7 @@ struct ask_task {
   atomic_uint_fast64_t tuples_in, input_digest;
   struct combiner_budget budget;
   struct hash_seed seed;
-  struct lane_seat seats[MAX_LANES];
+  struct locked_lane lanes[MAX_LANES];
   ask_cursor *cursor; /* Of ask_pull(). */
 };
 

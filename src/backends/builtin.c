@@ -1,6 +1,6 @@
 #include "backends/builtin.h"
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 static const ask_backend *const backends[] = {&softswitch_backend, &xdp_backend, &bmv2_backend,
                                               &tofino_backend, &none_backend};

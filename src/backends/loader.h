@@ -2,7 +2,7 @@
 #ifndef ASK_BACKENDS_LOADER_H
 #define ASK_BACKENDS_LOADER_H
 
-#include "core/failure.h"
+#include "core/base/failure.h"
 
 #include <ask/backend.h>
 

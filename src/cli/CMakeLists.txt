@@ -5,9 +5,9 @@ find_path(ASK_CSV_INCLUDE_DIR csv.h REQUIRED)
 
 # All but main(), for the tests and fuzzers to link.
 add_library(ask_cli_parts STATIC
-  ../core/address.c
-  ../core/failure.c
-  ../core/text.c
+  ../core/base/address.c
+  ../core/base/failure.c
+  ../core/base/text.c
   ../io/net.c
   ../io/peer_user.c
   commands/allreduce.c

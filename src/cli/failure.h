@@ -2,7 +2,7 @@
 #ifndef ASK_CLI_FAILURE_H
 #define ASK_CLI_FAILURE_H
 
-#include "core/text.h"
+#include "core/base/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>

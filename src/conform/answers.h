@@ -2,7 +2,7 @@
 #ifndef ASK_CONFORM_ANSWERS_H
 #define ASK_CONFORM_ANSWERS_H
 
-#include "core/wire.h"
+#include "core/wire/frame.h"
 
 enum { MOST_ROWS_A_FRAME = 128, DIFFERENCE_SIZE = 8192 };
 

@@ -1,6 +1,6 @@
 /* Checks of what a switch relays, answers and leaves alone. */
 #include "conform/checks.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #ifndef ASK_CONFORM_SPELLING_H
 #define ASK_CONFORM_SPELLING_H
 
-#include "core/wire.h"
+#include "core/wire/frame.h"
 
 /* `expected` and `got` are items of answers, and one of them may be NULL. Writes whole lines. */
 void spell_difference(char *out, size_t capacity, ask_layout layout, const struct frame *sent,

@@ -2,7 +2,7 @@
 #include "backends/builtin.h"
 #include "backends/softswitch/pipeline.h"
 #include "conform/trial.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 #include <stdio.h>
 
@@ -86,7 +86,8 @@ static void ask_for_terms(struct trial_lease *lease, uint32_t cells) {
 static void judge_terms(struct trial_lease *lease) {
   struct trial *trial = lease->trial;
   const struct message_terms *terms = &lease->terms;
-  if (node_check_backend(trial->node, terms->backend, lease->dial.where, &trial->failure))
+  if (backend_choice_check(trial->config.backend, terms->backend, lease->dial.where,
+                           &trial->failure))
     return;
   if (!terms->cells && lease->op != ASK_OP_SUM) {
     trial->is_skipped = true;

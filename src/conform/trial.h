@@ -5,8 +5,9 @@
 #define ASK_CONFORM_TRIAL_H
 
 #include "conform/answers.h"
-#include "core/dial.h"
-#include "core/probe.h"
+#include "core/net/dial.h"
+#include "core/net/probe.h"
+#include "core/switch/choice.h"
 
 enum { TRIAL_LEASES = 2, TRIAL_CHANNELS = 3 };
 /* Of attaches and probes. A P4 device looks only into bodies of 8 bytes or more. */
@@ -21,6 +22,7 @@ struct trial_host {
 
 struct trial_config {
   struct endpoint controller;
+  struct backend_choice backend;
   ask_layout layout;
   uint64_t timeout, seed, frames;
 };

@@ -3,7 +3,7 @@
 #ifndef ASK_IO_CIPHER_H
 #define ASK_IO_CIPHER_H
 
-#include "core/failure.h"
+#include "core/base/failure.h"
 
 #include <sodium.h>
 

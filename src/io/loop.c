@@ -167,6 +167,7 @@ static void wake_by(struct loop *loop, uint64_t time) {
 
 int loop_init(struct loop *loop, ask_log_level log_level, struct failure *failure) {
   node_init(&loop->node, &host, loop, log_level);
+  links_init(&loop->links, &loop->node);
   loop->timer_at = NEVER;
   loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
   int fd = loop->epoll_fd < 0 ? -1 : timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);

@@ -3,7 +3,7 @@
 #ifndef ASK_IO_LOOP_H
 #define ASK_IO_LOOP_H
 
-#include "core/node.h"
+#include "core/net/link.h"
 #include "io/cipher.h"
 #include "io/udp.h"
 #include "io/watch.h"
@@ -19,6 +19,7 @@ enum io_choice { IO_BEST, IO_URING, IO_SOCKETS };
 
 struct loop {
   struct node node;
+  struct links links;
   int epoll_fd;
   struct watch timer;
   uint64_t timer_at, read_at;

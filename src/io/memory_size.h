@@ -1,7 +1,7 @@
 #ifndef ASK_IO_MEMORY_SIZE_H
 #define ASK_IO_MEMORY_SIZE_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 /* How many bytes this process can have: the host's, or the lowest limit on its cgroup and on that
  * cgroup's ancestors. */

@@ -2,8 +2,8 @@
 #ifndef ASK_IO_NET_H
 #define ASK_IO_NET_H
 
-#include "core/address.h"
-#include "core/failure.h"
+#include "core/base/address.h"
+#include "core/base/failure.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

@@ -2,7 +2,7 @@
 #ifndef ASK_IO_PEER_USER_H
 #define ASK_IO_PEER_USER_H
 
-#include "core/failure.h"
+#include "core/base/failure.h"
 
 #define HOW_TO_MEET_OTHERS                                                                         \
   "without a key, only processes of one user on one host meet: set ASK_KEY_FILE on both sides to " \

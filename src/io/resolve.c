@@ -1,6 +1,6 @@
 #include "io/resolve.h"
 
-#include "core/dial.h"
+#include "core/net/dial.h"
 #include "io/loop.h"
 #include "io/thread.h"
 

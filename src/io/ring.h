@@ -3,7 +3,7 @@
 #ifndef ASK_IO_RING_H
 #define ASK_IO_RING_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #include <liburing.h>
 #include <sys/socket.h>

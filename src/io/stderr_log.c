@@ -1,6 +1,6 @@
 #include "io/stderr_log.h"
 
-#include "core/base.h"
+#include "core/base/base.h"
 #include "io/thread.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "io/udp.h"
 
-#include "core/wire.h"
+#include "core/wire/frame.h"
 
 #include <errno.h>
 #include <netinet/ip.h>

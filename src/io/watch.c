@@ -1,6 +1,6 @@
 #include "io/watch.h"
 
-#include "core/containers.h"
+#include "core/base/containers.h"
 
 #include <errno.h>
 #include <pthread.h>

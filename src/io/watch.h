@@ -3,7 +3,7 @@
 #ifndef ASK_IO_WATCH_H
 #define ASK_IO_WATCH_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 struct watch {
   int fd, epoll_fd;

@@ -29,7 +29,7 @@ static ask_stats count_keys(uint32_t cells) {
   return stats_of(task);
 }
 
-/* Cells take 63% of this stream if swaps only blank them, and 66% if elections seed them. */
+/* Cells take 63% of this stream if swaps only blank them, and 66% if they seed them. */
 Test(swapping, cells_go_to_the_hot_keys_of_a_steady_stream_in_a_few_swaps) {
   draw_skewed_keys();
   for (uint32_t i = 0; i < KEYS; i++)

@@ -23,7 +23,7 @@ SOURCE = Path(__file__).parents[2]
 SCRIPT = ["-X", f"lua_script:{SOURCE}/wireshark/ask.lua"]
 # A run's ports are random, and Wireshark gives some of them to other protocols.
 ON_ANY_PORT = [*SCRIPT, "-o", "udp.try_heuristic_first:TRUE"]
-HEADERS = (SOURCE / "p4/frames.h").read_text() + (SOURCE / "p4/device.h").read_text()
+HEADERS = (SOURCE / "core/wire/frames.h").read_text() + (SOURCE / "p4/device.h").read_text()
 TYPES = {name: int(text, 0) for name, text in re.findall(r"#define FRAME_(\w+) (\w+)", HEADERS)}
 PROBLEMS = ["ask.truncated", "ask.malformed", "ask.bad_checksum", "ask.other_layout"]
 CELLS = 256
@@ -295,13 +295,13 @@ def test_chunks_and_results_hold_the_arrays(runs, name):
     assert 172 in {frame["size"] for frame in results}
 
 
-def test_members_of_a_pool_of_words_take_seats(runs):
+def test_members_of_a_pool_of_words_claim_replicas(runs):
     run = runs["words"]
-    answers = of_type(run.frames, "SEAT", stamped=True)
-    granted = [each for each in answers if each.texts("seat.granted")[0] in ("1", "True")]
+    answers = of_type(run.frames, "REPLICA", stamped=True)
+    granted = [each for each in answers if each.texts("replica.granted")[0] in ("1", "True")]
     assert len(firsts(granted, "generation")) == 2
-    assert {each["seat"] for each in granted} == {0, 1}
-    tokens = {each["own_token"] for each in of_type(run.frames, "SEAT", stamped=False)}
+    assert {each["replica"] for each in granted} == {0, 1}
+    tokens = {each["own_token"] for each in of_type(run.frames, "REPLICA", stamped=False)}
     assert tokens == {each["generation"] % 2**32 for each in granted}
     chunks = of_type(run.frames, "CHUNK", stamped=False)
     assert {(chunk["label.member"], chunk["others"]) for chunk in chunks} == {(0, 2), (1, 1)}

@@ -1,7 +1,7 @@
 /* The softswitch with one quirk, which ASK_DEVICE names. Most are faults that `ask conform` must
  * find, and some are freedoms that it must allow. Quirks of rows assume full rows. */
-#include "core/frame_queue.h"
-#include "core/wire.h"
+#include "core/wire/frame.h"
+#include "core/wire/frame_queue.h"
 
 #include <stdlib.h>
 

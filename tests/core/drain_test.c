@@ -1,8 +1,8 @@
 /* A drain of the softswitch, whose replies wait their turn on a slow link. */
 #include "backends/builtin.h"
-#include "core/drain.h"
-#include "core/frame_queue.h"
-#include "core/node.h"
+#include "core/net/node.h"
+#include "core/task/receive/drain.h"
+#include "core/wire/frame_queue.h"
 
 #include <criterion/criterion.h>
 

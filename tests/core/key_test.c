@@ -1,6 +1,6 @@
-#include "core/key_load.h"
-#include "core/slot_key.h"
-#include "core/text.h"
+#include "core/agg/key_load.h"
+#include "core/base/text.h"
+#include "core/wire/slot_key.h"
 #include "support/tuples.h"
 
 #include <criterion/criterion.h>

@@ -1,4 +1,4 @@
-#include "core/lane.h"
+#include "core/task/send/lane.h"
 #include "support/random.h"
 
 #include <criterion/criterion.h>

@@ -1,4 +1,4 @@
-#include "core/inbox.h"
+#include "core/task/receive/inbox.h"
 #include "support/tuples.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
 /* A peer names its own timeout, which sets how often a switch pings it and how long it is kept. */
-#include "core/group/leaf.h"
+#include "core/group/coordinator/leaf.h"
 #include "fuzz/network.h"
 
 #include <criterion/criterion.h>
@@ -9,9 +9,10 @@ enum { ROOT, LEAF };
 static uint64_t timeout_granted(size_t host_number, struct message opening) {
   struct network network;
   network_open(&network, MIN_FRAME_LIMIT, 1 << ROOT | 1 << LEAF, (struct user_kernels){0});
-  struct leaf leaf = {
-      {.name = "root:7000", .count = 1, .addresses = {network.hosts[ROOT]->address}}, .id = 1};
-  network.hosts[LEAF]->node.leaf = &leaf;
+  struct leaf leaf;
+  leaf_start(
+      &leaf, &network.hosts[LEAF]->roles.controller, network.kernels,
+      &(struct endpoint){"root:7000", .count = 1, .addresses = {network.hosts[ROOT]->address}});
   struct host *host = network.hosts[host_number];
   struct end *end = host_accept(host, &network.hosts[HOSTS - 1]->address, host);
   uint8_t bytes[MAX_MESSAGE_SIZE];

@@ -1,7 +1,7 @@
-#include "core/group/half.h"
-#include "core/group/pool.h"
-#include "core/group/pool_lease.h"
-#include "core/group/pool_model.h"
+#include "core/group/coordinator/pool_lease.h"
+#include "core/group/pool/half.h"
+#include "core/group/pool/pool.h"
+#include "core/group/pool/pool_model.h"
 
 #include <criterion/criterion.h>
 

@@ -1,7 +1,7 @@
 /* Frame in, frames out, through the backend ABI. */
 #include "backends/builtin.h"
-#include "core/address.h"
-#include "core/wire.h"
+#include "core/base/address.h"
+#include "core/wire/frame.h"
 
 #include <criterion/criterion.h>
 

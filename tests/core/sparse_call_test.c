@@ -1,5 +1,5 @@
 /* A sparse call cuts its chunks by counts that the switch has summed, and must not trust them. */
-#include "core/group/call.h"
+#include "core/group/rank/call.h"
 
 #include <criterion/criterion.h>
 

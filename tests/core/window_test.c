@@ -1,5 +1,5 @@
-#include "core/allowance.h"
-#include "core/window.h"
+#include "core/net/window.h"
+#include "core/task/send/allowance.h"
 
 #include <criterion/criterion.h>
 

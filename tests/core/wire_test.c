@@ -1,5 +1,5 @@
-#include "core/message.h"
-#include "core/wire.h"
+#include "core/wire/frame.h"
+#include "core/wire/message.h"
 #include "support/random.h"
 
 #include <criterion/criterion.h>

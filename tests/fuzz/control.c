@@ -89,13 +89,13 @@ static void close_party(struct scene *scene, struct input *input) {
     receiver_close(scene->receivers[index]);
     scene->receivers[index] = NULL;
   } else {
-    controller_end_leases(&TAKE_FROM(input, scene->network.hosts)->controller, "it restarted");
+    leases_end(&TAKE_FROM(input, scene->network.hosts)->roles.controller.leases, "it restarted");
   }
 }
 
 /* A task that is refused a lease must still be exact. */
 static void retire(struct scene *scene, struct input *input) {
-  TAKE_FROM(input, scene->network.hosts)->controller.retiring = true;
+  controller_retire(&TAKE_FROM(input, scene->network.hosts)->roles.controller);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -10,18 +10,18 @@ static struct header take_header(const struct scene *scene, struct input *input)
   struct header header = {.type = FRAME_ROWS + take_below(input, LAST_FRAME_TYPE)};
   header.flags = take_byte(input);
   size_t partition = take_below(input, scene->receiver_count);
-  const struct tenancy *tenancy = &scene->receivers[partition]->tenancy;
+  const struct lease_client *lease = &scene->receivers[partition]->lease;
   const struct message_welcome *welcome =
       &scene->senders[take_below(input, scene->sender_count)]->routes[partition].welcome;
   if (frame_is_of_lease(header.type) != take_rare(input)) {
-    header.generation = tenancy->terms.generation;
-    header.index = tenancy->terms.index;
+    header.generation = lease->terms.generation;
+    header.index = lease->terms.index;
   } else {
     bool is_direct = take_below(input, 4) == 3;
     header.generation = is_direct ? welcome->direct_generation : welcome->channel.generation;
     header.index = welcome->channel.index;
   }
-  header.epoch = tenancy->drain.epoch + (uint32_t)((int8_t)take_byte(input) / 32);
+  header.epoch = lease->drain.epoch + (uint32_t)((int8_t)take_byte(input) / 32);
   header.offered = (uint32_t)take_number(input, 2);
   return header;
 }

@@ -1,7 +1,7 @@
 /* Frames and messages into a running group: its pools, its leaf, its ranks and its coordinator.
  * Until the input speaks with a peer's authority, every result must be exact. */
-#include "core/group/leaf.h"
-#include "core/group/rank.h"
+#include "core/group/coordinator/leaf.h"
+#include "core/group/rank/rank.h"
 #include "fuzz/messages.h"
 #include "fuzz/network.h"
 #include "sim/exercise.h"
@@ -35,14 +35,15 @@ static void open_stage(struct stage *stage, struct input *input) {
   struct network *network = &stage->network;
   size_t frame_limit = TAKE_FROM(input, frame_limits);
   network_open(network, frame_limit, TAKE_FROM(input, switches), exercise_kernels());
-  stage->leaf = (struct leaf){endpoint_of(network->hosts[0]), .id = 1};
-  network->hosts[1]->node.leaf = &stage->leaf;
+  struct endpoint root = endpoint_of(network->hosts[0]);
+  leaf_start(&stage->leaf, &network->hosts[1]->roles.controller, network->kernels, &root);
   bool is_unique = !take_rare(input); /* Any other group forms only once time has passed. */
   stage->rank_count = 1 + take_below(input, MOST_RANKS);
   for (uint32_t i = 0; i < stage->rank_count; i++) {
     struct rank_config config = {
         {"group", "", i, stage->rank_count, TIMEOUT, TIMEOUT, .process = i, .is_unique = is_unique},
         endpoint_of(network->hosts[take_below(input, 2)]),
+        .kernels = network->kernels,
         .on_change = ignore_change};
     struct host *host = network->hosts[HOSTS - 1 - take_below(input, HOSTS)];
     REQUIRE((stage->ranks[i] = rank_open(&host->node, &config)));

@@ -2,7 +2,7 @@
 #ifndef ASK_TESTS_FUZZ_INPUT_H
 #define ASK_TESTS_FUZZ_INPUT_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #include <stdio.h>
 #include <stdlib.h>

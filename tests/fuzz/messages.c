@@ -1,7 +1,7 @@
 #include "fuzz/messages.h"
 
-#include "core/group/chunk.h"
-#include "core/layout.h"
+#include "core/wire/chunk.h"
+#include "core/wire/layout.h"
 
 static ask_layout take_layout(struct input *input) {
   ask_layout layout = {.quads = take_below(input, 9)};

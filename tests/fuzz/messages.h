@@ -2,7 +2,7 @@
 #ifndef ASK_TESTS_FUZZ_MESSAGES_H
 #define ASK_TESTS_FUZZ_MESSAGES_H
 
-#include "core/message.h"
+#include "core/wire/message.h"
 #include "fuzz/input.h"
 
 /* Returns the size. */

@@ -106,15 +106,15 @@ static struct host *open_host(struct network *network, uint8_t number, const ask
   host->address = (ask_address){.kind = ADDRESS_IPV4, .port = 7000, .ip = {192, 0, 2, number}};
   node_init(&host->node, &calls, host, ASK_LOG_DEBUG);
   host->node.now = network->now;
-  host->node.kernels = network->kernels;
+  links_init(&host->links, &host->node);
   ask_backend_config config = {.cells = SWITCH_CELLS,
                                .kernels = network->kernels.items,
                                .kernel_count = network->kernels.count};
   void *instance;
   REQUIRE(!backend->open(&instance, &config));
-  controller_init(&host->controller, &host->node, backend);
-  REQUIRE(!controller_start(&host->controller, instance, &(struct failure){0}));
-  host->controller.listener = host;
+  roles_init(&host->roles, &host->node, backend, network->kernels);
+  REQUIRE(!controller_start(&host->roles.controller, instance, &(struct failure){0}));
+  controller_serve(&host->roles.controller, host, 0);
   return host;
 }
 
@@ -129,12 +129,12 @@ void network_open(struct network *network, size_t limit, unsigned switches,
 void network_close(struct network *network) {
   for (size_t i = 0; i < HOSTS; i++) {
     struct host *host = network->hosts[i];
-    void *instance = host->controller.instance;
-    controller_stop(&host->controller);
+    void *instance = host->roles.controller.instance;
+    controller_stop(&host->roles.controller);
     links_hang_up(&host->node);
     REQUIRE(!host->node.schedule.actors);
     node_free(&host->node);
-    host->controller.backend->close(instance);
+    host->roles.controller.backend->close(instance);
     free(host);
   }
   while (network->frames)

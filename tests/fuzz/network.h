@@ -4,7 +4,7 @@
 #define ASK_TESTS_FUZZ_NETWORK_H
 
 #include "backends/builtin.h"
-#include "core/controller.h"
+#include "core/roles.h"
 #include "fuzz/input.h"
 #include "support/random.h"
 
@@ -14,7 +14,8 @@ struct host {
   struct network *network;
   ask_address address;
 
-  struct controller controller;
+  struct links links;
+  struct roles roles;
   struct node node;
 };
 

@@ -1,6 +1,6 @@
 #include "fuzz/scene.h"
 
-#include "core/lane.h"
+#include "core/task/send/lane.h"
 
 enum { MOST_PUSHED = 6000, SMALL_MEMORY_LIMIT = 12000 };
 #define LONGEST_ENDING (20 * SCENE_TIMEOUT)
@@ -35,15 +35,16 @@ void scene_open(struct scene *scene, struct input *input, uint64_t deadline) {
                 .on_change = ignore_change},
       .senders = scene->sender_count,
       .memory_limit = scene->may_fail ? SMALL_MEMORY_LIMIT : UINT64_MAX,
-      .tenancy = {endpoint_of(network->hosts[switch_at]), scene->layout,
-                  TAKE_FROM(input, cell_counts)}};
+      .lease = {endpoint_of(network->hosts[switch_at]), scene->layout,
+                TAKE_FROM(input, cell_counts)}};
   struct endpoint endpoints[MOST_PARTIES];
   for (uint32_t i = 0; i < scene->receiver_count; i++) {
     struct host *host = network->hosts[1 - i];
     endpoints[i] = endpoint_of(host);
     config.listener = host;
     config.party.task.partition = i;
-    REQUIRE((scene->receivers[i] = receiver_open(&host->node, &config, &(struct failure){0})));
+    REQUIRE((scene->receivers[i] =
+                 receivers_open(&host->roles.receivers, &config, &(struct failure){0})));
   }
   for (uint32_t i = 0; i < scene->sender_count; i++)
     REQUIRE((scene->senders[i] =
@@ -70,7 +71,7 @@ static bool have_joined(const struct scene *scene) {
 }
 
 static bool is_inspecting(const struct scene *scene) {
-  return scene->inspection.party.node && !inspection_is_over(&scene->inspection);
+  return scene->inspection.node && !inspection_is_over(&scene->inspection);
 }
 
 static bool has_ended(const struct scene *scene) {
@@ -149,9 +150,9 @@ void scene_inspect(struct scene *scene, struct input *input) {
   if (is_inspecting(scene))
     return;
   inspection_free(&scene->inspection);
-  inspection_start(&scene->inspection, &onlooker->node,
-                   &(struct party_config){.timeout = SCENE_TIMEOUT, .on_change = ignore_change},
-                   &controller);
+  inspection_start(
+      &scene->inspection, &onlooker->node,
+      &(struct inspection_config){controller, SCENE_TIMEOUT, .on_over = ignore_change});
 }
 
 void scene_wait(struct scene *scene, struct input *input) {
@@ -197,7 +198,7 @@ void scene_close(struct scene *scene) {
     sender_close(scene->senders[i]);
     receiver_close(scene->receivers[i]);
   }
-  check_failure(scene, &scene->inspection.party.failure);
+  check_failure(scene, &scene->inspection.failure);
   inspection_free(&scene->inspection);
   network_close(&scene->network);
   tuples_free(&scene->pushed);

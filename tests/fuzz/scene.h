@@ -3,9 +3,9 @@
 #ifndef ASK_TESTS_FUZZ_SCENE_H
 #define ASK_TESTS_FUZZ_SCENE_H
 
-#include "core/inspection.h"
-#include "core/receiver.h"
-#include "core/sender.h"
+#include "core/switch/inspection.h"
+#include "core/task/receive/receiver.h"
+#include "core/task/send/sender.h"
 #include "fuzz/network.h"
 #include "support/tuples.h"
 

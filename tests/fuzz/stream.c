@@ -1,7 +1,7 @@
 /* The bytes of a control connection, through a socket pair into a real loop: the greeting, the
  * proof of the secret, and the framing of messages, cut anywhere. */
 #include "backends/loader.h"
-#include "core/controller.h"
+#include "core/roles.h"
 #include "fuzz/messages.h"
 #include "io/connection.h"
 
@@ -67,7 +67,7 @@ static void send_noise(struct peer *peer, struct input *input) {
 }
 
 /* An honest peer stays connected, one without the secret gets nothing, and a close ends all. */
-static void talk(struct peer *peer, struct input *input) {
+static void talk(struct peer *peer, const struct controller *controller, struct input *input) {
   bool has_greeted = !take_rare(input) && greet(peer, input);
   while (input->left) {
     if (has_greeted && !take_rare(input))
@@ -77,16 +77,16 @@ static void talk(struct peer *peer, struct input *input) {
     loop_progress(&peer->loop);
   }
   loop_progress(&peer->loop);
-  const struct controller *controller = peer->loop.node.controller;
+
   if (peer->is_honest)
     REQUIRE(peer->loop.connections);
   if (memcmp(&peer->secret, &peer->loop.secret, sizeof peer->secret) != 0 &&
       peer->loop.secret.is_set)
-    REQUIRE(!controller->leases_granted);
+    REQUIRE(!controller->leases.counters.granted);
   close(peer->fd);
   while (peer->loop.connections)
     loop_progress(&peer->loop);
-  REQUIRE(!controller->leases);
+  REQUIRE(!controller->leases.all);
 }
 
 static void take_secrets(struct peer *peer, struct input *input) {
@@ -110,21 +110,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
   struct failure failure = {0};
   struct loaded_backend backend;
-  struct controller controller;
+  struct roles roles;
   int fds[2];
   REQUIRE(!loop_init(loop, ASK_LOG_DEBUG, &failure));
   REQUIRE(!backend_load(&backend, "softswitch", &failure));
   REQUIRE(!backend_open(&backend, (ask_backend_config){.cells = SWITCH_CELLS}, &failure));
-  controller_init(&controller, &loop->node, &backend.table);
-  REQUIRE(!controller_start(&controller, backend.instance, &failure));
+  roles_init(&roles, &loop->node, &backend.table, (struct user_kernels){0});
+  REQUIRE(!controller_start(&roles.controller, backend.instance, &failure));
+  controller_serve(&roles.controller, NULL, 0);
   REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds));
   peer->fd = fds[0];
   loop_begin(loop);
   connection_accept(loop, fds[1], &(ask_address){.kind = ADDRESS_IPV4, .ip = {127, 0, 0, 1}}, NULL);
   loop_settle(loop);
 
-  talk(peer, &input);
-  controller_stop(&controller);
+  talk(peer, &roles.controller, &input);
+  controller_stop(&roles.controller);
   loop_free(loop);
   backend_unload(&backend);
   free(peer);

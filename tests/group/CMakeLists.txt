@@ -4,11 +4,11 @@ foreach(module argmax_kernel ordered_kernel)
   target_include_directories(${module} PRIVATE ${PROJECT_SOURCE_DIR}/include)
 endforeach()
 
-add_library(narrow_backend MODULE backends/narrow.c ${PROJECT_SOURCE_DIR}/src/core/wire.c)
+add_library(narrow_backend MODULE backends/narrow.c ${PROJECT_SOURCE_DIR}/src/core/wire/frame.c)
 target_include_directories(narrow_backend PRIVATE $<TARGET_PROPERTY:ask_core,INCLUDE_DIRECTORIES>)
 
 file(GLOB group_tests CONFIGURE_DEPENDS *.c)
-add_executable(group_tests ${group_tests} ../api/harness.c ${PROJECT_SOURCE_DIR}/src/core/schedule.c)
+add_executable(group_tests ${group_tests} ../api/harness.c ${PROJECT_SOURCE_DIR}/src/core/net/schedule.c)
 target_include_directories(group_tests PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_compile_definitions(group_tests PRIVATE ARGMAX="$<TARGET_FILE:argmax_kernel>"
                                                NARROW="$<TARGET_FILE:narrow_backend>"

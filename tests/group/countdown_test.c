@@ -1,4 +1,4 @@
-#include "core/group/countdown.h"
+#include "core/group/coordinator/countdown.h"
 
 #include <criterion/criterion.h>
 

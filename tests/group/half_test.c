@@ -1,4 +1,4 @@
-#include "core/group/half.h"
+#include "core/group/pool/half.h"
 #include "group/oracle.h"
 
 #include <criterion/criterion.h>

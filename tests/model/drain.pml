@@ -1,4 +1,4 @@
-/* One lease: the receiver's seed, swap, read and clear (src/core/drain.c) against the switch's two
+/* One lease: the receiver's seed, swap, read and clear (src/core/task/receive/drain.c) against the switch's two
  * copies (src/backends/softswitch/pipeline.c), while tuples arrive.
  *
  * A request that was sent may arrive at any later step, any number of times, or never. A reply

@@ -17,7 +17,7 @@ from group_jobs import check_floats, check_integers, integers, wrapped_sum
 from harness import PATIENCE
 from test_packets import EXCHANGE_CHANNEL, Tap, full_row
 
-CHUNK, QUERY, RESULT, MISSING, SEAT, BLANK_POOL = 16, 17, 18, 19, 20, 0x83
+CHUNK, QUERY, RESULT, MISSING, REPLICA, BLANK_POOL = 16, 17, 18, 19, 20, 0x83
 TOKEN, POOL, AGAIN = 0x1122334455667701, 3, 8
 
 
@@ -143,7 +143,7 @@ def test_late_repeated_and_foreign_frames_change_nothing(rack):
     open_pool(controller, 0, TOKEN)
     first, second = (Member(rack, rack.senders[number], number) for number in range(2))
     for member in (first, second):
-        assert member.ask_device(member.frame(SEAT, 0))[32:36] == b"\0\0\0\1"
+        assert member.ask_device(member.frame(REPLICA, 0))[32:36] == b"\0\0\0\1"
     assert first.query(0)[0] == MISSING
 
     for lap, late in [(0, 2), (1, 0), (2, 1)]:
@@ -151,7 +151,7 @@ def test_late_repeated_and_foreign_frames_change_nothing(rack):
         first.tell_device(first.frame(CHUNK, lap, 100, token=TOKEN + 256))
         for _ in range(2):
             first.tell_device(first.frame(CHUNK, lap, 2**32 - 1))
-        first.ask_device(first.frame(SEAT, 0))  # By now the switch has seen those.
+        first.ask_device(first.frame(REPLICA, 0))  # By now the switch has seen those.
         assert second.query(lap)[0] == MISSING
         for _ in range(2):
             second.tell_device(second.frame(CHUNK, lap, 8 + lap))

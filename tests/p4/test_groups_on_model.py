@@ -82,7 +82,7 @@ def test_groups_at_once_keep_apart(new_device):
 def test_a_ninth_rank_behind_a_port_moves_the_group_to_its_hosts(new_device):
     device, inputs = new_device(), integers("u32", 9, 100)
     assert device.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), False)
-    assert "has no seat left for this rank's port" in device.said
+    assert "has no replica left for this rank's port" in device.said
 
 
 def test_each_program_leaves_the_others_work_to_the_hosts(new_device, new_model, start):

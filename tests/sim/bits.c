@@ -1,5 +1,5 @@
 /* One sum of floats that rounding shows in, again and again in different weather. */
-#include "core/key.h"
+#include "core/wire/key.h"
 #include "sim/team.h"
 
 #include <inttypes.h>
@@ -46,7 +46,7 @@ static uint64_t pattern_of_run(uint64_t run, ask_algorithm algorithm) {
     host->link_limit = host->path_limit = run % 2 ? 1472 : MIN_FRAME_LIMIT;
     host->device_config.cells = levels && i <= LEAVES ? 2 : 0;
     if (i && i <= LEAVES)
-      host->leaf.parent = host_endpoint(world.hosts);
+      host->parent = host_endpoint(world.hosts);
     host_boot(host);
   }
   for (size_t rank = 0; rank < RANKS; rank++)

@@ -2,8 +2,8 @@
 #ifndef ASK_SIM_DEVICE_H
 #define ASK_SIM_DEVICE_H
 
-#include "core/group/kernel.h"
-#include "core/wire.h"
+#include "core/group/pool/kernel.h"
+#include "core/wire/frame.h"
 
 struct device_config {
   uint32_t cells; /* 0 is the backend `none`. */

@@ -2,7 +2,7 @@
 #ifndef ASK_SIM_EVENTS_H
 #define ASK_SIM_EVENTS_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 enum event_kind {
   EVENT_CALL,

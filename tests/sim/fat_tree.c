@@ -27,7 +27,7 @@ static void set_up(struct world *world, struct team *team, unsigned levels, uint
                                             .staggers = true, .next_call_at = CALL_AT};
     } else if (i) {
       host->bits_per_second = uplink_rate;
-      host->leaf.parent = host_endpoint(world->hosts);
+      host->parent = host_endpoint(world->hosts);
     }
     host_boot(host);
   }

@@ -1,5 +1,5 @@
 /* Draws the hosts, ranks and calls of a seed's groups. */
-#include "core/group/pool_lease.h"
+#include "core/group/coordinator/pool_lease.h"
 #include "sim/meeting.h"
 
 /* Through the linker's --wrap, most seeds get so few slots that small arrays lap them often. */
@@ -26,11 +26,11 @@ static void draw_hosts(struct meeting *self) {
     if (i > self->leaves || may_lack || random_percent(random, 80))
       host->device_config.kernels = exercise_kernels();
     if (i && i <= self->leaves)
-      host->leaf.parent = host_endpoint(world->hosts);
+      host->parent = host_endpoint(world->hosts);
     host_boot(host);
   }
   if (self->venue == AT_RANK_0)
-    world->hosts[0].controller.listener = NULL;
+    controller_serve(&world->hosts[0].roles.controller, NULL, 0);
 }
 
 static void draw_player(struct meeting *self, struct team *team, uint32_t rank, bool is_in_order) {

@@ -21,8 +21,10 @@ static void on_change(void *user) {
 }
 
 static struct party_config party_config(struct participant *self) {
-  self->host->node.backend.required = self->job->names_backend ? device_backend.name : NULL;
+
   return (struct party_config){.task = self->job->task,
+                               .backend.required =
+                                   self->job->names_backend ? device_backend.name : NULL,
                                .timeout = SIM_TIMEOUT,
                                .join_timeout = SIM_TIMEOUT,
                                .on_change = on_change,
@@ -181,10 +183,10 @@ static void open_receiver(struct job_receiver *self) {
                                    self->as.host,
                                    job->leaves_count_out ? 0 : job->ranks,
                                    UINT64_MAX,
-                                   self->tenancy,
+                                   self->lease,
                                    self->writes_for != 0};
   config.party.task.partition = (uint32_t)(self - job->receivers);
-  self->receiver = receiver_open(&self->as.host->node, &config, &self->as.failure);
+  self->receiver = receivers_open(&self->as.host->roles.receivers, &config, &self->as.failure);
 }
 
 static void step_receiver(struct program *program) {

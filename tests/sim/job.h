@@ -2,9 +2,9 @@
 #ifndef ASK_SIM_JOB_H
 #define ASK_SIM_JOB_H
 
-#include "core/lane.h"
-#include "core/receiver.h"
-#include "core/sender.h"
+#include "core/task/receive/receiver.h"
+#include "core/task/send/lane.h"
+#include "core/task/send/sender.h"
 #include "sim/faults.h"
 #include "support/tuples.h"
 
@@ -47,7 +47,7 @@ struct job_sender {
 
 struct job_receiver {
   struct participant as;
-  struct tenancy_request tenancy;
+  struct lease_request lease;
   uint64_t pauses_at, resumes_at;
   uint64_t writes_for; /* Unless 0, the verdict waits while it stores the result. */
   bool write_fails;

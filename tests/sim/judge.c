@@ -17,7 +17,7 @@ static bool uses(const struct job *job, const struct host *host) {
       return true;
   for (size_t i = 0; i < job->task.partitions; i++)
     if (job->receivers[i].as.host == host ||
-        address_equal(job->receivers[i].tenancy.controller.addresses, &host->address))
+        address_equal(job->receivers[i].lease.controller.addresses, &host->address))
       return true;
   return false;
 }
@@ -210,10 +210,11 @@ static void judge_job(const struct scenario *scenario, const struct job *job, st
 
 static void judge_leftovers(const struct host *host, struct failure *broken) {
   const struct node *node = &host->node;
-  if (host->running && (host->controller.leases || host->controller.channel_indexes.in_use ||
-                        host->device->pools || node->coordinators || host->leaf.relays ||
-                        node->links.remote || node->sinks[SINKS_OF_SENDERS] ||
-                        node->sinks[SINKS_OF_RECEIVERS] || node->sinks[SINKS_OF_SWITCH]))
+  if (host->running &&
+      (host->roles.controller.leases.all || controller_summary(&host->roles.controller).channels ||
+       host->device->pools || host->roles.coordinators.all || host->leaf.relays ||
+       node->links->remote || node->sinks[SINKS_OF_SENDERS] || node->sinks[SINKS_OF_RECEIVERS] ||
+       node->sinks[SINKS_OF_SWITCH]))
     BROKEN("%s still holds a lease, a channel, a pool, a group, a token or a connection",
            address_show(&host->address).text);
 }

@@ -154,7 +154,7 @@ static void restart_job(void *subject) {
     if (!host->running)
       boot(host);
   if (self->venue == AT_RANK_0)
-    world->hosts[0].controller.listener = NULL;
+    controller_serve(&world->hosts[0].roles.controller, NULL, 0);
   const struct team *before = &self->teams[self->team_count - 1];
   struct team *team = meeting_draw_twin(self, before, before->ranks);
   /* Sooner, it may meet what is left of the last attempt, and then needs another. */
@@ -220,8 +220,8 @@ static void slow_rank(struct meeting *self) {
 static void retire(void *subject) {
   struct meeting *self = subject;
   struct world *world = &self->world;
-  self->retiring->controller.retiring = true;
-  if (controller_summary(&self->retiring->controller).groups) {
+  controller_retire(&self->retiring->roles.controller);
+  if (controller_summary(&self->retiring->roles.controller).groups) {
     world_at(world, world->now + 20 * MILLISECOND, retire, self);
     return;
   }

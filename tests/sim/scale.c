@@ -25,10 +25,10 @@ static void set_up(struct world *world, struct job *job, const struct tuples *da
   }
   struct job_receiver *receiver = &job->receivers[0];
   receiver->as.host = &world->hosts[1];
-  receiver->tenancy.layout = (ask_layout){.singles = ROW_SLOTS, .cell_bits = 64};
-  receiver->tenancy.cells = DEFAULT_LEASE_CELLS;
+  receiver->lease.layout = (ask_layout){.singles = ROW_SLOTS, .cell_bits = 64};
+  receiver->lease.cells = DEFAULT_LEASE_CELLS;
   if (with_switch)
-    receiver->tenancy.controller = host_endpoint(&world->hosts[0]);
+    receiver->lease.controller = host_endpoint(&world->hosts[0]);
   for (uint32_t i = 0; i < job->ranks; i++)
     job->senders[i] = (struct job_sender){
         .as.host = &world->hosts[FIRST_SENDER + i], .rank = i, .data = data, .lane_count = 1};

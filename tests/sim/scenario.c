@@ -1,6 +1,6 @@
 #include "sim/scenario.h"
 
-#include "core/slot_key.h"
+#include "core/wire/slot_key.h"
 
 #include <stdio.h>
 
@@ -19,10 +19,10 @@ static void draw_receiver(struct scenario *scenario, struct job_receiver *receiv
   struct random *random = &world->random;
   receiver->as.host = any_worker(world);
   receiver->as.starts_at = from + draw_time(random, world->weather.until / 16);
-  receiver->tenancy.layout = draw_layout(random);
-  receiver->tenancy.cells = 1U << random_skewed(random, 9);
+  receiver->lease.layout = draw_layout(random);
+  receiver->lease.cells = 1U << random_skewed(random, 9);
   if (random_percent(random, 70))
-    receiver->tenancy.controller = host_endpoint(&world->hosts[0]);
+    receiver->lease.controller = host_endpoint(&world->hosts[0]);
   if (random_percent(random, 30)) {
     receiver->writes_for = 1 + draw_time(random, SIM_TIMEOUT / 4);
     receiver->write_fails = random_percent(random, 10);
@@ -164,7 +164,7 @@ static bool only_sums(const struct scenario *scenario) {
 static void retire(void *subject) {
   struct host *host = subject;
   world_say(host, "takes no new work");
-  host->controller.retiring = true;
+  controller_retire(&host->roles.controller);
 }
 
 void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {

@@ -58,6 +58,7 @@ static void join(struct player *self) {
   snprintf(config.terms.run, sizeof config.terms.run, "%s", team->run ? team->run : "");
   rank_close(self->former_rank);
   self->former_rank = self->rank;
+  config.kernels = self->host->device_config.kernels;
   self->rank = rank_open(&self->host->node, &config);
   self->is_leaving = false;
   team->progress_at = self->host->world->now;

@@ -2,7 +2,7 @@
 #ifndef ASK_SIM_TEAM_H
 #define ASK_SIM_TEAM_H
 
-#include "core/group/rank.h"
+#include "core/group/rank/rank.h"
 #include "sim/exercise.h"
 #include "sim/faults.h"
 

@@ -1,6 +1,6 @@
 #include "sim/world.h"
 
-#include "core/key.h"
+#include "core/wire/key.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -71,15 +71,13 @@ void host_boot(struct host *host) {
   node_init(&host->node, &simulated, host, host->world->verbose ? ASK_LOG_DEBUG : ASK_LOG_ERROR);
   host->booted_at = host->node.now = host->world->now;
   host->device = device_new(host->device_config);
-  controller_init(&host->controller, &host->node, &device_backend);
-  if (controller_start(&host->controller, host->device, &(struct failure){0}))
+  links_init(&host->links, &host->node);
+  roles_init(&host->roles, &host->node, &device_backend, host->device_config.kernels);
+  if (controller_start(&host->roles.controller, host->device, &(struct failure){0}))
     abort();
-  host->controller.listener = host;
-  host->node.kernels = host->device_config.kernels;
-  if (host->leaf.parent.count) {
-    host->leaf.id = node_new_generation(&host->node);
-    host->node.leaf = &host->leaf;
-  }
+  controller_serve(&host->roles.controller, host, 0);
+  if (host->parent.count)
+    leaf_start(&host->leaf, &host->roles.controller, host->device_config.kernels, &host->parent);
   host->running = host->answers = true;
   host->timer_at = NEVER;
 }
@@ -91,7 +89,7 @@ void host_crash(struct host *host, bool answers) {
   host->answers = answers;
   while (host->programs)
     host->programs->kill(host->programs);
-  controller_stop(&host->controller);
+  controller_stop(&host->roles.controller);
   links_hang_up(&host->node);
   node_free(&host->node);
   device_free(host->device);

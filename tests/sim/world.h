@@ -2,8 +2,8 @@
 #ifndef ASK_SIM_WORLD_H
 #define ASK_SIM_WORLD_H
 
-#include "core/controller.h"
-#include "core/group/leaf.h"
+#include "core/group/coordinator/leaf.h"
+#include "core/roles.h"
 #include "sim/device.h"
 #include "sim/events.h"
 #include "support/random.h"
@@ -31,14 +31,16 @@ struct host {
   struct cable in, out;
   bool goes_round;     /* Its senders' path does not cross the switch on host 0. */
   struct host *behind; /* The switch that its cable ends at, whose own cable is then an uplink. */
-  struct leaf leaf;    /* It is one if the parent is set. */
+  struct endpoint parent; /* Which makes it a leaf. */
 
   bool running, answers; /* A dead process's host resets connections, and a dead host is silent. */
   uint64_t booted_at, frozen_until, cut_off_until, timer_at;
   struct device_config device_config;
   struct device *device;
   struct node node;
-  struct controller controller;
+  struct links links;
+  struct roles roles;
+  struct leaf leaf;
   struct stream_end *ends;
   struct program *programs;
 };

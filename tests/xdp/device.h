@@ -3,7 +3,7 @@
 #define ASK_TESTS_XDP_DEVICE_H
 
 #include "backends/xdp/state.h"
-#include "core/wire.h"
+#include "core/wire/frame.h"
 #include "xdp/packet.h"
 
 #include <linux/bpf.h>

@@ -1,8 +1,8 @@
 #include "xdp/member.h"
 
 #include "backends/builtin.h"
-#include "core/group/chunk.h"
-#include "core/group/kernel.h"
+#include "core/group/pool/kernel.h"
+#include "core/wire/chunk.h"
 #include "support/random.h"
 
 enum { COUNT = XDP_LARGEST_CHUNK / 4, CELL = 1, MEMBER_TOKEN = 0x4400, FIRST_PORT = 100 };
@@ -73,7 +73,7 @@ struct answers deliver(const struct packet *packet) {
   return answers;
 }
 
-void seat_members(uint64_t token) {
+void introduce_members(uint64_t token) {
   struct packet packet;
   for (uint32_t member = 0; member < MEMBERS; member++) {
     make_query(&packet, token, 0, member);

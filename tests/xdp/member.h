@@ -14,7 +14,7 @@ struct answers {
 int open_pool(uint64_t token);
 void close_pool(uint64_t token);
 /* Lets the controller learn all addresses, with queries about lap 0. */
-void seat_members(uint64_t token);
+void introduce_members(uint64_t token);
 
 /* The elements follow from the token, the lap and the member. */
 void make_chunk(struct packet *packet, struct envelope envelope, uint64_t token, uint32_t lap,

@@ -2,7 +2,7 @@
 #ifndef ASK_TESTS_XDP_PACKET_H
 #define ASK_TESTS_XDP_PACKET_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 enum { LARGEST_PACKET = 4096, ECN_CAPABLE = 2, ECN_CONGESTED = 3 };
 

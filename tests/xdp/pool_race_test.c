@@ -25,7 +25,7 @@ static void pass_to_controller(const struct packet *packet, unsigned round) {
     if (token_of(round + 1) != token_of(round)) {
       close_pool(token_of(round));
       CHECK(open_pool(token_of(round + 1)) == ASK_OK);
-      seat_members(token_of(round + 1));
+      introduce_members(token_of(round + 1));
     }
     round_now++;
   }
@@ -66,7 +66,7 @@ Test(races, a_chunk_is_counted_once) {
     cr_skip_test("this machine has one core");
   open_device(ASK_OP_SUM, CELLS);
   cr_assert_eq(open_pool(POOL_TOKEN), ASK_OK);
-  seat_members(POOL_TOKEN);
+  introduce_members(POOL_TOKEN);
   pthread_t threads[THREADS];
   size_t cores[THREADS];
   for (size_t i = 0, core = 0; i < THREADS; core++) {

@@ -46,7 +46,7 @@ Test(pools, a_chunk_passes_until_the_controller_has_its_members_address) {
 }
 
 Test(pools, repeats_and_other_laps_are_not_counted) {
-  seat_members(POOL_TOKEN);
+  introduce_members(POOL_TOKEN);
   for (uint32_t lap = 0; lap < 3; lap++) {
     for (uint32_t member = 0; member < LAST; member++) {
       cr_assert(give(lap, member) == XDP_DROP && give(lap, member) == XDP_DROP);
@@ -60,7 +60,7 @@ Test(pools, repeats_and_other_laps_are_not_counted) {
 }
 
 Test(pools, queries_recover_each_kind_of_loss) {
-  seat_members(POOL_TOKEN);
+  introduce_members(POOL_TOKEN);
   give(0, 0);
   struct answers answers = query(0, 0);
   cr_assert(!answers.missing && !answers.results);
@@ -73,7 +73,7 @@ Test(pools, queries_recover_each_kind_of_loss) {
 }
 
 Test(pools, a_mark_on_any_chunk_shows_in_that_result_only) {
-  seat_members(POOL_TOKEN);
+  introduce_members(POOL_TOKEN);
   make_chunk(&packet, (struct envelope){2, true, .traffic_class = ECN_CONGESTED}, POOL_TOKEN, 0, 0);
   cr_assert_eq(run(&packet), XDP_DROP);
   for (uint32_t lap = 0; lap < 2; lap++) {
@@ -93,7 +93,7 @@ Test(pools, a_chunk_that_does_not_fit_is_not_counted) {
                                        {SUM, ONE | MEMBERS},
                                        {SUM, ONE, LABEL_SPARSE},
                                        {SUM, 2 * ONE}};
-  seat_members(POOL_TOKEN);
+  introduce_members(POOL_TOKEN);
   for (size_t i = 0; i < COUNT_OF(labels); i++) {
     make_frame(&packet, (struct envelope){0},
                (struct header){FRAME_CHUNK, 0, POOL_TOKEN, .index = 1},
@@ -109,14 +109,14 @@ Test(pools, a_chunk_that_does_not_fit_is_not_counted) {
 }
 
 Test(pools, a_closed_pool_takes_nothing_and_its_place_is_free_again) {
-  seat_members(POOL_TOKEN);
+  introduce_members(POOL_TOKEN);
   for (uint64_t i = 1; i <= XDP_POOLS; i++)
     cr_assert_eq(open_pool(POOL_TOKEN + i), i < XDP_POOLS ? ASK_OK : ASK_ERROR_MEMORY);
   cr_assert_eq(give(0, 0), XDP_DROP);
   close_pool(POOL_TOKEN);
   cr_assert_eq(give(0, 1), XDP_PASS);
   cr_assert_eq(open_pool(POOL_TOKEN), ASK_OK);
-  seat_members(POOL_TOKEN);
+  introduce_members(POOL_TOKEN);
   give_all(0);
   cr_assert_eq(deliver(&packet).results, ALL);
 }

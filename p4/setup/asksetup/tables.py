@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from .description import Description
 
 FLOOD_GROUP = 1
-SEATS = 8
-# Each group's replication ids. Each id makes a copy for every port: see groups/seats.p4.
+REPLICAS = 8
+# Each group's replication ids. Each id makes a copy for every port: see groups/replicas.p4.
 MULTICAST_GROUPS = {
     FLOOD_GROUP: range(1),
-    **{SEATS + last: range(last + 1) for last in range(SEATS)},
+    **{REPLICAS + last: range(last + 1) for last in range(REPLICAS)},
 }
 
 

@@ -2,7 +2,7 @@
 
 from .bfrt import Device, Value
 from .description import Description, SetupError
-from .tables import MULTICAST_GROUPS, SEATS, Table, shared_tables, stations
+from .tables import MULTICAST_GROUPS, REPLICAS, Table, shared_tables, stations
 
 CONTROL = "AskIngress"
 PORT_METADATA = "pipe.AskIngressParser.$PORT_METADATA"
@@ -80,7 +80,7 @@ def _exclusion_id(port: int) -> int:
 def _set_up_multicast(ports: list[int], device: Device) -> None:
     # Pruning applies to nodes with the packet's replication id, which is 0 in a flood.
     for number, rids in MULTICAST_GROUPS.items():
-        nodes = [number * SEATS + rid for rid in rids]  # A node belongs to one group.
+        nodes = [number * REPLICAS + rid for rid in rids]  # A node belongs to one group.
         for node, rid in zip(nodes, rids, strict=True):
             device.put(
                 "$pre.node",

@@ -13,7 +13,7 @@ if(NOT TARGET PkgConfig::dpdk)
 endif()
 
 file(GLOB dpdk_sources CONFIGURE_DEPENDS *.c)
-set(core_tools failure.c frame_queue.c pages.c text.c wire.c)
+set(core_tools base/failure.c base/pages.c base/text.c wire/frame.c wire/frame_queue.c)
 list(TRANSFORM core_tools PREPEND ${PROJECT_SOURCE_DIR}/src/core/)
 add_library(ask_dpdk MODULE ${dpdk_sources} ${core_tools})
 target_include_directories(ask_dpdk PRIVATE $<TARGET_PROPERTY:ask_core,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -3,7 +3,7 @@
 #include "backends/dpdk/eal.h"
 #include "backends/dpdk/fragments.h"
 #include "backends/dpdk/ports.h"
-#include "core/containers.h"
+#include "core/base/containers.h"
 #include "io/thread.h"
 
 #include <rte_hash.h>

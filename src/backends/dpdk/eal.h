@@ -2,7 +2,7 @@
 #ifndef ASK_DPDK_EAL_H
 #define ASK_DPDK_EAL_H
 
-#include "core/failure.h"
+#include "core/base/failure.h"
 
 #include <ask/backend.h>
 

@@ -1,6 +1,6 @@
 #include "backends/dpdk/fragments.h"
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #include <linux/filter.h>
 #include <linux/if_ether.h>

@@ -2,8 +2,8 @@
 #ifndef ASK_DPDK_PACKET_H
 #define ASK_DPDK_PACKET_H
 
-#include "core/address.h"
-#include "core/wire.h"
+#include "core/base/address.h"
+#include "core/wire/frame.h"
 
 enum { MAC_SIZE = 6, MOST_LINK_BYTES = 22 /* Ethernet's header with two VLAN tags. */ };
 

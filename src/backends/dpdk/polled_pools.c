@@ -1,7 +1,7 @@
 #include "backends/dpdk/polled_pools.h"
 
-#include "core/containers.h"
-#include "core/group/chunk.h"
+#include "core/base/containers.h"
+#include "core/wire/chunk.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef ASK_DPDK_PORTS_H
 #define ASK_DPDK_PORTS_H
 
-#include "core/failure.h"
+#include "core/base/failure.h"
 
 #include <rte_ethdev.h>
 

@@ -5,7 +5,7 @@
 #include "backends/dpdk/polled_pools.h"
 #include "backends/dpdk/transport.h"
 #include "backends/softswitch/pipeline.h"
-#include "core/frame_queue.h"
+#include "core/wire/frame_queue.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 
 #include "backends/dpdk/bridge.h"
 #include "backends/dpdk/eal.h"
-#include "core/containers.h"
-#include "core/frame_queue.h"
+#include "core/base/containers.h"
+#include "core/wire/frame_queue.h"
 
 #include <ifaddrs.h>
 #include <netinet/in.h>

@@ -1,8 +1,8 @@
 #include "backends/p4/backend.h"
 
 #include "backends/p4/hairpin.h"
-#include "core/group/kernel.h"
-#include "core/group/words.h"
+#include "core/group/pool/kernel.h"
+#include "core/wire/words.h"
 #include "io/loop.h"
 
 #include <poll.h>

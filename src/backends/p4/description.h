@@ -3,7 +3,7 @@
 #define ASK_P4_DESCRIPTION_H
 
 #include "backends/p4/management.h"
-#include "core/failure.h"
+#include "core/base/failure.h"
 
 /* What tells one P4 backend from another. */
 struct p4_target {

@@ -1,6 +1,6 @@
 #include "backends/p4/hairpin.h"
 
-#include "core/containers.h"
+#include "core/base/containers.h"
 
 #include <stdlib.h>
 

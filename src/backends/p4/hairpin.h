@@ -4,7 +4,7 @@
 #define ASK_P4_HAIRPIN_H
 
 #include "backends/p4/jobs.h"
-#include "core/frame_queue.h"
+#include "core/wire/frame_queue.h"
 
 struct hairpin {
   struct line *line;

@@ -1,7 +1,7 @@
 #include "backends/p4/jobs.h"
 
-#include "core/containers.h"
-#include "core/group/laps.h"
+#include "core/base/containers.h"
+#include "core/group/pool/laps.h"
 
 #include <stdlib.h>
 
@@ -163,7 +163,7 @@ bool jobs_add(struct jobs *self, struct job terms) {
   if (!job)
     return false;
   *job = terms;
-  /* A pool's members ask for their seats until it is in force. */
+  /* A pool's members ask for their replicas until it is in force. */
   job->is_in_backlog = !is_pool(job);
   self->backlog += job->is_in_backlog;
   self->current[job->kind][job->index] = job;

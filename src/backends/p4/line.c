@@ -1,6 +1,6 @@
 #include "backends/p4/line.h"
 
-#include "core/containers.h"
+#include "core/base/containers.h"
 #include "io/loop.h"
 #include "io/resolve.h"
 

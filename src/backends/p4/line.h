@@ -4,8 +4,8 @@
 #define ASK_P4_LINE_H
 
 #include "backends/p4/management.h"
-#include "core/address.h"
-#include "core/failure.h"
+#include "core/base/address.h"
+#include "core/base/failure.h"
 #include "io/watch.h"
 
 struct request;

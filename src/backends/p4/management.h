@@ -2,7 +2,7 @@
 #ifndef ASK_P4_MANAGEMENT_H
 #define ASK_P4_MANAGEMENT_H
 
-#include "core/wire.h"
+#include "core/wire/frame.h"
 #include "p4/device.h"
 
 enum { MANAGEMENT_SIZE = HEADER_SIZE + FULL_ROW_SIZE };

@@ -1,7 +1,7 @@
 #include "backends/softswitch/arrays.h"
 
-#include "core/op.h"
-#include "core/slot_key.h"
+#include "core/agg/op.h"
+#include "core/wire/slot_key.h"
 
 bool arrays_init(struct arrays *arrays, const ask_lease *lease) {
   *arrays = (struct arrays){.geometry = geometry_of(lease->layout),

@@ -4,8 +4,8 @@
 #ifndef ASK_SOFTSWITCH_ARRAYS_H
 #define ASK_SOFTSWITCH_ARRAYS_H
 
-#include "core/pages.h"
-#include "core/wire.h"
+#include "core/base/pages.h"
+#include "core/wire/frame.h"
 
 enum { MAX_LINE_SIZE = 12 * ROW_SLOTS };
 

@@ -4,7 +4,7 @@
 #define ASK_SOFTSWITCH_PIPELINE_H
 
 #include "backends/softswitch/arrays.h"
-#include "core/frame_builder.h"
+#include "core/wire/frame_builder.h"
 
 enum { PIPELINE_LEASES = 1024, PIPELINE_CHANNELS = 16384 };
 

@@ -10,7 +10,7 @@ struct item {
   struct pool *pool;
   struct frame frame;
   ask_address from;
-  struct errand errand;
+  struct pool_action action;
 };
 
 int pools_add(struct pools *pools, const ask_pool *terms) {
@@ -44,7 +44,7 @@ void pools_remove(struct pools *pools, uint64_t generation) {
 
 static void take(void *items, size_t index) {
   struct item *item = (struct item *)items + index;
-  item->errand = pool_take(item->pool, &item->frame, &item->from);
+  item->action = pool_take(item->pool, &item->frame, &item->from);
 }
 
 static void process_batch(struct pools *pools, const ask_frame *frames, size_t count,
@@ -67,7 +67,7 @@ static void process_batch(struct pools *pools, const ask_frame *frames, size_t c
   for (struct item *item = items; item < end; item++) {
     if (!is_shared)
       take(item, 0);
-    pool_run(item->pool, item->errand, out);
+    pool_run(item->pool, item->action, out);
   }
 }
 

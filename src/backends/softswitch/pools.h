@@ -2,7 +2,7 @@
 #ifndef ASK_SOFTSWITCH_POOLS_H
 #define ASK_SOFTSWITCH_POOLS_H
 
-#include "core/group/pool.h"
+#include "core/group/pool/pool.h"
 
 enum { MOST_POOLS = 64 };
 

@@ -2,7 +2,7 @@
 #include "backends/builtin.h"
 #include "backends/softswitch/pipeline.h"
 #include "backends/softswitch/pools.h"
-#include "core/frame_queue.h"
+#include "core/wire/frame_queue.h"
 
 #include <stdio.h>
 #include <stdlib.h>

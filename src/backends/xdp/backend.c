@@ -2,7 +2,7 @@
  */
 #include "backends/builtin.h"
 #include "backends/xdp/pools.h"
-#include "core/wire.h"
+#include "core/wire/frame.h"
 
 #include <bpf/bpf.h>
 #include <stdio.h>

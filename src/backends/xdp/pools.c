@@ -1,8 +1,8 @@
 #include "backends/xdp/pools.h"
 
-#include "core/group/chunk.h"
-#include "core/group/kernel.h"
-#include "core/group/laps.h"
+#include "core/group/pool/kernel.h"
+#include "core/group/pool/laps.h"
+#include "core/wire/chunk.h"
 
 #include <stdlib.h>
 
@@ -40,7 +40,7 @@ int xdp_pools_add(struct hosted_pools *pools, const ask_pool *terms) {
     return ASK_ERROR_BACKEND;
   size_t place = place_of(pools, 0);
   struct hosted_pool *pool =
-      place < XDP_POOLS ? calloc(1, sizeof *pool + terms->members * sizeof *pool->seats) : NULL;
+      place < XDP_POOLS ? calloc(1, sizeof *pool + terms->members * sizeof *pool->addresses) : NULL;
   if (!pool)
     return ASK_ERROR_MEMORY;
   pools->at[place] = pool;
@@ -54,7 +54,7 @@ int xdp_pools_add(struct hosted_pools *pools, const ask_pool *terms) {
   shared->members = terms->members;
   shared->cells = terms->cells;
   shared->chunk_size = terms->chunk_size;
-  shared->seated = (struct member_set){0};
+  shared->addressed = (struct member_set){0};
   xdp_install(&shared->token, terms->generation);
   return ASK_OK;
 }
@@ -90,7 +90,7 @@ static uint8_t *begin_answer(struct hosted_pools *pools, const struct hosted_poo
                              uint32_t member) {
   struct header header = {type, flags, pool->terms.member_generation + member, asked->index,
                           .epoch = asked->epoch};
-  return chunk_begin(&pools->out, &header, &pool->seats[member]) + LABEL_SIZE;
+  return chunk_begin(&pools->out, &header, &pool->addresses[member]) + LABEL_SIZE;
 }
 
 /* A query finds a result unannounced if the chunk that made it whole was lost on its way here. */
@@ -132,8 +132,8 @@ void xdp_pools_take(struct hosted_pools *pools, const ask_frame *raw, const stru
       header->index >= pool->terms.cells || chunk.label.member >= pool->terms.members)
     return;
   uint32_t member = chunk.label.member;
-  pool->seats[member] = raw->peer;
-  member_set_add(&pools->program->pools->at[place].seated, member);
+  pool->addresses[member] = raw->peer;
+  member_set_add(&pools->program->pools->at[place].addressed, member);
   const struct xdp_pool_cell *cell = cells_of(pools, place) + header->index;
   if (header->type == FRAME_QUERY && lacks_chunk(cell, header->epoch, member)) {
     begin_answer(pools, pool, header, FRAME_MISSING, 0, member);

@@ -4,12 +4,12 @@
 #define ASK_XDP_POOLS_H
 
 #include "backends/xdp/xdp.h"
-#include "core/frame_builder.h"
+#include "core/wire/frame_builder.h"
 
 struct hosted_pool {
   ask_pool terms;
   uint32_t announced[XDP_POOL_CELLS]; /* The last lap whose result went to all. */
-  ask_address seats[];
+  ask_address addresses[];
 };
 
 struct hosted_pools {

@@ -1,6 +1,6 @@
 /* Dresses a frame as a packet, and has the kernel run the program on it. */
 #include "backends/xdp/xdp.h"
-#include "core/wire.h"
+#include "core/wire/frame.h"
 
 #include <bpf/bpf.h>
 #include <net/ethernet.h>

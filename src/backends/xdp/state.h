@@ -3,7 +3,7 @@
 #ifndef ASK_XDP_STATE_H
 #define ASK_XDP_STATE_H
 
-#include "core/wire_sizes.h"
+#include "core/wire/sizes.h"
 
 #include <linux/types.h>
 #include <stdbool.h>
@@ -73,7 +73,7 @@ struct xdp_pools {
   struct xdp_pool {
     __u64 token;
     __u32 members, cells, chunk_size, padding;
-    struct member_set seated; /* Those whose addresses the controller has. */
+    struct member_set addressed; /* Those whose addresses the controller has. */
   } at[XDP_POOLS];
 };
 

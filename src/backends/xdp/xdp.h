@@ -3,7 +3,7 @@
 #define ASK_XDP_XDP_H
 
 #include "backends/xdp/state.h"
-#include "core/frame_queue.h"
+#include "core/wire/frame_queue.h"
 
 #include <endian.h>
 #include <sched.h>

@@ -1,6 +1,6 @@
 /* A view for programs. One list of figures serves JSON and Prometheus, so their names agree. */
 #include "cli/watch/view.h"
-#include "core/text.h"
+#include "core/base/text.h"
 
 #include <inttypes.h>
 #include <jansson.h>

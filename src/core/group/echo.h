@@ -2,7 +2,7 @@
 #ifndef ASK_GROUP_ECHO_H
 #define ASK_GROUP_ECHO_H
 
-#include "core/node.h"
+#include "core/net/node.h"
 
 enum { ECHO_SIZE = PROBE_SIZE + 4 + 16 };
 

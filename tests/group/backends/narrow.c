@@ -1,6 +1,6 @@
 /* A softswitch whose pools offer as little as a P4 target's, and which aborts if asked for more. */
-#include "core/group/chunk.h"
-#include "core/group/kernel.h"
+#include "core/group/pool/kernel.h"
+#include "core/wire/chunk.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "p4/model/faults.h"
 
-#include "core/containers.h"
+#include "core/base/containers.h"
 #include "io/loop.h"
 
 #include <stdlib.h>

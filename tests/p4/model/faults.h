@@ -2,7 +2,7 @@
 #ifndef ASK_TESTS_P4_FAULTS_H
 #define ASK_TESTS_P4_FAULTS_H
 
-#include "core/wire.h"
+#include "core/wire/frame.h"
 #include "support/random.h"
 
 #include <netinet/in.h>

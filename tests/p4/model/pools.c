@@ -1,6 +1,6 @@
 #include "p4/model/pools.h"
 
-#include "core/wire.h"
+#include "core/wire/frame.h"
 
 enum {
   FLAGS_AT = 4,
@@ -24,11 +24,11 @@ static struct packet *stamp(struct packet *packet, struct header header, uint8_t
   return packet;
 }
 
-static bool claim(struct device_seat *seat, const struct header *header,
+static bool claim(struct device_replica *replica, const struct header *header,
                   const struct packet *packet) {
-  if (seat->pools_token == (uint32_t)header->generation && seat->own_token != header->offered)
+  if (replica->pools_token == (uint32_t)header->generation && replica->own_token != header->offered)
     return false;
-  *seat = (struct device_seat){(uint32_t)header->generation, header->offered, packet->peer};
+  *replica = (struct device_replica){(uint32_t)header->generation, header->offered, packet->peer};
   return true;
 }
 
@@ -63,10 +63,10 @@ void device_pools_take(struct device_pools *pools, const uint64_t *tokens, struc
   struct device_pool *pool = &pools->at[header.index & POOL_MASK];
   uint32_t bit = 1U << load_be16(packet->data + MEMBER_AT) % (1 << MEMBER_BITS);
   bool is_query = header.type == FRAME_QUERY, is_current = header.epoch == cell->lap;
-  if (header.type == FRAME_SEAT) {
+  if (header.type == FRAME_REPLICA) {
     store_be32(packet->data + HEADER_SIZE,
-               claim(&pool->seats[header.epoch % COUNT_OF(pool->seats)], &header, packet));
-    answer(user, stamp(packet, header, FRAME_SEAT, header.offered));
+               claim(&pool->replicas[header.epoch % COUNT_OF(pool->replicas)], &header, packet));
+    answer(user, stamp(packet, header, FRAME_REPLICA, header.offered));
   } else if (is_query && (header.epoch == cell->lap + 1 || (is_current && cell->awaited & bit))) {
     packet->data[LABEL_FLAGS_AT] = 0;
     answer(user, stamp(packet, header, FRAME_MISSING, header.offered));
@@ -76,10 +76,10 @@ void device_pools_take(struct device_pools *pools, const uint64_t *tokens, struc
   } else if (header.type == FRAME_CHUNK && add(cell, &header, bit, packet->data + WORDS_AT)) {
     pools->results++;
     fill(packet, cell, 0);
-    for (size_t i = 0; i < COUNT_OF(pool->seats); i++) {
-      packet->peer = pool->seats[i].address;
-      if (pool->seats[i].pools_token == (uint32_t)header.generation)
-        answer(user, stamp(packet, header, FRAME_RESULT, pool->seats[i].own_token));
+    for (size_t i = 0; i < COUNT_OF(pool->replicas); i++) {
+      packet->peer = pool->replicas[i].address;
+      if (pool->replicas[i].pools_token == (uint32_t)header.generation)
+        answer(user, stamp(packet, header, FRAME_RESULT, pool->replicas[i].own_token));
     }
   }
 }

@@ -2,18 +2,18 @@
 #ifndef ASK_TESTS_P4_POOLS_H
 #define ASK_TESTS_P4_POOLS_H
 
+#include "core/wire/frames.h"
 #include "p4/device.h"
-#include "p4/frames.h"
 #include "p4/model/faults.h"
 
 struct device_pool {
   struct device_cell {
     uint32_t lap, awaited, sums[CHUNK_WORDS];
   } cells[POOL_CELLS];
-  struct device_seat {
+  struct device_replica {
     uint32_t pools_token, own_token;
     struct sockaddr_in address;
-  } seats[1 << SEAT_BITS];
+  } replicas[1 << REPLICA_BITS];
 };
 
 struct device_pools {

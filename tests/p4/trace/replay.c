@@ -1,8 +1,8 @@
 /* Copies a trace from standard input, with the softswitch's frames in the place of those that came
  * out. */
 #include "backends/builtin.h"
-#include "core/address.h"
-#include "core/wire.h"
+#include "core/base/address.h"
+#include "core/wire/frame.h"
 #include "trace.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #define ASK_XDP_CHUNKS_H
 
 #include "backends/xdp/kernel/maps.h"
-#include "core/group/laps.h"
+#include "core/group/pool/laps.h"
 
 struct chunk_label {
   __be16 zero;
@@ -117,7 +117,7 @@ __noinline int take_chunk(int is_congested) {
     return XDP_PASS;
   /* The controller clears a token and then waits for each lock, so from here on the pool stays. */
   bool passes = READ_ONCE(pool->token) != header->token || !fits(pool, &desk->in) ||
-                !member_set_has(&pool->seated, bpf_ntohs(label->member)) ||
+                !member_set_has(&pool->addressed, bpf_ntohs(label->member)) ||
                 add_once(pool, cell, &desk->in, is_congested || header->flags & FLAG_CONGESTED);
   unlock(&cell->lock);
   return passes ? XDP_PASS : XDP_DROP;

@@ -1,0 +1,69 @@
+#include "core/group/coordinator/pool_lease.h"
+
+#include "core/group/pool/pool.h"
+#include "core/group/pool/pool_model.h"
+
+#define LINK_BYTES_A_SECOND 250e6
+#define SECONDS_OF_STALL 0.004 /* For which a busy host may leave a rank waiting. */
+#define MEMORY_OF_POOL (512 * MIB)
+enum { FEWEST_SLOTS = 16, MOST_SLOTS = 256 };
+
+static bool fits(struct pool_sizes sizes, uint32_t members) {
+  ask_pool terms = {.members = members, .cells = 2 * sizes.slots, .chunk_size = sizes.chunk_size};
+  return pool_memory(&terms) <= MEMORY_OF_POOL;
+}
+
+/* By Little's law, at the rate that a member can get. Any call may ask for the tree, which is the
+ * slowest. */
+static uint32_t slots_for(uint32_t members, uint32_t chunk_size) {
+  struct pool_load load = {ASK_ALGORITHM_TREE, members, .threads = 1, .chunk_size = chunk_size};
+  double rate = MIN(pool_model_bandwidth(load) / members, LINK_BYTES_A_SECOND);
+  uint32_t slots = (uint32_t)(rate * SECONDS_OF_STALL / chunk_size);
+  return (uint32_t)floor_power_of_two(MIN(MAX(slots, FEWEST_SLOTS), MOST_SLOTS));
+}
+
+struct pool_sizes pool_sizes_for(uint32_t members, size_t frame_limit) {
+  uint32_t chunk_size = (uint32_t)(frame_limit - CHUNK_AT) / 8 * 8;
+  struct pool_sizes sizes = {chunk_size, slots_for(members, chunk_size)};
+  while (!fits(sizes, members) && sizes.slots > FEWEST_SLOTS)
+    sizes.slots /= 2;
+  while (!fits(sizes, members) && sizes.chunk_size > SMALLEST_CHUNK)
+    sizes.chunk_size -= 8;
+  return sizes;
+}
+
+static bool has_pools(const struct controller *controller) {
+  return controller->capabilities.cells && controller->backend->open_pool;
+}
+
+bool has_full_pools(const struct controller *controller) {
+  return has_pools(controller) && controller->capabilities.full_pools;
+}
+
+bool pool_lease_open(struct pool_lease *lease, const struct controller *controller, ask_pool terms,
+                     uint64_t parents_generation) {
+  struct node *node = controller->node;
+  terms.size = sizeof terms;
+  terms.generation = node_new_generation(node);
+  terms.member_generation = node_new_generation(node);
+  terms.parent_answers = parents_generation;
+  if (!has_pools(controller) || controller->backend->open_pool(controller->instance, &terms))
+    return false;
+  *lease = (struct pool_lease){
+      controller, terms, {.generation = terms.generation}, {.generation = parents_generation}};
+  if (node_add_sink(node, SINKS_OF_SWITCH, &lease->token) &&
+      (!parents_generation || node_add_sink(node, SINKS_OF_SWITCH, &lease->parents_answers)))
+    return true;
+  pool_lease_close(lease);
+  return false;
+}
+
+void pool_lease_close(struct pool_lease *lease) {
+  if (!lease->controller)
+    return;
+  const struct controller *controller = lease->controller;
+  node_remove_sink(controller->node, SINKS_OF_SWITCH, &lease->token);
+  node_remove_sink(controller->node, SINKS_OF_SWITCH, &lease->parents_answers);
+  controller->backend->close_pool(controller->instance, lease->terms.generation);
+  *lease = (struct pool_lease){0};
+}

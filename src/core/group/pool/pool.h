@@ -1,0 +1,38 @@
+/* The switch's side of a group: cells in which the members' chunks meet. A member sends a chunk
+ * only once it has the result of the one that is half of the cells before. So when a cell's next
+ * chunk comes, every member has its last result. A rank has a pool too, for work without a switch.
+ */
+#ifndef ASK_GROUP_POOL_POOL_H
+#define ASK_GROUP_POOL_POOL_H
+
+#include "core/group/pool/partial.h"
+#include "core/wire/frame_builder.h"
+
+struct pool;
+
+/* What a frame calls for. */
+struct pool_action {
+  enum {
+    ACTION_NONE,
+    ACTION_ANNOUNCE, /* The result, to every member. */
+    ACTION_REPEAT,   /* The result, to the one that asked. */
+    ACTION_SAY_MISSING,
+    ACTION_PASS_UP,
+    ACTION_ASK_ABOVE
+  } kind;
+  uint32_t cell, lap, member;
+};
+
+/* What a pool reserves, of which it touches only what its algorithms need. */
+size_t pool_memory(const ask_pool *terms);
+/* The kernels outlive it. NULL without memory. */
+struct pool *pool_open(const ask_pool *terms, struct user_kernels kernels, uint32_t threads);
+void pool_close(struct pool *pool);
+const ask_pool *pool_terms(const struct pool *pool);
+
+/* Several threads may do this at once. */
+struct pool_action pool_take(struct pool *pool, const struct frame *frame, const ask_address *from);
+/* Only while none does. Returns the bytes sent. */
+size_t pool_run(struct pool *pool, struct pool_action action, struct frame_builder *builder);
+
+#endif

@@ -1,0 +1,69 @@
+/* One collective of one rank, as chunks to send and results to take. */
+#ifndef ASK_GROUP_RANK_CALL_H
+#define ASK_GROUP_RANK_CALL_H
+
+#include "core/base/failure.h"
+#include "core/group/pool/kernel.h"
+#include "core/group/rank/fixed_point.h"
+#include "core/group/rank/sparse_plan.h"
+#include "core/wire/chunk.h"
+#include "core/wire/group_messages.h"
+
+struct call_setting {
+  uint32_t rank, ranks, chunk_size;
+  bool has_leaves; /* Which send chunks up in the wide form, so those must fit too. */
+  bool as_words;
+};
+
+/* A dense call has one pass. A sparse one has a dense pass for each round of its plan, and one
+ * more. */
+struct pass {
+  struct label label;
+  uint8_t collective;
+  size_t element_size, per_chunk;
+  uint64_t count;
+  const uint8_t *in;
+  uint8_t *out;
+  uint64_t chunks, sent, received;
+};
+
+struct call {
+  struct message_post post;
+  const void *in;
+  void *out;
+  bool is_posted, is_begun, is_whole, is_handed_back;
+  struct call_setting setting;
+  struct pass pass;
+  struct sparse_plan plan;
+  uint64_t *result_indices, result_pairs;
+  uint8_t *result_values;
+  struct fixed_point format;
+  struct call *survey, *surveyed; /* A call in fixed point and its survey point to each other. */
+  struct call *prev, *next;       /* Among the rank's unfinished ones. */
+  struct call *in_line,
+      *in_line_prev; /* In its window's queue, until all of its chunks are sent. */
+};
+
+/* Checks the options. Free the call either way. */
+int call_init(struct call *call, const ask_call_options *options, struct call_setting setting,
+              struct user_kernels kernels, struct failure *failure);
+void call_free(struct call *call);
+
+/* The call by which the ranks agree on this one's scales, or NULL if it needs none. It is freed
+ * with this one, which has no chunks until the survey is whole. */
+struct call *call_make_survey(struct call *call, uint32_t ranks, struct failure *failure);
+/* Once all ranks have posted it. */
+void call_begin(struct call *call, struct call_setting setting, uint64_t all_pairs,
+                struct failure *failure);
+/* Returns the size of the data. */
+size_t call_write_chunk(const struct call *call, uint64_t number, struct label *label,
+                        uint8_t *out);
+/* Once for each chunk. */
+void call_take_result(struct call *call, uint64_t number, const struct chunk *result,
+                      struct failure *failure);
+
+static inline bool call_has_more_passes(const struct call *call) {
+  return call->plan.counts != NULL;
+}
+
+#endif

@@ -1,0 +1,230 @@
+#include "core/group/rank/chunk_window.h"
+
+#include "core/wire/words.h"
+
+#include <stdlib.h>
+
+#define FIRST_BYTES_IN_FLIGHT (64 * KIB)
+/* A busy host can leave a rank waiting for milliseconds, which is no loss. */
+#define SHORTEST_PAUSE (12 * MILLISECOND)
+#define SHORTEST_PAUSE_IF_OVERTAKEN MILLISECOND
+/* While nothing comes, another rank may just be late, so few chunks are asked after. */
+enum { FEWEST_IN_FLIGHT = 4, QUERIES_IN_SILENCE = 4, MOST_DOUBLINGS = 16, MOST_CAUTION = 4 };
+/* A burst crosses the kernels as one batch, and its results come back as one. */
+enum { LONGEST_BURST = 32, BURSTS_IN_FLIGHT = 4, MOST_RANKS_FOR_RUNS = 16 };
+
+static struct flight *flight_of(const struct chunk_window *window, uint64_t chunk) {
+  return &window->flights[chunk % window->place.slots];
+}
+
+/* All ranks send a run to its host at once, so among many ranks a long one floods that link. */
+static uint32_t run_length_of(const struct chunk_window *window) {
+  return window->pool_count <= MOST_RANKS_FOR_RUNS ? RUN_LENGTH : 1;
+}
+
+static void send(struct chunk_window *window, uint64_t chunk, uint8_t type) {
+  uint32_t cells = 2 * window->place.slots, position = (uint32_t)(chunk % cells);
+  uint32_t length = run_length_of(window), run = position / length, pool = run % window->pool_count;
+  struct header header = {type, 0, window->place.generation + pool,
+                          run / window->pool_count * length + position % length,
+                          .epoch = (uint32_t)(chunk / cells)};
+  bool is_words = chunk_window_carries_words(window);
+  if (is_words)
+    words_address(&header, &window->place, window->ranks);
+  struct frame_builder *builder = &window->node->builder;
+  uint8_t *data = chunk_begin(builder, &header, &window->pools[pool]) + LABEL_SIZE;
+  struct flight *flight = flight_of(window, chunk);
+  struct label label = {0};
+  /* A device keeps no label, and makes its answer out of the query's. */
+  size_t size = type == FRAME_CHUNK || is_words
+                    ? call_write_chunk(flight->call, flight->number, &label, data)
+                    : 0;
+  if (is_words)
+    words_turn(data, data, size);
+  label.member = (uint16_t)window->place.member;
+  window->bytes_sent += chunk_send(builder, &label, is_words ? WORDS_CHUNK_SIZE : size);
+  flight->asked_at = window->node->now;
+}
+
+/* The chunk in flight that an answer is about, or NEVER. */
+static uint64_t chunk_of(const struct chunk_window *window, const struct header *header,
+                         uint32_t sender) {
+  uint64_t cells = 2 * window->place.slots, pool = sender % window->pool_count;
+  uint64_t length = run_length_of(window), run = header->index / length * window->pool_count + pool;
+  uint64_t position = run * length + header->index % length;
+  uint64_t chunk = window->oldest + (position + cells - window->oldest % cells) % cells;
+  bool is_awaited = position < cells && chunk < window->next &&
+                    (uint32_t)(chunk / cells) == header->epoch && flight_of(window, chunk)->call;
+  MARK_IF(!is_awaited, "rank: late or repeated result");
+  return is_awaited ? chunk : NEVER;
+}
+
+/* Once for all that was in flight together. */
+static void slow_down(struct chunk_window *window, uint64_t chunk) {
+  if (chunk < window->recovering_until)
+    return;
+  window->recovering_until = window->next;
+  window->caution -= window->caution > 0;
+  window->allowed = window->threshold = MAX(window->allowed / 2, FEWEST_IN_FLIGHT);
+}
+
+/* The first result was only late, so the query made the link carry it twice. */
+static void on_needless_repeat(struct chunk_window *window) {
+  if (window->oldest < window->cautioned_until)
+    return;
+  window->cautioned_until = window->next + 1;
+  window->caution += window->caution < MOST_CAUTION;
+}
+
+static void speed_up(struct chunk_window *window) {
+  window->allowed += window->allowed < window->threshold ? 1 : FEWEST_IN_FLIGHT / window->allowed;
+  window->allowed = MIN(window->allowed, (float)window->place.slots);
+}
+
+static void on_result(struct chunk_window *window, uint64_t chunk, const struct chunk *result) {
+  struct flight *flight = flight_of(window, chunk);
+  struct call *call = flight->call;
+  window->progress_at = window->node->now;
+  if (!(result->label.flags & LABEL_AGAIN) && flight->sent_at >= window->last_done_sent_at) {
+    round_trip_measure(&window->round_trip, window->node->now - flight->sent_at);
+    window->last_done_sent_at = flight->sent_at;
+    window->last_done = chunk;
+  }
+  flight->call = NULL;
+  window->in_flight--;
+  while (window->oldest < window->next && !flight_of(window, window->oldest)->call)
+    window->oldest++;
+  call_take_result(call, flight->number, result, window->failure);
+}
+
+static void on_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
+  (void)from;
+  struct chunk_window *window = CONTAINER_OF(sink, struct chunk_window, sink);
+  struct chunk answer;
+  if (window->failure->status || !frame_is_of_group(frame->header.type) ||
+      !chunk_parse(&answer, frame))
+    return;
+  if (frame->header.type == FRAME_REPLICA) {
+    replica_on_answer(&window->replica, frame);
+    actor_wake(window->owner);
+    return;
+  }
+  struct header header = frame->header;
+  uint8_t words[WORDS_CHUNK_SIZE];
+  if (chunk_window_carries_words(window)) {
+    header.index >>= WORDS_CELL_SHIFT;
+    words_turn(words, answer.data, answer.size);
+    answer = (struct chunk){answer.label, words, MIN(answer.size, sizeof words)};
+  }
+  uint64_t chunk = chunk_of(window, &header, answer.label.member);
+  if (chunk == NEVER && (answer.label.flags & LABEL_AGAIN))
+    on_needless_repeat(window);
+  if (chunk == NEVER)
+    return;
+  bool is_missing = frame->header.type == FRAME_MISSING;
+  bool was_lost = is_missing || (answer.label.flags & LABEL_AGAIN);
+  MARK_IF(is_missing, "rank: chunk was lost");
+  MARK_IF(was_lost && !is_missing, "rank: result was lost");
+  window->resends += was_lost;
+  if (was_lost || (frame->header.flags & FLAG_CONGESTED))
+    slow_down(window, chunk);
+  else
+    speed_up(window);
+  if (is_missing) {
+    struct flight *flight = flight_of(window, chunk);
+    flight->sent_at = window->node->now;
+    flight->queries = 0;
+    send(window, chunk, FRAME_CHUNK);
+  } else {
+    on_result(window, chunk, &answer);
+  }
+  actor_wake(window->owner);
+}
+
+bool chunk_window_start(struct chunk_window *window, uint32_t chunk_size, uint64_t round_trip) {
+  window->sink =
+      (struct sink){window->place.member_generation + window->place.member, .on_frame = on_frame};
+  window->threshold = (float)window->place.slots;
+  window->allowed = (float)MAX(FIRST_BYTES_IN_FLIGHT / chunk_size, FEWEST_IN_FLIGHT);
+  window->round_trip = (struct round_trip){round_trip, round_trip / 2};
+  return (window->flights = calloc(window->place.slots, sizeof *window->flights)) &&
+         node_add_sink(window->node, SINKS_OF_SENDERS, &window->sink);
+}
+
+void chunk_window_stop(struct chunk_window *window) {
+  if (window->flights)
+    node_remove_sink(window->node, SINKS_OF_SENDERS, &window->sink);
+  free(window->flights);
+  window->flights = NULL;
+  window->line = NULL;
+}
+
+void chunk_window_append(struct chunk_window *window, struct call *call) {
+  DL_APPEND2(window->line, call, in_line_prev, in_line);
+}
+
+/* A call between two passes holds up those behind it, as it does on every rank. */
+static bool take_next_chunk(struct chunk_window *window) {
+  struct call *call = window->line;
+  if (!call || call->pass.sent == call->pass.chunks)
+    return false;
+  if (!window->in_flight++)
+    window->progress_at = window->node->now;
+  *flight_of(window, window->next++) =
+      (struct flight){call, call->pass.sent++, .sent_at = window->node->now};
+  if (call->pass.sent == call->pass.chunks && !call_has_more_passes(call))
+    DL_DELETE2(window->line, call, in_line_prev, in_line);
+  return true;
+}
+
+/* Bursts end at the same chunks on all ranks, so that one completes many chunks at once. */
+static uint64_t end_of_burst(const struct chunk_window *window) {
+  uint64_t allowed = MIN((uint64_t)window->allowed, window->place.slots);
+  uint64_t end =
+      MIN(window->next - window->in_flight + allowed, window->oldest + window->place.slots);
+  return end - end % floor_power_of_two(MIN(allowed / BURSTS_IN_FLIGHT, LONGEST_BURST) | 1);
+}
+
+/* Each rank begins a burst elsewhere, so that a switch's threads seldom want the same cell. */
+static void send_burst(struct chunk_window *window) {
+  uint64_t first = window->next, end = end_of_burst(window);
+  while (window->next < end && take_next_chunk(window))
+    continue;
+  uint64_t count = window->next - first, start = count * window->stagger >> 16;
+  for (uint64_t i = 0; i < count; i++)
+    send(window, first + (start + i) % count, FRAME_CHUNK);
+}
+
+static bool is_overtaken(const struct chunk_window *window, uint64_t chunk) {
+  uint64_t sent_at = flight_of(window, chunk)->sent_at;
+  return sent_at < window->last_done_sent_at ||
+         (sent_at == window->last_done_sent_at && chunk < window->last_done);
+}
+
+/* A rank cannot tell who lost what, so it asks the pool, and resends only what that lacks. */
+static void query_overdue(struct chunk_window *window) {
+  uint64_t expected = round_trip_bound(&window->round_trip), now = window->node->now;
+  unsigned in_silence = 0;
+  for (uint64_t chunk = window->oldest; chunk < window->next; chunk++) {
+    struct flight *flight = flight_of(window, chunk);
+    bool overtaken = is_overtaken(window, chunk);
+    if (!flight->call || (!overtaken && ++in_silence > QUERIES_IN_SILENCE))
+      continue;
+    uint64_t pause = overtaken ? MAX(expected, SHORTEST_PAUSE_IF_OVERTAKEN) << window->caution
+                               : MAX(2 * expected, SHORTEST_PAUSE);
+    pause = MIN(pause << flight->queries, window->longest_pause);
+    if (!actor_due(window->owner, flight->asked_at + pause, now))
+      continue;
+    flight->queries += flight->queries < MOST_DOUBLINGS;
+    send(window, chunk, FRAME_QUERY);
+    actor_wake_by(window->owner, now + pause);
+  }
+}
+
+void chunk_window_step(struct chunk_window *window) {
+  if (!window->flights)
+    return;
+  replica_step(&window->replica, window->node, window->owner, &window->place);
+  send_burst(window);
+  query_overdue(window);
+}

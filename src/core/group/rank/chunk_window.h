@@ -1,0 +1,57 @@
+/* A rank's chunks on their way through the switch's pool, or through the pools of all ranks. Every
+ * rank numbers them alike, across calls, so no late frame can be taken for one of the next call. */
+#ifndef ASK_GROUP_RANK_CHUNK_WINDOW_H
+#define ASK_GROUP_RANK_CHUNK_WINDOW_H
+
+#include "core/group/rank/call.h"
+#include "core/group/rank/replica.h"
+#include "core/net/round_trip.h"
+
+struct flight {
+  struct call *call; /* NULL once the result is in. */
+  uint64_t number, sent_at, asked_at;
+  unsigned queries;
+};
+
+struct chunk_window {
+  struct sink sink;
+  struct node *node;
+  struct pool_place place;
+  const ask_address *pools; /* The switch, or each rank. */
+  uint32_t pool_count, ranks;
+  uint32_t stagger; /* Where a burst begins, in 65,536ths of it. */
+  uint64_t longest_pause;
+  struct failure *failure;
+  struct actor *owner; /* Woken by results, to look at its calls and to step. */
+
+  struct replica_claim replica;
+  struct call *line;
+  struct flight *flights;
+  uint64_t oldest, next;
+  uint32_t in_flight;
+  float allowed, threshold;
+  uint64_t recovering_until;
+  unsigned caution; /* Doublings of the pause before a query, since some were needless. */
+  uint64_t cautioned_until;
+  struct round_trip round_trip;
+  uint64_t last_done_sent_at, last_done, progress_at;
+  uint64_t bytes_sent, resends;
+};
+
+/* Needs all down to `owner` set but the sink. Fails only without memory. */
+bool chunk_window_start(struct chunk_window *window, uint32_t chunk_size, uint64_t round_trip);
+/* Accepts one that was never started. */
+void chunk_window_stop(struct chunk_window *window);
+void chunk_window_append(struct chunk_window *window, struct call *call);
+void chunk_window_step(struct chunk_window *window);
+
+static inline bool chunk_window_carries_words(const struct chunk_window *window) {
+  return window->place.device.kind != ADDRESS_NONE;
+}
+
+/* Of one host's pool. */
+static inline uint32_t cells_of_host(uint32_t slots, uint32_t ranks) {
+  return 2 * slots / ranks;
+}
+
+#endif

@@ -1,0 +1,22 @@
+/* A rank's claim to one of the copies that a device makes of each result for its port. It tries
+ * them in turn, since other ranks may be behind the same port. */
+#ifndef ASK_GROUP_RANK_REPLICA_H
+#define ASK_GROUP_RANK_REPLICA_H
+
+#include "core/net/node.h"
+#include "core/wire/group_messages.h"
+
+enum replica_stage { REPLICA_HELD, REPLICA_WANTED, REPLICA_DENIED };
+
+struct replica_claim {
+  enum replica_stage stage;
+  uint32_t number;
+  uint64_t asked_at, pause, deadline;
+};
+
+struct replica_claim replica_claim_of(uint64_t now, uint64_t timeout);
+void replica_step(struct replica_claim *claim, struct node *node, struct actor *owner,
+                  const struct pool_place *place);
+void replica_on_answer(struct replica_claim *claim, const struct frame *answer);
+
+#endif

@@ -1,0 +1,293 @@
+#include "core/net/link.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The dialler hangs up first, so that it seldom opens a session on a link that is closing. */
+#define DIALLED_IDLE_LIMIT (2 * SECOND)
+#define ACCEPTED_IDLE_LIMIT (10 * SECOND)
+enum { PINGS_PER_TIMEOUT = 4 };
+
+struct local_message {
+  struct link *to;
+  const void *listener;
+  struct local_message *prev, *next;
+  size_t size;
+  uint8_t bytes[];
+};
+
+static void send_to_self(struct link *link, const void *listener, const uint8_t *bytes,
+                         size_t size) {
+  struct links *links = link->node->links;
+  struct local_message *local = malloc(sizeof *local + size);
+  actor_wake(&links->actor);
+  if (!local) {
+    links->local_message_lost = true;
+    return;
+  }
+  local->to = link->dialled ? &links->from_self : &links->to_self;
+  local->listener = listener;
+  local->size = size;
+  memcpy(local->bytes, bytes, size);
+  DL_APPEND(links->local_messages, local);
+}
+
+static void link_send(struct link *link, const struct message *message) {
+  uint8_t bytes[MAX_MESSAGE_SIZE];
+  size_t size = message_encode(bytes, message);
+  if (link_is_local(link))
+    send_to_self(link, message->listener, bytes, size);
+  else
+    link->node->host->send_message(link->node->user, link->connection, bytes, size);
+}
+
+void link_refuse(struct link *link, uint32_t session, const struct failure *why, bool try_again) {
+  struct message message = {.type = MESSAGE_END,
+                            .session = session,
+                            .end = {.status = why->status, .try_again = try_again}};
+  memcpy(message.end.text, why->message, sizeof message.end.text);
+  link_send(link, &message);
+}
+
+int status_from_peer(const struct message_end *end) {
+  switch (end->status) {
+  case ASK_ERROR_MEMORY:
+  case ASK_ERROR_BACKEND:
+  case ASK_ERROR_REFUSED:
+  case ASK_ERROR_TIMEOUT:
+  case ASK_ERROR_SWITCH:
+  case ASK_ERROR_OVERFLOW:
+  case ASK_ERROR_CORRUPT:
+    return end->status;
+  default:
+    return ASK_ERROR_PEER;
+  }
+}
+
+static void detach(struct session *session) {
+  struct link *link = session->link;
+  HASH_DEL(link->sessions, session);
+  session->link = NULL;
+  if (!link->sessions) {
+    link->idle_since = link->node->now;
+    actor_wake(&link->actor);
+  }
+}
+
+static void lose_session(struct session *session, int status, const char *reason) {
+  struct message message = {.type = MESSAGE_END, .end = {.status = status, .lost = true}};
+  snprintf(message.end.text, sizeof message.end.text, "%s", reason);
+  detach(session);
+  session->on_message(session, &message);
+}
+
+static void lose_sessions(struct link *link, int status, const char *reason) {
+  while (link->sessions)
+    lose_session(link->sessions, status, reason);
+}
+
+void link_on_closed(struct link *link, int status, const char *reason) {
+  node_log(link->node, ASK_LOG_DEBUG, "connection with %s ended: %s",
+           address_show(&link->peer).text, reason);
+  lose_sessions(link, status, reason);
+  actor_stop(&link->actor);
+  DL_DELETE(link->node->links->remote, link);
+  free(link);
+}
+
+static void hang_up(struct link *link, const char *reason) {
+  struct node *node = link->node;
+  void *connection = link->connection;
+  link_on_closed(link, ASK_ERROR_PEER, reason);
+  node->host->disconnect(node->user, connection);
+}
+
+bool session_is_answered(const struct session *session) {
+  const struct link *link = session->link;
+  return link && (link_is_local(link) || link->heard_at > session->opened_at);
+}
+
+uint64_t session_silence(const struct session *session) {
+  const struct link *link = session->link;
+  return link_is_local(link) ? 0 : link->node->now - MAX(link->heard_at, session->opened_at);
+}
+
+/* One at a time, since an owner may close other sessions when it hears of this one. */
+static void end_silent_session(struct session *session) {
+  struct failure why = {0};
+  fail(&why, ASK_ERROR_TIMEOUT, "silent for %g s", seconds_of(session->timeout));
+  struct failure notice = {0};
+  fail(&notice, ASK_ERROR_TIMEOUT, SILENCE_NOTICE " for %g s", seconds_of(session->timeout));
+  link_refuse(session->link, session->id, &notice, false);
+  actor_wake(&session->link->actor);
+  lose_session(session, why.status, why.message);
+}
+
+static void run_link(struct actor *actor) {
+  struct link *link = CONTAINER_OF(actor, struct link, actor);
+  uint64_t now = link->node->now, shortest = NEVER;
+  if (!link->sessions) {
+    uint64_t limit = link->dialled ? DIALLED_IDLE_LIMIT : ACCEPTED_IDLE_LIMIT;
+    if (actor_due(actor, link->idle_since + limit, now))
+      hang_up(link, "idle");
+    return;
+  }
+  for (struct session *session = link->sessions; session; session = session->hh.next) {
+    if (actor_due(actor, now - session_silence(session) + session->timeout, now)) {
+      MARK("link: peer falls silent");
+      end_silent_session(session);
+      return;
+    }
+    shortest = MIN(shortest, session->timeout);
+  }
+  uint64_t interval = shortest / PINGS_PER_TIMEOUT;
+  if (actor_due(actor, MAX(link->heard_at, link->pinged_at) + interval, now)) {
+    link_send(link, &(struct message){.type = MESSAGE_PING});
+    link->pinged_at = now;
+    actor_wake_by(actor, now + interval);
+  }
+}
+
+static struct link *new_link(struct node *node, const ask_address *peer, bool dialled) {
+  struct link *link = malloc(sizeof *link);
+  if (link)
+    *link = (struct link){.node = node,
+                          .peer = *peer,
+                          .dialled = dialled,
+                          .heard_at = node->now,
+                          .idle_since = node->now};
+  return link;
+}
+
+static struct link *start_link(struct link *link, void *connection) {
+  link->connection = connection;
+  DL_APPEND(link->node->links->remote, link);
+  actor_start(&link->actor, &link->node->schedule, run_link);
+  return link;
+}
+
+struct link *link_accept(struct node *node, void *connection, const ask_address *peer,
+                         const void *listener) {
+  struct link *link = new_link(node, peer, false);
+  if (!link)
+    return NULL;
+  link->listener = listener;
+  return start_link(link, connection);
+}
+
+static struct link *link_to_self(struct node *node) {
+  return node_prepare_local_frames(node) ? &node->links->to_self : NULL;
+}
+
+static struct link *link_to(struct node *node, const ask_address *to) {
+  struct link *link;
+  DL_FOREACH (node->links->remote, link) {
+    if (link->dialled && address_equal(&link->peer, to))
+      return link;
+  }
+  link = new_link(node, to, true);
+  void *connection = link ? node->host->connect(node->user, link, to) : NULL;
+  if (connection)
+    return start_link(link, connection);
+  free(link);
+  return NULL;
+}
+
+bool link_on_message(struct link *link, const uint8_t *data, size_t size) {
+  struct message message;
+  if (!message_decode(&message, data, size))
+    return false;
+  link->heard_at = link->node->now;
+  if (message.type == MESSAGE_PING)
+    link_send(link, &(struct message){.type = MESSAGE_PONG});
+  if (message.type < MESSAGE_END)
+    return true;
+
+  struct session *session;
+  HASH_FIND(hh, link->sessions, &message.session, sizeof message.session, session);
+  if (session) {
+    if (message.type == MESSAGE_END)
+      detach(session);
+    session->on_message(session, &message);
+  } else if (!link->dialled) {
+    struct role *role = link->node->roles;
+    while (role && !role->on_session(role, link, &message))
+      role = role->next;
+  }
+  return true;
+}
+
+bool session_accept(struct session *session, struct link *link, uint32_t id) {
+  session->id = id;
+  session->opened_at = link->node->now;
+  HASH_ADD(hh, link->sessions, id, sizeof session->id, session);
+  if (!HASH_ADDED(session))
+    return false;
+  session->link = link;
+  actor_wake(&link->actor);
+  return true;
+}
+
+bool session_dial(struct session *session, struct node *node, const ask_address *to) {
+  bool is_local = to->kind == ADDRESS_LOCAL;
+  session->listener = is_local ? NULL : node->host->own_listener(node->user, to);
+  struct link *link = is_local || session->listener ? link_to_self(node) : link_to(node, to);
+  return link && session_accept(session, link, ++link->last_session_id);
+}
+
+void session_send(struct session *session, struct message *message) {
+  message->session = session->id;
+  message->listener = session->listener;
+  if (session->link)
+    link_send(session->link, message);
+}
+
+void session_end(struct session *session, const struct failure *why) {
+  if (!session->link)
+    return;
+  link_refuse(session->link, session->id, why, false);
+  detach(session);
+}
+
+static struct local_message *next_local(struct links *links) {
+  struct local_message *local = links->local_messages;
+  if (local)
+    DL_DELETE(links->local_messages, local);
+  return local;
+}
+
+static void drop_local_messages(struct links *links) {
+  for (struct local_message *local; (local = next_local(links));)
+    free(local);
+}
+
+static void deliver_local(struct actor *actor) {
+  struct links *links = CONTAINER_OF(actor, struct links, actor);
+  for (struct local_message *local; !links->local_message_lost && (local = next_local(links));) {
+    local->to->listener = local->listener;
+    link_on_message(local->to, local->bytes, local->size);
+    free(local);
+  }
+  if (links->local_message_lost) {
+    lose_sessions(&links->to_self, ASK_ERROR_MEMORY, "out of memory");
+    lose_sessions(&links->from_self, ASK_ERROR_MEMORY, "out of memory");
+    drop_local_messages(links);
+    links->local_message_lost = false;
+  }
+}
+
+void links_init(struct links *links, struct node *node) {
+  *links = (struct links){.to_self = {.node = node, .peer = LOCAL_ADDRESS, .dialled = true},
+                          .from_self = {.node = node, .peer = LOCAL_ADDRESS}};
+  node->links = links;
+  actor_start(&links->actor, &node->schedule, deliver_local);
+}
+
+void links_hang_up(struct node *node) {
+  struct link *link, *following;
+  DL_FOREACH_SAFE (node->links->remote, link, following) {
+    hang_up(link, "this process is closing");
+  }
+  drop_local_messages(node->links);
+  actor_stop(&node->links->actor);
+}

@@ -1,0 +1,81 @@
+/* Control connections. A node's tasks share one link to each peer, as sessions that the dialling
+ * side opens. A link that has sessions pings its peer, and ends those that it keeps waiting. */
+#ifndef ASK_NET_LINK_H
+#define ASK_NET_LINK_H
+
+#include "core/net/node.h"
+
+struct session {
+  struct link *link; /* NULL while closed, which it already is when MESSAGE_END arrives. */
+  uint32_t id;
+  const void *listener; /* That it dialled in its own node, if it named an address. */
+  uint64_t timeout;
+  uint64_t opened_at;
+  void (*on_message)(struct session *session, const struct message *message);
+  UT_hash_handle hh;
+};
+
+struct link {
+  struct actor actor;
+  struct node *node;
+  void *connection;
+  ask_address peer;
+  const void *listener; /* Where it came in, which decides what it may reach; NULL is all. */
+  bool dialled;
+  uint32_t last_session_id;
+  struct session *sessions;
+  uint64_t heard_at, pinged_at, idle_since;
+  struct link *prev, *next;
+};
+
+struct links {
+  struct actor actor; /* Delivers the messages that the node sends to itself. */
+  struct link *remote;
+  struct link to_self, from_self;
+  struct local_message *local_messages;
+  bool local_message_lost;
+};
+
+void links_init(struct links *links, struct node *node);
+void links_hang_up(struct node *node);
+
+static inline bool link_is_local(const struct link *link) {
+  return link->peer.kind == ADDRESS_LOCAL;
+}
+
+/* For the host. After link_on_closed(), the link is gone and the host drops the connection. */
+struct link *link_accept(struct node *node, void *connection, const ask_address *peer,
+                         const void *listener);
+/* Returns false for a malformed message, upon which the host closes the link. */
+bool link_on_message(struct link *link, const uint8_t *data, size_t size);
+void link_on_closed(struct link *link, int status, const char *reason);
+
+/* What a link tells the peer that it gives up on. It does not say who speaks. */
+#define SILENCE_NOTICE "heard nothing from this process"
+
+static inline bool end_is_silence_notice(const struct message_end *end) {
+  return strncmp(end->text, SILENCE_NOTICE, strlen(SILENCE_NOTICE)) == 0;
+}
+
+/* The status that a peer's failure is on this side. */
+int status_from_peer(const struct message_end *end);
+
+/* Answers a message that would have opened a session. */
+void link_refuse(struct link *link, uint32_t session, const struct failure *why, bool try_again);
+
+/* Bounds a timeout that a message names. A tiny one would have this node do nothing but ping. */
+static inline uint64_t timeout_of_peer(uint64_t named) {
+  return MAX(MIN(named, 24 * 3600 * SECOND), 10 * MILLISECOND);
+}
+
+/* These two need `timeout` and `on_message` set, and fail only without memory. */
+bool session_dial(struct session *session, struct node *node, const ask_address *to);
+bool session_accept(struct session *session, struct link *link, uint32_t id);
+/* These two do nothing on a closed session. `why` may hold ASK_OK. */
+void session_send(struct session *session, struct message *message);
+void session_end(struct session *session, const struct failure *why);
+/* Whether the peer has said anything on the link since the session opened. */
+bool session_is_answered(const struct session *session);
+uint64_t session_silence(const struct session *session);
+
+#endif

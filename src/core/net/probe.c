@@ -1,0 +1,78 @@
+#include "core/net/probe.h"
+
+#define FIRST_PAUSE (10 * MILLISECOND)
+enum { ROUNDS_FOR_LARGER = 3 };
+
+/* Jumbo frames, Ethernet under IPv4 and IPv6, and what every IPv6 and IPv4 path carries. */
+static const size_t common_limits[] = {8952, 1472, 1452, 1232, MIN_FRAME_LIMIT};
+
+static void send_size(struct probe *probe, struct node *node, size_t size) {
+  struct header header = probe->header;
+  header.sent_at = (uint32_t)(node->now / MICROSECOND);
+  store_be32(node_frame(node, &header, &probe->to, size - HEADER_SIZE), (uint32_t)size);
+}
+
+static void send_round(struct probe *probe, struct node *node) {
+  send_size(probe, node, probe->largest);
+  for (size_t i = 0; i < COUNT_OF(common_limits); i++)
+    if (common_limits[i] < probe->largest && common_limits[i] > probe->frame_limit)
+      send_size(probe, node, common_limits[i]);
+  probe->sent_at = node->now;
+}
+
+void probe_start(struct probe *probe, struct node *node, const struct header *header,
+                 const ask_address *to, uint64_t timeout) {
+  size_t limit = to->kind == ADDRESS_LOCAL ? SIZE_MAX : node->host->frame_limit(node->user, to);
+  *probe = (struct probe){.header = *header,
+                          .to = *to,
+                          .largest = MAX(MIN(limit, MAX_FRAME_SIZE), MIN_FRAME_LIMIT) / 4 * 4,
+                          .started_at = node->now,
+                          .pause = FIRST_PAUSE,
+                          .longest_pause = longest_retry_pause(timeout)};
+  send_round(probe, node);
+}
+
+bool probe_step(struct probe *probe, struct node *node, struct actor *actor) {
+  if (probe->frame_limit == probe->largest)
+    return true;
+  if (!actor_due(actor, probe->sent_at + probe->pause, node->now))
+    return false;
+  MARK_IF(probe->rounds_since_answer == ROUNDS_FOR_LARGER, "probe: settles for smaller frames");
+  if (probe->frame_limit && ++probe->rounds_since_answer > ROUNDS_FOR_LARGER)
+    return true;
+  if (!probe->frame_limit)
+    probe->pause = MIN(2 * probe->pause, probe->longest_pause);
+  send_round(probe, node);
+  actor_wake_by(actor, node->now + probe->pause);
+  return false;
+}
+
+static size_t size_answered(const struct frame *frame) {
+  return frame->body_size < PROBE_SIZE ? 0 : load_be32(frame->body);
+}
+
+void probe_on_answer(struct probe *probe, const struct frame *frame, uint64_t now) {
+  size_t size = size_answered(frame);
+  if (size < MIN_FRAME_LIMIT || size > probe->largest || size % 4)
+    return;
+  if (!probe->frame_limit)
+    probe->round_trip = (uint32_t)(now / MICROSECOND - frame->header.sent_at) * MICROSECOND;
+  probe->frame_limit = MAX(probe->frame_limit, size);
+}
+
+void probe_explain_stall(struct probe *probe, struct node *node, struct actor *actor,
+                         uint64_t since, uint64_t timeout) {
+  if (!actor_due(actor, MAX(since + timeout / 2, probe->sent_at + probe->longest_pause), node->now))
+    return;
+  send_size(probe, node, probe->frame_limit);
+  send_size(probe, node, MIN_FRAME_LIMIT);
+  probe->sent_at = node->now;
+  actor_wake_by(actor, node->now + probe->longest_pause);
+}
+
+void probe_on_late_answer(struct probe *probe, const struct frame *frame, uint64_t now) {
+  if (size_answered(frame) == probe->frame_limit)
+    probe->full_answered_at = now;
+  else if (size_answered(frame) == MIN_FRAME_LIMIT)
+    probe->small_answered_at = now;
+}

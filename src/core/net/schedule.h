@@ -1,0 +1,34 @@
+/* Who in a node has work to do, and when. Events only wake an actor; it then looks at its whole
+ * state once, so a batch of events costs one step, and no callback frees what its caller holds. */
+#ifndef ASK_NET_SCHEDULE_H
+#define ASK_NET_SCHEDULE_H
+
+#include "core/base/base.h"
+
+struct actor {
+  struct schedule *schedule;
+  void (*run)(struct actor *actor); /* Asks again for any timer that it still needs. */
+  uint64_t wake_at;
+  bool ready;
+  struct actor *prev, *next, *ready_prev, *ready_next;
+};
+
+struct schedule {
+  struct actor *actors, *ready;
+  uint64_t next_timer;
+};
+
+/* It runs once soon. */
+void actor_start(struct actor *actor, struct schedule *schedule, void (*run)(struct actor *));
+/* Accepts an actor that is not running. */
+void actor_stop(struct actor *actor);
+void actor_wake(struct actor *actor);
+void actor_wake_by(struct actor *actor, uint64_t time);
+/* Whether the time has come. If not, the actor wakes when it does. */
+bool actor_due(struct actor *actor, uint64_t time, uint64_t now);
+
+void schedule_fire_timers(struct schedule *schedule, uint64_t now);
+/* Returns whether any actor ran. */
+bool schedule_run(struct schedule *schedule);
+
+#endif

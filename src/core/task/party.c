@@ -1,0 +1,14 @@
+#include "core/task/party.h"
+
+void party_start(struct party *party, struct node *node, const struct party_config *config,
+                 void (*run)(struct actor *)) {
+  *party = (struct party){.node = node, .config = *config, .opened_at = node->now};
+  actor_start(&party->actor, &node->schedule, run);
+}
+
+void party_check_deadline(struct party *party) {
+  uint64_t deadline = party->config.deadline;
+  if (deadline && actor_due(&party->actor, party->opened_at + deadline, party->node->now))
+    fail(&party->failure, ASK_ERROR_TIMEOUT, "the task's deadline of %g s passed",
+         seconds_of(deadline));
+}

@@ -1,0 +1,42 @@
+/* What a sender and a receiver have in common. */
+#ifndef ASK_TASK_PARTY_H
+#define ASK_TASK_PARTY_H
+
+#include "core/net/link.h"
+#include "core/switch/choice.h"
+
+struct party_config {
+  struct task_identity task;
+  struct backend_choice backend;
+  uint64_t timeout, join_timeout;
+  uint64_t deadline; /* From opening, or 0. */
+  /* Tells the owner to look at the party's state. It may fail a party, and no more. */
+  void (*on_change)(void *user);
+  void *user;
+};
+
+struct party {
+  struct actor actor;
+  struct node *node;
+  struct party_config config;
+  uint64_t opened_at;
+  struct failure failure;
+};
+
+void party_start(struct party *party, struct node *node, const struct party_config *config,
+                 void (*run)(struct actor *));
+void party_check_deadline(struct party *party);
+
+static inline void party_changed(const struct party *party) {
+  party->config.on_change(party->config.user);
+}
+
+/* How long a party waits for a switch that it can do without. */
+static inline uint64_t party_patience_with_switch(const struct party *party) {
+  return MIN(party->config.timeout / 3, 3 * SECOND);
+}
+
+/* Follows the words on a silent peer, since it may be the switch between that has failed. */
+#define BEHIND_SWITCH ", behind "
+
+#endif

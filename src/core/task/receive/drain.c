@@ -1,0 +1,219 @@
+#include "core/task/receive/drain.h"
+
+#define SHORTEST_PAUSE (12 * MILLISECOND)
+
+void drain_init(struct drain *drain, struct node *node, const struct probe *path,
+                struct merge *merge, ask_layout layout, uint32_t cells) {
+  *drain = (struct drain){.node = node,
+                          .path = path,
+                          .merge = merge,
+                          .geometry = geometry_of(layout),
+                          .full_rows = layout.full_rows,
+                          .cells = cells};
+}
+
+/* A seed's value changes no total, since its key has had a 32-bit value merged already. */
+static size_t write_seed_row(const struct drain *drain, uint32_t index, uint8_t *row) {
+  ask_op op = drain->merge->op;
+  int32_t neutral = op == ASK_OP_MIN ? INT32_MAX : op == ASK_OP_MAX ? INT32_MIN : 0;
+  uint8_t *out = (uint8_t *)memset(row, 0, ROW_HEADER_SIZE) + ROW_HEADER_SIZE;
+  uint32_t bitmap = 0;
+  for (unsigned slot = 0; slot < ROW_SLOTS; slot++) {
+    const struct seed *seed = &drain->seeds[index * ROW_SLOTS + slot];
+    if (seed->rate <= 0)
+      continue;
+    size_t key_size = 4 * geometry_width_at(&drain->geometry, slot);
+    memcpy(out, seed->key, key_size);
+    store_be32(out + key_size, (uint32_t)neutral);
+    out += key_size + 4;
+    bitmap |= 1U << slot;
+  }
+  store_be32(row + ROW_BITMAP_AT, bitmap);
+  return (size_t)(out - row);
+}
+
+/* Appends a row for each index from `first` that fits, and returns the index after them. */
+static uint32_t append_seeds(const struct drain *drain, struct frame_builder *builder,
+                             uint32_t first, uint32_t end) {
+  uint8_t row[MAX_ROW_SIZE];
+  for (; first < end && HEADER_SIZE + builder->body_size + MAX_ROW_SIZE <= builder->limit;
+       first++) {
+    size_t size = write_seed_row(drain, first, row);
+    memcpy(frame_builder_append(builder, size), row, size);
+  }
+  return first;
+}
+
+static void write_range(const struct drain *drain, const struct stripe *stripe,
+                        struct frame_builder *builder) {
+  uint8_t *range = frame_builder_append(builder, RANGE_SIZE);
+  store_be32(range, stripe->at);
+  store_be32(range + 4, drain->stage == FRAME_SEED
+                            ? append_seeds(drain, builder, stripe->at, stripe->end)
+                            : stripe->end);
+  store_be32(range + 8, (uint32_t)drain->path->frame_limit);
+}
+
+/* A P4 target finds each cell from a key, as for a sender's row, and answers in the request. */
+static void write_full_row(const struct drain *drain, const struct stripe *stripe, uint8_t *row) {
+  if (drain->stage == FRAME_SEED) {
+    uint8_t packed[MAX_ROW_SIZE];
+    write_seed_row(drain, stripe->at, packed);
+    row_expand(row, packed, &drain->geometry);
+  } else {
+    memset(row, 0, FULL_ROW_SIZE);
+    store_be32(row + ROW_BITMAP_AT, stripe->occupied);
+    for (unsigned slot = 0; slot < ROW_SLOTS; slot++)
+      store_be32(row + full_row_key_at(slot), stripe->occupied ? stripe->keys[slot] : stripe->at);
+  }
+  store_be32(row + ROW_SEQ_AT, stripe->at);
+}
+
+static bool uses_full_rows(const struct drain *drain) {
+  return drain->full_rows && drain->stage != FRAME_SWAP;
+}
+
+static uint8_t type_of_request(const struct drain *drain, const struct stripe *stripe) {
+  return stripe->occupied ? FRAME_READ_VALUES : drain->stage;
+}
+
+static void request(struct drain *drain, struct stripe *stripe) {
+  struct frame_builder *builder = &drain->node->builder;
+  struct header header = drain->path->header;
+  header.type = type_of_request(drain, stripe);
+  header.epoch = drain->epoch;
+  header.sent_at = (uint32_t)(drain->node->now / MICROSECOND);
+  frame_builder_begin(builder, &header, &drain->path->to, drain->path->frame_limit);
+  if (uses_full_rows(drain))
+    write_full_row(drain, stripe, frame_builder_append(builder, FULL_ROW_SIZE));
+  else
+    write_range(drain, stripe, builder);
+  frame_builder_flush(builder);
+  stripe->asked_at = drain->node->now;
+}
+
+/* A swap is one request for all the cells. */
+static uint32_t stripe_size(const struct drain *drain) {
+  return drain->stage == FRAME_SWAP ? drain->cells : MAX(drain->cells / DRAIN_STRIPES, 1);
+}
+
+static void enter_stage(struct drain *drain, uint8_t stage) {
+  drain->stage = stage;
+  drain->epoch += stage == FRAME_SWAP;
+  drain->progress_at = drain->node->now;
+  for (uint32_t i = 0; i < DRAIN_STRIPES; i++) {
+    struct stripe *stripe = &drain->stripes[i];
+    stripe->at = MIN(i * stripe_size(drain), drain->cells);
+    stripe->end = MIN(stripe->at + stripe_size(drain), drain->cells);
+    if (stripe->at < stripe->end)
+      request(drain, stripe);
+  }
+}
+
+void drain_begin(struct drain *drain, const struct seed *seeds) {
+  drain->swaps++;
+  drain->seeds = seeds;
+  enter_stage(drain, seeds ? FRAME_SEED : FRAME_SWAP);
+}
+
+/* A bitmap, then the key and the value of each occupied cell at one index. */
+static bool merge_lines(struct drain *drain, const struct frame *frame) {
+  const uint8_t *in = frame->body + RANGE_SIZE;
+  size_t size = frame->body_size - RANGE_SIZE;
+  uint32_t value_size = load_be32(frame->body + 8);
+  if (value_size != 4 && value_size != 8)
+    return false;
+  for (size_t at = 0; at < size;) {
+    uint32_t bitmap = load_be32(in + at);
+    size_t line_size = 4 + geometry_packed_size(&drain->geometry, bitmap, value_size);
+    if ((bitmap & ~drain->geometry.all_heads) || line_size > size - at)
+      return false;
+    merge_groups(drain->merge, &drain->geometry, bitmap, in + at + 4, value_size);
+    drain->cells_drained += count_bits(bitmap);
+    at += line_size;
+  }
+  return true;
+}
+
+/* A register gives one word for each frame, so the keys come first, in the place of the values. */
+static bool take_keys(struct drain *drain, struct stripe *stripe, const struct frame *frame) {
+  if (frame->body_size != FULL_ROW_SIZE)
+    return false;
+  for (unsigned slot = 0; slot < ROW_SLOTS; slot++) {
+    stripe->keys[slot] = load_be32(frame->body + full_row_value_at(slot));
+    stripe->occupied |= (uint32_t)(stripe->keys[slot] != 0) << slot;
+  }
+  stripe->occupied &= drain->geometry.all_heads;
+  return true;
+}
+
+static bool merge_values(struct drain *drain, struct stripe *stripe, struct frame row) {
+  uint8_t packed[MAX_ROW_SIZE];
+  uint32_t bitmap = stripe->occupied;
+  stripe->occupied = 0;
+  if (!row_compact(&row, packed, &drain->geometry) || load_be32(packed + ROW_BITMAP_AT) != bitmap)
+    return false;
+  merge_groups(drain->merge, &drain->geometry, bitmap, packed + ROW_HEADER_SIZE, 4);
+  drain->cells_drained += count_bits(bitmap);
+  return true;
+}
+
+static bool take_cells(struct drain *drain, struct stripe *stripe, const struct frame *frame) {
+  if (!drain->full_rows)
+    return merge_lines(drain, frame);
+  return stripe->occupied ? merge_values(drain, stripe, *frame) : take_keys(drain, stripe, frame);
+}
+
+static void end_stage_if_done(struct drain *drain) {
+  for (size_t i = 0; i < DRAIN_STRIPES; i++)
+    if (drain->stripes[i].at < drain->stripes[i].end)
+      return;
+  if (drain->stage == (drain->is_last ? FRAME_READ : FRAME_CLEAR))
+    drain->stage = 0;
+  else
+    enter_stage(drain, drain->stage + 1);
+}
+
+void drain_on_reply(struct drain *drain, const struct frame *frame) {
+  drain->bytes += HEADER_SIZE + frame->body_size;
+  MARK_IF(frame->header.epoch < drain->epoch, "drain: reply of an old epoch");
+  if (frame->header.epoch != drain->epoch || frame->body_size < RANGE_SIZE)
+    return;
+  uint32_t first = load_be32(frame->body);
+  uint32_t next = uses_full_rows(drain) ? first + 1 : load_be32(frame->body + 4);
+  if (first >= drain->cells)
+    return;
+  struct stripe *stripe = &drain->stripes[first / stripe_size(drain)];
+  if (frame->header.type != type_of_request(drain, stripe))
+    return;
+  MARK_IF(first < stripe->at, "drain: repeated reply");
+  if (first != stripe->at || next <= first || next > stripe->end)
+    return;
+  if (drain->stage == FRAME_READ && !take_cells(drain, stripe, frame))
+    fail(drain->merge->failure, ASK_ERROR_CORRUPT, "the switch sent malformed cells");
+  if (!stripe->occupied)
+    stripe->at = next;
+  drain->progress_at = drain->node->now;
+  uint64_t took =
+      (uint32_t)(drain->progress_at / MICROSECOND - frame->header.sent_at) * MICROSECOND;
+  drain->round_trip = (3 * drain->round_trip + took) / 4;
+  if (stripe->at < stripe->end)
+    request(drain, stripe);
+  else
+    end_stage_if_done(drain);
+}
+
+void drain_step(struct drain *drain, struct actor *actor) {
+  uint64_t now = drain->node->now, quiet_for = now - drain->progress_at;
+  uint64_t pause = MAX(4 * MAX(drain->path->round_trip, drain->round_trip), SHORTEST_PAUSE);
+  pause = MAX(pause, quiet_for / 2);
+  pause = MIN(pause, drain->path->longest_pause);
+  for (size_t i = 0; i < DRAIN_STRIPES; i++) {
+    struct stripe *stripe = &drain->stripes[i];
+    if (stripe->at < stripe->end && actor_due(actor, stripe->asked_at + pause, now)) {
+      MARK("drain: repeats a request");
+      request(drain, stripe);
+      actor_wake_by(actor, now + pause);
+    }
+  }
+}

@@ -1,0 +1,53 @@
+/* One swap: the idle copy may get seeds, the switch moves to the next epoch, and the copy that it
+ * left is read and then cleared. Every request names its epoch and may be repeated, and every reply
+ * is taken at most once. */
+#ifndef ASK_TASK_RECEIVE_DRAIN_H
+#define ASK_TASK_RECEIVE_DRAIN_H
+
+#include "core/agg/merge.h"
+#include "core/net/probe.h"
+#include "core/task/receive/hot_keys.h"
+
+enum { DRAIN_STRIPES = 16 };
+
+/* A range of cells with one request in flight. */
+struct stripe {
+  uint32_t at, end;
+  uint64_t asked_at;
+  uint32_t occupied; /* With full rows: the groups at `at` whose values are still to be read. */
+  uint32_t keys[ROW_SLOTS];
+};
+
+struct drain {
+  struct node *node;
+  const struct probe *path;
+  struct merge *merge;
+  struct geometry geometry;
+  bool full_rows;
+  uint32_t cells;
+
+  uint8_t stage; /* The type of the frames that it now sends, or 0 while idle. */
+  bool is_last;  /* The lease ends with it, so nothing needs clearing. */
+  uint32_t epoch;
+  const struct seed *seeds;
+  uint64_t progress_at;
+  uint64_t round_trip; /* On a slow link, replies queue behind one another. */
+  struct stripe stripes[DRAIN_STRIPES];
+
+  uint64_t cells_drained, bytes, swaps;
+};
+
+void drain_init(struct drain *drain, struct node *node, const struct probe *path,
+                struct merge *merge, ask_layout layout, uint32_t cells);
+/* Only while idle: the switch must not return to a copy until all of it is cleared. The seeds,
+ * which may be NULL, are keys that have reached the merge in rows. */
+void drain_begin(struct drain *drain, const struct seed *seeds);
+void drain_on_reply(struct drain *drain, const struct frame *frame);
+/* Repeats the requests that are overdue. */
+void drain_step(struct drain *drain, struct actor *actor);
+
+static inline bool drain_idle(const struct drain *drain) {
+  return !drain->stage;
+}
+
+#endif

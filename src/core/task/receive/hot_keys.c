@@ -1,0 +1,56 @@
+#include "core/task/receive/hot_keys.h"
+
+#include "core/wire/slot_key.h"
+
+enum { MOST_CANDIDATES = 300000 };
+
+void hot_keys_init(struct hot_keys *self, ask_layout layout, uint32_t cells,
+                   struct hash_seed seed) {
+  *self = (struct hot_keys){.geometry = geometry_of(layout), .cells = cells};
+  table_init(&self->counts, seed, 0);
+}
+
+static void forget_counts(struct hot_keys *self) {
+  table_free(&self->counts);
+  self->offered = 0;
+}
+
+void hot_keys_reset(struct hot_keys *self) {
+  forget_counts(self);
+  pages_free(&self->seeds);
+}
+
+bool hot_keys_count(struct hot_keys *self, const struct short_tuple *misses, size_t count) {
+  if (self->counts.count >= MOST_CANDIDATES || !table_reserve(&self->counts, count, 0))
+    return false;
+  uint32_t positions[ROW_SLOTS];
+  table_find_short(&self->counts, misses, count, positions);
+  for (size_t i = 0; i < count; i++)
+    table_entry(&self->counts, positions[i])->value++;
+  return true;
+}
+
+static void consider(struct hot_keys *self, struct short_key key, float rate) {
+  const struct geometry *geometry = &self->geometry;
+  struct seed candidate = {.rate = rate};
+  unsigned width = slot_key_width(geometry, key);
+  if (!width || !slot_key_encode(candidate.key, key, width))
+    return;
+  struct seed *seed = (struct seed *)self->seeds.at +
+                      slot_key_cell(candidate.key, self->cells) * ROW_SLOTS +
+                      slot_key_slot(geometry, candidate.key, width);
+  if (rate > seed->rate)
+    *seed = candidate;
+}
+
+const struct seed *hot_keys_choose(struct hot_keys *self) {
+  bool has_room =
+      pages_reserve(&self->seeds, (size_t)self->cells * ROW_SLOTS * sizeof(struct seed));
+  for (size_t i = 0; has_room && i < self->counts.count; i++) {
+    const struct short_tuple *miss = table_entry(&self->counts, i);
+    /* Some cold key comes once in any sample. */
+    consider(self, miss->key, (float)(miss->value - 1) / (float)(self->offered + 1));
+  }
+  forget_counts(self);
+  return self->seeds.at;
+}

@@ -1,0 +1,176 @@
+#include "core/task/receive/receivers.h"
+
+static bool is_running(const struct receiver *receiver) {
+  return !receiver->whole && !receiver->party.failure.status;
+}
+
+static bool run_matches(const struct receiver *receiver, const struct task_identity *task) {
+  return !task->run[0] || strcmp(task->run, receiver->party.config.task.run) == 0;
+}
+
+/* The best match among the receivers of that name, so that a refusal can say what differs. */
+static struct receiver *find_receiver(struct receiver *all, const struct link *link,
+                                      const struct task_identity *task, bool *is_tie) {
+  struct receiver *receiver, *best = NULL;
+  int best_score = -1;
+  DL_FOREACH (all, receiver) {
+    const struct task_identity *known = &receiver->party.config.task;
+    if (strcmp(known->name, task->name) != 0 ||
+        (link->listener && receiver->listener != link->listener))
+      continue;
+    int score = 8 * (known->partition == task->partition) + 4 * run_matches(receiver, task) +
+                2 * is_running(receiver) + (receiver->joined < receiver->senders);
+    if (score >= best_score) {
+      *is_tie = score == best_score;
+      best = receiver;
+      best_score = score;
+    }
+  }
+  return best;
+}
+
+/* Reasons that may pass, since the run that the sender means could be about to open. */
+static int check_open(const struct receiver *receiver, const struct message_join *join,
+                      struct failure *why) {
+  const struct task_identity *task = &join->task;
+  if (!receiver)
+    return fail(why, ASK_ERROR_REFUSED, "no task of that name is open there");
+  const struct task_identity *known = &receiver->party.config.task;
+  if (known->partition != task->partition && known->partitions == task->partitions)
+    return fail(why, ASK_ERROR_REFUSED, "partition %u is open there, and the sender looks for %u",
+                known->partition, task->partition);
+  bool is_meant = task->run[0] && run_matches(receiver, task);
+  bool may_be_repeat = join->has_rank && receiver->whole && receiver->defers_verdict &&
+                       !receiver->party.failure.status;
+  if (!is_running(receiver) && !is_meant && !may_be_repeat)
+    return fail(why, ASK_ERROR_REFUSED, "its last run %s%s",
+                receiver->party.failure.status ? "failed: " : "is over",
+                receiver_failure_for_senders(receiver)->message);
+  if (is_running(receiver) && !receiver->ready)
+    return fail(why, ASK_ERROR_REFUSED, "the receiver is still waiting for its switch");
+  return ASK_OK;
+}
+
+static int check_number(const char *what, unsigned of_sender, unsigned of_receiver,
+                        struct failure *why) {
+  if (of_sender == of_receiver)
+    return ASK_OK;
+  return fail(why, ASK_ERROR_REFUSED, "%s: the sender has %u, and the receiver has %u", what,
+              of_sender, of_receiver);
+}
+
+static int check_terms(const struct receiver *receiver, const struct message_join *join,
+                       struct failure *why) {
+  const struct task_identity *task = &join->task, *known = &receiver->party.config.task;
+  if (!run_matches(receiver, task))
+    fail(why, ASK_ERROR_REFUSED, "run id: the sender has \"%s\", and the receiver has \"%s\"",
+         task->run, known->run);
+  if (receiver->party.failure.status)
+    fail(why, ASK_ERROR_PEER, "the run failed: %s",
+         receiver_failure_for_senders(receiver)->message);
+  if (task->op != ASK_OP_DEFAULT && task->op != known->op)
+    fail(why, ASK_ERROR_REFUSED, "operator: the sender has %s, and the receiver has %s",
+         ask_op_name(task->op), ask_op_name(known->op));
+  check_number("partitions", task->partitions, known->partitions, why);
+  check_number("value type", task->value_type, known->value_type, why);
+  check_number("columns", task->columns, known->columns, why);
+  check_number("decimals", task->decimals, known->decimals, why);
+  const char *backend = receiver->lease.terms.backend;
+  bool has_switch = receiver->lease.drain.cells || receiver->lease.terms.refusal[0];
+  if (join->backend[0] && (!has_switch || strcmp(join->backend, backend) != 0))
+    fail(why, ASK_ERROR_BACKEND, "backend: the sender asks for %s, and the receiver has %s",
+         join->backend, has_switch && *backend ? backend : "no switch");
+  return why->status;
+}
+
+/* Fails for a sender of this very task that has no place in it. */
+static int choose_rank(struct receiver *receiver, const struct message_join *join, uint32_t *rank,
+                       struct failure *why) {
+  uint32_t senders = receiver->senders;
+  bool may_be_back =
+      receiver->vanished.status && (!join->has_rank || receiver->vanished_without_rank);
+  MARK_IF(may_be_back, "receiver: a sender follows a vanished one");
+  if (may_be_back)
+    return fail_like(why, &receiver->vanished);
+  *rank = join->rank;
+  if (*rank == ANY_RANK) {
+    MARK_IF(receiver->joined == senders, "receiver: surplus sender");
+    if (receiver->joined == senders)
+      return fail(why, ASK_ERROR_REFUSED,
+                  "more senders came than the %u expected: give the receiver their number with "
+                  "--senders, and give a --rank to each that may be started again",
+                  senders);
+    while (receiver->ranks[receiver->lowest_free_rank].taken)
+      receiver->lowest_free_rank++;
+    *rank = receiver->lowest_free_rank;
+  }
+  if (*rank >= senders)
+    return fail(why, ASK_ERROR_REFUSED,
+                "rank %u is out of range: by the receiver's --senders, the task has ranks 0 to %u",
+                *rank, senders - 1);
+  const struct rank *known = &receiver->ranks[*rank];
+  if (known->taken && (known->is_assigned || !join->has_rank))
+    return fail(why, ASK_ERROR_REFUSED,
+                "rank %u went to two senders, since one had none: give each sender its own --rank",
+                *rank);
+  return ASK_OK;
+}
+
+static void on_join(struct receivers *self, struct link *link, const struct message *message) {
+  const struct message_join *join = &message->join;
+  bool is_tie = false;
+  struct receiver *receiver = find_receiver(self->all, link, &join->task, &is_tie);
+  struct failure why = {0};
+  if (check_open(receiver, join, &why) || !receiver) {
+    link_refuse(link, message->session, &why, true);
+    return;
+  }
+  if (!check_terms(receiver, join, &why) && is_tie && is_running(receiver))
+    fail(&why, ASK_ERROR_REFUSED, "several runs of it are open: give an address or a run id");
+  uint32_t rank = ANY_RANK;
+  /* Without this sender's tuples, or with another's in their place, the result would be wrong. */
+  if (!why.status && choose_rank(receiver, join, &rank, &why) && !receiver->whole)
+    receiver_fail(receiver, &why);
+  if (!why.status && !member_open(receiver, link, message, rank))
+    fail_no_memory(&why);
+  if (!why.status)
+    return;
+  node_log(link->node, ASK_LOG_INFO, "task \"%s\" refused a sender at %s: %s", join->task.name,
+           address_show(&link->peer).text, why.message);
+  memcpy(receiver->last_refusal, why.message, sizeof receiver->last_refusal);
+  link_refuse(link, message->session, &why, false);
+}
+
+static bool on_session(struct role *role, struct link *link, const struct message *opening) {
+  if (opening->type == MESSAGE_JOIN)
+    on_join(CONTAINER_OF(role, struct receivers, role), link, opening);
+  return opening->type == MESSAGE_JOIN;
+}
+
+void receivers_init(struct receivers *self, struct node *node) {
+  *self = (struct receivers){.role.on_session = on_session, .node = node};
+  node_add_role(node, &self->role);
+}
+
+static bool is_open_already(const struct receivers *self, const struct receiver_config *config) {
+  const struct task_identity *task = &config->party.task;
+  const struct receiver *other;
+  DL_FOREACH (self->all, other) {
+    const struct task_identity *known = &other->party.config.task;
+    if (!other->whole && !other->party.failure.status && other->listener == config->listener &&
+        known->partition == task->partition && strcmp(known->name, task->name) == 0 &&
+        strcmp(known->run, task->run) == 0)
+      return true;
+  }
+  return false;
+}
+
+struct receiver *receivers_open(struct receivers *self, const struct receiver_config *config,
+                                struct failure *failure) {
+  if (is_open_already(self, config)) {
+    fail(failure, ASK_ERROR_USAGE, "partition %u of task \"%s\" has a receiver here already",
+         config->party.task.partition, config->party.task.name);
+    return NULL;
+  }
+  return receiver_open(&self->all, self->node, config, failure);
+}

@@ -1,0 +1,82 @@
+/* One thread's share of a sender: it combines, partitions and packs tuples into blocks, and touches
+ * nothing that another lane does but the memory budget. */
+#ifndef ASK_TASK_SEND_LANE_H
+#define ASK_TASK_SEND_LANE_H
+
+#include "core/agg/combiner.h"
+#include "core/agg/key_load.h"
+#include "core/agg/table.h"
+#include "core/task/send/packer.h"
+
+#include <stdatomic.h>
+
+enum { LANE_BATCH = COMBINER_BATCH };
+
+/* What the combiners of one sender may take together. */
+struct combiner_budget {
+  size_t limit; /* 0 turns combining off. */
+  atomic_size_t used;
+  atomic_size_t lanes;
+};
+
+struct lane_config {
+  ask_op op;
+  uint32_t partitions;
+  const struct packing_terms *terms; /* For each partition. */
+  key_load_fn *load;
+  struct hash_seed seed;
+  struct combiner_budget *budget;
+  bool digests_input;
+};
+
+/* Whether a combiner is worth its time. One that is not rests, then gets another try. */
+struct payoff {
+  size_t taken, passed;
+  size_t resting_for;
+};
+
+struct long_batch {
+  size_t count;
+  struct long_key keys[LANE_BATCH];
+  int64_t values[LANE_BATCH];
+};
+
+struct lane {
+  struct lane_config config;
+  struct block_queue out;
+  bool out_of_memory;
+  size_t budget_held;
+  uint64_t input_digest; /* Of the tuples as they were added, in whatever order. */
+
+  struct combiner shorts;
+  struct payoff short_payoff;
+  struct table longs;
+  struct payoff long_payoff;
+  bool longs_full;
+  size_t longs_flushed;
+
+  /* Too large for the stack of a caller's thread. */
+  struct short_key keys[LANE_BATCH];
+  uint32_t hashes[LANE_BATCH + COMBINER_LOOKAHEAD];
+  struct short_tuple passed[LANE_BATCH];
+  struct long_batch set_aside;
+
+  /* Long keys that come a few at a time wait for company, so that their cache misses overlap. */
+  struct long_batch waiting;
+  size_t waiting_size;
+  uint8_t waiting_bytes[4 * KIB];
+
+  struct packer packers[];
+};
+
+struct lane *lane_new(const struct lane_config *config);
+void lane_free(struct lane *lane);
+
+/* Takes at most LANE_BATCH tuples; NULL values are ones. Like lane_flush(), it adds a bounded
+ * amount to `out`, and sets out_of_memory if it has lost any. */
+void lane_add(struct lane *lane, const struct key_column *column, const int64_t *values);
+/* Moves some of what the lane holds to `out`. Returns true when nothing is left. No add may follow.
+ */
+bool lane_flush(struct lane *lane);
+
+#endif

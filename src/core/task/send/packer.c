@@ -1,0 +1,166 @@
+#include "core/task/send/packer.h"
+
+#include "core/wire/frame.h"
+#include "core/wire/slot_key.h"
+
+enum { SORT_BATCH = 256, RECORD_BYTES_PER_ROW = 256, MIN_DEPTH = 8 };
+
+void packer_init(struct packer *packer, struct packing_terms terms, uint32_t partition,
+                 uint32_t partitions, struct block_queue *out) {
+  *packer =
+      (struct packer){.out = out,
+                      .partition = partition,
+                      .largest_value = terms.largest_value,
+                      .geometry = geometry_of(terms.layout),
+                      .depth = MAX(MIN(4 * WINDOW_SIZE / partitions, WINDOW_SIZE), MIN_DEPTH)};
+}
+
+void packer_free(struct packer *packer) {
+  free(packer->waiting);
+  free(packer->records);
+}
+
+static struct block *new_block(struct packer *packer, enum stream stream, size_t capacity) {
+  struct block *block = malloc(sizeof *block + capacity);
+  if (block)
+    *block = (struct block){.stream = stream, .partition = packer->partition};
+  else
+    packer->out_of_memory = true;
+  return block;
+}
+
+static void flush_records(struct packer *packer) {
+  if (packer->records)
+    block_queue_push(packer->out, packer->records);
+  packer->records = NULL;
+}
+
+void packer_add_record(struct packer *packer, struct long_key key, int64_t value,
+                       uint64_t fingerprint) {
+  uint32_t size = RECORD_HEADER_SIZE + key.size;
+  if (!packer->records || packer->records->size + size > packer->records_capacity) {
+    flush_records(packer);
+    packer->records_capacity = MAX(size, packer->depth * RECORD_BYTES_PER_ROW);
+    packer->records = new_block(packer, STREAM_BYPASS, packer->records_capacity);
+    if (!packer->records)
+      return;
+  }
+  struct block *block = packer->records;
+  uint8_t *out = block->bytes + block->size;
+  store_be16(out, (uint16_t)key.size);
+  store_be64(out + 2, (uint64_t)value);
+  memcpy(out + RECORD_HEADER_SIZE, key.bytes, key.size);
+  block->size += size;
+  block->tuples++;
+  block->digest += digest_term(fingerprint, value);
+}
+
+static void bypass_short(struct packer *packer, const struct short_tuple *tuple) {
+  struct long_key key = {(const uint8_t *)&tuple->key, short_key_size(tuple->key)};
+  packer_add_record(packer, key, tuple->value, short_key_hash(tuple->key, FINGERPRINT_SEED));
+}
+
+static inline uint8_t *waiting_at(const struct packer *packer, unsigned slot, uint32_t row,
+                                  unsigned width) {
+  return packer->waiting + 8 * packer->depth * slot + row * (4 * width + 4);
+}
+
+SPECIALISED uint8_t *copy_groups(const struct packer *packer, uint8_t *out, uint32_t bits,
+                                 uint32_t row, unsigned width) {
+  for (; bits; bits &= bits - 1, out += 4 * width + 4)
+    memcpy(out, waiting_at(packer, __builtin_ctz(bits), row, width), 4 * width + 4);
+  return out;
+}
+
+/* Row n takes the nth tuple of each group's queue. */
+static void flush_rows(struct packer *packer) {
+  const struct geometry *geometry = &packer->geometry;
+  uint32_t ending_at[WINDOW_SIZE + 1] = {0};
+  uint32_t rows = 0, tuples = 0, size = 0;
+  for (uint32_t bits = geometry->all_heads; bits; bits &= bits - 1) {
+    unsigned slot = __builtin_ctz(bits);
+    uint32_t queued = packer->queued[slot];
+    packer->queued[slot] = 0;
+    ending_at[queued] |= 1U << slot;
+    rows = MAX(rows, queued);
+    tuples += queued;
+    size += queued * (4 * geometry_width_at(geometry, slot) + 4);
+  }
+  size += rows * ROW_HEADER_SIZE;
+  struct block *block = rows ? new_block(packer, STREAM_ROWS, size) : NULL;
+  if (!block)
+    return;
+  uint8_t *out = block->bytes;
+  uint32_t bitmap = geometry->all_heads;
+  for (uint32_t row = 0; row < rows; row++) {
+    bitmap &= ~ending_at[row];
+    store_be32(out + ROW_BITMAP_AT, bitmap);
+    out = copy_groups(packer, out + ROW_HEADER_SIZE, bitmap & geometry->heads[0], row, 1);
+    out = copy_groups(packer, out, bitmap & geometry->heads[1], row, 2);
+    out = copy_groups(packer, out, bitmap & geometry->heads[2], row, 4);
+  }
+  block->size = size;
+  block->tuples = tuples;
+  block->digest = packer->waiting_digest;
+  packer->waiting_digest = 0;
+  block_queue_push(packer->out, block);
+}
+
+SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples,
+                         const uint8_t *chosen, size_t count, unsigned width) {
+  const struct geometry geometry = packer->geometry;
+  for (size_t i = 0; i < count; i++) {
+    const struct short_tuple *tuple = &tuples[chosen[i]];
+    uint8_t encoded[SHORT_KEY_SIZE];
+    if (UNLIKELY(!slot_key_encode(encoded, tuple->key, width))) {
+      MARK("sender: key that looks blank");
+      bypass_short(packer, tuple);
+      continue;
+    }
+    unsigned slot = slot_key_slot(&geometry, encoded, width);
+    uint32_t row = packer->queued[slot]++;
+    uint8_t *out = waiting_at(packer, slot, row, width);
+    memcpy(out, encoded, 4 * width);
+    store_be32(out + 4 * width, (uint32_t)tuple->value);
+    packer->waiting_digest +=
+        digest_term(short_key_hash(tuple->key, FINGERPRINT_SEED), tuple->value);
+    if (UNLIKELY(row + 1 == packer->depth))
+      flush_rows(packer);
+  }
+}
+
+/* Sorts by width first: a branch on each key's size would be mispredicted on most text. */
+static void add_batch(struct packer *packer, const struct short_tuple *tuples, size_t count) {
+  const struct geometry geometry = packer->geometry;
+  uint32_t largest_value = packer->largest_value;
+  uint8_t singles[SORT_BATCH], pairs[SORT_BATCH], quads[SORT_BATCH], others[SORT_BATCH];
+  size_t single_count = 0, pair_count = 0, quad_count = 0, other_count = 0;
+  for (size_t i = 0; i < count; i++) {
+    unsigned width =
+        slot_key_width(&geometry, tuples[i].key) * (magnitude(tuples[i].value) <= largest_value);
+    singles[single_count] = pairs[pair_count] = quads[quad_count] = others[other_count] = i;
+    single_count += width == 1;
+    pair_count += width == 2;
+    quad_count += width == 4;
+    other_count += width == 0;
+  }
+  enqueue(packer, tuples, singles, single_count, 1);
+  enqueue(packer, tuples, pairs, pair_count, 2);
+  enqueue(packer, tuples, quads, quad_count, 4);
+  for (size_t i = 0; i < other_count; i++)
+    bypass_short(packer, &tuples[others[i]]);
+}
+
+void packer_add_short(struct packer *packer, const struct short_tuple *tuples, size_t count) {
+  if (count && !packer->waiting && !(packer->waiting = malloc(8 * packer->depth * ROW_SLOTS))) {
+    packer->out_of_memory = true;
+    return;
+  }
+  for (size_t first = 0; first < count; first += SORT_BATCH)
+    add_batch(packer, tuples + first, MIN(count - first, SORT_BATCH));
+}
+
+void packer_flush(struct packer *packer) {
+  flush_rows(packer);
+  flush_records(packer);
+}

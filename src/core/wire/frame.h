@@ -1,0 +1,78 @@
+/* The frames that travel over UDP. docs/protocol.md describes them. Integers are big-endian. */
+#ifndef ASK_WIRE_FRAME_H
+#define ASK_WIRE_FRAME_H
+
+#include "core/wire/layout.h"
+#include "core/wire/sizes.h"
+
+/* Close to the wrap, so that every long run crosses it. */
+#define FIRST_SEQ ((uint32_t)(-4 * WINDOW_SIZE))
+
+struct header {
+  uint8_t type;
+  uint8_t flags;
+  uint64_t generation;
+  uint32_t index; /* Of the channel or the lease. */
+  uint32_t epoch;
+  union {
+    uint32_t offered; /* Tuples that the sender has put into rows so far, for the swap policy. */
+    uint32_t sent_at; /* Of a probe, in microseconds. Its answer echoes it. */
+  };
+};
+
+struct frame {
+  struct header header;
+  const uint8_t *body;
+  size_t body_size;
+};
+
+static inline bool frame_goes_to_sender(uint8_t type) {
+  return (type >= FRAME_ROWS_ACK && type <= FRAME_PROBE_ACK) || type >= FRAME_RESULT;
+}
+
+static inline bool frame_is_of_group(uint8_t type) {
+  return type >= FRAME_CHUNK && type <= FRAME_REPLICA;
+}
+
+static inline bool frame_is_of_lease(uint8_t type) {
+  return type >> TYPE_LEASE_BIT & 1;
+}
+
+/* The distance from b forward to a, across the wrap. */
+static inline int32_t seq_diff(uint32_t a, uint32_t b) {
+  return (int32_t)(a - b);
+}
+
+/* Bytes past the size that the header gives are padding. */
+bool frame_parse(struct frame *frame, const uint8_t *data, size_t size);
+/* The body, a multiple of 4 bytes, follows at out + HEADER_SIZE. Returns the frame's size. */
+size_t frame_write_header(uint8_t *out, const struct header *header, size_t body_size);
+void frame_seal(uint8_t *data);
+/* Of a frame that parses. */
+bool frame_checksum_holds(const uint8_t *data);
+
+/* The size of the packed row at `row`, or 0 if it is malformed or does not end by `end`. */
+static inline size_t row_size(const struct geometry *geometry, const uint8_t *row,
+                              const uint8_t *end) {
+  if (end - row < ROW_HEADER_SIZE)
+    return 0;
+  uint32_t bitmap = load_be32(row + ROW_BITMAP_AT);
+  size_t size = ROW_HEADER_SIZE + geometry_packed_size(geometry, bitmap, 4);
+  return (bitmap & ~geometry->all_heads) || size > (size_t)(end - row) ? 0 : size;
+}
+
+static inline size_t full_row_key_at(unsigned slot) {
+  return ROW_HEADER_SIZE + 8 * (size_t)slot;
+}
+
+static inline size_t full_row_value_at(unsigned slot) {
+  return full_row_key_at(slot) + 4;
+}
+
+void row_expand(uint8_t *full, const uint8_t *packed, const struct geometry *geometry);
+/* Makes the body of a FRAME_FULL_ROW a packed row in `scratch`. Returns false if it is malformed.
+ */
+bool row_compact(struct frame *frame, uint8_t scratch[MAX_ROW_SIZE],
+                 const struct geometry *geometry);
+
+#endif

@@ -1,0 +1,95 @@
+/* The control messages of groups, between a rank and its coordinator. A leaf passes them on. */
+#ifndef ASK_WIRE_GROUP_MESSAGES_H
+#define ASK_WIRE_GROUP_MESSAGES_H
+
+#include "core/wire/name_sizes.h"
+
+#include <ask/backend.h>
+#include <string.h>
+
+enum { PEERS_A_MESSAGE = 32 };
+
+struct message_enter {
+  char group[NAME_SIZE], run[NAME_SIZE];
+  uint32_t rank, ranks;
+  uint64_t timeout, join_timeout;
+  uint64_t process;                    /* Random, and the same for all of a process's ranks. */
+  bool is_unique;                      /* No other job can come with this name and run. */
+  bool requires_switch, avoids_switch; /* Neither, under `auto`. */
+  bool is_relayed;
+  uint64_t leaf; /* The same for the ranks behind one leaf that has a pool for them, else 0. */
+};
+
+static inline bool is_same_group(const struct message_enter *one,
+                                 const struct message_enter *other) {
+  return strcmp(one->group, other->group) == 0 && strcmp(one->run, other->run) == 0;
+}
+
+/* For messages, which must have room for two. */
+struct title {
+  char text[256];
+};
+
+/* Such as `group "training" of run "7"`. */
+struct title group_title(const struct message_enter *terms);
+/* Such as `run "7"`, or `no run id`. */
+struct title run_title(const struct message_enter *terms);
+
+struct message_admitted {
+  uint64_t probe_token;
+  char backend[BACKEND_NAME_SIZE], fault[NAME_SIZE]; /* Of the switch that the rank has dialled. */
+};
+
+struct message_ready {
+  ask_address address; /* Of the rank's frames, as its switch saw them. */
+  uint32_t frame_limit;
+};
+
+struct message_peers {
+  uint32_t first, count;
+  ask_address addresses[PEERS_A_MESSAGE];
+};
+
+/* Neighbouring chunks that go to one host, so that they can cross the kernel as one batch. */
+enum { RUN_LENGTH = 4 };
+
+/* A place in a pool. Without a generation there is no pool. */
+struct pool_place {
+  uint64_t generation, member_generation;
+  uint32_t member, slots;
+  uint32_t index;     /* Of a pool of words, in its device. */
+  ask_address device; /* Of kind ADDRESS_NONE for any other pool. */
+};
+
+struct message_formed {
+  uint32_t chunk_size, switch_chunk_size; /* The second is less if the switch has a limit. */
+  bool has_leaves;
+  struct pool_place at_switch, at_hosts;
+  uint32_t leaf_members, leaf_member; /* For a leaf: its ranks, and this one's place among them. */
+  char backend[BACKEND_NAME_SIZE];
+};
+
+/* What the ranks must agree on. */
+struct signature {
+  uint8_t collective, type, reduction, algorithm;
+  bool fixed_point;
+  uint32_t root, element_size;
+  uint64_t count;
+  char kernel[NAME_SIZE], tag[NAME_SIZE], shape[NAME_SIZE];
+};
+
+struct message_post {
+  uint64_t call; /* The rank's own number for it, from 1. */
+  struct signature signature;
+  uint64_t pairs;
+  bool rank_has_kernel;
+  bool
+      may_use_switch; /* The rank has its replica, if it needs one, and its leaf can do the call. */
+};
+
+struct message_go {
+  uint64_t call, all_pairs;
+  bool on_hosts, survey_on_hosts;
+};
+
+#endif

@@ -1,0 +1,162 @@
+#include "core/wire/codec.h"
+
+#include "core/wire/layout.h"
+
+static void code_layout(struct codec *codec, ask_layout *layout) {
+  CODE(layout->singles);
+  CODE(layout->pairs);
+  CODE(layout->quads);
+  CODE(layout->cell_bits);
+  code_flag(codec, &layout->full_rows);
+  codec->failed |= !layout_valid(*layout);
+}
+
+static void code_op(struct codec *codec, uint8_t *op) {
+  CODE(*op);
+  codec->failed |= *op < ASK_OP_SUM || *op > ASK_OP_MAX;
+}
+
+static void code_channel(struct codec *codec, struct channel_grant *channel) {
+  CODE(channel->generation);
+  CODE(channel->index);
+}
+
+static void code_end(struct codec *codec, struct message_end *end) {
+  CODE(end->status);
+  code_flag(codec, &end->try_again);
+  CODE_TEXT(end->text);
+  codec->failed |= end->status >= ASK_AGAIN && end->status != ASK_OK;
+}
+
+static void code_join(struct codec *codec, struct message_join *join) {
+  CODE_TEXT(join->task.name);
+  CODE_TEXT(join->task.run);
+  CODE(join->task.partition);
+  CODE(join->task.partitions);
+  CODE(join->task.op);
+  CODE(join->task.value_type);
+  CODE(join->task.columns);
+  CODE(join->task.decimals);
+  CODE(join->rank);
+  code_flag(codec, &join->has_rank);
+  code_flag(codec, &join->is_repeat);
+  CODE_TEXT(join->backend);
+  codec->failed |= join->has_rank ? join->rank == ANY_RANK : join->is_repeat;
+}
+
+static void code_welcome(struct codec *codec, struct message_welcome *welcome) {
+  CODE(welcome->rank);
+  CODE(welcome->senders);
+  code_op(codec, &welcome->op);
+  code_flag(codec, &welcome->paused);
+  code_flag(codec, &welcome->is_repeat);
+  code_layout(codec, &welcome->layout);
+  CODE(welcome->direct_generation);
+  code_channel(codec, &welcome->channel);
+  CODE(welcome->epoch);
+  code_address(codec, &welcome->hop);
+  CODE_TEXT(welcome->backend);
+  CODE_TEXT(welcome->run);
+  CODE_TEXT(welcome->crossing);
+
+  codec->failed |= welcome->rank >= welcome->senders || welcome->senders > ASK_MAX_SENDERS ||
+                   welcome->hop.kind == ADDRESS_LOCAL;
+}
+
+static void code_lease(struct codec *codec, struct message_lease *lease) {
+  CODE_TEXT(lease->task);
+  code_op(codec, &lease->op);
+  code_layout(codec, &lease->layout);
+  CODE(lease->cells);
+  CODE(lease->expiry);
+}
+
+static void code_terms(struct codec *codec, struct message_terms *terms) {
+  CODE(terms->generation);
+  CODE(terms->index);
+  CODE(terms->cells);
+  code_layout(codec, &terms->layout);
+  code_flag(codec, &terms->on_path);
+  code_flag(codec, &terms->is_down);
+  CODE_TEXT(terms->backend);
+  CODE_TEXT(terms->refusal);
+  codec->failed |= terms->cells > MAX_CELLS || (terms->cells & (terms->cells - 1));
+}
+
+static void code_message(struct codec *codec, struct message *message) {
+  CODE(message->type);
+  CODE(message->session);
+  switch (message->type) {
+  case MESSAGE_PING:
+  case MESSAGE_PONG:
+  case MESSAGE_FINISHED:
+  case MESSAGE_ROLL_CALL:
+    break;
+  case MESSAGE_END:
+    code_end(codec, &message->end);
+    break;
+  case MESSAGE_JOIN:
+    code_join(codec, &message->join);
+    break;
+  case MESSAGE_WELCOME:
+    code_welcome(codec, &message->welcome);
+    break;
+  case MESSAGE_PAUSE:
+    code_flag(codec, &message->paused);
+    break;
+  case MESSAGE_FINISH:
+    CODE(message->finish.digest);
+    CODE(message->finish.tuples_in);
+    CODE(message->finish.tuples_sent);
+    CODE(message->finish.resends);
+    CODE_TEXT(message->finish.declared);
+    break;
+  case MESSAGE_VERDICT:
+    CODE(message->verdict.tuples_sent);
+    for (size_t cause = 0; cause < MISS_CAUSES; cause++)
+      CODE(message->verdict.tuples_arrived[cause]);
+    break;
+  case MESSAGE_LEASE:
+    code_lease(codec, &message->lease);
+    break;
+  case MESSAGE_TERMS:
+    code_terms(codec, &message->terms);
+    break;
+  case MESSAGE_GRANT:
+  case MESSAGE_GRANTED:
+  case MESSAGE_REVOKE:
+    CODE(message->grant.rank);
+    code_channel(codec, &message->grant.channel);
+    break;
+  default:
+    if (message->type < MESSAGE_PROGRESS)
+      code_group_message(codec, message);
+    else
+      code_watch_message(codec, message);
+  }
+}
+
+void verdict_stats(const struct message_verdict *verdict, ask_stats *stats) {
+  uint64_t arrived = 0;
+  stats->miss_cause = ASK_MISS_NONE;
+  for (ask_miss_cause cause = 0; cause < (ask_miss_cause)MISS_CAUSES; cause++) {
+    arrived += verdict->tuples_arrived[cause];
+    if (verdict->tuples_arrived[cause] > verdict->tuples_arrived[stats->miss_cause])
+      stats->miss_cause = cause;
+  }
+  stats->kept = share_kept(verdict->tuples_sent, arrived);
+}
+
+size_t message_encode(uint8_t out[MAX_MESSAGE_SIZE], const struct message *message) {
+  struct message copy = *message;
+  struct codec codec = {.out = out, .size = MAX_MESSAGE_SIZE};
+  code_message(&codec, &copy);
+  return codec.at;
+}
+
+bool message_decode(struct message *message, const uint8_t *data, size_t size) {
+  memset(message, 0, sizeof *message);
+  struct codec codec = {.in = data, .size = size};
+  code_message(&codec, message);
+  return !codec.failed && codec.at == size;
+}

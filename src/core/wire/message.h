@@ -1,0 +1,173 @@
+/* The messages of control connections. docs/protocol.md describes them. */
+#ifndef ASK_WIRE_MESSAGE_H
+#define ASK_WIRE_MESSAGE_H
+
+#include "core/base/address.h"
+#include "core/base/failure.h"
+#include "core/wire/group_messages.h"
+#include "core/wire/watch_messages.h"
+
+enum { MAX_MESSAGE_SIZE = 2048 };
+
+#define ANY_RANK UINT32_MAX
+
+enum message_type {
+  MESSAGE_PING = 1,
+  MESSAGE_PONG = 2,
+  MESSAGE_END = 3,
+  /* Between a sender and a receiver. */
+  MESSAGE_JOIN = 4,
+  MESSAGE_WELCOME = 5,
+  MESSAGE_PAUSE = 6,
+  MESSAGE_FINISH = 7,
+  MESSAGE_FINISHED = 8,
+  MESSAGE_VERDICT = 9,
+  /* Between a receiver and a controller. */
+  MESSAGE_LEASE = 10,
+  MESSAGE_TERMS = 11,
+  MESSAGE_GRANT = 12,
+  MESSAGE_GRANTED = 13,
+  MESSAGE_REVOKE = 14,
+  /* Between a rank and its group's coordinator. */
+  MESSAGE_ENTER = 15,
+  MESSAGE_ADMITTED = 16,
+  MESSAGE_READY = 17,
+  MESSAGE_PEERS = 18,
+  MESSAGE_FORMED = 19,
+  MESSAGE_POST = 20,
+  MESSAGE_GO = 21,
+  MESSAGE_COMPLETED = 22,
+  MESSAGE_LEAVE = 23,
+  /* From a sender to its receiver, and from that to its controller. */
+  MESSAGE_PROGRESS = 24,
+  MESSAGE_REPORT = 25,
+  /* Between an onlooker and a controller. */
+  MESSAGE_INSPECT = 26,
+  MESSAGE_SUMMARY = 27,
+  MESSAGE_TENANT = 28,
+  /* From a receiver to a sender, which echoes it. */
+  MESSAGE_ROLL_CALL = 29,
+};
+
+/* Closes a session, in either direction. */
+struct message_end {
+  int32_t status;
+  bool try_again;
+  bool lost; /* Never sent: the connection failed, and `text` says how. */
+  char text[FAILURE_MESSAGE_SIZE];
+};
+
+/* What the parties to a task must agree on. */
+struct task_identity {
+  char name[NAME_SIZE];
+  char run[NAME_SIZE];
+  uint32_t partition, partitions;
+  uint8_t op, value_type, columns, decimals;
+};
+
+struct message_join {
+  struct task_identity task;
+  uint32_t rank;
+  bool has_rank;  /* Of its own. Otherwise `rank` is ANY_RANK, or what partition 0 assigned. */
+  bool is_repeat; /* As partition 0 has found, so that of two twins one counts everywhere. */
+  char backend[BACKEND_NAME_SIZE]; /* That the task must run on, or "" for any. */
+};
+
+/* A generation of 0 means that there is none. */
+struct channel_grant {
+  uint64_t generation;
+  uint32_t index;
+};
+
+struct message_welcome {
+  uint32_t rank, senders;
+  uint8_t op;
+  bool paused;
+  bool is_repeat; /* The rank has come before, so this sender sends only its digest. */
+  ask_layout layout;
+  uint64_t direct_generation; /* For frames that cross no switch. */
+  struct channel_grant channel;
+  uint32_t epoch;
+  ask_address hop; /* Where the channel's frames go, if not to the receiver. */
+  char backend[BACKEND_NAME_SIZE];
+  char run[NAME_SIZE];
+  char crossing[NAME_SIZE]; /* Names a switch on the path, whose failure silences both sides. */
+};
+
+struct message_finish {
+  uint64_t digest, tuples_in, tuples_sent, resends;
+  char declared[NAME_SIZE]; /* What the tuples stand for, or "". */
+};
+
+enum { MISS_CAUSES = ASK_MISS_FEW_CELLS + 1 };
+
+struct message_verdict {
+  uint64_t tuples_sent;
+  uint64_t tuples_arrived[MISS_CAUSES];
+};
+
+static inline double share_kept(uint64_t sent, uint64_t arrived) {
+  return sent ? 1 - (double)arrived / (double)sent : 0;
+}
+
+/* Sets the share kept, and the main cause of the rest. */
+void verdict_stats(const struct message_verdict *verdict, ask_stats *stats);
+
+struct message_lease {
+  char task[NAME_SIZE];
+  uint8_t op;
+  ask_layout layout;
+  uint32_t cells;
+  uint64_t expiry; /* Of silence. */
+};
+
+struct message_terms {
+  uint64_t generation;
+  uint32_t index;
+  uint32_t cells; /* 0 refuses the lease. */
+  ask_layout layout;
+  bool on_path;
+  bool is_down; /* It refuses because its device does not work. */
+  char backend[BACKEND_NAME_SIZE];
+  char refusal[NAME_SIZE];
+};
+
+/* GRANT has only the rank, and REVOKE only the channel. */
+struct message_channel {
+  uint32_t rank;
+  struct channel_grant channel;
+};
+
+struct message {
+  uint8_t type;
+  uint32_t session;
+  const void *listener; /* Never sent: within a node, which of its listeners was dialled. */
+  union {
+    struct message_end end;
+    struct message_join join;
+    struct message_welcome welcome;
+    bool paused;
+    struct message_finish finish;
+    struct message_verdict verdict;
+    struct message_lease lease;
+    struct message_terms terms;
+    struct message_channel grant;
+    struct message_enter enter;
+    struct message_admitted admitted;
+    struct message_ready ready;
+    struct message_peers peers;
+    struct message_formed formed;
+    struct message_post post;
+    struct message_go go;
+    uint64_t completed; /* Calls, so far. */
+    struct message_progress progress;
+    struct message_report report;
+    struct message_summary summary;
+    struct message_tenant tenant;
+  };
+};
+
+size_t message_encode(uint8_t out[MAX_MESSAGE_SIZE], const struct message *message);
+bool message_decode(struct message *message, const uint8_t *data, size_t size);
+
+#endif

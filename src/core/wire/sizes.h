@@ -1,0 +1,31 @@
+/* What software pipelines add to the numbers that they share with P4. It needs no C library, so
+ * that the XDP program can include it. */
+#ifndef ASK_WIRE_SIZES_H
+#define ASK_WIRE_SIZES_H
+
+#include "core/wire/frames.h"
+
+enum {
+  MIN_FRAME_LIMIT = 548, /* What every IPv4 path carries. */
+  MAX_FRAME_SIZE = 16384,
+  LAST_FRAME_TYPE = FRAME_READ_VALUES,
+
+  ROW_SEQ_AT = 0,
+  ROW_EPOCH_AT = 4,
+  ROW_BITMAP_AT = 8,
+  MAX_ROW_SIZE = FULL_ROW_SIZE,
+
+  SEGMENT_HEADER_SIZE = 8, /* Its seq and its size. */
+  RECORD_HEADER_SIZE = 10, /* In the bypass stream: the key's size and the value. */
+  PROBE_SIZE = 4,          /* The size of the frame that was sent. */
+  RANGE_SIZE = 12,         /* First cell, end cell, and the largest reply. */
+
+  CELL_WAYS = 4, /* The groups that a key of a packed row may try. */
+};
+
+static inline unsigned checksum_of_sums(unsigned long long sum, unsigned long long sum_of_sums) {
+  unsigned long long mixed = sum * 0x9E3779B97F4A7C15 + sum_of_sums;
+  return (unsigned)((mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93 >> 32);
+}
+
+#endif

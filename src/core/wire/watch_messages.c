@@ -1,0 +1,62 @@
+#include "core/wire/codec.h"
+
+static void code_report(struct codec *codec, struct message_report *report) {
+  CODE(report->partition);
+  CODE(report->senders);
+  CODE(report->joined);
+  CODE(report->finished);
+  CODE(report->tuples_sent);
+  CODE(report->tuples_arrived);
+  CODE(report->rate);
+  CODE(report->swaps);
+  CODE(report->resends);
+  code_address(codec, &report->slowest);
+  CODE(report->slowest_rank);
+  CODE(report->slowest_rate);
+}
+
+static void code_summary(struct codec *codec, struct message_summary *summary) {
+  CODE_TEXT(summary->backend);
+  CODE(summary->cells);
+  CODE(summary->cells_leased);
+  CODE(summary->leases);
+  CODE(summary->channels);
+  CODE(summary->groups);
+  CODE(summary->leases_granted);
+  CODE(summary->leases_refused);
+  CODE(summary->tuples_sent);
+  CODE(summary->tuples_arrived);
+  code_flag(codec, &summary->retiring);
+}
+
+static void code_tenant(struct codec *codec, struct message_tenant *tenant) {
+  CODE_TEXT(tenant->name);
+  CODE(tenant->id);
+  code_flag(codec, &tenant->is_group);
+  code_address(codec, &tenant->address);
+  CODE(tenant->age);
+  CODE(tenant->cells);
+  CODE(tenant->calls);
+  code_report(codec, &tenant->report);
+}
+
+void code_watch_message(struct codec *codec, struct message *message) {
+  switch (message->type) {
+  case MESSAGE_PROGRESS:
+    CODE(message->progress.tuples_acknowledged);
+    CODE(message->progress.rate);
+    CODE(message->progress.resends);
+    break;
+  case MESSAGE_REPORT:
+    code_report(codec, &message->report);
+    break;
+  case MESSAGE_SUMMARY:
+    code_summary(codec, &message->summary);
+    break;
+  case MESSAGE_TENANT:
+    code_tenant(codec, &message->tenant);
+    break;
+  default:
+    break;
+  }
+}
