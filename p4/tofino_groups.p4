@@ -29,7 +29,7 @@ control AskIngressDeparser(packet_out packet, inout headers_t hdr, in metadata_t
 }
 
 /* Only frames to members enter the egress pipeline. Its parser cannot reach the words, so it takes
- * what a replica changes out of the UDP checksum, and the deparser adds it. */
+ * what addressing changes out of the UDP checksum, and the deparser adds it. */
 struct rest_t {
     bit<16> of_checksum;
 }

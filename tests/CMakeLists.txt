@@ -29,6 +29,7 @@ add_backend_suite(none ASK_BACKEND=none)
 add_backend_suite(module ASK_BACKEND=$<TARGET_FILE:lossy_backend>)
 
 add_subdirectory(abi)
+add_subdirectory(structure)
 add_subdirectory(group)
 add_subdirectory(sim)
 add_subdirectory(planted)

@@ -73,7 +73,8 @@ control AskIngress(inout headers_t hdr, inout metadata_t meta, INTRINSIC_PARAMET
         TURN_ADDRESSES_ROUND()
         hdr.frame.type = FRAME_RESULT;
         LABEL_FLAGS(hdr) = 0;
-        MULTICAST((bit<(16 - REPLICA_BITS)>)(REPLICA_GROUPS >> REPLICA_BITS) ++ meta.last_replica[REPLICA_BITS - 1:0]);
+        MULTICAST((bit<(16 - REPLICA_BITS)>)(REPLICA_GROUPS >> REPLICA_BITS) ++
+                  meta.last_replica[REPLICA_BITS - 1:0]);
         ADDRESS_IN_EGRESS();
     }
     action drop() { DROP(); }

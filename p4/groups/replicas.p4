@@ -1,6 +1,6 @@
 /* Where results go. Only a vendor's runtime can make multicast groups, so they are fixed: group
- * REPLICA_GROUPS + n makes n + 1 copies for every port. A member claims one of its own port's copies,
- * its replica, and the egress addresses that copy to it and drops those that nobody has claimed. */
+ * REPLICA_GROUPS + n makes n + 1 replicas of a frame for every port. Each member claims one of its
+ * own port's replicas. The egress addresses a replica to its holder, or drops it if it has none. */
 
 #define REPLICA_GROUPS (1 << REPLICA_BITS)
 #define LOCAL_PORT_BITS 7
@@ -40,16 +40,16 @@ control LastReplica(in frame_h frame, inout metadata_t meta) {
 
 #define REPLICA_INDEX POOL(hdr.frame) ++ port[LOCAL_PORT_BITS - 1:0] ++ replica
 #define IS_CLAIMED(hdr) hdr.row.seq
-#define REPLICA_TABLE(name, on_replica, is_replicaed, on_copy) \
+#define REPLICA_TABLE(name, on_claim, is_claimed, on_copy) \
     table name { \
         key = { \
             hdr.frame.type: ternary; \
             LABEL_FLAGS(hdr): ternary; \
             IS_CLAIMED(hdr)[0:0]: ternary; \
         } \
-        actions = { on_replica; on_copy; @defaultonly NoAction; } \
+        actions = { on_claim; on_copy; @defaultonly NoAction; } \
         const entries = { \
-            (FRAME_REPLICA, _, is_replicaed): on_replica(); \
+            (FRAME_REPLICA, _, is_claimed): on_claim(); \
             (FRAME_RESULT, 0, _): on_copy(); \
         } \
         const default_action = NoAction(); \
@@ -62,12 +62,13 @@ control LastReplica(in frame_h frame, inout metadata_t meta) {
     action use_##name() { RUN(get_##name, REPLICA_INDEX, field); } \
     REPLICA_TABLE(name, learn_##name, 1, use_##name)
 
-/* In the egress, on frames that are turned round already. A replica's or a query's `offered` is the low
- * half of the token that its member answers to. Afterwards that of any frame is, or 0 for nobody's. */
+/* In the egress, on frames that are turned round already. In a claim (FRAME_REPLICA) or a query,
+ * `offered` is the low half of the token that the member answers to. A result gets its holder's
+ * there, or 0 if nobody holds that replica. */
 control Replicas(inout headers_t hdr, in port_t port, in bit<16> copy) {
     replica_t replica;
 
-    /* A replica of an earlier pool's token is free. */
+    /* A replica that is held under an earlier pool's token is free. */
     REGISTER(holders, cell_t, replica_index_t, ALL_REPLICAS)
     STEP(take, holders, cell_t, replica_index_t, word_t, {
         result = 0;

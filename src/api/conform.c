@@ -1,7 +1,8 @@
 /* Runs the checks of a switch on the caller's thread, inside a context. */
 #include "conform/conform.h"
 
-#include "api/context.h"
+#include "api/context_switch.h"
+#include "api/shared_context.h"
 
 #include <stdio.h>
 

@@ -33,19 +33,8 @@ bool context_is_foreign(const ask_context *context);
 /* ASK_OK if the context can be used. */
 int context_status(const ask_context *context);
 
-int context_start_transport(ask_context *context, struct failure *failure);
-
-/* These are called locked. The options may be NULL. */
-int context_start_switch(ask_context *context, const ask_switch_options *options,
-                         struct failure *failure);
-/* For a receiver that names no switch. Under auto it does without: a switch on the same cores is
- * only one more table. */
-int context_embed_switch(ask_context *context, struct failure *failure);
-void context_stop_switch(ask_context *context);
-
-/* For a switch and for a snapshot of one. The strings must outlive the call. */
-int switch_info_write(ask_switch_info *info, const struct message_summary *summary,
-                      const char *address, const char *backend);
+int context_start_thread(ask_context *context);
+void context_stop_thread(ask_context *context);
 
 /* Takes the lock and reads the clock. */
 void context_enter(ask_context *context);
@@ -54,10 +43,5 @@ bool context_try_enter(ask_context *context);
 void context_leave(ask_context *context);
 /* Called locked. Waits for `changed`, or drives a context that has no thread for a moment. */
 void context_wait(ask_context *context, pthread_cond_t *changed);
-
-void prepare_for_forks(void);
-void shared_context_release(ask_context *context);
-/* The one given, or without one the shared one. NULL if it cannot be used. */
-ask_context *context_take(ask_context *given, struct failure *failure);
 
 #endif

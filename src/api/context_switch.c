@@ -1,6 +1,4 @@
-/* Opens a context's backend once a switch is needed, and joins it to the loop and the controller.
- */
-#include "api/context.h"
+#include "api/context_switch.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,8 @@
 #include "api/group.h"
 
+#include "api/context_switch.h"
 #include "api/group_settings.h"
+#include "api/shared_context.h"
 #include "io/resolve.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
-/* The context that tasks get when they name none, and what a fork does to it. */
-#include "api/context.h"
-#include "io/stderr_log.h"
+#include "api/shared_context.h"
+
+#include "io/forks.h"
 
 static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -9,34 +9,26 @@ static size_t users;
 
 static void before_fork(void) {
   pthread_mutex_lock(&lock);
-  watches_before_fork();
-  stderr_log_before_fork();
 }
 
 static void in_parent(void) {
-  stderr_log_after_fork(false);
-  watches_after_fork(false);
   pthread_mutex_unlock(&lock);
 }
 
 static void in_child(void) {
-  stderr_log_after_fork(true);
-  watches_after_fork(true);
   shared = NULL;
   users = 0;
   pthread_mutex_unlock(&lock);
 }
 
+/* Later handlers run earlier before a fork, and `lock` is taken before the loop's locks. */
 static void install_fork_handlers(void) {
+  prepare_for_forks();
   pthread_atfork(before_fork, in_parent, in_child);
 }
 
-void prepare_for_forks(void) {
-  pthread_once(&fork_handlers_once, install_fork_handlers);
-}
-
 static ask_context *shared_context_acquire(struct failure *failure) {
-  prepare_for_forks();
+  pthread_once(&fork_handlers_once, install_fork_handlers);
   pthread_mutex_lock(&lock);
   int status = shared ? ASK_OK : ask_context_open(&shared, NULL);
   if (status) {

@@ -1,5 +1,6 @@
 /* Inspects a switch on the caller's thread, and keeps the answer. */
-#include "api/context.h"
+#include "api/shared_context.h"
+#include "api/switch.h"
 #include "core/switch/inspection.h"
 
 #include <stdlib.h>

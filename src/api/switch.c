@@ -1,5 +1,6 @@
 /* Opens a context's controller to other processes. */
-#include "api/context.h"
+#include "api/switch.h"
+#include "api/context_switch.h"
 #include "core/group/coordinator/leaf.h"
 #include "io/listener.h"
 #include "io/resolve.h"

@@ -1,5 +1,8 @@
 #include "api/task.h"
 
+#include "api/context_switch.h"
+#include "api/shared_context.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>

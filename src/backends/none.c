@@ -1,5 +1,5 @@
 /* The baseline: a backend with no cells, so that every tuple goes to the receiver. */
-#include "backends/builtin.h"
+#include <ask/backend.h>
 
 static int none_open(void **instance, const ask_backend_config *config) {
   (void)config;

@@ -10,6 +10,7 @@ add_library(ask_cli_parts STATIC
   ../core/base/text.c
   ../io/net.c
   ../io/peer_user.c
+  arguments.c
   commands/allreduce.c
   commands/bench.c
   commands/conform.c

@@ -1,3 +1,4 @@
+#include "cli/arguments.h"
 #include "cli/commands/commands.h"
 #include "cli/options.h"
 #include "cli/system.h"

@@ -82,12 +82,6 @@ struct command {
   const char *details;
 };
 
-/* arguments[0] is the command's name. Lists are split in place, and the settings point into the
- * arguments. Free the settings whether or not this succeeds. */
-bool settings_parse(struct settings *settings, const struct command *command, int count,
-                    char **arguments, struct failure *failure);
-void settings_free(struct settings *settings);
-
 /* The address from --switch or ASK_SWITCH, or NULL. */
 const char *settings_switch(const struct settings *settings);
 /* By --insecure or ASK_INSECURE. */

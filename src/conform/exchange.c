@@ -1,6 +1,6 @@
-/* One frame through both of a trial's switches. */
+#include "conform/exchange.h"
+
 #include "backends/builtin.h"
-#include "conform/trial.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,8 @@
 #ifndef ASK_CONFORM_MOVES_H
 #define ASK_CONFORM_MOVES_H
 
-#include "conform/trial.h"
+#include "conform/exchange.h"
+#include "conform/tenant.h"
 
 #define ALL_GROUPS UINT32_MAX
 /* Most keys fall into a few cells of each array, so that a drain is short. */

@@ -1,7 +1,8 @@
-/* A trial's leases and channels, on the live switch and on the reference. */
+#include "conform/tenant.h"
+
 #include "backends/builtin.h"
 #include "backends/softswitch/pipeline.h"
-#include "conform/trial.h"
+#include "conform/exchange.h"
 #include "core/base/text.h"
 
 #include <stdio.h>
@@ -9,13 +10,6 @@
 static void wake_host(struct actor *actor) {
   struct trial_host *host = CONTAINER_OF(actor, struct trial, actor)->host;
   host->wake(host);
-}
-
-bool trial_wait(struct trial *trial, uint64_t deadline) {
-  if (trial->failure.status || actor_due(&trial->actor, deadline, trial->node->now))
-    return false;
-  trial->host->wait(trial->host);
-  return true;
 }
 
 static uint64_t deadline_from_now(const struct trial *trial) {

@@ -72,29 +72,13 @@ static inline bool trial_goes_on(const struct trial *trial) {
   return !trial->failure.status && !trial->difference[0] && !trial->is_skipped;
 }
 
-/* tenant.c */
-void trial_start(struct trial *trial, struct node *node, struct trial_host *host,
-                 const struct trial_config *config);
-void trial_stop(struct trial *trial);
 /* Waits for any event. Returns false instead if the time has come or the run has failed. */
-bool trial_wait(struct trial *trial, uint64_t deadline);
-/* Leases and attaches. If the switch lacks the operator, the check is skipped. */
-void trial_lease(struct trial_lease *lease, ask_op op, uint32_t cells);
-/* Gets a channel, and probes it so that a switch that is a hop knows the sender. */
-void trial_grant(struct trial_channel *channel);
-/* These two accept what is not held. */
-void trial_revoke(struct trial_channel *channel);
-void trial_release(struct trial_lease *lease);
-
-/* exchange.c */
-/* From now on, frames with this token count as answers. */
-void trial_listen(struct trial *trial, uint64_t token);
-/* Forgets all tokens, and with them any answer that is still on its way. */
-void trial_stop_listening(struct trial *trial);
-/* Sends a frame to both switches, and compares what comes out. */
-void trial_exchange(struct trial *trial, struct header header, const uint8_t *body, size_t size);
-/* An attach or a probe of that size in all. */
-void trial_probe(struct trial *trial, struct header header, size_t size);
+static inline bool trial_wait(struct trial *trial, uint64_t deadline) {
+  if (trial->failure.status || actor_due(&trial->actor, deadline, trial->node->now))
+    return false;
+  trial->host->wait(trial->host);
+  return true;
+}
 
 static inline struct header header_of_lease(const struct trial_lease *lease, uint8_t type) {
   return (struct header){.type = type,

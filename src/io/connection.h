@@ -2,7 +2,9 @@
 #ifndef ASK_IO_CONNECTION_H
 #define ASK_IO_CONNECTION_H
 
-#include "io/listener.h"
+#include "io/loop.h"
+
+struct listener; /* Only tells connections apart. */
 
 /* For the node, as in node_host. */
 void *connection_dial(void *user, struct link *link, const ask_address *to);

@@ -1,26 +1,14 @@
 #include "io/loop.h"
 
-#include "io/connection.h"
-#include "io/listener.h"
-#include "io/resolver.h"
-
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #define LONGEST_UNREAD (2 * MILLISECOND)
 enum { EVENT_BATCH = 64 };
-
-uint64_t clock_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-}
 
 void loop_choose_io(struct loop *loop) {
   if (loop->io_chosen)
@@ -102,7 +90,7 @@ void port_close(struct port *port) {
   port->loop = NULL;
 }
 
-static struct port *port_for(struct loop *loop, const ask_address *to) {
+struct port *loop_port_for(struct loop *loop, const ask_address *to) {
   if (to->socket)
     return port_with_id(loop, to->socket);
   bool on_loopback = address_is_loopback(to);
@@ -115,39 +103,6 @@ static struct port *port_for(struct loop *loop, const ask_address *to) {
     node_log(&loop->node, ASK_LOG_WARN, "cannot open a UDP socket: %s", error_show(error).text);
   return error ? NULL : port;
 }
-
-static uint8_t *frame_room(void *user, const ask_address *to, size_t size, bool alone) {
-  struct loop *loop = user;
-  struct port *port = port_for(loop, to);
-  return port ? udp_frame_room(&loop->udp, &port->socket, to, size, alone) : NULL;
-}
-
-static size_t frame_limit(void *user, const ask_address *to) {
-  (void)user;
-  return route_to(to).frame_limit;
-}
-
-static uint64_t random_word(void *user) {
-  (void)user;
-  uint64_t word;
-  randombytes_buf(&word, sizeof word);
-  return word;
-}
-
-static void log_line(void *user, ask_log_level level, const char *message) {
-  struct loop *loop = user;
-  loop->log(loop->log_user, level, message);
-}
-
-static const struct node_host host = {.frame_room = frame_room,
-                                      .frame_limit = frame_limit,
-                                      .connect = connection_dial,
-                                      .send_message = connection_send,
-                                      .disconnect = connection_hang_up,
-                                      .own_listener = listener_at,
-                                      .random = random_word,
-                                      .log = log_line,
-                                      .resolve = resolver_ask};
 
 static void on_timer(struct watch *watch, uint32_t events) {
   (void)events;
@@ -165,8 +120,9 @@ static void wake_by(struct loop *loop, uint64_t time) {
   timerfd_settime(loop->timer.fd, TFD_TIMER_ABSTIME, &timer, NULL);
 }
 
-int loop_init(struct loop *loop, ask_log_level log_level, struct failure *failure) {
-  node_init(&loop->node, &host, loop, log_level);
+int loop_init(struct loop *loop, const struct node_host *host, ask_log_level log_level,
+              struct failure *failure) {
+  node_init(&loop->node, host, loop, log_level);
   links_init(&loop->links, &loop->node);
   loop->timer_at = NEVER;
   loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -183,11 +139,6 @@ int loop_init(struct loop *loop, ask_log_level log_level, struct failure *failur
 }
 
 void loop_free(struct loop *loop) {
-  loop_begin(loop);
-  resolver_free(loop);
-  links_hang_up(&loop->node);
-  for (loop_settle(loop); loop->connections; loop_progress(loop))
-    poll(&(struct pollfd){.fd = loop->epoll_fd, .events = POLLIN}, 1, -1);
   while (loop->ports)
     port_close(loop->ports);
   node_free(&loop->node);

@@ -5,6 +5,7 @@
 
 #include "core/net/link.h"
 #include "io/cipher.h"
+#include "io/clock.h"
 #include "io/udp.h"
 #include "io/watch.h"
 
@@ -43,11 +44,9 @@ struct loop {
   struct lookup *lookups;
 };
 
-uint64_t clock_now(void);
-
-/* Needs `log`, `io`, `secret` and `insecure` set, and the rest zero. Free it even if this fails. */
-int loop_init(struct loop *loop, ask_log_level log_level, struct failure *failure);
-/* Waits a little for the last control messages to leave. */
+/* For host_open() and host_close(), which know what runs on the loop. */
+int loop_init(struct loop *loop, const struct node_host *host, ask_log_level log_level,
+              struct failure *failure);
 void loop_free(struct loop *loop);
 /* Settles on io_uring or plain sockets, which a node without sockets never has to. */
 void loop_choose_io(struct loop *loop);
@@ -65,6 +64,8 @@ void loop_progress(struct loop *loop);
 /* Makes epoll_fd readable. */
 void loop_interrupt(struct loop *loop);
 
+/* The port that frames for that address leave from, or NULL. */
+struct port *loop_port_for(struct loop *loop, const ask_address *to);
 /* Returns 0 or an errno. */
 int port_open(struct port *port, struct loop *loop, const ask_address *address, bool only_ipv6);
 /* Accepts a port that was never opened. */

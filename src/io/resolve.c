@@ -1,7 +1,7 @@
 #include "io/resolve.h"
 
 #include "core/net/dial.h"
-#include "io/loop.h"
+#include "io/clock.h"
 #include "io/thread.h"
 
 #include <errno.h>

@@ -4,6 +4,7 @@
 #include "core/roles.h"
 #include "fuzz/messages.h"
 #include "io/connection.h"
+#include "io/host.h"
 
 #include <unistd.h>
 
@@ -112,7 +113,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   struct loaded_backend backend;
   struct roles roles;
   int fds[2];
-  REQUIRE(!loop_init(loop, ASK_LOG_DEBUG, &failure));
+  REQUIRE(!host_open(loop, ASK_LOG_DEBUG, &failure));
   REQUIRE(!backend_load(&backend, "softswitch", &failure));
   REQUIRE(!backend_open(&backend, (ask_backend_config){.cells = SWITCH_CELLS}, &failure));
   roles_init(&roles, &loop->node, &backend.table, (struct user_kernels){0});
@@ -126,7 +127,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
   talk(peer, &roles.controller, &input);
   controller_stop(&roles.controller);
-  loop_free(loop);
+  host_close(loop);
   backend_unload(&backend);
   free(peer);
   return 0;

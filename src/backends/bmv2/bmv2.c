@@ -1,5 +1,4 @@
 /* The P4 programs on BMv2's simple_switch. */
-#include "backends/builtin.h"
 #include "backends/p4/backend.h"
 
 static int bmv2_open(void **instance, const ask_backend_config *config) {

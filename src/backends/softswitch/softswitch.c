@@ -1,5 +1,4 @@
 /* The pipeline behind the backend ABI. A lease's cells take memory only while it lasts. */
-#include "backends/builtin.h"
 #include "backends/softswitch/pipeline.h"
 #include "backends/softswitch/pools.h"
 #include "core/wire/frame_queue.h"

@@ -1,5 +1,4 @@
 /* The P4 programs on a Tofino 1 or 2, each of whose pipes has cells of its own. */
-#include "backends/builtin.h"
 #include "backends/p4/backend.h"
 
 static int tofino_open(void **instance, const ask_backend_config *config) {

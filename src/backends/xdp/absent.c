@@ -1,6 +1,5 @@
 /* Stands in where the build had no clang or libbpf. Its tasks can still use an `ask switch`. */
-#include "backends/builtin.h"
-
+#include <ask/backend.h>
 #include <stdio.h>
 
 static int absent_open(void **instance, const ask_backend_config *config) {

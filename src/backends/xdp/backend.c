@@ -1,6 +1,5 @@
 /* The XDP program behind the backend ABI. Leases and channels are written straight into its maps.
  */
-#include "backends/builtin.h"
 #include "backends/xdp/pools.h"
 #include "core/wire/frame.h"
 

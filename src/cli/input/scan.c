@@ -1,5 +1,7 @@
 #include "cli/input/scan.h"
 
+#include "cli/input/scan_x86.h"
+
 #include <string.h>
 
 static size_t count_byte(const uint8_t *data, size_t size, uint8_t byte) {

@@ -1,38 +1,12 @@
-/* The loops that look at every byte of the input, at each vector level. */
+/* The portable scanner, and the choice among the vector levels. */
 #ifndef ASK_CLI_INPUT_SCAN_H
 #define ASK_CLI_INPUT_SCAN_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-/* A scanner may read this many bytes past its input, and write this many entries past its output.
- */
-#define SCAN_SLACK 64
-#define PAIR_GROUP 32
-
-struct scanner {
-  const char *name;
-  size_t (*count_byte)(const uint8_t *data, size_t size, uint8_t byte);
-  /* Finds the words of data[from .. to) and returns their count. */
-  size_t (*split_words)(const uint8_t *data, uint32_t from, uint32_t to, uint32_t *offsets,
-                        uint32_t *lengths);
-  /* Finds the tabs and line feeds of data[from .. to) and returns their count. */
-  size_t (*find_separators)(const uint8_t *data, uint32_t from, uint32_t to, uint32_t *positions);
-  /* Reads PAIR_GROUP lines from data[from], given two separators for each. Returns false, with
-   * rubbish in the output, unless all are a key, a tab and a short integer. NULL if a line at a
-   * time is as fast. */
-  bool (*read_short_pairs)(const uint8_t *data, uint32_t from, const uint32_t *separators,
-                           uint32_t *offsets, uint32_t *lengths, int64_t *values);
-};
+#include "cli/input/scanner.h"
 
 /* By the names of ask_context_info.simd. NULL if this CPU cannot run it. */
 const struct scanner *scanner_find(const char *name);
 
-extern const struct scanner scanner_portable, scanner_avx2, scanner_avx512;
-
-static inline bool is_whitespace(uint8_t byte) {
-  return byte == ' ' || (byte >= '\t' && byte <= '\r');
-}
+extern const struct scanner scanner_portable;
 
 #endif

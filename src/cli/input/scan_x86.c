@@ -1,7 +1,8 @@
 /* Each level turns 64 bytes into a bit mask, and a mask into positions. The loops around those two
  * steps are shared: they are inlined into each level's functions. */
+#include "cli/input/scan_x86.h"
+
 #include "cli/input/digits.h"
-#include "cli/input/scan.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>

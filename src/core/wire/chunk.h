@@ -14,6 +14,9 @@ enum {
   MOST_PAIRS = 1024,
 };
 
+/* Of a pool of words. */
+enum { WORD_SIZE = 4, WORDS_CHUNK_SIZE = CHUNK_WORDS * WORD_SIZE, MOST_MEMBERS = 1 << MEMBER_BITS };
+
 struct label {
   uint32_t operation;
   uint16_t count;  /* Of the elements in this frame. */

@@ -2,7 +2,7 @@
 #ifndef ASK_WIRE_CODEC_H
 #define ASK_WIRE_CODEC_H
 
-#include "core/wire/message.h"
+#include "core/base/address.h"
 
 /* One description of each message serves both directions, through one bounds check. */
 struct codec {
@@ -52,8 +52,5 @@ static inline void code_address(struct codec *codec, ask_address *address) {
   codec->failed |= address->kind > ADDRESS_LOCAL && address->kind != ADDRESS_IPV4 &&
                    address->kind != ADDRESS_IPV6;
 }
-
-void code_group_message(struct codec *codec, struct message *message);
-void code_watch_message(struct codec *codec, struct message *message);
 
 #endif

@@ -1,5 +1,6 @@
-#include "core/wire/codec.h"
-#include "core/wire/words.h"
+#include "core/wire/group_messages.h"
+
+#include "core/wire/chunk.h"
 
 #include <ask/allreduce.h>
 #include <stdio.h>
@@ -21,7 +22,7 @@ struct title group_title(const struct message_enter *terms) {
   return title;
 }
 
-static void code_enter(struct codec *codec, struct message_enter *enter) {
+void code_enter(struct codec *codec, struct message_enter *enter) {
   CODE_TEXT(enter->group);
   CODE_TEXT(enter->run);
   CODE(enter->rank);
@@ -38,7 +39,7 @@ static void code_enter(struct codec *codec, struct message_enter *enter) {
                    (enter->timeout | enter->join_timeout) >> 60;
 }
 
-static void code_peers(struct codec *codec, struct message_peers *peers) {
+void code_peers(struct codec *codec, struct message_peers *peers) {
   CODE(peers->first);
   CODE(peers->count);
   codec->failed |= peers->count > PEERS_A_MESSAGE;
@@ -57,7 +58,7 @@ static void code_place(struct codec *codec, struct pool_place *place) {
   codec->failed |= place->member >= ASK_MAX_RANKS || !place->slots || place->slots > MOST_SLOTS;
 }
 
-static void code_formed(struct codec *codec, struct message_formed *formed) {
+void code_formed(struct codec *codec, struct message_formed *formed) {
   CODE(formed->chunk_size);
   CODE(formed->switch_chunk_size);
   code_flag(codec, &formed->has_leaves);
@@ -75,7 +76,7 @@ static void code_formed(struct codec *codec, struct message_formed *formed) {
                    (formed->at_switch.device.kind && formed->switch_chunk_size > WORDS_CHUNK_SIZE);
 }
 
-static void code_post(struct codec *codec, struct message_post *post) {
+void code_post(struct codec *codec, struct message_post *post) {
   struct signature *signature = &post->signature;
   CODE(post->call);
   CODE(signature->collective);
@@ -97,40 +98,21 @@ static void code_post(struct codec *codec, struct message_post *post) {
                    signature->algorithm > ASK_ALGORITHM_TREE || post->pairs > signature->count;
 }
 
-void code_group_message(struct codec *codec, struct message *message) {
-  switch (message->type) {
-  case MESSAGE_ENTER:
-    code_enter(codec, &message->enter);
-    break;
-  case MESSAGE_ADMITTED:
-    CODE(message->admitted.probe_token);
-    CODE_TEXT(message->admitted.backend);
-    CODE_TEXT(message->admitted.fault);
-    break;
-  case MESSAGE_READY:
-    code_address(codec, &message->ready.address);
-    CODE(message->ready.frame_limit);
-    codec->failed |= message->ready.frame_limit < MIN_FRAME_LIMIT;
-    break;
-  case MESSAGE_PEERS:
-    code_peers(codec, &message->peers);
-    break;
-  case MESSAGE_FORMED:
-    code_formed(codec, &message->formed);
-    break;
-  case MESSAGE_POST:
-    code_post(codec, &message->post);
-    break;
-  case MESSAGE_GO:
-    CODE(message->go.call);
-    CODE(message->go.all_pairs);
-    code_flag(codec, &message->go.on_hosts);
-    code_flag(codec, &message->go.survey_on_hosts);
-    break;
-  case MESSAGE_COMPLETED:
-    CODE(message->completed);
-    break;
-  default:
-    break;
-  }
+void code_admitted(struct codec *codec, struct message_admitted *admitted) {
+  CODE(admitted->probe_token);
+  CODE_TEXT(admitted->backend);
+  CODE_TEXT(admitted->fault);
+}
+
+void code_ready(struct codec *codec, struct message_ready *ready) {
+  code_address(codec, &ready->address);
+  CODE(ready->frame_limit);
+  codec->failed |= ready->frame_limit < MIN_FRAME_LIMIT;
+}
+
+void code_go(struct codec *codec, struct message_go *go) {
+  CODE(go->call);
+  CODE(go->all_pairs);
+  code_flag(codec, &go->on_hosts);
+  code_flag(codec, &go->survey_on_hosts);
 }

@@ -2,6 +2,7 @@
 #ifndef ASK_WIRE_GROUP_MESSAGES_H
 #define ASK_WIRE_GROUP_MESSAGES_H
 
+#include "core/wire/codec.h"
 #include "core/wire/name_sizes.h"
 
 #include <ask/backend.h>
@@ -91,5 +92,13 @@ struct message_go {
   uint64_t call, all_pairs;
   bool on_hosts, survey_on_hosts;
 };
+
+void code_enter(struct codec *codec, struct message_enter *enter);
+void code_admitted(struct codec *codec, struct message_admitted *admitted);
+void code_ready(struct codec *codec, struct message_ready *ready);
+void code_peers(struct codec *codec, struct message_peers *peers);
+void code_formed(struct codec *codec, struct message_formed *formed);
+void code_post(struct codec *codec, struct message_post *post);
+void code_go(struct codec *codec, struct message_go *go);
 
 #endif

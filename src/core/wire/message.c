@@ -1,4 +1,4 @@
-#include "core/wire/codec.h"
+#include "core/wire/message.h"
 
 #include "core/wire/layout.h"
 
@@ -128,11 +128,44 @@ static void code_message(struct codec *codec, struct message *message) {
     CODE(message->grant.rank);
     code_channel(codec, &message->grant.channel);
     break;
+  case MESSAGE_ENTER:
+    code_enter(codec, &message->enter);
+    break;
+  case MESSAGE_ADMITTED:
+    code_admitted(codec, &message->admitted);
+    break;
+  case MESSAGE_READY:
+    code_ready(codec, &message->ready);
+    break;
+  case MESSAGE_PEERS:
+    code_peers(codec, &message->peers);
+    break;
+  case MESSAGE_FORMED:
+    code_formed(codec, &message->formed);
+    break;
+  case MESSAGE_POST:
+    code_post(codec, &message->post);
+    break;
+  case MESSAGE_GO:
+    code_go(codec, &message->go);
+    break;
+  case MESSAGE_COMPLETED:
+    CODE(message->completed);
+    break;
+  case MESSAGE_PROGRESS:
+    code_progress(codec, &message->progress);
+    break;
+  case MESSAGE_REPORT:
+    code_report(codec, &message->report);
+    break;
+  case MESSAGE_SUMMARY:
+    code_summary(codec, &message->summary);
+    break;
+  case MESSAGE_TENANT:
+    code_tenant(codec, &message->tenant);
+    break;
   default:
-    if (message->type < MESSAGE_PROGRESS)
-      code_group_message(codec, message);
-    else
-      code_watch_message(codec, message);
+    break;
   }
 }
 

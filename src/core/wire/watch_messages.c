@@ -1,6 +1,6 @@
-#include "core/wire/codec.h"
+#include "core/wire/watch_messages.h"
 
-static void code_report(struct codec *codec, struct message_report *report) {
+void code_report(struct codec *codec, struct message_report *report) {
   CODE(report->partition);
   CODE(report->senders);
   CODE(report->joined);
@@ -15,7 +15,7 @@ static void code_report(struct codec *codec, struct message_report *report) {
   CODE(report->slowest_rate);
 }
 
-static void code_summary(struct codec *codec, struct message_summary *summary) {
+void code_summary(struct codec *codec, struct message_summary *summary) {
   CODE_TEXT(summary->backend);
   CODE(summary->cells);
   CODE(summary->cells_leased);
@@ -29,7 +29,7 @@ static void code_summary(struct codec *codec, struct message_summary *summary) {
   code_flag(codec, &summary->retiring);
 }
 
-static void code_tenant(struct codec *codec, struct message_tenant *tenant) {
+void code_tenant(struct codec *codec, struct message_tenant *tenant) {
   CODE_TEXT(tenant->name);
   CODE(tenant->id);
   code_flag(codec, &tenant->is_group);
@@ -40,23 +40,8 @@ static void code_tenant(struct codec *codec, struct message_tenant *tenant) {
   code_report(codec, &tenant->report);
 }
 
-void code_watch_message(struct codec *codec, struct message *message) {
-  switch (message->type) {
-  case MESSAGE_PROGRESS:
-    CODE(message->progress.tuples_acknowledged);
-    CODE(message->progress.rate);
-    CODE(message->progress.resends);
-    break;
-  case MESSAGE_REPORT:
-    code_report(codec, &message->report);
-    break;
-  case MESSAGE_SUMMARY:
-    code_summary(codec, &message->summary);
-    break;
-  case MESSAGE_TENANT:
-    code_tenant(codec, &message->tenant);
-    break;
-  default:
-    break;
-  }
+void code_progress(struct codec *codec, struct message_progress *progress) {
+  CODE(progress->tuples_acknowledged);
+  CODE(progress->rate);
+  CODE(progress->resends);
 }

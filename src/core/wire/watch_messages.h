@@ -4,6 +4,7 @@
 #define ASK_WIRE_WATCH_MESSAGES_H
 
 #include "core/base/address.h"
+#include "core/wire/codec.h"
 #include "core/wire/name_sizes.h"
 
 #define REPORT_INTERVAL (500 * MILLISECOND)
@@ -47,5 +48,10 @@ struct message_tenant {
   ask_address address;
   struct message_report report;
 };
+
+void code_progress(struct codec *codec, struct message_progress *progress);
+void code_report(struct codec *codec, struct message_report *report);
+void code_summary(struct codec *codec, struct message_summary *summary);
+void code_tenant(struct codec *codec, struct message_tenant *tenant);
 
 #endif

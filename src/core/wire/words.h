@@ -6,8 +6,6 @@
 #include "core/wire/chunk.h"
 #include "core/wire/group_messages.h"
 
-enum { WORD_SIZE = 4, WORDS_CHUNK_SIZE = CHUNK_WORDS * WORD_SIZE, MOST_MEMBERS = 1 << MEMBER_BITS };
-
 /* Of the words that an integer of `size` bytes travels as. */
 size_t words_size_of(size_t size);
 /* Between `count` integers and words in the host's order. Sums of words decode to wrapped sums. */

@@ -1,0 +1,15 @@
+/* The time, in nanoseconds, as nodes on real sockets count it. */
+#ifndef ASK_IO_CLOCK_H
+#define ASK_IO_CLOCK_H
+
+#include "core/base/base.h"
+
+#include <time.h>
+
+static inline uint64_t clock_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+#endif
