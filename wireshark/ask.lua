@@ -3,11 +3,11 @@
 local ask = Proto("ask", "libask")
 ask.prefs.layout = Pref.string("Layout", "8/4/4", "SINGLES/PAIRS/QUADS of packed rows")
 
-local MAGIC, VERSION, HEADER_SIZE, LARGEST_FRAME = 0xA5C1, 1, 32, 16384
+local MAGIC, VERSION, HEADER_SIZE, LARGEST_FRAME = 0xA5C1, 2, 32, 16384
 local SLOTS, FULL_ROW_SIZE, WORDS_FRAME_SIZE, OFFERED_AT = 32, 268, 172, 24
 local PROBE, PROBE_ACK, SEED, READ, READ_VALUES = 4, 7, 9, 11, 13
 local CHUNK, REPLICA, DESCRIBE, BLANK_POOL = 16, 20, 0x80, 0x83
-local STAMPED_BIT, SPARSE_BIT, WIDE_BIT = 0, 0, 1
+local STAMPED_BIT, SPARSE_BIT, WIDE_BIT, DISCARDED_BIT = 0, 0, 1, 8
 local KEY_MARK = 0xC0
 
 local TYPES = {
@@ -71,7 +71,8 @@ field("uint32", "probe.size", "Size probed")
 field("uint32", "range.first", "First index")
 field("uint32", "range.end", "End index")
 field("uint32", "range.limit", "Largest reply")
-field("uint32", "range.value_size", "Size of a value")
+field("uint32", "range.value_size", "Size of a value", base.DEC, nil, 0xFF)
+field("uint64", "discarded", "Digest of the values discarded", base.HEX)
 
 field("uint32", "lap", "Lap")
 field("uint8", "pool", "Pool")
@@ -364,6 +365,10 @@ local function add_request(frame, tree)
   add_word(frame, tree, "range.end")
   if frame.type == READ and frame.is_stamped then
     local value_size = add_word(frame, tree, "range.value_size")
+    if has_bit(value_size, DISCARDED_BIT) then
+      value_size = value_size - math.floor(2 ^ DISCARDED_BIT)
+      add(frame, tree, "discarded", 8)
+    end
     if value_size ~= 4 and value_size ~= 8 then error(MALFORMED) end
     add_packed_rows(frame, tree, 0, value_size)
   else

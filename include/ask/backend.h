@@ -83,7 +83,7 @@ typedef struct ask_channel {
   uint32_t index;      /* Below capabilities.channels. */
   uint32_t lease;
   uint32_t first_seq; /* Starts an even lap: a multiple of 512. */
-  uint32_t reserved;
+  uint32_t shard;     /* Takes all of its frames: 0, or a number for which shard() gave one. */
 } ask_channel;
 
 /* Cells in which a group's chunks meet. Its members are ranks, or the leaf switches below. */
@@ -120,7 +120,7 @@ typedef struct ask_backend_config {
   const char *device;               /* ASK_DEVICE, or NULL. */
   const ask_kernel *const *kernels; /* These outlive the instance. */
   size_t kernel_count;
-  uint32_t threads; /* For combining chunks, or 0. */
+  uint32_t threads; /* The most that may work for the switch, or 0 for one. */
   uint32_t reserved;
 } ask_backend_config;
 
@@ -158,7 +158,8 @@ struct ask_backend {
 
   /* A new lease has blank cells and is in epoch 0. Its channels are revoked before its release.
    * Here and in grant(), the backend may change the generation's low byte to a note of its own.
-   * With any_layout, it may turn a layout of full rows into the same groups, packed. */
+   * With any_layout, it may turn a layout of full rows into the same groups, packed, and for min
+   * and max it must. */
   int (*lease)(void *instance, ask_lease *lease);
   void (*release)(void *instance, uint32_t index);
   /* A new channel has seen nothing. */
@@ -184,6 +185,12 @@ struct ask_backend {
    * they are pools of words. */
   int (*open_pool)(void *instance, ask_pool *pool);
   void (*close_pool)(void *instance, uint64_t generation);
+
+  /* Optional, for a switch that several threads can run. Returns its shard with that number, from
+   * 1, or NULL. A shard lasts until close(), and stands for the instance in send() and receive(),
+   * with the frames of its own channels. Those calls may come at the same time as any call on the
+   * instance or on another shard. A backend with shards leaves generations as they are. */
+  void *(*shard)(void *instance, uint32_t number);
 };
 
 /* The one symbol that a module exports. */

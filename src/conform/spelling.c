@@ -102,7 +102,10 @@ static void put_sent(struct page *page, const struct frame *sent, const struct f
 
 static void put_name_of_word(struct page *page, const struct frame *frame, size_t at) {
   static const char *const row_fields[] = {"seq", "row epoch", "bitmap"};
-  if (!holds_full_row(page, frame))
+  if (frame->header.type == FRAME_READ && !page->layout.full_rows && at >= RANGE_SIZE &&
+      at < RANGE_SIZE + DISCARDED_SIZE && (load_be32(frame->body + 8) & READ_HAS_DISCARDED))
+    put(page, "digest of the values discarded");
+  else if (!holds_full_row(page, frame))
     put(page, "word %zu of the body", at / 4);
   else if (at < ROW_HEADER_SIZE)
     put(page, "%s", row_fields[at / 4]);

@@ -92,6 +92,9 @@ static void judge_terms(struct trial_lease *lease) {
   } else if (!terms->cells) {
     fail(&trial->failure, ASK_ERROR_REFUSED, "the switch at %s refused a lease: %s",
          lease->dial.where, terms->refusal);
+  } else if (lease->op != ASK_OP_SUM && terms->layout.full_rows) {
+    snprintf(trial->difference, sizeof trial->difference,
+             "a lease for min or max has full rows, which cannot say what was discarded\n");
   } else if (terms->index >= PIPELINE_LEASES) {
     fail(&trial->failure, ASK_ERROR_SWITCH, "the switch has more leases out than a softswitch can");
   }
@@ -174,7 +177,11 @@ void trial_release(struct trial_lease *lease) {
   for (size_t i = 0; i < TRIAL_CHANNELS; i++)
     trial_revoke(&lease->channels[i]);
   session_end(&lease->session, &(struct failure){0});
+  struct trial *trial = lease->trial;
   if (lease->is_held)
-    softswitch_backend.release(lease->trial->reference, lease->terms.index);
+    softswitch_backend.release(trial->reference, lease->terms.index);
   lease->is_held = false;
+  /* One for min or max may have had its rows packed. */
+  if (trial->leases->is_held)
+    trial->layout = trial->leases->terms.layout;
 }

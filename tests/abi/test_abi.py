@@ -10,8 +10,8 @@ import pytest
 from abi import HERE, INCLUDE, breaks, describe, describe_modules
 
 LIBRARY = Path(os.environ["LIBASK_LIBRARY"])
-LAST_CALL = "  void (*close_pool)(void *instance, uint64_t generation);\n"
-GROWTH = (LAST_CALL, LAST_CALL + "  void (*later)(void *instance);\n")
+END_OF_CALLS = "};\n\n/* The one symbol"
+GROWTH = (END_OF_CALLS, "  void (*later)(void *instance);\n" + END_OF_CALLS)
 
 
 def test_library_keeps_its_abi():

@@ -23,7 +23,7 @@ SOURCE = Path(__file__).parents[2]
 SCRIPT = ["-X", f"lua_script:{SOURCE}/wireshark/ask.lua"]
 # A run's ports are random, and Wireshark gives some of them to other protocols.
 ON_ANY_PORT = [*SCRIPT, "-o", "udp.try_heuristic_first:TRUE"]
-HEADERS = (SOURCE / "core/wire/frames.h").read_text() + (SOURCE / "p4/device.h").read_text()
+HEADERS = (SOURCE / "src/core/wire/frames.h").read_text() + (SOURCE / "p4/device.h").read_text()
 TYPES = {name: int(text, 0) for name, text in re.findall(r"#define FRAME_(\w+) (\w+)", HEADERS)}
 PROBLEMS = ["ask.truncated", "ask.malformed", "ask.bad_checksum", "ask.other_layout"]
 CELLS = 256
@@ -339,10 +339,19 @@ def test_frames_that_are_cut_short_or_damaged(samples):
     assert set().union(*found[-len(damaged) :]) == {"ask.type", *PROBLEMS[1:]}
 
 
+def test_a_read_of_min_or_max_says_what_was_discarded(tmp_path):
+    body = struct.pack(">3IQ2Ii", 0, 1, 0x104, 0xFEDCBA9876543210, 1, 7, -5)
+    header = struct.pack(">H4BHQ4I", 0xA5C1, 2, TYPES["READ"], 3, 1, 32 + len(body), 1, 0, 0, 0, 0)
+    write_pcap(tmp_path / "read.pcap", [(0, *whole(header + body))])
+    (frame,) = dissect(tmp_path / "read.pcap")
+    assert (frame["range.value_size"], frame["discarded"]) == (4, 0xFEDCBA9876543210)
+    assert frame.numbers("value") == [-5]
+
+
 def test_the_heuristic_and_the_layout_preference():
-    header = struct.pack(">H4BHQ4I", 0xA5C1, 1, 1, 2, 1, 52, 1, 0, 0, 0, 0)
+    header = struct.pack(">H4BHQ4I", 0xA5C1, 2, 1, 2, 1, 52, 1, 0, 0, 0, 0)
     last_single = header + struct.pack(">5I", 0, 0, 1 << 31, 7, 7)
-    others = [b"", b"\xa5\xc1", bytes(52), b"\xa5\xc1\x02" + last_single[3:]]
+    others = [b"", b"\xa5\xc1", bytes(52), b"\xa5\xc1\x01" + last_single[3:]]
     packets = [whole(last_single, port) for port in (7000, 7001, 40000)] + [*map(whole, others)]
     expected = [{"ask.type", "ask.other_layout"}] * 3 + [set()] * 4
     papers_pair = header[:7] + b"\x38" + header[8:] + struct.pack(">6I", 0, 0, 1 << 30, 7, 7, 7)

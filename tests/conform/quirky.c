@@ -68,9 +68,11 @@ static int quirky_lease(void *instance, ask_lease *lease) {
   epochs[terms.index] = 0;
   if (has("min-is-max") && terms.op == ASK_OP_MIN)
     terms.op = ASK_OP_MAX;
-  return reuses(&aliases[1][terms.index], terms.generation, stays_leased(terms.index))
-             ? ASK_OK
-             : inner->lease(instance, &terms);
+  int status = reuses(&aliases[1][terms.index], terms.generation, stays_leased(terms.index))
+                   ? ASK_OK
+                   : inner->lease(instance, &terms);
+  lease->layout.full_rows &= terms.op == ASK_OP_SUM || has("full-min");
+  return status;
 }
 
 static void quirky_release(void *instance, uint32_t index) {
@@ -131,6 +133,9 @@ static void put_out(const ask_address *to, struct header header, const uint8_t *
     epochs[header.index % INDEXES] = header.epoch;
   header.generation = alias_of(&header)->outer;
   memcpy(bytes + HEADER_SIZE, body, size);
+  if (has("no-discards") && header.type == FRAME_READ &&
+      load_be32(body + 8) == (READ_HAS_DISCARDED | 4))
+    store64(bytes + HEADER_SIZE + RANGE_SIZE, 0);
   frame_queue_push(&out, to, bytes, frame_write_header(bytes, &header, size));
 }
 

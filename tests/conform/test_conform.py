@@ -79,7 +79,8 @@ def test_the_seed_picks_the_mix():
         ("short-index", "wrong tokens", "an answer too many"),
         ("dirty-channel", "two channels", "no answer"),
         ("dirty-lease", "fresh lease", "epoch: expected 0, got 0x2"),
-        ("min-is-max", "min", "value of slot 0"),
+        ("min-is-max", "min", "digest of the values discarded"),
+        ("no-discards", "min", "digest of the values discarded"),
     ],
 )
 def test_a_fault_is_named(fault, check, summary):
@@ -95,6 +96,12 @@ def test_a_fault_is_named(fault, check, summary):
         b"got",
     ]
     assert "mix" in table
+
+
+def test_min_must_not_have_full_rows():
+    table = read_table(ask("conform", *quirk("full-min"), "--layout", "paper").stdout)
+    assert named(table, "FAILED") == ["min", "max"]
+    assert "has full rows" in table["min"].note
 
 
 def test_a_dirty_channel_fails_its_own_check():

@@ -91,7 +91,7 @@ def test_each_backend_drives_its_targets(new_model, backend, target):
 @pytest.mark.parametrize(
     ("backend", "options", "cause"),
     [
-        ("tofino", ["--wire-version", 9], "wire version 9, and this libask needs 1"),
+        ("tofino", ["--wire-version", 9], "wire version 9, and this libask needs 2"),
         ("tofino", ["--program-version", 77], "program version 77, and this libask needs "),
         ("tofino", ["--target", "bmv2"], "target BMv2, and this backend needs Tofino"),
         ("bmv2", ["--target", "tofino2"], "target Tofino 2, and this backend needs BMv2"),

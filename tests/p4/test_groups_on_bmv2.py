@@ -117,7 +117,7 @@ class Member(Tap):
 
     def frame(self, kind, lap, value=0, token=TOKEN, cell=5):
         offered = 0b11 & ~(1 << self.number) if kind == CHUNK else self.own % 2**32
-        head = wire.HEADER.pack(0xA5C1, 1, kind, 2, 1, 172, token, cell << 8 | POOL, lap, offered)
+        head = wire.HEADER.pack(0xA5C1, 2, kind, 2, 1, 172, token, cell << 8 | POOL, lap, offered)
         return head + struct.pack(">IIHH4x32I", 0, 0, 32, self.number, *[value] * 32)
 
     def answer(self):

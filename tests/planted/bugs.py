@@ -13,6 +13,7 @@ class Bug(NamedTuple):
 
 PIPELINE = "src/backends/softswitch/pipeline.c"
 ARRAYS = "src/backends/softswitch/arrays.c"
+READOUT = "src/backends/softswitch/readout.c"
 DRAIN = "src/core/task/receive/drain.c"
 WINDOW = "src/core/net/window.c"
 POOL = "src/core/group/pool/pool.c"
@@ -34,7 +35,7 @@ BUGS = [
     Bug(2, "a read also clears", PIPELINE,
         "store_be32(body + 4, next);",
         "store_be32(body + 4, next);"
-        "if (frame->header.type == FRAME_READ) arrays_clear(arrays, first, next);"),
+        "if (frame->header.type == FRAME_READ) copy_clear(arrays, first, next);"),
     Bug(2, "the switch obeys a clear of an old epoch", PIPELINE,
         "if (frame->header.epoch != lease->epoch) return;", ""),
     Bug(2, "the receiver takes a reply of an old epoch", DRAIN,
@@ -82,7 +83,7 @@ BUGS = [
     Bug(8, "the switch does not check a channel's token", PIPELINE,
         "channel->generation != frame->header.generation ||", ""),
     Bug(8, "the switch does not check a lease's token", PIPELINE,
-        "lease->generation != frame->header.generation ||", ""),
+        "lease->terms.generation != frame->header.generation ||", ""),
     Bug(8, "a channel keeps its token from one sender to the next", "src/core/switch/leases.c",
         "{sizeof terms, node_new_generation(self->node),",
         "{sizeof terms, (uintptr_t)self + channel->index,"),
@@ -108,7 +109,14 @@ BUGS = [
         "policy->lost_hits + missed"),
     Bug(12, "cells stay with whichever key came first", POLICY,
         "policy->cells > MOST_CELLS_TO_SEED", "true"),
-    Bug(12, "a drain sends blank cells", ARRAYS, "if (!bitmap) continue;", ""),
+    Bug(12, "a drain sends blank cells", READOUT, "if (!bitmap) continue;", ""),
+    Bug(9, "a clear leaves what min and max have discarded", READOUT,
+        "((uint64_t *)part->discarded.at)[index] = 0;", ";"),
+    Bug(9, "a read forgets what its merge of the threads' parts discards", READOUT,
+        "*discarded += keep_extreme(", "keep_extreme("),
+    Bug(11, "two threads give one cell two keys", ARRAYS, "if (arrays->claims && !__atomic",
+        "if (false && !__atomic"),
+    Bug(11, "a swap does not reach the other threads", PIPELINE, "part->epoch = lease->epoch;", ""),
     Bug(13, "the receiver's table uses the public hash", "src/core/agg/merge.c",
         "table_init(&merge->table, seed,", "table_init(&merge->table, FINGERPRINT_SEED,"),
     Bug(14, "a sender that fails midway counts as finished", MEMBER,

@@ -123,7 +123,7 @@ def checksum(data: bytes) -> int:
 
 def frame(kind: int, token: Token, body: bytes, epoch: int = 0, flags: int = 0) -> bytes:
     size = HEADER.size + 4 + len(body)
-    header = HEADER.pack(0xA5C1, 1, kind, flags, 1, size, token.generation, token.index, epoch, 0)
+    header = HEADER.pack(0xA5C1, 2, kind, flags, 1, size, token.generation, token.index, epoch, 0)
     return header + struct.pack(">I", 0 if flags & UNCHECKED else checksum(header + body)) + body
 
 

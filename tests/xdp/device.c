@@ -130,17 +130,22 @@ void swap_to(uint32_t epoch) {
   answer(&packet, FRAME_SWAP, epoch, 0);
 }
 
-void read_idle_copy(uint32_t epoch, tuple_fn *take, void *user) {
+uint64_t read_idle_copy(uint32_t epoch, tuple_fn *take, void *user) {
+  uint64_t discarded = 0;
   struct packet packet;
   for (uint32_t first = 0; first < cells;) {
     struct frame reply = answer(&packet, FRAME_READ, epoch, first);
-    const uint8_t *at = reply.body + RANGE_SIZE, *end = reply.body + reply.body_size;
+    struct read_reply cells_read;
+    CHECK(read_reply_parse(&cells_read, &reply));
+    discarded += cells_read.discarded;
+    const uint8_t *at = cells_read.lines, *end = cells_read.end;
     while (at < end)
-      at = each_tuple(at + 4, load_be32(at), load_be32(reply.body + 8), take, user);
+      at = each_tuple(at + 4, load_be32(at), cells_read.value_size, take, user);
     CHECK(at == end && HEADER_SIZE + reply.body_size <= MIN_FRAME_LIMIT);
     CHECK(load_be32(reply.body + 4) > first);
     first = load_be32(reply.body + 4);
   }
+  return discarded;
 }
 
 void clear_idle_copy(uint32_t epoch) {

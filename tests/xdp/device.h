@@ -51,7 +51,8 @@ const uint8_t *each_tuple(const uint8_t *at, uint32_t bitmap, size_t value_size,
 bool send_request(struct packet *packet, uint8_t type, uint32_t epoch, uint32_t first);
 /* These ask until they are answered. */
 void swap_to(uint32_t epoch);
-void read_idle_copy(uint32_t epoch, tuple_fn *take, void *user);
+/* Returns the digest of what min or max has discarded. */
+uint64_t read_idle_copy(uint32_t epoch, tuple_fn *take, void *user);
 void clear_idle_copy(uint32_t epoch);
 /* Does all three, and returns the sum of the values. */
 int64_t drain_sum(uint32_t epoch);

@@ -1,5 +1,6 @@
 /* Two threads on different cores run the program at once. Each sends rows, takes turns at draining,
  * and repeats old requests. What is forwarded and what is drained must add up to what was sent. */
+#include "core/wire/slot_key.h"
 #include "support/random.h"
 #include "xdp/device.h"
 
@@ -31,6 +32,7 @@ struct total {
 struct tally {
   struct total totals[WIDTHS][KEYS];
   size_t tuples;
+  uint64_t digest;
 };
 
 struct racer {
@@ -79,6 +81,12 @@ static void count(void *tally_in, const struct tuple *tuple) {
     CHECK(tuple->key[part] == key_part(id, tuple->width, part));
   merge(&tally->totals[tuple->width / 2][id], tuple->value);
   tally->tuples++;
+  uint8_t key[SHORT_KEY_SIZE];
+  for (unsigned part = 0; part < tuple->width; part++)
+    store_be32(key + 4 * part, tuple->key[part]);
+  int64_t neutral = op == ASK_OP_MIN ? INT32_MAX : op == ASK_OP_MAX ? INT32_MIN : 0;
+  tally->digest += digest_term(short_key_hash(slot_key_decode(key, tuple->width), FINGERPRINT_SEED),
+                               tuple->value - neutral);
 }
 
 static void make_datagram(struct packet *packet, struct datagram datagram) {
@@ -151,7 +159,8 @@ static bool is_settled(struct datagram datagram) {
 
 static void drain(struct racer *racer) {
   swap_to(cleared_epoch + 1);
-  read_idle_copy(cleared_epoch + 1, count, &racer->drained);
+  uint64_t discarded = read_idle_copy(cleared_epoch + 1, count, &racer->drained);
+  racer->drained.digest += discarded;
   clear_idle_copy(cleared_epoch + 1);
   cleared_epoch++;
 }
@@ -275,6 +284,10 @@ static void assert_exact(ask_op chosen, void (*way)(struct racer *)) {
   size_t sent = racers[0].sent.tuples + racers[1].sent.tuples;
   cr_log_info("%zu tuples, %zu forwarded, %u swaps", sent, forwarded, cleared_epoch);
   cr_assert_eq(wrong, 0, "%zu keys have the wrong total", wrong);
+  uint64_t unexplained = 0;
+  for (const struct racer *racer = racers; racer < racers + THREADS; racer++)
+    unexplained += racer->sent.digest - racer->forwarded.digest - racer->drained.digest;
+  cr_assert_eq(unexplained, 0);
   cr_assert(0 < forwarded && forwarded < sent);
 }
 

@@ -1,27 +1,47 @@
-/* One copy of a lease's aggregator arrays. A cell is a group's key parts as they travel, and a
- * 64-bit value. Each width has a plane of its own, so that unused widths take no memory or cache.
- * In it, the cells that share an index lie together. */
+/* One thread's part of one copy of a lease's aggregator arrays. A cell is a group's key parts as
+ * they travel, and a 64-bit value. Each width has a plane of its own, so that unused widths take no
+ * memory or cache. In it, the cells that share an index lie together.
+ *
+ * All parts of a copy have the same key in a cell, or none yet, and each has its own value for it.
+ * So threads absorb just what one would, and meet only when one first touches a cell. */
 #ifndef ASK_SOFTSWITCH_ARRAYS_H
 #define ASK_SOFTSWITCH_ARRAYS_H
 
 #include "core/base/pages.h"
 #include "core/wire/frame.h"
+#include "core/wire/slot_key.h"
 
-enum { MAX_LINE_SIZE = 12 * ROW_SLOTS };
+enum { MAX_LINE_SIZE = 12 * ROW_SLOTS, MOST_PARTS = UINT8_MAX };
+
+/* What the parts of a copy have in common. */
+struct claims {
+  struct pages owners; /* For each index and slot, 1 + the part that has set the key, or 0. */
+  unsigned count;
+  struct arrays *parts[MOST_PARTS];
+};
 
 struct arrays {
   struct geometry geometry;
   ask_op op;
+  int64_t neutral;
   bool narrow; /* Sums wrap at 32 bits, unnoticed, as on a Tofino. */
   unsigned ways;
   uint32_t cells;
   uint32_t line_size; /* Of all the cells at one index. */
   uint32_t strides[WIDTHS];
   struct pages planes[WIDTHS];
-  struct pages occupied; /* A bitmap for each index, so that a drain skips the blanks. */
+  struct pages occupied;  /* A bitmap for each index, so that a drain skips the blanks. */
+  struct pages discarded; /* For min and max, the digest of what has lost at each index. */
+  struct claims *claims;  /* The first part's, or NULL if there will be no other. */
+  uint8_t part;
 };
 
+/* Free the arrays even if one of these two fails. */
 bool arrays_init(struct arrays *arrays, const ask_lease *lease);
+/* Makes blank arrays the first part of several. */
+bool arrays_share(struct arrays *first);
+/* Other parts may be at work meanwhile. */
+void arrays_join(struct arrays *arrays, struct arrays *first);
 void arrays_free(struct arrays *arrays);
 
 /* Returns what row_size() would. */
@@ -30,18 +50,37 @@ size_t arrays_prefetch(const struct arrays *arrays, const uint8_t *row, const ui
  * Returns their bitmap. */
 uint32_t arrays_aggregate(struct arrays *arrays, const uint8_t *row, uint8_t **left);
 
-struct reading {
-  uint32_t next; /* The index after those that it covers. */
-  uint32_t value_size;
-  size_t size;
+/* A copy that stays in registers while cells are written. */
+struct plane {
+  uint8_t *at;
+  size_t stride;
+  unsigned first_slot, width;
 };
 
-/* Writes the occupied cells from `first` on, as far as they fit. */
-struct reading arrays_read(const struct arrays *arrays, uint32_t first, uint32_t end, uint8_t *out,
-                           size_t room);
-/* Reads the keys or the values of the cells that a full row names, into its values, or clears them.
- */
-void arrays_drain_full_row(struct arrays *arrays, uint8_t type, uint8_t *row);
-void arrays_clear(struct arrays *arrays, uint32_t first, uint32_t end);
+SPECIALISED struct plane plane_of(const struct arrays *arrays, unsigned width) {
+  return (struct plane){arrays->planes[width / 2].at, arrays->strides[width / 2],
+                        width == 1 ? 0 : arrays->geometry.first_slot[width / 2], width};
+}
+
+SPECIALISED uint8_t *cell_at(struct plane plane, uint32_t index, unsigned slot) {
+  return plane.at + index * plane.stride + (slot - plane.first_slot) * (4 + 8 / plane.width);
+}
+
+static inline uint32_t *occupied_at(const struct arrays *arrays, uint32_t index) {
+  return (uint32_t *)arrays->occupied.at + index;
+}
+
+static inline uint8_t *owner_at(const struct claims *claims, uint32_t index, unsigned slot) {
+  return (uint8_t *)claims->owners.at + (size_t)index * ROW_SLOTS + slot;
+}
+
+/* Leaves the least or the greatest of the two in *total, and returns the other's digest term. */
+SPECIALISED uint64_t keep_extreme(const struct arrays *arrays, const uint8_t *key, unsigned width,
+                                  int64_t *total, int64_t value) {
+  int64_t least = MIN(*total, value), greatest = MAX(*total, value);
+  *total = arrays->op == ASK_OP_MIN ? least : greatest;
+  return digest_term(short_key_hash(slot_key_decode(key, width), FINGERPRINT_SEED),
+                     (arrays->op == ASK_OP_MIN ? greatest : least) - arrays->neutral);
+}
 
 #endif

@@ -1,5 +1,7 @@
 #include "backends/softswitch/pipeline.h"
 
+#include "backends/softswitch/readout.h"
+
 /* How many bytes of rows have their cells on the way into the cache. */
 enum { PREFETCH_BYTES = 2048 };
 
@@ -158,6 +160,19 @@ static void plant_seeds(struct arrays *arrays, const uint8_t *row, const uint8_t
     arrays_aggregate(arrays, row, &(uint8_t *){left});
 }
 
+/* Appends to the reply's range, and returns the index after those that it covers. */
+static uint32_t read_cells(struct frame_builder *reply, struct arrays *idle, uint8_t *range,
+                           uint32_t first, uint32_t end) {
+  uint8_t *discarded = idle->op == ASK_OP_SUM ? NULL : frame_builder_append(reply, DISCARDED_SIZE);
+  struct reading reading = copy_read(idle, first, end, range + reply->body_size,
+                                     reply->limit - HEADER_SIZE - reply->body_size);
+  reply->body_size += reading.size;
+  store_be32(range + 8, reading.value_size | (discarded ? READ_HAS_DISCARDED : 0));
+  if (discarded)
+    store_be64(discarded, reading.discarded);
+  return reading.next;
+}
+
 static void on_range(struct frame_builder *reply, const struct pipeline_lease *lease,
                      struct arrays *arrays, const struct frame *frame) {
   uint32_t first = load_be32(frame->body), end = load_be32(frame->body + 4), next = end;
@@ -171,13 +186,9 @@ static void on_range(struct frame_builder *reply, const struct pipeline_lease *l
   if (frame->header.type == FRAME_SEED) {
     plant_seeds(arrays, frame->body + RANGE_SIZE, frame->body + frame->body_size);
   } else if (frame->header.type == FRAME_CLEAR) {
-    arrays_clear(arrays, first, end);
+    copy_clear(arrays, first, end);
   } else {
-    struct reading reading =
-        arrays_read(arrays, first, end, body + RANGE_SIZE, limit - HEADER_SIZE - RANGE_SIZE);
-    next = reading.next;
-    reply->body_size += reading.size;
-    store_be32(body + 8, reading.value_size);
+    next = read_cells(reply, arrays, body, first, end);
   }
   store_be32(body + 4, next);
   frame_builder_flush(reply);
@@ -194,7 +205,7 @@ static void on_full_request(struct frame_builder *reply, const struct pipeline_l
     relay_full_row(reply, frame, lease, arrays_aggregate(arrays, packed, &(uint8_t *){row}));
     return;
   }
-  arrays_drain_full_row(arrays, frame->header.type, memcpy(row, frame->body, FULL_ROW_SIZE));
+  copy_drain_full_row(arrays, frame->header.type, memcpy(row, frame->body, FULL_ROW_SIZE));
   relay(reply, &(struct frame){frame->header, row, FULL_ROW_SIZE}, lease, &lease->receiver);
 }
 
@@ -205,20 +216,35 @@ static void on_request(struct frame_builder *reply, struct pipeline_lease *lease
   if (frame->header.epoch != lease->epoch)
     return;
   struct arrays *idle = &lease->copies[(lease->epoch + 1) % 2];
-  (lease->full_rows ? on_full_request : on_range)(reply, lease, idle, frame);
+  (lease->terms.layout.full_rows ? on_full_request : on_range)(reply, lease, idle, frame);
+}
+
+/* Once it has had a pipeline's lock, that pipeline is done with the copy that is now idle. */
+static void update_other_parts(const struct pipeline_lease *lease) {
+  for (struct pipeline_lease *part = lease->next_part; part; part = part->next_part) {
+    if (part->epoch == lease->epoch &&
+        !memcmp(&part->receiver, &lease->receiver, sizeof part->receiver))
+      continue;
+    pthread_mutex_lock(&part->pipeline->lock);
+    part->epoch = lease->epoch;
+    part->receiver = lease->receiver;
+    pthread_mutex_unlock(&part->pipeline->lock);
+  }
 }
 
 static void on_lease_frame(struct pipeline *pipeline, const struct frame *frame,
                            const ask_address *from) {
   uint32_t index = frame->header.index;
   struct pipeline_lease *lease = index < PIPELINE_LEASES ? pipeline->leases[index] : NULL;
-  if (!lease || lease->generation != frame->header.generation || frame->body_size < RANGE_SIZE)
+  if (!lease || lease->terms.generation != frame->header.generation ||
+      frame->body_size < RANGE_SIZE)
     return;
   lease->receiver = *from;
   MARK_IF(frame->header.type == FRAME_SWAP && frame->header.epoch <= lease->epoch,
           "switch: repeated swap");
   if (frame->header.type == FRAME_SWAP && frame->header.epoch == lease->epoch + 1)
     lease->epoch++;
+  update_other_parts(lease);
   if (frame->header.type == FRAME_ATTACH || frame->header.type == FRAME_SWAP)
     relay(&pipeline->onward, frame, lease, from);
   else

@@ -1,19 +1,23 @@
-/* The switch's program in software: frames in, frames out. One thread runs it at a time, so a frame
- * meets the registers whole, as it would in a hardware pipeline. */
+/* The switch's program in software: frames in, frames out. One thread runs a pipeline at a time, so
+ * a frame meets the registers whole, as it would in hardware. A switch may have several. The first
+ * takes the leases' frames, and each has channels of its own and its own part of their leases. */
 #ifndef ASK_SOFTSWITCH_PIPELINE_H
 #define ASK_SOFTSWITCH_PIPELINE_H
 
 #include "backends/softswitch/arrays.h"
 #include "core/wire/frame_builder.h"
 
+#include <pthread.h>
+
 enum { PIPELINE_LEASES = 1024, PIPELINE_CHANNELS = 16384 };
 
 struct pipeline_lease {
-  uint64_t generation;
+  ask_lease terms;
   uint32_t epoch; /* Its low bit picks the copy that rows go into. */
-  bool full_rows;
   ask_address receiver;
   struct arrays copies[2];
+  struct pipeline *pipeline;
+  struct pipeline_lease *next_part;
 };
 
 struct pipeline_channel {
@@ -27,6 +31,7 @@ struct pipeline_channel {
 };
 
 struct pipeline {
+  pthread_mutex_t lock; /* Held while it runs, against the first pipeline and the controller. */
   struct frame_builder onward, back; /* To receivers, and to senders. */
   struct pipeline_lease *leases[PIPELINE_LEASES];
   struct pipeline_channel *channels[PIPELINE_CHANNELS];

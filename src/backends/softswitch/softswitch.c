@@ -1,6 +1,7 @@
-/* The pipeline behind the backend ABI. A lease's cells take memory only while it lasts. */
+/* The pipelines behind the backend ABI. A lease's cells take memory only while it lasts. */
 #include "backends/softswitch/pipeline.h"
 #include "backends/softswitch/pools.h"
+#include "core/base/containers.h"
 #include "core/wire/frame_queue.h"
 
 #include <stdio.h>
@@ -8,15 +9,27 @@
 
 enum { DEFAULT_CELLS = 1 << 20 };
 
-struct softswitch {
-  uint32_t cells;
-  struct frame_queue out;
+struct shard {
   struct pipeline pipeline;
+  struct frame_queue out;
   struct pools pools;
 };
 
-static void emit(void *user, const ask_address *to, const uint8_t *data, size_t size) {
-  frame_queue_push(&((struct softswitch *)user)->out, to, data, size);
+/* It begins with a shard, so that send() and receive() take either. */
+struct softswitch {
+  struct shard first;
+  uint32_t cells, most_shards;
+  struct shard *shards[MOST_PARTS];
+};
+
+static void emit(void *out, const ask_address *to, const uint8_t *data, size_t size) {
+  frame_queue_push(out, to, data, size);
+}
+
+static void shard_init(struct shard *shard) {
+  pthread_mutex_init(&shard->pipeline.lock, NULL);
+  shard->pipeline.onward.emit = shard->pipeline.back.emit = emit;
+  shard->pipeline.onward.user = shard->pipeline.back.user = &shard->out;
 }
 
 static int softswitch_open(void **instance, const ask_backend_config *config) {
@@ -31,15 +44,33 @@ static int softswitch_open(void **instance, const ask_backend_config *config) {
     return ASK_ERROR_MEMORY;
   }
   self->cells = config->cells ? config->cells : DEFAULT_CELLS;
-  self->pools = (struct pools){{config->kernels, config->kernel_count}, .threads = config->threads};
-  self->pipeline.onward.emit = self->pipeline.back.emit = emit;
-  self->pipeline.onward.user = self->pipeline.back.user = self;
+  self->most_shards = MIN(config->threads, MOST_PARTS);
+  self->first.pools =
+      (struct pools){{config->kernels, config->kernel_count}, .threads = config->threads};
+  shard_init(self->shards[0] = &self->first);
   return ASK_OK;
 }
 
 static void softswitch_close(void *instance) {
-  frame_queue_free(&((struct softswitch *)instance)->out);
-  free(instance);
+  struct softswitch *self = instance;
+  for (size_t i = MOST_PARTS; i--;) {
+    struct shard *shard = self->shards[i];
+    if (!shard)
+      continue;
+    pthread_mutex_destroy(&shard->pipeline.lock);
+    frame_queue_free(&shard->out);
+    free(shard);
+  }
+}
+
+static void *softswitch_shard(void *instance, uint32_t number) {
+  struct softswitch *self = instance;
+  if (number >= self->most_shards)
+    return NULL;
+  struct shard **shard = &self->shards[number];
+  if (!*shard && (*shard = calloc(1, sizeof **shard)))
+    shard_init(*shard);
+  return *shard && frame_queue_prepare(&(*shard)->out) ? *shard : NULL;
 }
 
 static void softswitch_capabilities(void *instance, ask_capabilities *capabilities) {
@@ -51,66 +82,109 @@ static void softswitch_capabilities(void *instance, ask_capabilities *capabiliti
   capabilities->full_pools = true;
 }
 
-static struct pipeline *pipeline_of(void *instance) {
-  return &((struct softswitch *)instance)->pipeline;
+static void free_parts(struct pipeline_lease *part) {
+  for (struct pipeline_lease *next; part; part = next) {
+    next = part->next_part;
+    arrays_free(&part->copies[0]);
+    arrays_free(&part->copies[1]);
+    free(part);
+  }
 }
 
-static void softswitch_release(void *instance, uint32_t index) {
-  struct pipeline_lease **lease = &pipeline_of(instance)->leases[index];
-  arrays_free(&(*lease)->copies[0]);
-  arrays_free(&(*lease)->copies[1]);
-  free(*lease);
-  *lease = NULL;
+static struct pipeline_lease *new_part(struct pipeline *pipeline, const ask_lease *terms) {
+  struct pipeline_lease *part = calloc(1, sizeof *part);
+  if (!part)
+    return NULL;
+  part->pipeline = pipeline;
+  part->terms = *terms;
+  if (arrays_init(&part->copies[0], terms) && arrays_init(&part->copies[1], terms))
+    return part;
+  free_parts(part);
+  return NULL;
 }
 
 static int softswitch_lease(void *instance, ask_lease *terms) {
-  struct pipeline_lease *lease = calloc(1, sizeof *lease);
-  if (!lease)
+  struct softswitch *self = instance;
+  /* A full row has no room for what min and max discard. */
+  terms->layout.full_rows &= terms->op == ASK_OP_SUM;
+  struct pipeline_lease *lease = new_part(&self->first.pipeline, terms);
+  if (!lease || !frame_queue_prepare(&self->first.out) ||
+      (self->most_shards > 1 &&
+       !(arrays_share(&lease->copies[0]) && arrays_share(&lease->copies[1])))) {
+    free_parts(lease);
     return ASK_ERROR_MEMORY;
-  pipeline_of(instance)->leases[terms->index] = lease;
-  lease->generation = terms->generation;
-  lease->full_rows = terms->layout.full_rows;
-  if (frame_queue_prepare(&((struct softswitch *)instance)->out) &&
-      arrays_init(&lease->copies[0], terms) && arrays_init(&lease->copies[1], terms))
-    return ASK_OK;
-  softswitch_release(instance, terms->index);
-  return ASK_ERROR_MEMORY;
+  }
+  self->first.pipeline.leases[terms->index] = lease;
+  return ASK_OK;
+}
+
+static void softswitch_release(void *instance, uint32_t index) {
+  struct pipeline_lease **lease = &((struct softswitch *)instance)->first.pipeline.leases[index];
+  free_parts(*lease);
+  *lease = NULL;
+}
+
+/* A pipeline gets its part of a lease with its first channel there. */
+static struct pipeline_lease *part_in(struct pipeline *pipeline, struct pipeline_lease *lease) {
+  struct pipeline_lease *part;
+  LL_SEARCH_SCALAR2(lease, part, pipeline, pipeline, next_part);
+  if (part || !(part = new_part(pipeline, &lease->terms)))
+    return part;
+  arrays_join(&part->copies[0], &lease->copies[0]);
+  arrays_join(&part->copies[1], &lease->copies[1]);
+  part->epoch = lease->epoch;
+  part->receiver = lease->receiver;
+  part->next_part = lease->next_part;
+  return lease->next_part = part;
+}
+
+static void replace_channel(struct pipeline *pipeline, uint32_t index,
+                            struct pipeline_channel *channel) {
+  pthread_mutex_lock(&pipeline->lock);
+  free(pipeline->channels[index]);
+  pipeline->channels[index] = channel;
+  pthread_mutex_unlock(&pipeline->lock);
 }
 
 static int softswitch_grant(void *instance, ask_channel *terms) {
-  struct pipeline *pipeline = pipeline_of(instance);
-  struct pipeline_channel *channel = malloc(sizeof *channel);
+  struct softswitch *self = instance;
+  struct pipeline *pipeline = &self->shards[terms->shard]->pipeline;
+  struct pipeline_lease *part = part_in(pipeline, self->first.pipeline.leases[terms->lease]);
+  struct pipeline_channel *channel = part ? malloc(sizeof *channel) : NULL;
   if (!channel)
     return ASK_ERROR_MEMORY;
-  *channel = (struct pipeline_channel){.generation = terms->generation,
-                                       .lease = pipeline->leases[terms->lease],
-                                       .max_seq = terms->first_seq - 1};
-  pipeline->channels[terms->index] = channel;
+  *channel = (struct pipeline_channel){
+      .generation = terms->generation, .lease = part, .max_seq = terms->first_seq - 1};
+  replace_channel(pipeline, terms->index, channel);
   return ASK_OK;
 }
 
 static void softswitch_revoke(void *instance, uint32_t index) {
-  free(pipeline_of(instance)->channels[index]);
-  pipeline_of(instance)->channels[index] = NULL;
+  struct softswitch *self = instance;
+  for (struct shard **shard = self->shards; shard < self->shards + MOST_PARTS; shard++)
+    if (*shard && (*shard)->pipeline.channels[index])
+      replace_channel(&(*shard)->pipeline, index, NULL);
 }
 
 static void softswitch_send(void *instance, const ask_frame *frames, size_t count) {
-  struct softswitch *self = instance;
-  pipeline_process(&self->pipeline, frames, count);
-  pools_process(&self->pools, frames, count, &self->pipeline.back);
+  struct shard *shard = instance;
+  pthread_mutex_lock(&shard->pipeline.lock);
+  pipeline_process(&shard->pipeline, frames, count);
+  pthread_mutex_unlock(&shard->pipeline.lock);
+  pools_process(&shard->pools, frames, count, &shard->pipeline.back);
 }
 
 static int softswitch_open_pool(void *instance, ask_pool *terms) {
-  struct softswitch *self = instance;
-  return frame_queue_prepare(&self->out) ? pools_add(&self->pools, terms) : ASK_ERROR_MEMORY;
+  struct shard *first = instance;
+  return frame_queue_prepare(&first->out) ? pools_add(&first->pools, terms) : ASK_ERROR_MEMORY;
 }
 
 static void softswitch_close_pool(void *instance, uint64_t generation) {
-  pools_remove(&((struct softswitch *)instance)->pools, generation);
+  pools_remove(&((struct shard *)instance)->pools, generation);
 }
 
 static size_t softswitch_receive(void *instance, ask_frame *frames, size_t capacity) {
-  return frame_queue_take(&((struct softswitch *)instance)->out, frames, capacity);
+  return frame_queue_take(&((struct shard *)instance)->out, frames, capacity);
 }
 
 const ask_backend softswitch_backend = {
@@ -127,4 +201,5 @@ const ask_backend softswitch_backend = {
     .receive = softswitch_receive,
     .open_pool = softswitch_open_pool,
     .close_pool = softswitch_close_pool,
+    .shard = softswitch_shard,
 };

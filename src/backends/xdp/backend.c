@@ -100,12 +100,12 @@ static int xdp_lease(void *instance, ask_lease *terms) {
 
 static void blank_copy(const struct xdp_program *program, const struct xdp_lease *lease,
                        uint32_t copy) {
-  uint64_t *lines = program->lines + first_line_of(lease, copy);
+  struct xdp_line *lines = program->lines + first_line_of(lease, copy);
   struct cell_set *sets = program->sets + first_set_of(lease, copy);
   for (size_t index = 0; index < lease->cells; index++) {
-    for (size_t column = 0; lines[index] && column < lease->columns; column++)
+    for (size_t column = 0; lines[index].occupied && column < lease->columns; column++)
       sets[column * lease->cells + index] = (struct cell_set){0};
-    lines[index] = 0;
+    lines[index] = (struct xdp_line){0};
   }
 }
 

@@ -27,6 +27,12 @@ struct cell_set {
   } ways[CELL_WAYS];
 };
 
+/* One index of one copy. */
+struct xdp_line {
+  __u64 occupied;  /* A bitmap of its groups. */
+  __u64 discarded; /* For min and max, the digest of the values that have lost there. */
+};
+
 /* The groups of one width. */
 struct xdp_groups {
   __u32 heads, first_slot, count, first_column;
@@ -105,7 +111,7 @@ static inline void member_set_add(struct member_set *set, __u32 member) {
   set->words[member % XDP_MOST_MEMBERS / 64] |= 1ULL << member % 64;
 }
 
-/* Where a copy begins among the bitmaps of occupied groups, of which each index has one. */
+/* Where a copy begins among the lines. */
 static inline __u32 first_line_of(const struct xdp_lease *lease, __u32 copy) {
   return 2 * lease->first_cell + copy * lease->cells;
 }

@@ -61,6 +61,25 @@ static inline size_t row_size(const struct geometry *geometry, const uint8_t *ro
   return (bitmap & ~geometry->all_heads) || size > (size_t)(end - row) ? 0 : size;
 }
 
+/* The body of a read's reply, with packed rows. */
+struct read_reply {
+  uint32_t value_size;
+  uint64_t discarded;
+  const uint8_t *lines, *end;
+};
+
+/* The body has a range. Returns false if it is malformed before its lines. */
+static inline bool read_reply_parse(struct read_reply *reply, const struct frame *frame) {
+  uint32_t form = load_be32(frame->body + 8);
+  size_t lines_at = RANGE_SIZE + (form & READ_HAS_DISCARDED ? DISCARDED_SIZE : 0);
+  if (frame->body_size < lines_at)
+    return false;
+  *reply = (struct read_reply){form & ~READ_HAS_DISCARDED,
+                               lines_at > RANGE_SIZE ? load_be64(frame->body + RANGE_SIZE) : 0,
+                               frame->body + lines_at, frame->body + frame->body_size};
+  return reply->value_size == 4 || reply->value_size == 8;
+}
+
 static inline size_t full_row_key_at(unsigned slot) {
   return ROW_HEADER_SIZE + 8 * (size_t)slot;
 }

@@ -4,7 +4,7 @@
 #define ASK_WIRE_FRAMES_H
 
 #define WIRE_MAGIC 0xA5C1
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 #define WIRE_SHAPE 0x01 /* The value type in the high four bits, and the number of columns. */
 
 #define HEADER_SIZE 32

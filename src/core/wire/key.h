@@ -87,7 +87,8 @@ static inline uint32_t fingerprint_partition(uint64_t fingerprint, uint32_t part
   return (fingerprint >> 32) * partitions >> 32;
 }
 
-/* The weight is odd, so that no change of a single value leaves the digest as it was. */
+/* The weight is odd, so that no change of a single value leaves the digest as it was. For min
+ * and max, `value` is a value less INT32_MAX or INT32_MIN, so that a seed's term is 0. */
 static inline uint64_t digest_term(uint64_t fingerprint, int64_t value) {
   return (fingerprint | 1) * (uint64_t)value;
 }

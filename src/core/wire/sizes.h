@@ -20,6 +20,11 @@ enum {
   PROBE_SIZE = 4,          /* The size of the frame that was sent. */
   RANGE_SIZE = 12,         /* First cell, end cell, and the largest reply. */
 
+  /* Beside the size of a value, in a read's reply: the range is followed by the sum of the digest's
+   * terms for the values that a minimum or a maximum has discarded there. */
+  READ_HAS_DISCARDED = 0x100,
+  DISCARDED_SIZE = 8,
+
   CELL_WAYS = 4, /* The groups that a key of a packed row may try. */
 };
 

@@ -1,5 +1,7 @@
 #include "p4/model/chip.h"
 
+#include "backends/softswitch/readout.h"
+
 enum { FLAGS_AT = 4, REGION_MASK = (1 << REGION_BITS) - 1 };
 
 struct output {
@@ -78,7 +80,7 @@ static void reset_window(struct pipeline_channel *window, uint32_t seq) {
 
 static void blank(struct pipe_registers *pipe, struct management *frame) {
   struct arrays region = region_of(pipe, frame->header.generation, frame->header.epoch % 2);
-  arrays_drain_full_row(&region, FRAME_CLEAR, frame->row);
+  copy_drain_full_row(&region, FRAME_CLEAR, frame->row);
   pipe->epochs[frame->header.generation & REGION_MASK] = 0;
 }
 
@@ -117,9 +119,8 @@ static void run_softswitch(struct pipeline *pipeline, struct pipe_registers *pip
                            const struct header *header, const ask_frame *raw) {
   uint32_t *epoch = &pipe->epochs[header->generation & REGION_MASK];
   struct pipeline_lease lease = {
-      .generation = header->generation,
+      .terms = {.generation = header->generation, .layout = LAYOUT_PAPER},
       .epoch = *epoch,
-      .full_rows = true,
       .receiver = LOCAL_ADDRESS,
       .copies = {region_of(pipe, header->generation, 0), region_of(pipe, header->generation, 1)}};
   struct pipeline_channel *window = &pipe->windows[header->index];

@@ -3,7 +3,7 @@
 #ifndef ASK_XDP_CELLS_H
 #define ASK_XDP_CELLS_H
 
-#include "backends/xdp/kernel/maps.h"
+#include "backends/xdp/kernel/fingerprint.h"
 
 enum { MOST_TRIES = 4 };
 #define SIGN_BIT 0x80000000U
@@ -35,22 +35,41 @@ static __always_inline __s64 value_of(__u32 op, __u64 stored) {
   return op == XDP_SUM ? (__s64)stored : (__s32)((__u32)stored ^ rank_mask(op));
 }
 
-static __noinline bool raise_to(__u64 *stored, __u64 rank) {
+/* Returns the lesser of the two, or -1 if other CPUs keep coming between. */
+static __noinline __s64 raise_to(__u64 *stored, __u64 rank) {
   for (int try = 0; try < MOST_TRIES; try++) {
     __u64 held = READ_ONCE(*stored);
-    if (held >= rank || __sync_val_compare_and_swap(stored, held, rank) == held)
-      return true;
+    if (held >= rank)
+      return (__s64)rank;
+    if (__sync_val_compare_and_swap(stored, held, rank) == held)
+      return (__s64)held;
   }
-  return false;
+  return -1;
+}
+
+/* A rank is a value's distance from the neutral one, which is what the digest counts. */
+static __always_inline bool keep_extreme(const struct work *work, __u64 *stored, const __u32 *in,
+                                         __u32 width, __u32 index) {
+  __u32 op = work->lease->op;
+  __s64 loser = raise_to(stored, bpf_ntohl(in[width]) ^ rank_mask(op));
+  if (loser <= 0)
+    return loser == 0;
+  __u64 fingerprint = fingerprint_of(width == 1 ? bpf_ntohl(in[0]) : bpf_be64_to_cpu(*(__u64 *)in),
+                                     width == 4 ? bpf_be64_to_cpu(*(__u64 *)(in + 2)) : 0, width);
+  struct xdp_line *line = element(&ask_lines, work->desk->first_line + index);
+  if (line)
+    __sync_fetch_and_add(&line->discarded, (fingerprint | 1) * (op == XDP_MIN ? -loser : loser));
+  return true;
 }
 
 /* A sum takes no more from 2^62 on, which leaves room for what other CPUs add meanwhile. */
-static __always_inline bool apply(__u32 op, __u64 *stored, __s32 value) {
-  if (op != XDP_SUM)
-    return raise_to(stored, (__u32)value ^ rank_mask(op));
+static __always_inline bool apply(const struct work *work, __u64 *stored, const __u32 *in,
+                                  __u32 width, __u32 index) {
+  if (work->lease->op != XDP_SUM)
+    return keep_extreme(work, stored, in, width, index);
   if ((READ_ONCE(*stored) + (1ULL << 62)) >> 63)
     return false;
-  __sync_fetch_and_add(stored, (__u64)(__s64)value);
+  __sync_fetch_and_add(stored, (__u64)(__s64)(__s32)bpf_ntohl(in[width]));
   return true;
 }
 
@@ -66,10 +85,10 @@ static __always_inline bool claim(const struct work *work, struct cell *cell, co
                                   __u32 width, __u32 group, __u32 index) {
   __u64 first = width == 1 ? key[0] : *(__u64 *)key, held = READ_ONCE(cell->key);
   if (!held && !(held = __sync_val_compare_and_swap(&cell->key, 0, first))) {
-    __u64 *line = element(&ask_lines, work->desk->first_line + index);
+    struct xdp_line *line = element(&ask_lines, work->desk->first_line + index);
     __u32 slot = work->lease->groups[width / 2].first_slot + group * width;
     if (line)
-      __sync_fetch_and_or(line, 1ULL << (slot % ROW_SLOTS));
+      __sync_fetch_and_or(&line->occupied, 1ULL << (slot % ROW_SLOTS));
     held = first;
   }
   if (held != first || width < 4)
@@ -96,7 +115,7 @@ static __always_inline bool offer(const struct work *work, const __u32 *in, __u3
     __u32 group = home ^ way;
     if ((!way || group < groups->count) &&
         claim(work, &set->ways[group % CELL_WAYS], in, width, group, index))
-      return apply(lease->op, &values->ways[group % CELL_WAYS].value, (__s32)bpf_ntohl(in[width]));
+      return apply(work, &values->ways[group % CELL_WAYS].value, in, width, index);
   }
   return false;
 }

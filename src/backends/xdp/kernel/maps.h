@@ -40,6 +40,7 @@ struct desk {
   __u32 epoch, first_line, first_set;                     /* Of the copy at work. */
   __u32 bitmap, left;                                     /* Of a row. */
   __u32 first, next, end, room, value_size, size_if_wide; /* Of a range. */
+  __u64 discarded;                                        /* In the lines read so far. */
 };
 
 #define SHARED_ARRAY(name, element, count)                                                         \
@@ -57,7 +58,7 @@ SHARED_ARRAY(ask_pools, struct xdp_pools, 1);
 SHARED_ARRAY(ask_pool_cells, struct xdp_pool_cell, (XDP_POOLS * XDP_POOL_CELLS));
 /* The loader gives these two their sizes. */
 SHARED_ARRAY(ask_sets, struct cell_set, 1);
-SHARED_ARRAY(ask_lines, __u64, 1);
+SHARED_ARRAY(ask_lines, struct xdp_line, 1);
 
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);

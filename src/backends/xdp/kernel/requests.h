@@ -20,10 +20,10 @@ static long plant_seed(__u32 number, struct work *work) {
 static long clear_line(__u32 number, struct work *work) {
   struct desk *desk = work->desk;
   __u32 index = desk->first + number;
-  __u64 *line = element(&ask_lines, desk->first_line + index);
-  if (!line || !*line)
+  struct xdp_line *line = element(&ask_lines, desk->first_line + index);
+  if (!line || !line->occupied)
     return GO_ON;
-  *line = 0;
+  *line = (struct xdp_line){0};
   for (__u32 column = 0; column < MOST_COLUMNS && column < work->lease->columns; column++) {
     struct cell_set *set =
         element(&ask_sets, desk->first_set + column * work->lease->cells + index);
@@ -64,15 +64,16 @@ static long read_group(__u32 number, struct work *work) {
   return slot < groups[2].first_slot ? read_cell(work, slot, 2) : read_cell(work, slot, 4);
 }
 
-/* Values take 32 bits until one needs more. Then the reply starts again, if that line will fit. */
+/* Values take 32 bits until a sum needs more. Then the reply starts again, if that line will fit.
+ */
 static long read_line(__u32 number, struct work *work) {
   (void)number;
   struct desk *desk = work->desk;
   __u32 start = desk->out_at, line_room = 4 + work->lease->line_size;
-  const __u64 *line = element(&ask_lines, desk->first_line + desk->next);
+  const struct xdp_line *line = element(&ask_lines, desk->first_line + desk->next);
   if (!line || desk->next >= desk->end || start + line_room > desk->room)
     return STOP;
-  if ((desk->left = (__u32)*line)) {
+  if ((desk->left = (__u32)line->occupied)) {
     *words_at(&desk->out, start) = bpf_htonl(desk->left);
     desk->out_at += 4;
     bpf_loop(ROW_SLOTS, read_group, work, 0);
@@ -85,10 +86,25 @@ static long read_line(__u32 number, struct work *work) {
       desk->next = desk->first;
       return GO_ON;
     }
-    desk->size_if_wide += desk->out_at - start + 4 * count_bits((__u32)*line);
+    desk->size_if_wide += desk->out_at - start + 4 * count_bits((__u32)line->occupied);
+    desk->discarded += line->discarded;
   }
   desk->next++;
   return GO_ON;
+}
+
+static __always_inline void read_lines(struct work *work, const __u32 *range, __u32 *reply) {
+  struct desk *desk = work->desk;
+  bool discards = work->lease->op != XDP_SUM;
+  desk->room = MAX(MIN(bpf_ntohl(range[2]), XDP_LARGEST_FRAME), MIN_FRAME_LIMIT);
+  desk->end = MIN(desk->end, desk->first + MOST_LINES_READ);
+  desk->value_size = 4;
+  desk->discarded = 0;
+  desk->out_at += discards ? DISCARDED_SIZE : 0;
+  bpf_loop(2 * MOST_LINES_READ, read_line, work, 0);
+  reply[2] = bpf_htonl(desk->value_size | (discards ? READ_HAS_DISCARDED : 0));
+  if (discards)
+    *(__u64 *)(reply + RANGE_SIZE / 4) = bpf_cpu_to_be64(desk->discarded);
 }
 
 /* Leaves the reply's body in desk->out, and returns whether there is one. */
@@ -113,11 +129,7 @@ static __always_inline bool process_range(struct work *work) {
     desk->next = MIN(desk->end, desk->first + MOST_LINES_CLEARED);
     bpf_loop(desk->next - desk->first, clear_line, work, 0);
   } else if (desk->in.header.type == FRAME_READ) {
-    desk->room = MAX(MIN(bpf_ntohl(range[2]), XDP_LARGEST_FRAME), MIN_FRAME_LIMIT);
-    desk->end = MIN(desk->end, desk->first + MOST_LINES_READ);
-    desk->value_size = 4;
-    bpf_loop(2 * MOST_LINES_READ, read_line, work, 0);
-    reply[2] = bpf_htonl(desk->value_size);
+    read_lines(work, range, reply);
   } else {
     return false;
   }

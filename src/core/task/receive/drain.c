@@ -118,11 +118,13 @@ void drain_begin(struct drain *drain, const struct seed *seeds) {
 
 /* A bitmap, then the key and the value of each occupied cell at one index. */
 static bool merge_lines(struct drain *drain, const struct frame *frame) {
-  const uint8_t *in = frame->body + RANGE_SIZE;
-  size_t size = frame->body_size - RANGE_SIZE;
-  uint32_t value_size = load_be32(frame->body + 8);
-  if (value_size != 4 && value_size != 8)
+  struct read_reply reply;
+  if (!read_reply_parse(&reply, frame))
     return false;
+  const uint8_t *in = reply.lines;
+  size_t size = (size_t)(reply.end - in);
+  uint32_t value_size = reply.value_size;
+  drain->discarded += reply.discarded;
   for (size_t at = 0; at < size;) {
     uint32_t bitmap = load_be32(in + at);
     size_t line_size = 4 + geometry_packed_size(&drain->geometry, bitmap, value_size);

@@ -34,6 +34,7 @@ struct drain {
   uint64_t round_trip; /* On a slow link, replies queue behind one another. */
   struct stripe stripes[DRAIN_STRIPES];
 
+  uint64_t discarded; /* The digest of the values that min or max has dropped in the cells read. */
   uint64_t cells_drained, bytes, swaps;
 };
 
