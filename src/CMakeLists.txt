@@ -1,5 +1,5 @@
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
-pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET GLOBAL libsodium)
 find_path(ASK_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(ASK_UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 
@@ -14,7 +14,7 @@ add_library(ask_core OBJECT ${core_sources})
 target_include_directories(ask_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(ask_core SYSTEM PUBLIC ${ASK_XXHASH_INCLUDE_DIR} ${ASK_UTHASH_INCLUDE_DIR})
 
-target_link_libraries(ask_core PUBLIC Threads::Threads)
+target_link_libraries(ask_core PUBLIC PkgConfig::sodium Threads::Threads)
 
 add_library(ask_runtime OBJECT ${runtime_sources})
 target_include_directories(ask_runtime PUBLIC ${PROJECT_SOURCE_DIR}) # For p4/device.h.

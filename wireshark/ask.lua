@@ -8,6 +8,7 @@ local SLOTS, FULL_ROW_SIZE, WORDS_FRAME_SIZE, OFFERED_AT = 32, 268, 172, 24
 local PROBE, PROBE_ACK, SEED, READ, READ_VALUES = 4, 7, 9, 11, 13
 local CHUNK, REPLICA, DESCRIBE, BLANK_POOL = 16, 20, 0x80, 0x83
 local STAMPED_BIT, SPARSE_BIT, WIDE_BIT, DISCARDED_BIT = 0, 0, 1, 8
+local SEALED_BIT, SEAL_SIZE = 7, 28
 local KEY_MARK = 0xC0
 
 local TYPES = {
@@ -50,6 +51,16 @@ field("uint32", "offered", "Tuples offered")
 field("uint32", "sent_at", "Sent at (microseconds)")
 field("uint32", "checksum", "Checksum", base.HEX)
 field("bytes", "padding", "Padding")
+
+field("bool", "flags.sealed", "sealed", 8, nil, 0x80)
+field("uint32", "seal.counter", "Counter")
+field("bytes", "seal.ciphertext", "Encrypted body")
+field("uint64", "seal.id", "Sealer", base.HEX)
+field("uint32", "seal.cipher", "Cipher", base.DEC, { [0] = "ChaCha20-Poly1305", "AES-256-GCM" },
+  0x80000000)
+field("bool", "seal.has_aes", "The sealer has AES", 32, nil, 0x40000000)
+field("uint32", "seal.phase", "Phase", base.DEC, nil, 0x3FFFFFFF)
+field("bytes", "seal.tag", "Tag")
 
 field("string", "layout", "Layout")
 field("none", "row", "Row")
@@ -153,7 +164,7 @@ local function add_flags(frame, tree, name, names)
     item:add(fields[name .. "." .. flag], range)
     if has_bit(range:uint(), at - 1) then item:append_text(", " .. flag) end
   end
-  return range:uint()
+  return range:uint(), item, range
 end
 
 ---- Keys and checksums ----
@@ -474,11 +485,25 @@ local function add_place_in_pool(frame, tree)
   end
 end
 
+-- It stands where the checksum and the body would.
+local function add_sealed(frame, tree)
+  add_word(frame, tree, "seal.counter")
+  if frame.stop - frame.at < SEAL_SIZE then error(MALFORMED) end
+  add_bytes(frame, tree, "seal.ciphertext", frame.stop - frame.at - SEAL_SIZE)
+  add(frame, tree, "seal.id", 8)
+  local word = add(frame, tree, "seal.cipher", 4)
+  tree:add(fields["seal.has_aes"], word)
+  tree:add(fields["seal.phase"], word)
+  add(frame, tree, "seal.tag", 16)
+end
+
 local function add_frame(frame, tree)
   add(frame, tree, "magic", 2)
   add(frame, tree, "version", 1)
   add(frame, tree, "type", 1)
-  frame.is_stamped = has_bit(add_flags(frame, tree, "flags", FLAGS), STAMPED_BIT)
+  local flags, flags_item, flags_range = add_flags(frame, tree, "flags", FLAGS)
+  frame.is_stamped, frame.is_sealed = has_bit(flags, STAMPED_BIT), has_bit(flags, SEALED_BIT)
+  flags_item:add(fields["flags.sealed"], flags_range)
   tree:add(fields.columns, (add(frame, tree, "value_type", 1)))
   add(frame, tree, "size", 2)
   local generation = add(frame, tree, "generation", 8)
@@ -494,6 +519,7 @@ local function add_frame(frame, tree)
     local is_timed = frame.type == PROBE or (frame.type >= PROBE_ACK and frame.type <= READ_VALUES)
     add_word(frame, tree, is_timed and "sent_at" or "offered")
   end
+  if frame.is_sealed then return add_sealed(frame, tree) end
   local checksum, item = add(frame, tree, "checksum", 4)
   if frame.type >= DESCRIBE and frame.stop - frame.at ~= FULL_ROW_SIZE then error(MALFORMED) end
   if checksum:uint() == 0 then
@@ -524,6 +550,7 @@ local function dissect_frame(frame, root)
   if frame.stop > frame.tvb:reported_len() then thrown = MALFORMED end
   if thrown then tree:add_proto_expert_info(thrown) end
   local summary = TYPES[frame.type] .. (frame.is_stamped and ", stamped" or "")
+  if frame.is_sealed then summary = summary .. ", sealed" end
   if is_whole and frame.tuples then summary = summary .. ", tuples: " .. frame.tuples end
   return summary, tree:append_text(": " .. summary)
 end

@@ -64,7 +64,11 @@ typedef struct ask_capabilities {
   /* Its pools lie in a device that members address themselves, as docs/protocol.md describes. They
    * have up to 32 members, none of them a leaf, and chunks of 32 words. */
   bool pools_of_words;
-  uint8_t reserved[6];
+  /* With a key, it opens and seals frames itself, also those that come through send() from an IP
+   * address. Otherwise libask does that. A switch on the path or a pool of words would then be
+   * handed what it cannot read, so it gets clear frames, and only from users who name it. */
+  bool seals_frames;
+  uint8_t reserved[5];
 } ask_capabilities;
 
 typedef struct ask_lease {
@@ -99,7 +103,8 @@ typedef struct ask_pool {
   uint64_t parent_generation, parent_answers; /* The tokens to and from there, or 0. */
   uint32_t number;
   ask_address parent;
-  /* For a pool of words, open_pool() sets these, and may replace the two first tokens. */
+  /* For a pool of words, open_pool() sets these, and may replace the two first tokens by others
+   * whose top bit is set. */
   ask_address device;
   uint32_t index;
 } ask_pool;
@@ -122,6 +127,7 @@ typedef struct ask_backend_config {
   size_t kernel_count;
   uint32_t threads; /* The most that may work for the switch, or 0 for one. */
   uint32_t reserved;
+  const uint8_t *frame_secret; /* For seals_frames: 32 bytes, or NULL without a key. */
 } ask_backend_config;
 
 /* A way round the kernel for a context's frames, whether it hosts a switch or not. Its UDP sockets
@@ -166,7 +172,7 @@ struct ask_backend {
   int (*grant)(void *instance, ask_channel *channel);
   void (*revoke)(void *instance, uint32_t index);
 
-  /* Hands the switch frames whose checksums libask has verified. They are valid during the call. */
+  /* Hands the switch frames that libask has verified or opened. They are valid during the call. */
   void (*send)(void *instance, const ask_frame *frames, size_t count);
   /* Takes up to `capacity` frames that came out, valid until the next call on the instance, and
    * returns their count. libask calls it after each send, until it returns 0. */

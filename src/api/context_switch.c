@@ -31,6 +31,7 @@ static ask_backend_config config_of(ask_context *context) {
   return (ask_backend_config){.log = log_for_backend,
                               .log_user = &context->loop.node,
                               .device = context->device,
+                              .frame_secret = node_secret(&context->loop.node),
                               .kernels = context->kernels.kernels,
                               .kernel_count = context->kernels.count};
 }

@@ -64,8 +64,9 @@ void trial_stop(struct trial *trial) {
 static void ask_for_terms(struct trial_lease *lease, uint32_t cells) {
   struct trial *trial = lease->trial;
   uint64_t timeout = trial->config.timeout, deadline = deadline_from_now(trial);
-  struct message ask = {.type = MESSAGE_LEASE,
-                        .lease = {"ask conform", lease->op, trial->layout, cells, timeout}};
+  struct message ask = {
+      .type = MESSAGE_LEASE,
+      .lease = {"ask conform", lease->op, trial->layout, cells, timeout, .allows_clear = true}};
   dial_init(&lease->dial, &trial->config.controller);
   lease->terms = (struct message_terms){0};
   for (lease->is_answered = false; !lease->is_answered && !trial->failure.status;) {

@@ -1,28 +1,30 @@
 #include "io/cipher.h"
 
-enum { GREETING_VERSION = 2, VERSION_AT = 3, HAS_SECRET_AT = 4, PUBLIC_KEY_AT = 5 };
-enum { STREAM_HEADER_SIZE = crypto_secretstream_xchacha20poly1305_HEADERBYTES };
+enum { GREETING_VERSION = 2, VERSION_AT = 3, OFFER_AT = 4, PUBLIC_KEY_AT = 5 };
+enum { HAS_SECRET = 1, HAS_AES = 2 };
 static const uint8_t magic[VERSION_AT] = {'A', 'S', 'K'};
 
+#define LABEL(text) text, sizeof(text) - 1
+
 void secret_set(struct secret *secret, const void *bytes, size_t size) {
+  uint8_t hash[AEAD_SECRET_SIZE];
+  crypto_generichash(hash, sizeof hash, bytes, size, NULL, 0);
+  aead_derive_secret(secret->for_streams, hash, LABEL("streams"));
+  aead_derive_secret(secret->for_frames, hash, LABEL("frames"));
+  sodium_memzero(hash, sizeof hash);
   secret->is_set = true;
-  crypto_generichash(secret->key, sizeof secret->key, bytes, size, NULL, 0);
 }
 
 void cipher_greet(struct cipher *cipher, const struct secret *secret, bool dialled,
                   uint8_t greeting[GREETING_SIZE]) {
   *cipher = (struct cipher){.secret = secret, .dialled = dialled};
-  if (secret->is_set)
-    crypto_kx_keypair(cipher->public_key, cipher->private_key);
-  memcpy(greeting, magic, sizeof magic);
-  greeting[VERSION_AT] = GREETING_VERSION;
-  greeting[HAS_SECRET_AT] = secret->is_set;
-  memcpy(greeting + PUBLIC_KEY_AT, cipher->public_key, sizeof cipher->public_key);
-}
-
-static void mix_in_secret(const struct cipher *cipher, uint8_t *key, const uint8_t *exchanged) {
-  crypto_generichash(key, sizeof cipher->receiving_key, exchanged, crypto_kx_SESSIONKEYBYTES,
-                     cipher->secret->key, sizeof cipher->secret->key);
+  memcpy(cipher->greeting, magic, sizeof magic);
+  cipher->greeting[VERSION_AT] = GREETING_VERSION;
+  if (secret->is_set) {
+    cipher->greeting[OFFER_AT] = HAS_SECRET | (crypto_aead_aes256gcm_is_available() ? HAS_AES : 0);
+    crypto_kx_keypair(cipher->greeting + PUBLIC_KEY_AT, cipher->private_key);
+  }
+  memcpy(greeting, cipher->greeting, GREETING_SIZE);
 }
 
 int greeting_check_version(const uint8_t greeting[GREETING_VERSION_SIZE], struct failure *failure) {
@@ -35,10 +37,23 @@ int greeting_check_version(const uint8_t greeting[GREETING_VERSION_SIZE], struct
   return ASK_OK;
 }
 
+/* Both greetings go into the keys, so that nobody on the way can choose the cipher. */
+static void start_direction(const struct cipher *cipher, struct cipher_direction *direction,
+                            const uint8_t *exchanged, const uint8_t *peers_greeting) {
+  struct {
+    uint8_t exchanged[crypto_kx_SESSIONKEYBYTES], greetings[2][GREETING_SIZE];
+  } context;
+  memcpy(context.exchanged, exchanged, sizeof context.exchanged);
+  memcpy(context.greetings[!cipher->dialled], cipher->greeting, GREETING_SIZE);
+  memcpy(context.greetings[cipher->dialled], peers_greeting, GREETING_SIZE);
+  aead_derive_secret(direction->next_secret, cipher->secret->for_streams, &context, sizeof context);
+  sodium_memzero(&context, sizeof context);
+}
+
 int cipher_on_greeting(struct cipher *cipher, const uint8_t greeting[GREETING_SIZE],
                        uint8_t proof[PROOF_SIZE], struct failure *failure) {
   bool has_secret = cipher->secret->is_set;
-  if (greeting[HAS_SECRET_AT] != has_secret)
+  if ((greeting[OFFER_AT] & HAS_SECRET) != has_secret)
     return fail(failure, ASK_ERROR_REFUSED, "%s has a secret key (ASK_KEY_FILE), and %s has none",
                 has_secret ? "this side" : "the peer", has_secret ? "the peer" : "this side");
   if (!has_secret)
@@ -46,15 +61,15 @@ int cipher_on_greeting(struct cipher *cipher, const uint8_t greeting[GREETING_SI
 
   struct {
     uint8_t in[crypto_kx_SESSIONKEYBYTES], out[crypto_kx_SESSIONKEYBYTES];
-    uint8_t sending[sizeof cipher->receiving_key];
   } keys;
   if ((cipher->dialled ? crypto_kx_client_session_keys : crypto_kx_server_session_keys)(
-          keys.in, keys.out, cipher->public_key, cipher->private_key, greeting + PUBLIC_KEY_AT))
+          keys.in, keys.out, cipher->greeting + PUBLIC_KEY_AT, cipher->private_key,
+          greeting + PUBLIC_KEY_AT))
     return fail(failure, ASK_ERROR_REFUSED, "the peer's public key is not valid");
-  mix_in_secret(cipher, cipher->receiving_key, keys.in);
-  mix_in_secret(cipher, keys.sending, keys.out);
-  crypto_secretstream_xchacha20poly1305_init_push(&cipher->sending, proof, keys.sending);
-  cipher_seal(cipher, proof + STREAM_HEADER_SIZE, proof, 0);
+  cipher->uses_aes = cipher->greeting[OFFER_AT] & greeting[OFFER_AT] & HAS_AES;
+  start_direction(cipher, &cipher->receiving, keys.in, greeting);
+  start_direction(cipher, &cipher->sending, keys.out, greeting);
+  cipher_seal(cipher, proof, proof, 0);
   sodium_memzero(&keys, sizeof keys);
   sodium_memzero(cipher->private_key, sizeof cipher->private_key);
   return ASK_OK;
@@ -62,31 +77,46 @@ int cipher_on_greeting(struct cipher *cipher, const uint8_t greeting[GREETING_SI
 
 int cipher_on_proof(struct cipher *cipher, const uint8_t proof[PROOF_SIZE],
                     struct failure *failure) {
-  crypto_secretstream_xchacha20poly1305_init_pull(&cipher->receiving, proof, cipher->receiving_key);
   uint8_t nothing[1];
-  if (!cipher_open(cipher, nothing, proof + STREAM_HEADER_SIZE, &(size_t){CIPHER_OVERHEAD}))
+  if (!cipher_open(cipher, nothing, proof, &(size_t){PROOF_SIZE}))
     return fail(failure, ASK_ERROR_REFUSED,
                 "authentication failed: the peer has another secret key (ASK_KEY_FILE)");
   return ASK_OK;
 }
 
+static struct aead_text next_message(const struct cipher *cipher,
+                                     struct cipher_direction *direction, uint8_t *out,
+                                     const uint8_t *in, size_t size) {
+  if (direction->messages % MESSAGES_A_KEY == 0) {
+    aead_derive_key(&direction->key, direction->next_secret, LABEL("key"), cipher->uses_aes);
+    aead_derive_secret(direction->next_secret, direction->next_secret, LABEL("next"));
+  }
+  struct aead_text text = {cipher->uses_aes, .in = in, .size = size};
+  text.out = out;
+  store_be64(text.nonce, direction->messages++);
+  return text;
+}
+
 size_t cipher_seal(struct cipher *cipher, uint8_t *out, const uint8_t *in, size_t size) {
   if (!cipher->secret->is_set) {
-    memcpy(out, in, size);
+    if (out != in)
+      memcpy(out, in, size);
     return size;
   }
-  crypto_secretstream_xchacha20poly1305_push(&cipher->sending, out, NULL, in, size, NULL, 0, 0);
+  struct aead_text text = next_message(cipher, &cipher->sending, out, in, size);
+  aead_encrypt(&cipher->sending.key, &text, out + size);
   return size + CIPHER_OVERHEAD;
 }
 
 bool cipher_open(struct cipher *cipher, uint8_t *out, const uint8_t *in, size_t *size) {
   if (!cipher->secret->is_set) {
-    memcpy(out, in, *size);
+    if (out != in)
+      memcpy(out, in, *size);
     return true;
   }
-  if (crypto_secretstream_xchacha20poly1305_pull(&cipher->receiving, out, NULL, NULL, in, *size,
-                                                 NULL, 0))
+  if (*size < CIPHER_OVERHEAD)
     return false;
   *size -= CIPHER_OVERHEAD;
-  return true;
+  struct aead_text text = next_message(cipher, &cipher->receiving, out, in, *size);
+  return aead_decrypt(&cipher->receiving.key, &text, in + *size);
 }

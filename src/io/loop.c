@@ -131,6 +131,9 @@ int loop_init(struct loop *loop, const struct node_host *host, ask_log_level log
   if (error)
     return fail(failure, ASK_ERROR_SYSTEM, "cannot set up the event loop: %s",
                 error_show(error).text);
+  if (loop->secret.is_set &&
+      !node_use_key(&loop->node, loop->secret.for_frames, crypto_aead_aes256gcm_is_available()))
+    return fail_no_memory(failure);
   if (loop->io == IO_URING)
     loop_choose_io(loop);
   if (loop->io == IO_URING && !loop->udp.ring.is_uring)

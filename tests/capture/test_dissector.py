@@ -310,6 +310,26 @@ def test_members_of_a_pool_of_words_claim_replicas(runs):
     assert {blank["cell"] for blank in blanks} == set(range(2 * run.stats["slots"]))
 
 
+def test_sealed_frames_are_shown_as_such(host, tmp_path):
+    output_of(start(host, "keygen", tmp_path / "key"))
+    keyed = ["--key-file", tmp_path / "key"]
+    with capturing(host, "lo", tmp_path / "run.pcapng"):
+        switch = start(host, "switch", "--listen", "127.0.0.1:0", *keyed)
+        run_group(host, tmp_path, "--switch", address_of(switch), *keyed)
+        switch.kill()
+        switch.wait()
+    frames = dissect(tmp_path / "run.pcapng")
+    assert {TYPES["PROBE"], TYPES["CHUNK"], TYPES["RESULT"]} <= {frame.type for frame in frames}
+    for frame in frames:
+        assert frame["flags"] & 0x80
+        assert not frame.parts("checksum") + frame.parts("elements")
+        assert frame.data("seal.ciphertext") == frame.bytes[32:-28]
+        assert frame.data("seal.tag") == frame.bytes[-16:]
+    assert len(firsts(frames, "seal.id")) == 3
+    assert len(firsts(frames, "seal.id", "generation", "seal.counter")) == len(frames)
+    assert "chunk, sealed" in tshark(tmp_path / "run.pcapng", *ON_ANY_PORT)
+
+
 def findings(packets, *options):
     """For each packet and its size on the wire, which of these fields tshark gives it."""
     names = ["ask.type", *PROBLEMS, "_ws.lua.error"]

@@ -12,6 +12,6 @@ set_tests_properties(dpdk_process PROPERTIES LABELS dpdk)
 
 add_middle_tests(dpdk dpdk)
 add_middle_crash_tests(dpdk dpdk)
-foreach(topic hosts packets ports)
+foreach(topic hosts packets ports secrecy)
   add_rack_pytest(dpdk_${topic} ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py dpdk)
 endforeach()

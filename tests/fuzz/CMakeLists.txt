@@ -15,7 +15,7 @@ endfunction()
 add_library(fuzz_parts STATIC messages.c network.c scene.c)
 target_include_directories(fuzz_parts PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_include_directories(fuzz_parts SYSTEM PRIVATE ${ASK_UTHASH_INCLUDE_DIR})
-target_link_libraries(fuzz_parts PUBLIC test_support)
+target_link_libraries(fuzz_parts PUBLIC test_support PkgConfig::sodium)
 
 add_fuzzer(frames LIBRARIES fuzz_parts ask_core)
 add_fuzzer(control LIBRARIES fuzz_parts ask_core)

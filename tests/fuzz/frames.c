@@ -1,6 +1,6 @@
 /* Frames into the switch, the receivers and the senders of a running task. The input loses,
  * repeats, changes and forges them. Until one has both a token and a checksum, the result must be
- * exact. */
+ * exact. With a key it must be exact whatever they have. */
 #include "fuzz/scene.h"
 
 enum { QUEUE_REACH = 8, LARGEST_FORGERY = MAX_FRAME_SIZE + 64 };
@@ -117,7 +117,8 @@ static void deliver_forgery(struct scene *scene, struct input *input, struct hos
   struct frame frame;
   if (frame_parse(&frame, bytes, size) && !take_rare(input))
     frame_seal(bytes);
-  scene->may_be_wrong |= frame_parse(&frame, bytes, size) && frame_checksum_holds(bytes);
+  scene->may_be_wrong |=
+      !scene->network.has_key && frame_parse(&frame, bytes, size) && frame_checksum_holds(bytes);
   host_receive(to, from, bytes, size, take_rare(input));
 }
 
@@ -131,6 +132,10 @@ static void forge(struct scene *scene, struct input *input) {
 }
 
 static void deliver_changed(struct scene *scene, struct input *input, struct packet *packet) {
+  if (scene->network.has_key && take_below(input, 2)) {
+    packet_meddle(packet, input);
+    return;
+  }
   uint8_t bytes[LARGEST_FORGERY];
   struct frame frame;
   REQUIRE(frame_parse(&frame, memcpy(bytes, packet->bytes, packet->size), packet->size));

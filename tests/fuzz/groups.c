@@ -30,11 +30,13 @@ static struct endpoint endpoint_of(const struct host *host) {
 }
 
 static void open_stage(struct stage *stage, struct input *input) {
-  static const size_t frame_limits[] = {MIN_FRAME_LIMIT, 1472, MIN_FRAME_LIMIT, MAX_FRAME_SIZE};
+  static const size_t frame_limits[] = {MIN_PATH_LIMIT, 1472, MIN_PATH_LIMIT, MAX_FRAME_SIZE};
   static const unsigned switches[] = {3, 3, 1, 0, 2};
   struct network *network = &stage->network;
   size_t frame_limit = TAKE_FROM(input, frame_limits);
   network_open(network, frame_limit, TAKE_FROM(input, switches), exercise_kernels());
+  if (take_below(input, 4) == 3)
+    network_use_key(network);
   struct endpoint root = endpoint_of(network->hosts[0]);
   leaf_start(&stage->leaf, &network->hosts[1]->roles.controller, network->kernels, &root);
   bool is_unique = !take_rare(input); /* Any other group forms only once time has passed. */
@@ -136,6 +138,10 @@ static void change_frame(struct stage *stage, struct input *input) {
                               : network_take(&network->frames, take_below(input, QUEUE_REACH));
   if (!packet)
     return;
+  if (network->has_key && take_below(input, 2)) {
+    packet_meddle(packet, input);
+    return;
+  }
   uint8_t bytes[MAX_FRAME_SIZE] = {0}, *body = bytes + HEADER_SIZE;
   struct frame frame;
   REQUIRE(frame_parse(&frame, memcpy(bytes, packet->bytes, packet->size), packet->size));
@@ -154,7 +160,7 @@ static void change_frame(struct stage *stage, struct input *input) {
            body_size - MIN(body_size, LABEL_SIZE));
   size_t size = frame_write_header(bytes, &header, body_size);
   frame_seal(bytes);
-  stage->may_be_wrong = true;
+  stage->may_be_wrong |= !network->has_key;
   host_receive(packet->host, &packet->from, bytes, size, false);
   free(packet);
 }

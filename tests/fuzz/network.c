@@ -1,5 +1,7 @@
 #include "fuzz/network.h"
 
+#include "core/net/aead.h"
+
 enum { SWITCH_CELLS = 256, MOST_DELIVERIES_AT_ONCE = 1000000 };
 
 void require_printable(const char *text) {
@@ -126,6 +128,15 @@ void network_open(struct network *network, size_t limit, unsigned switches,
                                   switches >> i & 1 ? &softswitch_backend : &none_backend);
 }
 
+void network_use_key(struct network *network) {
+  static const uint8_t secret[AEAD_SECRET_SIZE] = "the fuzzers' secret";
+  REQUIRE(sodium_init() >= 0);
+  network->has_key = true;
+  for (size_t i = 0; i < HOSTS; i++)
+    REQUIRE(node_use_key(&network->hosts[i]->node, secret,
+                         i != 1 && crypto_aead_aes256gcm_is_available()));
+}
+
 void network_close(struct network *network) {
   for (size_t i = 0; i < HOSTS; i++) {
     struct host *host = network->hosts[i];
@@ -182,6 +193,17 @@ void host_receive(struct host *host, const ask_address *from, const uint8_t *dat
   node_on_frames(&host->node, &(ask_frame){copy, (uint32_t)size, congested, .peer = *from}, 1);
   free(copy);
   network_run(host->network);
+}
+
+void packet_meddle(struct packet *frame, struct input *input) {
+  struct network *network = frame->host->network;
+  struct host *to = take_rare(input) ? TAKE_FROM(input, network->hosts) : frame->host;
+  size_t part = take_below(input, 3), at = part == 1 ? frame->size - SEAL_SIZE : 0;
+  take_patches(input, frame->bytes + at, part ? frame->size - at : HEADER_SIZE);
+  size_t size = take_rare(input) ? take_below(input, frame->size) : frame->size;
+  for (size_t copies = 1 + take_below(input, 2); copies; copies--)
+    host_receive(to, &frame->from, frame->bytes, size, false);
+  free(frame);
 }
 
 void end_close(struct end *end, int status) {

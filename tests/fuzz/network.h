@@ -39,6 +39,7 @@ struct packet {
 struct network {
   uint64_t now, next_timer;
   size_t frame_limit;
+  bool has_key;
   struct user_kernels kernels;
   struct random random;
   struct packet *frames, *messages;
@@ -50,6 +51,8 @@ struct network {
 /* Host i has cells if `switches` has bit i. Each host is its own listener. */
 void network_open(struct network *network, size_t frame_limit, unsigned switches,
                   struct user_kernels kernels);
+/* Before the first frame. Host 1 has no AES. */
+void network_use_key(struct network *network);
 void network_close(struct network *network);
 
 /* Lets every node do what is due. */
@@ -64,6 +67,8 @@ struct packet *network_take(struct packet **queue, size_t position);
 /* These hand over a copy of the exact size, so that reading past it shows. */
 void host_receive(struct host *host, const ask_address *from, const uint8_t *data, size_t size,
                   bool congested);
+/* Changes a frame as someone without the key could, and hands it over. Frees it. */
+void packet_meddle(struct packet *frame, struct input *input);
 void end_receive(struct end *end, const uint8_t *data, size_t size);
 void end_close(struct end *end, int status);
 /* NULL if the network has no end left. */

@@ -15,12 +15,14 @@ static struct endpoint endpoint_of(const struct host *host) {
 
 void scene_open(struct scene *scene, struct input *input, uint64_t deadline) {
   static const char *const layouts[] = {"wide", "paper", "32/0/0", "0/16/0", "0/0/8"};
-  static const size_t frame_limits[] = {1472, MIN_FRAME_LIMIT, MAX_FRAME_SIZE};
+  static const size_t frame_limits[] = {1472, MIN_PATH_LIMIT, MAX_FRAME_SIZE};
   static const uint32_t cell_counts[] = {1, 2, 32, 128};
   *scene = (struct scene){0};
   struct network *network = &scene->network;
   size_t switch_at = HOSTS - 1 - take_below(input, HOSTS);
   network_open(network, TAKE_FROM(input, frame_limits), 1U << switch_at, (struct user_kernels){0});
+  if (take_below(input, 4) == 3)
+    network_use_key(network);
   REQUIRE(layout_parse(&scene->layout, TAKE_FROM(input, layouts)));
   scene->op = ASK_OP_SUM + take_below(input, 4);
   scene->sender_count = 1 + take_below(input, MOST_PARTIES);

@@ -12,7 +12,9 @@ class Bug(NamedTuple):
 
 
 PIPELINE = "src/backends/softswitch/pipeline.c"
-ARRAYS = "src/backends/softswitch/arrays.c"
+NODE = "src/core/net/node.c"
+SEALER = "src/core/net/sealer.c"
+ARRAYS =  "src/backends/softswitch/arrays.c"
 READOUT = "src/backends/softswitch/readout.c"
 DRAIN = "src/core/task/receive/drain.c"
 WINDOW = "src/core/net/window.c"
@@ -85,7 +87,7 @@ BUGS = [
     Bug(8, "the switch does not check a lease's token", PIPELINE,
         "lease->terms.generation != frame->header.generation ||", ""),
     Bug(8, "a channel keeps its token from one sender to the next", "src/core/switch/leases.c",
-        "{sizeof terms, node_new_generation(self->node),",
+        "{sizeof terms, new_token(self),",
         "{sizeof terms, (uintptr_t)self + channel->index,"),
     Bug(9, "the digest is not checked", "src/core/agg/merge.c",
         "digest_of(&merge->table) != senders_digest", "false"),
@@ -140,7 +142,34 @@ BUGS = [
     Bug(16, "a key cannot span segments", "src/core/task/receive/inbox.c",
         "at += extend_partial(inbox, bytes + at, size - at, merge);", "at = size;"),
     Bug(17, "checksums are not verified", "src/core/net/node.c",
-        "!frame_checksum_holds(raw->data)", "false"),
+        "bool holds = frame_checksum_holds(raw->data);", "bool holds = true;"),
+    Bug(40, "a clear frame is taken under a sealed token", NODE,
+        "if (!node_seal_size(node, sink->generation)) {",
+        "if (!(frame->header.flags & FLAG_SEALED)) {"),
+    Bug(40, "a frame's header is not authenticated", SEALER,
+        ".header_size = HEADER_SIZE}", ".header_size = 0}"),
+    Bug(40, "a replayed frame is taken", SEALER, "!is_new(origin, counter) ||", ""),
+    Bug(40, "a frame of an old phase is taken", SEALER,
+        "if (origin && (phase_word & PHASE_MASK) <= (origin->phase_word & PHASE_MASK))",
+        "if (false)"),
+    Bug(40, "an address is learned from a frame that was held back", SEALER,
+        "raw->peer = origin->address;", ""),
+    Bug(40, "a switch sends back its own frame when it is reflected", NODE,
+        "(node->sealing && sealer_made(&node->sealing->sealer, frame)) ||", ""),
+    Bug(41, "a restarted process has the same keys", NODE,
+        "secret, node->host->random(node->user), has_aes);", "secret, 1, has_aes);"),
+    Bug(41, "the counters start again under the same key", SEALER,
+        "begin_phase(self, self->phase + 1);", "begin_phase(self, self->phase);"),
+    Bug(41, "a connection repeats its nonce", "src/io/cipher.c",
+        "store_be64(text.nonce, direction->messages++);", "direction->messages++;"),
+    Bug(42, "a task sends clear rows to a switch that it has not named",
+        "src/core/switch/controller.c", "&& !request.lease.allows_clear)", "&& false)"),
+    Bug(42, "a group sends clear chunks to a switch that it has not named", FORMATION,
+        "wants_pool &= !would_expose;", ""),
+    Bug(43, "AES is used for a peer that lacks it", SEALER,
+        "*peer_with(self, hash) == (hash | 1);", "hash;"),
+    Bug(43, "the greetings can be changed on the way", "src/io/cipher.c",
+        "for_streams, &context, sizeof context);", "for_streams, &context, 32);"),
     Bug(18, "a pool counts a member's chunk twice", POOL,
         "cell->members[label->member] || !belongs", "!belongs"),
     Bug(18, "a rank takes a result twice", CHUNK_WINDOW,

@@ -16,7 +16,7 @@ from harness import PATIENCE
 from jobs import SLACK, TIMEOUT
 
 RANKS, COUNT = 4, 100_000
-SIZE, CHUNK_SIZE = 4 * COUNT, 1432
+SIZE, CHUNK_SIZE = 4 * COUNT, 1400
 
 
 @functools.cache

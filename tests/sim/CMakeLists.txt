@@ -2,13 +2,14 @@
 get_target_property(core_sources ask_core SOURCES)
 add_library(ask_core_marked OBJECT ${core_sources})
 set_target_properties(ask_core_marked PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_link_libraries(ask_core_marked PUBLIC PkgConfig::sodium)
 target_compile_definitions(ask_core_marked PUBLIC ASK_COUNT_MARKS)
 target_include_directories(ask_core_marked PUBLIC $<TARGET_PROPERTY:ask_core,INCLUDE_DIRECTORIES>)
 
 file(GLOB simulator_sources CONFIGURE_DEPENDS *.c)
 add_executable(ask_sim ${simulator_sources} ../group/oracle.c ../group/kernels/ordered.c)
 target_link_libraries(ask_sim PRIVATE ask_core_marked test_support Threads::Threads m)
-target_link_options(ask_sim PRIVATE LINKER:--wrap=pool_sizes_for)
+target_link_options(ask_sim PRIVATE LINKER:--wrap=pool_sizes_for LINKER:--wrap=sealer_open)
 
 set(seeds 2000)
 if(ASK_SANITIZE)

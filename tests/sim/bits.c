@@ -43,7 +43,7 @@ static uint64_t pattern_of_run(uint64_t run, ask_algorithm algorithm) {
                       .exercise_count = 1};
   for (size_t i = 0; i < world.host_count; i++) {
     struct host *host = &world.hosts[i];
-    host->link_limit = host->path_limit = run % 2 ? 1472 : MIN_FRAME_LIMIT;
+    host->link_limit = host->path_limit = run % 2 ? 1472 : MIN_PATH_LIMIT;
     host->device_config.cells = levels && i <= LEAVES ? 2 : 0;
     if (i && i <= LEAVES)
       host->parent = host_endpoint(world.hosts);

@@ -10,6 +10,7 @@ uint8_t *datagram_room(void *user, const ask_address *to, size_t size, bool alon
   if (!from->running)
     return NULL;
   struct world *world = from->world;
+  eavesdropper_see_address(world, to);
   struct event *event =
       event_plan(&world->events, world->now, EVENT_FRAME_LEAVES, host_at(world, to), size);
   event->from = from;
@@ -112,6 +113,7 @@ static void weather_frame(const struct event *frame, uint64_t time) {
 void datagram_depart(struct event *frame) {
   struct host *from = frame->from, *to = frame->host;
   struct world *world = from->world;
+  eavesdropper_see_departure(frame);
   if (frame->size > MIN(from->path_limit, to->path_limit) ||
       MAX(from->cut_off_until, to->cut_off_until) > world->now)
     return;
@@ -128,6 +130,11 @@ void datagram_depart(struct event *frame) {
 }
 
 void datagram_arrive(struct event *event) {
+  if (event->host->world->eavesdropper) {
+    eavesdropper_deliver(event);
+    return;
+  }
+
   ask_frame frame = {event->bytes, (uint32_t)event->size, event->congested,
                      .peer = event->from->address};
   node_on_frames(&event->host->node, &frame, 1);

@@ -36,6 +36,7 @@ static void device_capabilities(void *instance, ask_capabilities *offer) {
     return;
   softswitch_backend.capabilities(device->softswitch, offer);
   offer->boot_id = device->boot_id;
+  offer->on_path = device->config.is_on_path;
   offer->channels = device->config.channels;
   if (device->config.like_tofino) {
     offer->operators = 1U << ASK_OP_SUM;

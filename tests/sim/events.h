@@ -21,6 +21,7 @@ struct event {
   void (*happen)(void *subject);
   void *subject;
   bool congested;
+  bool is_replay; /* Of a frame that its host has taken before. */
   size_t size;
   uint8_t bytes[];
 };

@@ -28,21 +28,29 @@ void draw_network(struct world *world) {
   weather->stragglers = draw_rate(random, 15);
   weather->detours = random_percent(random, 25) ? 4 : 0;
   weather->longest_delay = 2 * weather->until;
+  /* This draws nothing, so that the seeds without a key stay what they were. */
+  if (random_percent(&(struct random){~random->state}, 25)) {
+    world_use_key(world);
+    weather->meddling = draw_rate(random, 30);
+  }
 }
 
 void draw_host(struct host *host, struct random *random) {
-  static const size_t limits[] = {MIN_FRAME_LIMIT, 1232, 1472, 1472, 8972, 65507};
+  static const size_t limits[] = {MIN_PATH_LIMIT, 1232, 1472, 1472, 8972, 65507};
   static const uint64_t rates[] = {0, 0, 100000000, 10000000000};
   static const uint32_t channels[] = {2, 8, 64, 64}, cells[] = {2, 128, 4096, 4096};
   host->link_limit = host->path_limit = RANDOM_FROM(random, limits);
   if (random_percent(random, 15))
-    host->path_limit =
-        MIN_FRAME_LIMIT + random_below(random, host->link_limit - MIN_FRAME_LIMIT + 1);
+    host->path_limit = MIN_PATH_LIMIT + random_below(random, host->link_limit - MIN_PATH_LIMIT + 1);
   host->bits_per_second = RANDOM_FROM(random, rates);
   host->goes_round = random_percent(random, 5);
   host->device_config.cells = random_percent(random, 8) ? 0 : RANDOM_FROM(random, cells);
   host->device_config.channels = RANDOM_FROM(random, channels);
   host->device_config.like_tofino = random_percent(random, 15);
+  if (host->world->eavesdropper) {
+    host->lacks_aes = random_percent(random, 25);
+    host->device_config.is_on_path = host->device_config.like_tofino && random_percent(random, 50);
+  }
 }
 
 struct host *any_worker(struct world *world) {

@@ -224,6 +224,8 @@ void judge_world(struct world *world, struct tally *tally, struct failure *broke
     BROKEN("the hosts never come to rest");
   for (size_t i = 0; i < world->host_count; i++)
     judge_leftovers(&world->hosts[i], broken);
+  if (eavesdropper_success(world->eavesdropper))
+    BROKEN("the eavesdropper %s", eavesdropper_success(world->eavesdropper));
   tally->history ^= world->history;
 }
 

@@ -184,6 +184,7 @@ void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {
     draw_host(host, random);
     if (scenario->names_backend)
       host->device_config.cells = MAX(host->device_config.cells, 2);
+    world->allows_clear |= scenario->names_backend && host->device_config.is_on_path;
     host_boot(host);
   }
   world->host_count = host_count; /* No draw picks a spare one. */

@@ -1,5 +1,6 @@
 #include "sim/world.h"
 
+#include "core/net/aead.h"
 #include "core/wire/key.h"
 
 #include <stdarg.h>
@@ -57,6 +58,12 @@ void world_init(struct world *world, uint64_t seed, size_t host_count, bool verb
   }
 }
 
+void world_use_key(struct world *world) {
+  if (sodium_init() < 0)
+    abort();
+  world->eavesdropper = eavesdropper_new();
+}
+
 struct host *host_at(struct world *world, const ask_address *address) {
   return &world->hosts[address->ip[2] << 8 | address->ip[3]];
 }
@@ -69,6 +76,10 @@ struct endpoint host_endpoint(const struct host *host) {
 
 void host_boot(struct host *host) {
   node_init(&host->node, &simulated, host, host->world->verbose ? ASK_LOG_DEBUG : ASK_LOG_ERROR);
+  static const uint8_t secret[AEAD_SECRET_SIZE] = "the simulator's secret";
+  bool has_aes = !host->lacks_aes && crypto_aead_aes256gcm_is_available();
+  if (host->world->eavesdropper && !node_use_key(&host->node, secret, has_aes))
+    abort();
   host->booted_at = host->node.now = host->world->now;
   host->device = device_new(host->device_config);
   links_init(&host->links, &host->node);
@@ -101,6 +112,7 @@ void world_free(struct world *world) {
   for (size_t i = 0; i < world->host_count; i++)
     streams_free(&world->hosts[i]);
   event_queue_free(&world->events);
+  eavesdropper_free(world->eavesdropper);
   free(world->hosts);
 }
 

@@ -15,6 +15,7 @@ struct weather {
   unsigned stragglers; /* A copy that comes up to `longest_delay` later. */
   unsigned detours;    /* Go to every host but the one that they are for. */
   uint64_t longest_delay;
+  unsigned meddling; /* With a key: an eavesdropper sends it again, in some form. */
 };
 
 /* One direction of a host's cable, with its queue. */
@@ -29,6 +30,7 @@ struct host {
   size_t link_limit, path_limit; /* Of frames: the one that it knows, and the one that holds. */
   uint64_t bits_per_second;      /* 0 has no limit. */
   struct cable in, out;
+  bool lacks_aes;
   bool goes_round;     /* Its senders' path does not cross the switch on host 0. */
   struct host *behind; /* The switch that its cable ends at, whose own cable is then an uplink. */
   struct endpoint parent; /* Which makes it a leaf. */
@@ -58,13 +60,17 @@ struct world {
   size_t queue_bytes;
   struct weather weather;
   bool verbose;
-  uint64_t history; /* A hash of all that has happened. */
+  struct eavesdropper *eavesdropper; /* There is one if the hosts have a key. */
+  bool allows_clear; /* Its users name their backend, and some switch cannot read sealed frames. */
+  uint64_t history;  /* A hash of all that has happened. */
   struct event_queue events;
   size_t host_count;
   struct host *hosts;
 };
 
 void world_init(struct world *world, uint64_t seed, size_t host_count, bool verbose);
+/* Before any host boots. */
+void world_use_key(struct world *world);
 void world_free(struct world *world);
 /* Returns true if nothing is left to happen by then. */
 bool world_run(struct world *world, uint64_t until);
@@ -83,6 +89,14 @@ struct host *host_at(struct world *world, const ask_address *address);
 uint8_t *datagram_room(void *user, const ask_address *to, size_t size, bool alone);
 void datagram_depart(struct event *frame);
 void datagram_arrive(struct event *event);
+struct eavesdropper *eavesdropper_new(void);
+void eavesdropper_free(struct eavesdropper *self);
+void eavesdropper_see_address(struct world *world, const ask_address *to);
+void eavesdropper_see_departure(const struct event *frame);
+/* Hands the frame to its host, and may meddle. */
+void eavesdropper_deliver(struct event *frame);
+/* What it has learned or brought about that it should not have, or NULL. */
+const char *eavesdropper_success(const struct eavesdropper *self);
 void *stream_connect(void *user, struct link *link, const ask_address *to);
 void stream_send(void *user, void *connection, const uint8_t *data, size_t size);
 void stream_disconnect(void *user, void *connection);

@@ -19,6 +19,7 @@ class Relay(ExitStack):
         self.datagrams: list[bytes] = []
         self.connections = 0
         self.flip_at: int | None = None  # An offset into from_clients.
+        self.after_datagram: Callable[[bytes], None] = lambda _: None
         self._selector = self.enter_context(selectors.DefaultSelector())
         self._sockets = self.enter_context(ExitStack())
         self._upstreams: dict[tuple[str, int], socket.socket] = {}
@@ -71,3 +72,4 @@ class Relay(ExitStack):
             upstream = self._upstreams[client] = datagram_socket(self.target)
             self._watch(upstream, lambda: self._port.sendto(upstream.recv(65536), client))
         self._upstreams[client].send(data)
+        self.after_datagram(data)

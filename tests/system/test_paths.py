@@ -39,7 +39,7 @@ def name_hosts(host: Host, lines: str) -> None:
 def test_frames_fill_the_mtu(rack: Rack) -> None:
     rack.env |= {"ASK_LOG": "info"}
     job = rack.start_job("")
-    assert frame_sizes(job.assert_exact()) == [1472, 1472]
+    assert frame_sizes(job.assert_exact()) == [1444, 1444], "and a seal of 28 bytes"
     assert_switch_helped(job)
 
 
@@ -66,7 +66,7 @@ def test_large_frames_vanish_from_the_start(rack: Rack, kind: str, where: str) -
     switch = switch_for(rack, kind)
     rack.env |= {"ASK_LOG": "info"}
     job = rack.start_job(switch)
-    assert frame_sizes(job.assert_exact()) == [1232, 1232]
+    assert frame_sizes(job.assert_exact()) == [1204, 1204]
     assert_switch_helped(job)
 
 
@@ -76,7 +76,7 @@ def start_and_then_drop(rack: Rack, kind: str, where: Host, match: str) -> Job:
     rack.env |= {"ASK_TIMEOUT": str(TIMEOUT), "ASK_LOG": "info"}
     job = rack.start_job(switch, piped=True)
     for sender in job.senders:
-        await_log(sender, "frames of 1472 bytes")
+        await_log(sender, "frames of 1444 bytes")
     where.add_rule(ARRIVING, match, "drop")
     return job
 
@@ -87,18 +87,20 @@ def start_and_then_drop(rack: Rack, kind: str, where: Host, match: str) -> Job:
 def test_large_frames_vanish_midway(rack: Rack, kind: str, where: str) -> None:
     job = start_and_then_drop(rack, kind, getattr(rack, where), LARGE_UDP)
     busy = job.senders.pop()
-    assert_refused(without_log(finish(busy, as_tsv(PARTS[0]))), "1472 bytes", "MTU")
-    assert_all_refused(job, "1472 bytes", "MTU")
+    assert_refused(without_log(finish(busy, as_tsv(PARTS[0]))), "1444 bytes", "MTU")
+    assert_all_refused(job, "1444 bytes", "MTU")
 
 
 def test_large_frames_vanish_while_the_cells_are_drained(rack: Rack) -> None:
     # Byte 3 of a frame is its type, and those from 8 on are the lease's.
-    job = start_and_then_drop(rack, "daemon", rack.receiver, f"{LARGE_UDP} @th,88,8 >= 8")
+    job = start_and_then_drop(
+        rack, "daemon", rack.receiver, f"{UDP} ip length > 1000 @th,88,8 >= 8"
+    )
     for sender in job.senders:
         write(sender, as_tsv((b"%d" % key, 1) for key in range(20_000)))
     for sender in job.senders:
         close_input(sender)
-    assert_all_refused(job, "switch at", "1472 bytes", "MTU")
+    assert_all_refused(job, "switch at", "1444 bytes", "MTU")
 
 
 def test_udp_blocked_midway_is_not_blamed_on_the_mtu(rack: Rack) -> None:

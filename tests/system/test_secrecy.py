@@ -1,13 +1,19 @@
 """What the secret and the tokens protect."""
 
 import select
+import socket
 import struct
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 import wire
+from askrack.namespaces import Host
 from harness import Start, address_of, as_tsv, ask, assert_refused, finish, output, totals
-from jobs import EXPECTED, RECORDS, Rack, await_log, without_log
+from jobs import EXPECTED, RECORDS, Rack, await_log, read_stats, without_log
 from relay import Relay
 from wire import FIRST_SEQ, Control, Token, cell_range, frame, message, parse_frame, row
 
@@ -42,7 +48,121 @@ def test_a_secret_hides_names_and_tokens(
         assert sum(token in control for token in tokens) == (0 if has_secret else expected_tokens)
 
 
-@pytest.mark.parametrize("offset", [10, 40, 70], ids=["public key", "stream header", "proof"])
+@contextmanager
+def capturing(host: Host) -> Iterator[Counter[bytes]]:
+    """Afterwards, counts each run of 4 bytes in all that has crossed the host's loopback."""
+    eth_p_all, so_rcvbufforce, sol_packet, packet_statistics = 3, 33, 263, 6
+    words: Counter[bytes] = Counter()
+    with host.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0) as tap:
+        tap.setsockopt(socket.SOL_SOCKET, so_rcvbufforce, 64 << 20)
+        tap.bind(("lo", eth_p_all))
+        yield words
+        assert tap.getsockopt(sol_packet, packet_statistics, 8)[4:] == bytes(4), "it lost packets"
+        with suppress(BlockingIOError):
+            while True:
+                packet, (_, _, kind, _, _) = tap.recvfrom(1 << 17, socket.MSG_DONTWAIT)
+                if kind != socket.PACKET_OUTGOING:
+                    words.update(packet[at : at + 4] for at in range(len(packet) - 3))
+
+
+def share_seen(words: Counter[bytes], numbers: list[int]) -> float:
+    """In either byte order. Ciphertext has a few in ten thousand by chance."""
+    seen = [n for n in numbers if words[struct.pack("<I", n)] or words[struct.pack(">I", n)]]
+    return len(seen) / len(numbers)
+
+
+def as_in_a_row(key: int) -> int:
+    mixed = (key + 0x632BE59BD9B4E019) * 0x9E3779B1 % 2**32
+    mixed = (mixed ^ mixed >> 16) * 0x85EBCA6B % 2**32
+    return mixed ^ mixed >> 16
+
+
+def start_on_loopback(rack: Rack, backend: str, has_secret: bool) -> list[str]:
+    """Returns the options that name the switch."""
+    rack.env["ASK_BACKEND"] = backend
+    if not has_secret:
+        del rack.env["ASK_KEY_FILE"]
+    if backend == "none":
+        return []
+    return ["--switch", address_of(rack.start(rack.switch, "switch", *ANY_PORT))]
+
+
+@pytest.mark.parametrize("has_secret", [True, False])
+@pytest.mark.parametrize("backend", ["softswitch", "none"])
+def test_a_capture_of_a_task_holds_no_key_or_value(
+    rack: Rack, backend: str, has_secret: bool
+) -> None:
+    """The run without a secret shows that the capture would hold them."""
+    short_keys = [b"%04d" % n for n in range(2000)]
+    long_keys = [b"%04X of the payroll's many names" % (0xA000 + n) for n in range(500)]
+    values = [0x01234567 + 7919 * n for n in range(len(short_keys) + len(long_keys))]
+    records = list(zip(short_keys + long_keys, values, strict=True))
+    host, switch = rack.switch, start_on_loopback(rack, backend, has_secret)
+    with capturing(host) as words:
+        recv = ["recv", *ANY_PORT, "--task", "t", "--cells", 16, "--stats", "stats", *switch]
+        receiver = rack.start(host, *recv)
+        sender = rack.start(host, "send", "--to", address_of(receiver), "--task", "t")
+        output(finish(sender, as_tsv(records)))
+        assert totals(finish(receiver)) == dict(records)
+    stats = read_stats("stats")
+    assert (stats["backend"], stats["cells_drained"] > 0) == (backend, backend != "none")
+    short, long = (
+        [int.from_bytes(key[:4], "little") for key in keys] for keys in (short_keys, long_keys)
+    )
+    shares = [
+        max(share_seen(words, short), share_seen(words, [as_in_a_row(key) for key in short])),
+        share_seen(words, long),
+        share_seen(words, values),
+    ]
+    assert max(shares) < 0.02 if has_secret else min(shares) > 0.9, shares
+
+
+@pytest.mark.parametrize("has_secret", [True, False])
+@pytest.mark.parametrize("backend", ["softswitch", "none"])
+def test_a_capture_of_a_group_holds_no_element(rack: Rack, backend: str, has_secret: bool) -> None:
+    inputs = [[0x01234567 * (rank + 1) + 7919 * n for n in range(20_000)] for rank in (0, 1)]
+    sums = [left + right for left, right in zip(*inputs, strict=True)]
+    place = start_on_loopback(rack, backend, has_secret) or ["--root", "127.0.0.1:7000"]
+    with capturing(rack.switch) as words:
+        ranks = []
+        for rank, elements in enumerate(inputs):
+            Path(f"in{rank}").write_bytes(array("i", elements))
+            group = ["--group", "g", "--rank", rank, "--ranks", 2, *place, "--type", "i32"]
+            ranks.append(rack.start(rack.switch, "allreduce", *group, f"in{rank}", "-"))
+        assert [output(finish(rank)) for rank in ranks] == [array("i", sums).tobytes()] * 2
+    # On the hosts, each rank keeps some of its own elements to itself.
+    shares = [share_seen(words, numbers) for numbers in (*inputs, sums)]
+    assert max(shares) < 0.02 if has_secret else min(shares) > 0.1, shares
+
+
+def test_frames_that_are_replayed_changed_or_made_clear_draw_no_answer(
+    start: Start, keyed: dict[str, str]
+) -> None:
+    """Each would have the switch answer the stranger, and a clear row would also add a key."""
+    env = keyed | {"ASK_BACKEND": "softswitch"}
+    switch = address_of(start("switch", *ANY_PORT, env=env))
+    records = [(b"%d" % n, n) for n in range(1000)]
+    with Relay(switch) as relay, wire.datagram_socket(switch) as stranger:
+
+        def meddle(data: bytes) -> None:
+            seen = parse_frame(data)
+            token = Token(seen.generation, *struct.unpack_from(">I", data, 16))
+            stranger.send(data)
+            stranger.send(data[:28] + b"\1" + data[29:])  # A counter that is yet to come.
+            stranger.send(data[:32] + bytes([data[32] ^ 1]) + data[33:])
+            stranger.send(frame(seen.kind, token, row(FIRST_SEQ, b"key!", 1), seen.epoch))
+
+        relay.after_datagram = meddle
+        recv = ["recv", *ANY_PORT, "--task", "t", "--switch", relay.address, "--cells", 16]
+        receiver = start(*recv, env=env)
+        send = ["send", "--to", address_of(receiver), "--task", "t"]
+        assert output(ask(*send, data=as_tsv(records), env=env)) == b""
+        assert totals(finish(receiver)) == dict(records)
+        assert {wire.ATTACH, wire.ROWS, wire.READ} <= {parse_frame(d).kind for d in relay.datagrams}
+        assert not select.select([stranger], [], [], 0)[0]
+
+
+@pytest.mark.parametrize("offset", [10, 40], ids=["public key", "proof"])
 def test_tampered_handshake_lets_nothing_in(
     start: Start, keyed: dict[str, str], offset: int
 ) -> None:

@@ -71,7 +71,7 @@ def join_fields(task: str) -> bytes:
 
 def lease_fields(cells: int) -> bytes:
     """32 single arrays of 64-bit sums, for a minute of silence."""
-    return text("t") + struct.pack(">6BIQ", SUM, 32, 0, 0, 64, 0, cells, 60 * 10**9)
+    return text("t") + struct.pack(">6BIQ?", SUM, 32, 0, 0, 64, 0, cells, 60 * 10**9, False)
 
 
 @dataclass

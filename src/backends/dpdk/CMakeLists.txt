@@ -13,11 +13,12 @@ if(NOT TARGET PkgConfig::dpdk)
 endif()
 
 file(GLOB dpdk_sources CONFIGURE_DEPENDS *.c)
-set(core_tools base/failure.c base/pages.c base/text.c wire/frame.c wire/frame_queue.c)
+set(core_tools base/failure.c base/pages.c base/text.c net/aead.c net/sealer.c wire/frame.c
+               wire/frame_queue.c)
 list(TRANSFORM core_tools PREPEND ${PROJECT_SOURCE_DIR}/src/core/)
 add_library(ask_dpdk MODULE ${dpdk_sources} ${core_tools})
 target_include_directories(ask_dpdk PRIVATE $<TARGET_PROPERTY:ask_core,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(ask_dpdk PRIVATE Threads::Threads PkgConfig::dpdk)
+target_link_libraries(ask_dpdk PRIVATE Threads::Threads PkgConfig::dpdk PkgConfig::sodium)
 # DPDK cannot start twice, so dlclose() must leave it and its thread in place.
 target_link_options(ask_dpdk PRIVATE LINKER:-z,nodelete,--as-needed)
 install(TARGETS ask_dpdk DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT dpdk)

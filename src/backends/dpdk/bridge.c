@@ -123,7 +123,7 @@ static void pass_all(struct rte_mbuf *buffer, const struct packet *packet,
 
 /* NULL if the frame is too large or no buffer is free, which loses it. */
 static struct rte_mbuf *wrap(struct packet *packet, const struct envelope *envelope,
-                             const ask_frame *frame, bool needs_seal) {
+                             const ask_frame *frame) {
   size_t headers = envelope_size(envelope);
   struct rte_mbuf *buffer =
       bridge.ports.count ? rte_pktmbuf_alloc(ports_pool(&bridge.ports)) : NULL;
@@ -134,8 +134,6 @@ static struct rte_mbuf *wrap(struct packet *packet, const struct envelope *envel
     return NULL;
   }
   memcpy(data + headers, frame->data, frame->size);
-  if (needs_seal)
-    frame_seal(data + headers);
   envelope_write(envelope, data, frame->size);
   packet_parse(packet, data, headers + frame->size);
   return buffer;
@@ -143,14 +141,14 @@ static struct rte_mbuf *wrap(struct packet *packet, const struct envelope *envel
 
 void bridge_send_from_switch(const struct envelope *envelope, const ask_frame *frame) {
   struct packet packet;
-  struct rte_mbuf *buffer = wrap(&packet, envelope, frame, true);
+  struct rte_mbuf *buffer = wrap(&packet, envelope, frame);
   if (buffer)
     pass_hosts(buffer, &packet, NULL);
 }
 
 void bridge_send_from_host(const struct envelope *envelope, const ask_frame *frame) {
   struct packet packet;
-  struct rte_mbuf *buffer = wrap(&packet, envelope, frame, false);
+  struct rte_mbuf *buffer = wrap(&packet, envelope, frame);
   if (buffer)
     pass_all(buffer, &packet, NULL);
 }

@@ -30,7 +30,7 @@ void bridge_lock(void);
 /* Sends what waits. */
 void bridge_unlock(void);
 
-/* These are called locked. A switch's frame gets its checksum here, and meets only the hosts. */
+/* These are called locked. A switch's frame meets only the hosts. */
 void bridge_send_from_switch(const struct envelope *envelope, const ask_frame *frame);
 void bridge_send_from_host(const struct envelope *envelope, const ask_frame *frame);
 uint64_t bridge_time(void);

@@ -28,16 +28,16 @@ void polled_pool_remove(struct polled_pool **pools, uint64_t generation) {
   free(pool);
 }
 
-struct polled_pool *polled_pool_of(struct polled_pool *pools, const struct packet *packet) {
-  const struct header *header = &packet->frame.header;
-  struct polled_pool *pool = find(pools, header->generation);
+struct polled_pool *polled_pool_of(struct polled_pool *pools, const struct header *header) {
+  bool is_from_member = header->type == FRAME_CHUNK || header->type == FRAME_QUERY;
+  return is_from_member ? find(pools, header->generation) : NULL;
+}
+
+void polled_pool_note_way_back(struct polled_pool *pool, const struct frame *frame,
+                               const struct envelope *envelope) {
   struct chunk chunk;
-  if (!pool || (header->type != FRAME_CHUNK && header->type != FRAME_QUERY) ||
-      !chunk_parse(&chunk, &packet->frame) || chunk.label.member >= pool->terms.members ||
-      !packet_checksum_holds(packet))
-    return NULL;
-  pool->ways_back[chunk.label.member] = envelope_of_answer(&packet->envelope);
-  return pool;
+  if (chunk_parse(&chunk, frame) && chunk.label.member < pool->terms.members)
+    pool->ways_back[chunk.label.member] = envelope_of_answer(envelope);
 }
 
 const struct envelope *polled_pool_way_back(const struct polled_pool *pool, const ask_frame *out) {

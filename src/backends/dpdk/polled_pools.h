@@ -15,8 +15,11 @@ void polled_pool_add(struct polled_pool **pools, const ask_pool *terms);
 /* Accepts any token. */
 void polled_pool_remove(struct polled_pool **pools, uint64_t generation);
 
-/* NULL unless the packet is from a member of one of them. Notes the way back. */
-struct polled_pool *polled_pool_of(struct polled_pool *pools, const struct packet *packet);
+/* NULL unless the frame is from a member of one of them. */
+struct polled_pool *polled_pool_of(struct polled_pool *pools, const struct header *header);
+/* For such a frame, once it has been checked. */
+void polled_pool_note_way_back(struct polled_pool *pool, const struct frame *frame,
+                               const struct envelope *envelope);
 /* For a frame that has come out of the pool. */
 const struct envelope *polled_pool_way_back(const struct polled_pool *pool, const ask_frame *out);
 

@@ -11,6 +11,7 @@
 #include "core/wire/message.h"
 
 struct link;
+struct origins;
 
 /* None of these may call back into the node. */
 struct node_host {
@@ -36,6 +37,8 @@ struct node_host {
 struct sink {
   uint64_t generation;
   void (*on_frame)(struct sink *sink, const struct frame *frame, const ask_address *from);
+  uint32_t peers;          /* That send these frames, if more than two. */
+  struct origins *origins; /* The node's: of the sealed frames that have come. */
   UT_hash_handle hh;
 };
 
@@ -51,6 +54,7 @@ struct role {
 /* Takes the frames that bear a token in SINKS_OF_SWITCH, before any sink sees them. */
 struct node_switch {
   void (*on_frames)(struct node_switch *self, const ask_frame *frames, size_t count);
+  bool seals; /* It gets frames from the network still sealed, and seals what it sends there. */
 };
 
 struct node {
@@ -65,6 +69,7 @@ struct node {
   struct node_switch *own_switch;
   struct sink *sinks[SINK_SIDES];
 
+  struct sealing *sealing;      /* NULL without a key. */
   struct frame_builder builder; /* Flushed before the node gives control back. */
   struct frame_queue local_frames, local_frames_in_hand;
 };
@@ -72,6 +77,13 @@ struct node {
 /* Its host calls links_init() next. */
 void node_init(struct node *node, const struct node_host *host, void *user,
                ask_log_level log_level);
+/* Before its first frame. From then on it seals what it sends, and takes only sealed frames, but
+ * for those with a clear token. `secret` has 32 bytes. Fails only without memory. */
+bool node_use_key(struct node *node, const uint8_t *secret, bool has_aes);
+/* As it was given, or NULL. */
+const uint8_t *node_secret(const struct node *node);
+/* How much longer a frame with this token is on the network. */
+size_t node_seal_size(const struct node *node, uint64_t token);
 /* Makes room for the frames that it sends to itself. Fails only without memory. */
 bool node_prepare_local_frames(struct node *node);
 /* Its roles are stopped, and links_hang_up() has been called. */
@@ -91,7 +103,7 @@ uint64_t node_run(struct node *node);
 bool node_add_sink(struct node *node, enum sink_side side, struct sink *sink);
 /* Accepts a sink that was never added. */
 void node_remove_sink(struct node *node, enum sink_side side, struct sink *sink);
-/* Never 0, and never one in use. */
+/* Never 0, never one in use, and not clear, even with a member's number added. */
 uint64_t node_new_generation(struct node *node);
 
 /* A frame of its own. The caller fills the body, which starts as zeros. */

@@ -4,7 +4,7 @@
 enum { ROUNDS_FOR_LARGER = 3 };
 
 /* Jumbo frames, Ethernet under IPv4 and IPv6, and what every IPv6 and IPv4 path carries. */
-static const size_t common_limits[] = {8952, 1472, 1452, 1232, MIN_FRAME_LIMIT};
+static const size_t common_limits[] = {8952, 1472, 1452, 1232, MIN_PATH_LIMIT};
 
 static void send_size(struct probe *probe, struct node *node, size_t size) {
   struct header header = probe->header;
@@ -14,18 +14,21 @@ static void send_size(struct probe *probe, struct node *node, size_t size) {
 
 static void send_round(struct probe *probe, struct node *node) {
   send_size(probe, node, probe->largest);
-  for (size_t i = 0; i < COUNT_OF(common_limits); i++)
-    if (common_limits[i] < probe->largest && common_limits[i] > probe->frame_limit)
-      send_size(probe, node, common_limits[i]);
+  for (size_t i = 0; i < COUNT_OF(common_limits); i++) {
+    size_t size = common_limits[i] - node_seal_size(node, probe->header.generation);
+    if (size < probe->largest && size > probe->frame_limit)
+      send_size(probe, node, size);
+  }
   probe->sent_at = node->now;
 }
 
 void probe_start(struct probe *probe, struct node *node, const struct header *header,
                  const ask_address *to, uint64_t timeout) {
   size_t limit = to->kind == ADDRESS_LOCAL ? SIZE_MAX : node->host->frame_limit(node->user, to);
+  limit = MAX(MIN(limit, MAX_FRAME_SIZE), MIN_PATH_LIMIT) / 4 * 4;
   *probe = (struct probe){.header = *header,
                           .to = *to,
-                          .largest = MAX(MIN(limit, MAX_FRAME_SIZE), MIN_FRAME_LIMIT) / 4 * 4,
+                          .largest = limit - node_seal_size(node, header->generation),
                           .started_at = node->now,
                           .pause = FIRST_PAUSE,
                           .longest_pause = longest_retry_pause(timeout)};

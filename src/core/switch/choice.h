@@ -5,6 +5,9 @@
 #include "core/base/failure.h"
 #include "core/wire/name_sizes.h"
 
+#define MUST_BE_NAMED                                                                              \
+  "cannot read encrypted data; to send data in clear, name its backend in ASK_BACKEND"
+
 /* All zero is `auto`. */
 struct backend_choice {
   const char *required; /* The backend that a switch must have, or NULL for any. */

@@ -12,6 +12,15 @@ ask_capabilities controller_capabilities(const struct controller *self) {
   return capabilities;
 }
 
+uint64_t controller_token_marks(const struct controller *self) {
+  const ask_capabilities *offer = &self->capabilities;
+  return (offer->on_path || offer->pools_of_words) && !offer->seals_frames ? TOKEN_CLEAR : 0;
+}
+
+bool controller_exposes_data(const struct controller *self) {
+  return node_secret(self->node) && controller_token_marks(self);
+}
+
 static void take_output(struct controller *self) {
   ask_frame out[FRAME_BATCH];
   for (size_t count; (count = self->backend->receive(self->instance, out, FRAME_BATCH));)
@@ -68,6 +77,8 @@ static const char *grant_lease(struct controller *self, struct link *link, struc
     return "it serves only groups";
   if (!(offer->operators & 1U << request.lease.op))
     return "its cells cannot compute this operator";
+  if (controller_exposes_data(self) && !request.lease.allows_clear)
+    return "it " MUST_BE_NAMED;
   if (!offer->any_layout)
     request.lease.layout = offer->layout;
   if (!link_is_local(link))
@@ -162,10 +173,11 @@ int controller_start(struct controller *self, void *instance, struct failure *fa
   if (offer->largest_chunk % 8 || offer->largest_pool % 2)
     return fail(failure, ASK_ERROR_BACKEND,
                 "backend \"%s\" gives its pools sizes that are not valid", backend->name);
-  if (!leases_start(&self->leases, offer))
-    return fail_no_memory(failure);
   self->capabilities = capabilities;
   self->capabilities.fault = NULL;
+  self->frames.seals = offer->seals_frames;
+  if (!leases_start(&self->leases, offer, controller_token_marks(self)))
+    return fail_no_memory(failure);
   actor_start(&self->actor, &self->node->schedule, run_controller);
   return ASK_OK;
 }

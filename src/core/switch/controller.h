@@ -3,6 +3,7 @@
 #ifndef ASK_SWITCH_CONTROLLER_H
 #define ASK_SWITCH_CONTROLLER_H
 
+#include "core/switch/choice.h"
 #include "core/switch/leases.h"
 
 enum { DEFAULT_LEASE_CELLS = 65536 };
@@ -57,6 +58,10 @@ uint64_t controller_new_tenant_id(struct controller *self);
 /* For a peer that would become a new guest. If it is retiring, it tells the peer to try again. */
 bool controller_takes_guests(const struct controller *self, struct link *link,
                              const struct message *message);
+/* For the tokens of its leases and pools: TOKEN_CLEAR if its backend cannot read sealed frames. */
+uint64_t controller_token_marks(const struct controller *self);
+/* Whether data that a key would hide crosses the network in clear if it uses this switch. */
+bool controller_exposes_data(const struct controller *self);
 /* As they are just now. */
 ask_capabilities controller_capabilities(const struct controller *self);
 struct message_summary controller_summary(const struct controller *self);

@@ -27,7 +27,8 @@ struct lease {
   struct lease *prev, *next;
 };
 
-bool leases_start(struct leases *self, const ask_capabilities *offer) {
+bool leases_start(struct leases *self, const ask_capabilities *offer, uint64_t token_marks) {
+  self->token_marks = token_marks;
   self->on_path = offer->on_path;
   return allocator_init(&self->allocator, offer);
 }
@@ -38,6 +39,10 @@ void leases_stop(struct leases *self) {
 
 void leases_reset_counters(struct leases *self) {
   self->counters = (struct lease_counters){0};
+}
+
+static uint64_t new_token(const struct leases *self) {
+  return node_new_generation(self->node) | self->token_marks;
 }
 
 static void free_channel(struct lease *lease, struct channel *channel) {
@@ -60,8 +65,8 @@ static bool grant_channel(struct lease *lease, uint32_t rank) {
     free(channel);
     return false;
   }
-  ask_channel terms = {sizeof terms, node_new_generation(self->node), channel->index,
-                       lease->terms.index, .first_seq = FIRST_SEQ};
+  ask_channel terms = {sizeof terms, new_token(self), channel->index, lease->terms.index,
+                       .first_seq = FIRST_SEQ};
   LL_PREPEND(lease->channels, channel);
   if (self->backend->grant(self->instance, &terms) != ASK_OK) {
     free_channel(lease, channel);
@@ -149,7 +154,7 @@ static const char *install(struct lease *lease, const struct link *link,
   if (refusal)
     return refusal;
   lease->terms = (ask_lease){.size = sizeof lease->terms,
-                             .generation = node_new_generation(self->node),
+                             .generation = new_token(self),
                              .index = allocation->index,
                              .first_cell = allocation->first_cell,
                              .cells = allocation->cells,

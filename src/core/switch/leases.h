@@ -18,6 +18,7 @@ struct leases {
   void *instance;
 
   bool on_path;
+  uint64_t token_marks;
   struct allocator allocator;
   struct lease *all;
   uint64_t tickets, tickets_answered; /* Calls of lease() and grant() that gave ASK_OK. */
@@ -25,7 +26,7 @@ struct leases {
 };
 
 /* Needs the fields above the blank line. Fails only without memory; stop it either way. */
-bool leases_start(struct leases *self, const ask_capabilities *offer);
+bool leases_start(struct leases *self, const ask_capabilities *offer, uint64_t token_marks);
 /* Once all have ended. */
 void leases_stop(struct leases *self);
 void leases_reset_counters(struct leases *self);

@@ -8,6 +8,10 @@
 /* Close to the wrap, so that every long run crosses it. */
 #define FIRST_SEQ ((uint32_t)(-4 * WINDOW_SIZE))
 
+/* With a key, frames are sealed unless their token has this bit. Tokens are handed out over control
+ * connections, so nobody on the way can make a sealed one clear. */
+#define TOKEN_CLEAR (UINT64_C(1) << 63)
+
 struct header {
   uint8_t type;
   uint8_t flags;

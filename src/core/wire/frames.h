@@ -71,5 +71,6 @@
 #define FLAG_ABSORBED 8  /* An ACK that the switch made. */
 #define FLAG_CROSSED 16  /* A probe's ACK: the probe arrived stamped. */
 #define FLAG_RETURNED 32 /* Sent back by the controller that it was addressed to. */
+#define FLAG_SEALED 128  /* Encrypted, and followed by a seal. */
 
 #endif

@@ -62,6 +62,7 @@ void code_formed(struct codec *codec, struct message_formed *formed) {
   CODE(formed->chunk_size);
   CODE(formed->switch_chunk_size);
   code_flag(codec, &formed->has_leaves);
+  code_flag(codec, &formed->would_expose);
   code_place(codec, &formed->at_switch);
   code_place(codec, &formed->at_hosts);
   CODE(formed->leaf_members);

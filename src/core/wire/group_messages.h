@@ -65,6 +65,7 @@ struct pool_place {
 struct message_formed {
   uint32_t chunk_size, switch_chunk_size; /* The second is less if the switch has a limit. */
   bool has_leaves;
+  bool would_expose; /* It has no pool, since the switch reads only clear frames. */
   struct pool_place at_switch, at_hosts;
   uint32_t leaf_members, leaf_member; /* For a leaf: its ranks, and this one's place among them. */
   char backend[BACKEND_NAME_SIZE];

@@ -69,6 +69,7 @@ static void code_lease(struct codec *codec, struct message_lease *lease) {
   code_layout(codec, &lease->layout);
   CODE(lease->cells);
   CODE(lease->expiry);
+  code_flag(codec, &lease->allows_clear);
 }
 
 static void code_terms(struct codec *codec, struct message_terms *terms) {

@@ -118,7 +118,8 @@ struct message_lease {
   uint8_t op;
   ask_layout layout;
   uint32_t cells;
-  uint64_t expiry; /* Of silence. */
+  uint64_t expiry;   /* Of silence. */
+  bool allows_clear; /* Its user has named a backend, so rows may go unsealed if that needs it. */
 };
 
 struct message_terms {

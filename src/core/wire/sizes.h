@@ -6,7 +6,9 @@
 #include "core/wire/frames.h"
 
 enum {
-  MIN_FRAME_LIMIT = 548, /* What every IPv4 path carries. */
+  SEAL_SIZE = 28,       /* What a sealed frame has more. */
+  MIN_PATH_LIMIT = 548, /* What every IPv4 path carries. */
+  MIN_FRAME_LIMIT = MIN_PATH_LIMIT - SEAL_SIZE,
   MAX_FRAME_SIZE = 16384,
   LAST_FRAME_TYPE = FRAME_READ_VALUES,
 

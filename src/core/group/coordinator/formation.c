@@ -61,6 +61,14 @@ static bool avoids_switch(const struct roster *roster) {
   return avoider != NULL;
 }
 
+/* A rank behind a leaf has named the leaf's backend, if any. */
+static bool all_name_backend(const struct roster *roster) {
+  for (uint32_t rank = 0; rank < roster->terms.ranks; rank++)
+    if (!roster->ranks[rank].requires_switch || roster->ranks[rank].leaf)
+      return false;
+  return true;
+}
+
 void formation_form(struct formation *formation, const struct roster *roster) {
   const struct controller *controller = roster->controller;
   struct node *node = controller->node;
@@ -68,6 +76,9 @@ void formation_form(struct formation *formation, const struct roster *roster) {
   for (uint32_t rank = 0; rank < ranks; rank++)
     frame_limit = MIN(frame_limit, roster->ranks[rank].ready.frame_limit);
   bool wants_pool = !avoids_switch(roster);
+  bool would_expose =
+      wants_pool && controller_exposes_data(controller) && !all_name_backend(roster);
+  wants_pool &= !would_expose;
   if (roster->failure->status)
     return;
   formation->is_formed = true;
@@ -94,6 +105,7 @@ void formation_form(struct formation *formation, const struct roster *roster) {
       .formed = {.chunk_size = sizes.chunk_size,
                  .switch_chunk_size = at_switch.chunk_size,
                  .has_leaves = placement.has_leaves && has_pool,
+                 .would_expose = would_expose,
                  .at_switch = {formation->lease.terms.generation,
                                formation->lease.terms.member_generation, 0, at_switch.slots,
                                formation->lease.terms.index, formation->lease.terms.device},

@@ -44,13 +44,16 @@ bool pool_lease_open(struct pool_lease *lease, const struct controller *controll
                      uint64_t parents_generation) {
   struct node *node = controller->node;
   terms.size = sizeof terms;
-  terms.generation = node_new_generation(node);
-  terms.member_generation = node_new_generation(node);
+  uint64_t marks = parents_generation ? 0 : controller_token_marks(controller);
+  terms.generation = node_new_generation(node) | marks;
+  terms.member_generation = node_new_generation(node) | marks;
   terms.parent_answers = parents_generation;
   if (!has_pools(controller) || controller->backend->open_pool(controller->instance, &terms))
     return false;
-  *lease = (struct pool_lease){
-      controller, terms, {.generation = terms.generation}, {.generation = parents_generation}};
+  *lease = (struct pool_lease){controller,
+                               terms,
+                               {.generation = terms.generation, .peers = terms.members},
+                               {.generation = parents_generation}};
   if (node_add_sink(node, SINKS_OF_SWITCH, &lease->token) &&
       (!parents_generation || node_add_sink(node, SINKS_OF_SWITCH, &lease->parents_answers)))
     return true;

@@ -142,8 +142,8 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
 }
 
 bool chunk_window_start(struct chunk_window *window, uint32_t chunk_size, uint64_t round_trip) {
-  window->sink =
-      (struct sink){window->place.member_generation + window->place.member, .on_frame = on_frame};
+  window->sink = (struct sink){window->place.member_generation + window->place.member,
+                               .on_frame = on_frame, .peers = window->pool_count};
   window->threshold = (float)window->place.slots;
   window->allowed = (float)MAX(FIRST_BYTES_IN_FLIGHT / chunk_size, FEWEST_IN_FLIGHT);
   window->round_trip = (struct round_trip){round_trip, round_trip / 2};

@@ -108,7 +108,12 @@ static bool start_window(struct group_rank *rank, struct chunk_window *window,
 static void on_formed(struct group_rank *rank, const struct message_formed *formed) {
   const struct message_enter *terms = &rank->config.terms;
   rank->formed = *formed;
+  if (formed->would_expose)
+    node_log(rank->node, ASK_LOG_WARN,
+             "%s runs on its hosts: its switch " MUST_BE_NAMED " on every rank",
+             group_title(terms).text);
   rank->pool_sink.generation = formed->at_hosts.generation + terms->rank;
+  rank->pool_sink.peers = terms->ranks;
   if (!formed->at_hosts.generation || formed->at_hosts.slots % (RUN_LENGTH * terms->ranks) ||
       (formed->at_switch.device.kind && terms->ranks > MOST_MEMBERS))
     fail(&rank->failure, ASK_ERROR_CORRUPT, "%s gave terms that do not fit the group",

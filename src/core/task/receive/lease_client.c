@@ -179,7 +179,8 @@ static void step_asking(struct lease_client *lease) {
                         .lease = {.op = op_arithmetic(party->config.task.op),
                                   .layout = lease->terms.layout,
                                   .cells = lease->terms.cells,
-                                  .expiry = party->config.timeout}};
+                                  .expiry = party->config.timeout,
+                                  .allows_clear = party->config.backend.required != NULL}};
   memcpy(ask.lease.task, party->config.task.name, sizeof ask.lease.task);
   bool is_dialled = lease->session.link;
   if (!dial_step(&lease->dial, &lease->session, &party->actor, party->node, party->config.timeout,
