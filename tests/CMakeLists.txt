@@ -9,7 +9,8 @@ target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PRO
 file(GLOB core_tests CONFIGURE_DEPENDS core/*.c)
 add_executable(core_tests ${core_tests} ${PROJECT_SOURCE_DIR}/src/io/cipher.c)
 target_link_libraries(core_tests PRIVATE fuzz_parts ask_core test_support PkgConfig::criterion)
-add_test(NAME core COMMAND core_tests)
+add_test(NAME core COMMAND core_tests --filter "!(softswitch_shards)/*")
+add_test(NAME core_threads COMMAND core_tests --filter "softswitch_shards/*")
 
 file(GLOB api_tests CONFIGURE_DEPENDS api/*.c)
 add_executable(api_tests ${api_tests})

@@ -53,6 +53,12 @@ TABLES_WITH_PEERS = (
 )
 SWITCH_TABLES = (
     Table("The pipeline on one core", pipeline.COLUMNS, pipeline.ROWS, pipeline.alone),
+    Table(
+        "The softswitch on two threads",
+        pipeline.THREADS_COLUMNS,
+        pipeline.THREADS_ROWS,
+        pipeline.on_threads,
+    ),
     Table("The incast", network.INCAST_COLUMNS, network.INCAST_ROWS, network.incast),
     Table("Unaggregated hot keys", network.HOT_COLUMNS, network.HOT_ROWS, network.hot_keys),
     Table("Goodput per sender", network.GOODPUT_COLUMNS, network.GOODPUT_ROWS, network.goodput),

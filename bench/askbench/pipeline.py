@@ -1,4 +1,4 @@
-"""Tuples a second through each pipeline on one core, beside a hash table."""
+"""Tuples a second through each pipeline on one core, and through the softswitch on two."""
 
 import statistics
 import subprocess
@@ -21,6 +21,16 @@ ROWS = {
     "pipeline-uniform-32": Ids("uniform", 4, 2**16, 0, _TUPLES, 0),
 }
 
+THREADS_COLUMNS = ("row", "1 thread", "2 threads", "target", "speed-up")
+# Longer, so that starting a thread counts for little.
+THREADS_ROWS = {
+    "switch-threads-hot": Ids("uniform", 4, HOT_KEYS, 0, 8 * _TUPLES, 0),
+    "switch-threads-zipf-32": Ids("zipf", 4, 2**16, 0, 8 * _TUPLES, 0),
+    "switch-threads-zipf-64": Ids("zipf", 8, 2**16, 0, 8 * _TUPLES, 0),
+    "switch-threads-uniform-32": Ids("uniform", 4, 2**16, 0, 8 * _TUPLES, 0),
+}
+
+_SPEED_UP = 1.8
 _HASH = "hash"
 _TARGETS = {"softswitch": 1.0, "dpdk": 1.0, "xdp": 1 / 3, "none": None}
 _PASSES = 9
@@ -58,3 +68,15 @@ def alone(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
             judged = at_least(RATIO, ratios(ours, plain), target)
             shown = RATIO.show(target) if target else "-"
             yield [name, f"`{program}`", _MILLIONS.spread(ours), shown, judged]
+
+
+def on_threads(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
+    for name in names:
+        rates: dict[str, list[float]] = {"one-thread": [], "two-threads": []}
+        for _ in range(lab.repeats):
+            for program, found in rates.items():
+                if rate := _rate(lab, program, THREADS_ROWS[name]):
+                    found.append(rate)
+        one, two = rates.values()
+        judged = at_least(RATIO, ratios(two, one), _SPEED_UP)
+        yield [name, _MILLIONS.spread(one), _MILLIONS.spread(two), RATIO.show(_SPEED_UP), judged]

@@ -7,8 +7,11 @@
 #include "id_table.h"
 #include "pipeline_paths.h"
 
+#include <pthread.h>
+
 static const char usage[] =
-    "usage: bench_pipeline hash|none|softswitch|dpdk|xdp KEY_SIZE INPUT PASSES RESULT\n"
+    "usage: bench_pipeline PROGRAM KEY_SIZE INPUT PASSES RESULT\n"
+    "PROGRAM is hash, none, softswitch, dpdk, xdp, one-thread or two-threads.\n"
     "Ends with status 3 if that cannot run here.\n";
 
 enum { CANNOT_RUN = 3, CELLS = 65536, LEASE_TOKEN = 0x100, CHANNEL_TOKEN = 0x200 };
@@ -146,11 +149,14 @@ static void ignore_log(void *user, ask_log_level level, const char *message) {
   (void)user, (void)level, (void)message;
 }
 
-static struct device open_device(const ask_backend *backend) {
+static struct device open_device(const ask_backend *backend, uint32_t threads) {
   struct device device = {.backend = backend};
   char error[256] = "";
-  ask_backend_config config = {
-      .size = sizeof config, .log = ignore_log, .error = error, .error_size = sizeof error};
+  ask_backend_config config = {.size = sizeof config,
+                               .log = ignore_log,
+                               .error = error,
+                               .error_size = sizeof error,
+                               .threads = threads};
   ask_lease lease = {.size = sizeof lease,
                      .generation = LEASE_TOKEN,
                      .cells = CELLS,
@@ -166,7 +172,7 @@ static struct device open_device(const ask_backend *backend) {
 
 /* Each pass has a new channel, so that no row is a repeat. */
 static void time_path(const struct path *path, tuples input, size_t passes, id_table *table) {
-  struct device device = open_device(path->backend);
+  struct device device = open_device(path->backend, 1);
   struct capture capture = capture_rows(input);
   ask_channel channel = {
       .size = sizeof channel, .generation = CHANNEL_TOKEN, .first_seq = FIRST_SEQ};
@@ -176,6 +182,67 @@ static void time_path(const struct path *path, tuples input, size_t passes, id_t
     printf("%f\n", path->run(&device, capture.packets.at, capture.count));
     device.backend->revoke(device.instance, channel.index);
     add_forwarded(table, &device);
+  }
+  add_cells(table, &device);
+}
+
+struct half {
+  struct device device;
+  struct capture capture;
+  ask_channel channel;
+};
+
+static void *run_half(void *argument) {
+  struct half *half = argument;
+  path_find("softswitch")->run(&half->device, half->capture.packets.at, half->capture.count);
+  return NULL;
+}
+
+static struct half half_of(tuples input, struct device device, uint32_t index, uint32_t shard) {
+  size_t first = index * (input.count / 2);
+  input.count = index ? input.count - first : input.count / 2;
+  input.keys += first * input.key_size;
+  input.values += first;
+  if (shard && !(device.instance = device.backend->shard(device.instance, shard)))
+    errx(1, "the switch has no second shard");
+  struct half half = {
+      device,
+      capture_rows(input),
+      {sizeof half.channel, CHANNEL_TOKEN, index, .first_seq = FIRST_SEQ, .shard = shard}};
+  for (size_t i = 0; i < half.capture.count; i++) {
+    uint8_t *bytes = ((struct wire_packet *)half.capture.packets.at)[i].frame;
+    struct frame frame;
+    frame_parse(&frame, bytes, FRAME_LIMIT);
+    frame.header.index = index;
+    frame_write_header(bytes, &frame.header, frame.body_size);
+    frame_seal(bytes);
+  }
+  return half;
+}
+
+/* Two senders with half of the tuples each fill one lease of the softswitch. By the wall's clock.
+ */
+static void time_threads(uint32_t threads, tuples input, size_t passes, id_table *table) {
+  struct device device = open_device(path_find("softswitch")->backend, threads);
+  struct half halves[] = {half_of(input, device, 0, 0), half_of(input, device, 1, threads - 1)};
+  for (size_t pass = 0; pass < passes; pass++) {
+    for (size_t i = 0; i < COUNT_OF(halves); i++)
+      if (device.backend->grant(device.instance, &halves[i].channel))
+        errx(1, "cannot grant a channel");
+    double began = read_clock(CLOCK_MONOTONIC);
+    pthread_t second;
+    if (threads == 1)
+      run_half(&halves[1]);
+    else if (pthread_create(&second, NULL, run_half, &halves[1]))
+      errx(1, "cannot start a thread");
+    run_half(&halves[0]);
+    if (threads > 1)
+      pthread_join(second, NULL);
+    printf("%f\n", read_clock(CLOCK_MONOTONIC) - began);
+    for (size_t i = 0; i < COUNT_OF(halves); i++) {
+      device.backend->revoke(device.instance, halves[i].channel.index);
+      add_forwarded(table, &halves[i].device);
+    }
   }
   add_cells(table, &device);
 }
@@ -227,6 +294,10 @@ int main(int argc, char **argv) {
     time_hash(input, passes, &table);
   else if (strcmp(argv[1], "none") == 0)
     time_merge(input, passes, &table);
+  else if (strcmp(argv[1], "one-thread") == 0)
+    time_threads(1, input, passes, &table);
+  else if (strcmp(argv[1], "two-threads") == 0)
+    time_threads(2, input, passes, &table);
   else if (path_find(argv[1]))
     time_path(path_find(argv[1]), input, passes, &table);
   else

@@ -29,7 +29,7 @@ typedef void wrap_fn(struct wire_packet *packet, size_t frame_size);
 
 static double run_in_bursts(struct device *device, struct wire_packet *packets, size_t count,
                             unwrap_fn *unwrap, wrap_fn *wrap) {
-  static struct wire_packet out;
+  struct wire_packet out = {0};
   double began = read_clock(CLOCK_THREAD_CPUTIME_ID);
   for (size_t first = 0; first < count; first += BURST) {
     ask_frame frames[BURST];

@@ -5,6 +5,7 @@
 #include "core/group/pool/half.h"
 #include "core/group/pool/pool_model.h"
 #include "core/wire/frame_queue.h"
+#include "io/pollers.h"
 
 #include <err.h>
 #include <stdio.h>
@@ -146,7 +147,11 @@ int main(int argc, char **argv) {
                            .ranks = members,
                            .cells = 2 * sizes.slots,
                            .chunk_size = sizes.chunk_size};
-  trial.pools.threads = trial.load.threads;
+  static struct pollers pollers;
+  pollers_init(&pollers);
+  pollers.threads = trial.pools.threads = trial.load.threads;
+  trial.pools.share = pollers.threads > 1 ? pollers_share : NULL;
+  trial.pools.share_user = &pollers;
   trial.to_pool = (struct frame_builder){.emit = enqueue, .user = &trial.arrivals};
   trial.from_pool = (struct frame_builder){.emit = enqueue, .user = &trial.results};
   for (size_t pattern = 0; pattern < PATTERNS; pattern++) {

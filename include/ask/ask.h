@@ -343,7 +343,7 @@ typedef struct ask_switch_options {
   uint32_t cells;       /* An array and copy, for all leases together. Default: the backend's. */
   uint32_t lease_cells; /* The most that one lease gets. Default: 65,536. */
   const char *parent;   /* HOST:PORT of the root switch, which makes this a leaf for groups. */
-  uint32_t threads;     /* That combine groups' chunks. Default: 1. */
+  uint32_t threads;     /* Default: one for each core, but only one for groups. */
   uint32_t reserved;
 } ask_switch_options;
 

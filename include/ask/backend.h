@@ -128,6 +128,11 @@ typedef struct ask_backend_config {
   uint32_t threads; /* The most that may work for the switch, or 0 for one. */
   uint32_t reserved;
   const uint8_t *frame_secret; /* For seals_frames: 32 bytes, or NULL without a key. */
+  /* NULL, or it calls work() for each index below `count`, on those threads and the caller's, and
+   * returns when all is done. One call at a time. Both outlive the instance. */
+  void (*share)(void *share_user, size_t count, void (*work)(void *argument, size_t index),
+                void *argument);
+  void *share_user;
 } ask_backend_config;
 
 /* A way round the kernel for a context's frames, whether it hosts a switch or not. Its UDP sockets

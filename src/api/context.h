@@ -6,6 +6,7 @@
 #include "api/settings.h"
 #include "backends/loader.h"
 #include "core/roles.h"
+#include "io/pollers.h"
 
 #include <pthread.h>
 
@@ -24,6 +25,7 @@ struct ask_context {
   bool is_auto; /* Its backend is then the softswitch, which only a switch or a check opens. */
   struct loaded_backend backend;
   struct watch backend_watch;
+  struct pollers pollers;
   struct backend_choice choice;
   struct roles roles;
   struct loop loop;

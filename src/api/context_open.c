@@ -57,6 +57,7 @@ int ask_context_open(ask_context **out, const ask_context_options *options) {
   prepare_for_forks();
   context->pid = getpid();
   pthread_mutex_init(&context->lock, NULL);
+  pollers_init(&context->pollers);
   return set_up(context, options);
 }
 
@@ -66,6 +67,7 @@ void ask_context_close(ask_context *context) {
   context_stop_thread(context);
   controller_stop_serving(&context->roles.controller);
   context_stop_switch(context);
+  pollers_free(&context->pollers);
   if (context->has_loop)
     host_close(&context->loop);
   backend_unload(&context->backend);

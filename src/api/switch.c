@@ -4,6 +4,7 @@
 #include "core/group/coordinator/leaf.h"
 #include "io/listener.h"
 #include "io/resolve.h"
+#include "io/shards.h"
 
 #include <stdlib.h>
 
@@ -13,9 +14,8 @@ struct ask_switch {
   bool owns_context;
   struct listener *listener;
   struct leaf leaf;
+  struct socket_shards shards;
 };
-
-enum { MOST_THREADS = 256 };
 
 static int serve(ask_switch *self, const ask_switch_options *options,
                  const struct endpoint *endpoint, const struct endpoint *parent) {
@@ -28,6 +28,11 @@ static int serve(ask_switch *self, const ask_switch_options *options,
     return self->failure.status;
   self->listener = listener_acquire(&context->loop, endpoint, &self->failure);
   controller_serve(controller, self->listener, options->lease_cells);
+  if (self->listener && controller->backend->shard && context->pollers.threads > 1) {
+    shards_start(&self->shards, self->listener, &context->pollers, controller->backend,
+                 controller->instance);
+    leases_use_shards(&controller->leases, &self->shards.shards);
+  }
   if (self->listener && options->parent)
     leaf_start(&self->leaf, controller, kernels_of(&context->kernels), parent);
   return self->failure.status;
@@ -75,6 +80,8 @@ void ask_switch_close(ask_switch *self) {
     context_enter(self->context);
     controller_stop_serving(&self->context->roles.controller);
     leaf_stop(&self->leaf);
+    leases_use_shards(&self->context->roles.controller.leases, NULL);
+    shards_stop(&self->shards);
     listener_release(self->listener);
     context_leave(self->context);
   }

@@ -146,7 +146,7 @@ const struct option_spec option_table[] = {
     {"Switch", "kernels", TEXT("PATH", kernels), FOR_SWITCH | FOR_ALLREDUCE, 0,
      "modules with operators for allreduce, with colons between (ASK_KERNELS)"},
     {"Switch", "threads", COUNT("N", threads, 1, 256), FOR_SWITCH, 0,
-     "that combine the chunks of allreduce (default 1)"},
+     "(default: one for each core, but only one for allreduce)"},
 
     {"Limits", "threads", COUNT("N", threads, 1, MAX_THREADS), JOBS | FOR_BENCH, 0,
      "for reading and printing (default: one for each core)"},

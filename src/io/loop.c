@@ -24,19 +24,23 @@ void loop_choose_io(struct loop *loop) {
 }
 
 static void deliver_frames(void *user, const ask_frame *frames, size_t count) {
-  node_on_frames(user, frames, count);
+  struct loop *loop = user;
+  if (loop->router)
+    loop->router->route(loop->router, frames, count);
+  else
+    node_on_frames(&loop->node, frames, count);
 }
 
 static void on_port_ready(struct watch *watch, uint32_t events) {
   (void)events;
   struct port *port = CONTAINER_OF(watch, struct port, watch);
-  udp_receive(&port->loop->udp, &port->socket, deliver_frames, &port->loop->node);
+  udp_receive(&port->loop->udp, &port->socket, deliver_frames, port->loop);
 }
 
 static void on_transport_ready(struct watch *watch, uint32_t events) {
   (void)events;
   struct loop *loop = CONTAINER_OF(watch, struct loop, transport_watch);
-  udp_receive_from_transport(&loop->udp, deliver_frames, &loop->node);
+  udp_receive_from_transport(&loop->udp, deliver_frames, loop);
 }
 
 int loop_use_transport(struct loop *loop, const ask_transport *transport, void *instance) {

@@ -18,6 +18,11 @@ struct port {
 
 enum io_choice { IO_BEST, IO_URING, IO_SOCKETS };
 
+/* Takes what the ports receive, in the place of the node. */
+struct frame_router {
+  void (*route)(struct frame_router *self, const ask_frame *frames, size_t count);
+};
+
 struct loop {
   struct node node;
   struct links links;
@@ -34,6 +39,7 @@ struct loop {
   char io_note[128];
   struct udp udp;
   struct watch transport_watch;
+  struct frame_router *router; /* Or NULL. */
   struct port *ports;
   struct port outbound[2][2]; /* By family, and by whether they stay on loopback. */
   uint32_t last_port_id;

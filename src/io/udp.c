@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -61,7 +63,7 @@ void udp_free(struct udp *udp) {
   free(udp->buffers);
 }
 
-int udp_socket_open(struct udp_socket *self, const ask_address *address, bool only_ipv6) {
+static int open_socket(struct udp_socket *self, const ask_address *address, bool only_ipv6) {
   self->family = family_of(address);
   int fd = socket(self->family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (fd < 0)
@@ -84,6 +86,8 @@ int udp_socket_open(struct udp_socket *self, const ask_address *address, bool on
     socket_set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
   else if (address_is_wildcard(address))
     socket_set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
+  if (self->first != self)
+    socket_set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
   self->last_local_ip = 0;
   union socket_address local;
   if (bind(fd, &local.any, address_to_system(&local, address, self->family)) != 0) {
@@ -93,6 +97,23 @@ int udp_socket_open(struct udp_socket *self, const ask_address *address, bool on
   }
   self->fd = fd;
   return 0;
+}
+
+int udp_socket_open(struct udp_socket *self, const ask_address *address, bool only_ipv6) {
+  self->first = self;
+  return open_socket(self, address, only_ipv6);
+}
+
+/* The first was bound alone, so the port is this process's. */
+int udp_socket_open_beside(struct udp_socket *self, struct udp_socket *first) {
+  int only_ipv6 = 0;
+  if (first->family == AF_INET6)
+    getsockopt(first->fd, IPPROTO_IPV6, IPV6_V6ONLY, &only_ipv6, &(socklen_t){sizeof only_ipv6});
+  socket_set_option(first->fd, SOL_SOCKET, SO_REUSEPORT, 1);
+  self->first = first;
+  self->id = first->id;
+  ask_address address = socket_local_address(first->fd);
+  return open_socket(self, &address, only_ipv6);
 }
 
 uint8_t *udp_frame_room(struct udp *udp, const struct udp_socket *socket, const ask_address *to,
@@ -111,6 +132,16 @@ struct batch {
   struct outgoing *frames[MOST_SEGMENTS];
 };
 
+/* A switch steers a batch to the thread of its first frame's channel. Rows of another channel would
+ * have to be passed on, and would fall behind later ones. */
+static bool must_part(const struct outgoing *first, const struct outgoing *next) {
+  struct frame one, other;
+  return frame_parse(&one, first->data, first->size) &&
+         frame_parse(&other, next->data, next->size) &&
+         one.header.generation != other.header.generation && !(one.header.flags & FLAG_STAMPED) &&
+         MIN(one.header.type, other.header.type) <= FRAME_FULL_ROW;
+}
+
 /* Segments are of one size but for the last, so a batch pads its frames, by a quarter at most. It
  * takes them in order from among the frames for other destinations. */
 static void gather_batch(struct batch *batch, struct outgoing *first, const struct outgoing *end,
@@ -121,7 +152,8 @@ static void gather_batch(struct batch *batch, struct outgoing *first, const stru
   if (!segmentation || first->alone)
     return;
   for (struct outgoing *next = first + 1; next < end && batch->count < MOST_SEGMENTS; next++) {
-    if (next->socket != first->socket || !address_equal(&next->to, &first->to))
+    if (next->socket != first->socket || !address_equal(&next->to, &first->to) ||
+        must_part(first, next))
       continue;
     size_t largest = MAX(batch->segment_size, next->size);
     if (next->alone || 4 * smallest < 3 * largest ||
@@ -145,7 +177,7 @@ static void add_control(struct msghdr *message, int level, int type, const void 
 static void add_source(struct msghdr *message, const struct udp_socket *socket,
                        const ask_address *to) {
   uint32_t number = to->socket % IDS_A_SOCKET;
-  const struct in6_addr *ip = &socket->local_ips[number];
+  const struct in6_addr *ip = &socket->first->local_ips[number];
   if (number && socket->family == AF_INET6)
     add_control(message, IPPROTO_IPV6, IPV6_PKTINFO, &(struct in6_pktinfo){.ipi6_addr = *ip},
                 sizeof(struct in6_pktinfo));
@@ -223,15 +255,27 @@ void udp_flush(struct udp *udp) {
   buffers->out_count = buffers->out_size = 0;
 }
 
-/* Returns its place in local_ips, or 0 if they are full. */
+static uint32_t find_local_ip(const struct udp_socket *socket, const void *ip, size_t size) {
+  uint32_t number = socket->last_local_ip;
+  while (number && memcmp(&socket->local_ips[number], ip, size) != 0)
+    number--;
+  return number;
+}
+
+/* Returns its place in local_ips, or 0 if they are full. Other threads read them meanwhile. */
 static uint32_t number_local_ip(struct udp_socket *socket, const void *ip, size_t size) {
-  for (uint32_t number = 1; number <= socket->last_local_ip; number++)
-    if (memcmp(&socket->local_ips[number], ip, size) == 0)
-      return number;
-  if (socket->last_local_ip == IDS_A_SOCKET - 1)
-    return 0;
-  memcpy(&socket->local_ips[++socket->last_local_ip], ip, size);
-  return socket->last_local_ip;
+  socket = socket->first;
+  uint32_t number = find_local_ip(socket, ip, size);
+  if (number || socket->last_local_ip == IDS_A_SOCKET - 1)
+    return number;
+  while (atomic_exchange(&socket->is_adding_ip, true))
+    sched_yield();
+  if (!(number = find_local_ip(socket, ip, size)) && socket->last_local_ip < IDS_A_SOCKET - 1) {
+    memcpy(&socket->local_ips[socket->last_local_ip + 1], ip, size);
+    number = ++socket->last_local_ip;
+  }
+  socket->is_adding_ip = false;
+  return number;
 }
 
 /* A frame that describes each of the message's segments. */

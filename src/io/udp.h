@@ -14,8 +14,10 @@ enum { IDS_A_SOCKET = 32 };
 struct udp_socket {
   int fd;
   int family;
-  uint32_t id; /* A multiple of IDS_A_SOCKET. */
-  uint32_t last_local_ip;
+  uint32_t id;              /* A multiple of IDS_A_SOCKET. */
+  struct udp_socket *first; /* On its port. All use the local_ips of that one. */
+  _Atomic bool is_adding_ip;
+  _Atomic uint32_t last_local_ip;
   struct in6_addr local_ips[IDS_A_SOCKET];
 };
 
@@ -34,6 +36,8 @@ void udp_free(struct udp *udp);
 
 /* Returns 0 or an errno. */
 int udp_socket_open(struct udp_socket *self, const ask_address *address, bool only_ipv6);
+/* Another with the same address and id, for another thread. */
+int udp_socket_open_beside(struct udp_socket *self, struct udp_socket *first);
 
 /* Room for a frame, which leaves at the next flush at the latest. */
 uint8_t *udp_frame_room(struct udp *udp, const struct udp_socket *socket, const ask_address *to,

@@ -359,12 +359,9 @@ def test_the_wait_can_be_cut_short(start, ending):
 def test_a_switch_combines_on_one_thread_unless_told(start):
     def threads_with(*options):
         switch = Switch(start, *options)
-        os.mkfifo(f"out{len(options)}")
-        Path("in").write_bytes(b"1")
+        Path("in").write_bytes(bytes(8 << 20))
         place = ("--group", "g", "--rank", 0, "--ranks", 1, "--switch", switch.address)
-        # Its pool stays open while it waits for a reader of its result.
-        start("allreduce", *place, "--type", "i8", "in", f"out{len(options)}")
-        eventually(lambda: [group for group in switch.top()["groups"] if group["calls"]])
+        assert finish(start("allreduce", *place, "--type", "i32", "in", "out")).returncode == 0
         return len(list(Path(f"/proc/{switch.process.pid}/task").iterdir()))
 
     assert threads_with() == threads_with("--threads", 2) - 1

@@ -192,6 +192,26 @@ Test(softswitch, gives_a_frame_without_the_token_no_answer_and_no_effect) {
   cr_assert_eq(total_after_swap(), 10);
 }
 
+Test(softswitch, passes_on_what_would_overflow_a_cell) {
+  enum { ROWS = 1 << 24 }; /* Of INT32_MAX, so many stay just below 2^55. */
+  uint8_t data[HEADER_SIZE + 512 * 20], *row = data + HEADER_SIZE;
+  for (uint32_t i = 0; i < ROWS; i++) {
+    const uint32_t words[] = {next_seq++, 0, 1, 1, INT32_MAX};
+    for (size_t word = 0; word < COUNT_OF(words); word++, row += 4)
+      store_be32(row, words[word]);
+    if (row < data + sizeof data)
+      continue;
+    row = data + HEADER_SIZE;
+    frame_write_header(data, &(struct header){FRAME_ROWS, .generation = CHANNEL_TOKEN},
+                       sizeof data - HEADER_SIZE);
+    backend->send(instance, &(ask_frame){data, sizeof data, .peer = sender}, 1);
+    while (backend->receive(instance, &(ask_frame){0}, 1))
+      continue;
+  }
+  cr_assert_eq(add(1, INT32_MAX).header.type, FRAME_ROWS);
+  cr_assert_eq(total_after_swap(), (int64_t)ROWS * INT32_MAX);
+}
+
 Test(softswitch, sums_in_64_bits_or_wraps_as_a_tofino_would) {
   add(1, INT32_MAX);
   add(1, 1);

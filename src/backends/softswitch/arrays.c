@@ -92,7 +92,7 @@ SPECIALISED void claim(struct arrays *arrays, uint8_t *cell, const uint8_t *key,
                                    false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
     memcpy(cell, cell_at(plane_of(arrays->claims->parts[owner - 1], width), index, slot),
            4 * width);
-  store64(cell + 4 * width, (uint64_t)arrays->neutral);
+  store64(cell + 4 * width, (uint64_t)arrays->neutral << VALUE_SHIFT);
   *occupied_at(arrays, index) |= 1U << slot;
 }
 
@@ -115,9 +115,13 @@ SPECIALISED uint8_t *find_cell(struct arrays *arrays, const uint8_t *key, uint32
   return NULL;
 }
 
-/* A part's sum stays within 2^55, so that those of all parts add up without overflow. */
-static inline bool is_too_large(int64_t total) {
-  return ((uint64_t)total + (UINT64_C(1) << 55)) >> 56;
+/* Returns false, and leaves the cell alone, where it would overflow. */
+SPECIALISED bool add_value(uint8_t *cell, const uint8_t *in, unsigned width) {
+  int64_t value = (int64_t)__builtin_bswap64(load32(in + 4 * width)) >> (32 - VALUE_SHIFT), total;
+  if (UNLIKELY(__builtin_add_overflow((int64_t)load64(cell + 4 * width), value, &total)))
+    return false;
+  store64(cell + 4 * width, (uint64_t)total);
+  return true;
 }
 
 SPECIALISED bool aggregate_group(struct arrays *arrays, const uint8_t *in, unsigned slot,
@@ -126,22 +130,20 @@ SPECIALISED bool aggregate_group(struct arrays *arrays, const uint8_t *in, unsig
   uint8_t *cell = LIKELY(load32(in)) ? find_cell(arrays, in, index, slot, width) : NULL;
   if (!cell)
     return false;
-  int64_t total = (int64_t)load64(cell + 4 * width), value = (int32_t)load_be32(in + 4 * width);
-  if (arrays->op != ASK_OP_SUM)
+  if (arrays->op == ASK_OP_SUM && !arrays->narrow)
+    return add_value(cell, in, width);
+  int64_t total = cell_value(cell, width), value = (int32_t)load_be32(in + 4 * width);
+  if (arrays->op == ASK_OP_SUM)
+    total = (int32_t)(total + value);
+  else
     ((uint64_t *)arrays->discarded.at)[index] += keep_extreme(arrays, in, width, &total, value);
-  else if (is_too_large(total += value))
-    return false;
-  store64(cell + 4 * width, (uint64_t)(arrays->narrow ? (int32_t)total : total));
+  store64(cell + 4 * width, (uint64_t)total << VALUE_SHIFT);
   return true;
 }
 
 /* Most tuples are for a sum whose key is in the first cell that it tries. */
 SPECIALISED bool add_at_once(uint8_t *cell, const uint8_t *in, unsigned width) {
-  int64_t total = (int64_t)load64(cell + 4 * width) + (int32_t)load_be32(in + 4 * width);
-  if (!holds_key(cell, in, width) || !load32(in) || is_too_large(total))
-    return false;
-  store64(cell + 4 * width, (uint64_t)total);
-  return true;
+  return holds_key(cell, in, width) && load32(in) && add_value(cell, in, width);
 }
 
 struct progress {

@@ -66,6 +66,14 @@ SPECIALISED uint8_t *cell_at(struct plane plane, uint32_t index, unsigned slot) 
   return plane.at + index * plane.stride + (slot - plane.first_slot) * (4 + 8 / plane.width);
 }
 
+/* A value lies in the top 56 bits of its word. A part's sum then overflows early enough for those
+ * of all parts to add up. */
+enum { VALUE_SHIFT = 8 };
+
+SPECIALISED int64_t cell_value(const uint8_t *cell, unsigned width) {
+  return (int64_t)load64(cell + 4 * width) >> VALUE_SHIFT;
+}
+
 static inline uint32_t *occupied_at(const struct arrays *arrays, uint32_t index) {
   return (uint32_t *)arrays->occupied.at + index;
 }

@@ -1,7 +1,5 @@
 #include "backends/softswitch/pools.h"
 
-#include "backends/softswitch/crew.h"
-
 /* Less than this is done before another thread has woken. */
 #define FEWEST_BYTES_TO_SHARE (32 * KIB)
 enum { BATCH = 64 };
@@ -14,13 +12,12 @@ struct item {
 };
 
 int pools_add(struct pools *pools, const ask_pool *terms) {
-  struct pool *pool =
-      pools->count < MOST_POOLS ? pool_open(terms, pools->kernels, pools->threads) : NULL;
+  struct pool *pool = pools->count < MOST_POOLS
+                          ? pool_open(terms, pools->kernels, pools->share ? pools->threads : 1)
+                          : NULL;
   if (!pool)
     return ASK_ERROR_MEMORY;
   pools->open[pools->count++] = pool;
-  if (!pools->crew && pools->threads > 1)
-    pools->crew = crew_start(pools->threads);
   return ASK_OK;
 }
 
@@ -36,10 +33,6 @@ void pools_remove(struct pools *pools, uint64_t generation) {
   struct pool **pool = find(pools, generation);
   pool_close(*pool);
   *pool = pools->open[--pools->count];
-  if (pools->count)
-    return;
-  crew_stop(pools->crew);
-  pools->crew = NULL;
 }
 
 static void take(void *items, size_t index) {
@@ -61,9 +54,9 @@ static void process_batch(struct pools *pools, const ask_frame *frames, size_t c
     end++->pool = *pool;
     bytes += raw->size;
   }
-  bool is_shared = pools->crew && bytes >= FEWEST_BYTES_TO_SHARE;
+  bool is_shared = pools->share && bytes >= FEWEST_BYTES_TO_SHARE;
   if (is_shared)
-    crew_run(pools->crew, (size_t)(end - items), take, items);
+    pools->share(pools->share_user, (size_t)(end - items), take, items);
   for (struct item *item = items; item < end; item++) {
     if (!is_shared)
       take(item, 0);

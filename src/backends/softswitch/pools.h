@@ -9,7 +9,9 @@ enum { MOST_POOLS = 64 };
 struct pools {
   struct user_kernels kernels;
   unsigned threads;
-  struct crew *crew; /* While there are pools, if there is more than one thread. */
+  /* As in ask_backend_config. */
+  void (*share)(void *share_user, size_t count, void (*work)(void *, size_t), void *argument);
+  void *share_user;
   size_t count;
   struct pool *open[MOST_POOLS];
 };

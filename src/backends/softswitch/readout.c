@@ -33,7 +33,7 @@ SPECIALISED int64_t read_cell(struct parts parts, uint32_t index, unsigned slot,
     if (!(*occupied_at(part, index) >> slot & 1))
       continue;
     const uint8_t *cell = cell_at(plane_of(part, width), index, slot);
-    int64_t value = (int64_t)load64(cell + 4 * width);
+    int64_t value = cell_value(cell, width);
     memcpy(key, cell, 4 * width);
     if (part->op == ASK_OP_SUM)
       total += value;

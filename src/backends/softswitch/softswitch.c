@@ -9,7 +9,7 @@
 
 enum { DEFAULT_CELLS = 1 << 20 };
 
-struct shard {
+struct switch_shard {
   struct pipeline pipeline;
   struct frame_queue out;
   struct pools pools;
@@ -17,16 +17,16 @@ struct shard {
 
 /* It begins with a shard, so that send() and receive() take either. */
 struct softswitch {
-  struct shard first;
+  struct switch_shard first;
   uint32_t cells, most_shards;
-  struct shard *shards[MOST_PARTS];
+  struct switch_shard *shards[MOST_PARTS];
 };
 
 static void emit(void *out, const ask_address *to, const uint8_t *data, size_t size) {
   frame_queue_push(out, to, data, size);
 }
 
-static void shard_init(struct shard *shard) {
+static void init_shard(struct switch_shard *shard) {
   pthread_mutex_init(&shard->pipeline.lock, NULL);
   shard->pipeline.onward.emit = shard->pipeline.back.emit = emit;
   shard->pipeline.onward.user = shard->pipeline.back.user = &shard->out;
@@ -45,16 +45,18 @@ static int softswitch_open(void **instance, const ask_backend_config *config) {
   }
   self->cells = config->cells ? config->cells : DEFAULT_CELLS;
   self->most_shards = MIN(config->threads, MOST_PARTS);
-  self->first.pools =
-      (struct pools){{config->kernels, config->kernel_count}, .threads = config->threads};
-  shard_init(self->shards[0] = &self->first);
+  self->first.pools = (struct pools){{config->kernels, config->kernel_count},
+                                     config->threads,
+                                     config->share,
+                                     .share_user = config->share_user};
+  init_shard(self->shards[0] = &self->first);
   return ASK_OK;
 }
 
 static void softswitch_close(void *instance) {
   struct softswitch *self = instance;
   for (size_t i = MOST_PARTS; i--;) {
-    struct shard *shard = self->shards[i];
+    struct switch_shard *shard = self->shards[i];
     if (!shard)
       continue;
     pthread_mutex_destroy(&shard->pipeline.lock);
@@ -67,9 +69,9 @@ static void *softswitch_shard(void *instance, uint32_t number) {
   struct softswitch *self = instance;
   if (number >= self->most_shards)
     return NULL;
-  struct shard **shard = &self->shards[number];
+  struct switch_shard **shard = &self->shards[number];
   if (!*shard && (*shard = calloc(1, sizeof **shard)))
-    shard_init(*shard);
+    init_shard(*shard);
   return *shard && frame_queue_prepare(&(*shard)->out) ? *shard : NULL;
 }
 
@@ -161,13 +163,13 @@ static int softswitch_grant(void *instance, ask_channel *terms) {
 
 static void softswitch_revoke(void *instance, uint32_t index) {
   struct softswitch *self = instance;
-  for (struct shard **shard = self->shards; shard < self->shards + MOST_PARTS; shard++)
+  for (struct switch_shard **shard = self->shards; shard < self->shards + MOST_PARTS; shard++)
     if (*shard && (*shard)->pipeline.channels[index])
       replace_channel(&(*shard)->pipeline, index, NULL);
 }
 
 static void softswitch_send(void *instance, const ask_frame *frames, size_t count) {
-  struct shard *shard = instance;
+  struct switch_shard *shard = instance;
   pthread_mutex_lock(&shard->pipeline.lock);
   pipeline_process(&shard->pipeline, frames, count);
   pthread_mutex_unlock(&shard->pipeline.lock);
@@ -175,16 +177,16 @@ static void softswitch_send(void *instance, const ask_frame *frames, size_t coun
 }
 
 static int softswitch_open_pool(void *instance, ask_pool *terms) {
-  struct shard *first = instance;
+  struct switch_shard *first = instance;
   return frame_queue_prepare(&first->out) ? pools_add(&first->pools, terms) : ASK_ERROR_MEMORY;
 }
 
 static void softswitch_close_pool(void *instance, uint64_t generation) {
-  pools_remove(&((struct shard *)instance)->pools, generation);
+  pools_remove(&((struct switch_shard *)instance)->pools, generation);
 }
 
 static size_t softswitch_receive(void *instance, ask_frame *frames, size_t capacity) {
-  return frame_queue_take(&((struct shard *)instance)->out, frames, capacity);
+  return frame_queue_take(&((struct switch_shard *)instance)->out, frames, capacity);
 }
 
 const ask_backend softswitch_backend = {

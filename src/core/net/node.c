@@ -103,6 +103,10 @@ bool node_add_sink(struct node *node, enum sink_side side, struct sink *sink) {
   return HASH_ADDED(sink);
 }
 
+bool node_has_sink(struct node *node, enum sink_side side, uint64_t generation) {
+  return find_sink(node, side, generation) != NULL;
+}
+
 void node_remove_sink(struct node *node, enum sink_side side, struct sink *sink) {
   if (!HASH_ADDED(sink))
     return;

@@ -101,6 +101,7 @@ void node_forward(struct node *node, const ask_frame *frames, size_t count);
 uint64_t node_run(struct node *node);
 
 bool node_add_sink(struct node *node, enum sink_side side, struct sink *sink);
+bool node_has_sink(struct node *node, enum sink_side side, uint64_t generation);
 /* Accepts a sink that was never added. */
 void node_remove_sink(struct node *node, enum sink_side side, struct sink *sink);
 /* Never 0, never one in use, and not clear, even with a member's number added. */

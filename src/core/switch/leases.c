@@ -45,9 +45,17 @@ static uint64_t new_token(const struct leases *self) {
   return node_new_generation(self->node) | self->token_marks;
 }
 
+void leases_use_shards(struct leases *self, struct shards *shards) {
+  self->shards = shards;
+}
+
 static void free_channel(struct lease *lease, struct channel *channel) {
   LL_DELETE(lease->channels, channel);
-  node_remove_sink(lease->leases->node, SINKS_OF_SWITCH, &channel->token);
+  struct shards *shards = lease->leases->shards;
+  if (shards)
+    shards->remove_token(shards, &channel->token);
+  else
+    node_remove_sink(lease->leases->node, SINKS_OF_SWITCH, &channel->token);
   allocator_return_channel(&lease->leases->allocator, &lease->allocation, channel->index);
   free(channel);
 }
@@ -67,6 +75,11 @@ static bool grant_channel(struct lease *lease, uint32_t rank) {
   }
   ask_channel terms = {sizeof terms, new_token(self), channel->index, lease->terms.index,
                        .first_seq = FIRST_SEQ};
+  if (self->shards) {
+    /* Only this node can reach a receiver that is its own. */
+    terms.shard = link_is_local(lease->session.link) ? 0 : self->shards->choose(self->shards);
+    terms.generation = token_in_shard(terms.generation, (uint8_t)terms.shard);
+  }
   LL_PREPEND(lease->channels, channel);
   if (self->backend->grant(self->instance, &terms) != ASK_OK) {
     free_channel(lease, channel);
@@ -75,7 +88,8 @@ static bool grant_channel(struct lease *lease, uint32_t rank) {
   channel->token.generation = terms.generation;
   channel->rank = rank;
   channel->ticket = ++self->tickets;
-  if (node_add_sink(self->node, SINKS_OF_SWITCH, &channel->token))
+  if (self->shards ? self->shards->add_token(self->shards, &channel->token)
+                   : node_add_sink(self->node, SINKS_OF_SWITCH, &channel->token))
     return true;
   revoke_channel(lease, channel);
   return false;

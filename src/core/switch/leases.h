@@ -5,6 +5,7 @@
 
 #include "core/net/link.h"
 #include "core/switch/allocator.h"
+#include "core/switch/shards.h"
 
 struct lease_counters {
   uint64_t granted, refused;
@@ -19,6 +20,7 @@ struct leases {
 
   bool on_path;
   uint64_t token_marks;
+  struct shards *shards; /* Or NULL. */
   struct allocator allocator;
   struct lease *all;
   uint64_t tickets, tickets_answered; /* Calls of lease() and grant() that gave ASK_OK. */
@@ -30,6 +32,8 @@ bool leases_start(struct leases *self, const ask_capabilities *offer, uint64_t t
 /* Once all have ended. */
 void leases_stop(struct leases *self);
 void leases_reset_counters(struct leases *self);
+/* While there are none. NULL leaves all channels to the node. */
+void leases_use_shards(struct leases *self, struct shards *shards);
 
 /* Answers the request, now or later. Returns why it cannot, or NULL. */
 const char *leases_grant(struct leases *self, struct link *link, const struct message *request,
