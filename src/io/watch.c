@@ -12,12 +12,14 @@ static struct watch *watches;
 
 int watch_start(int epoll_fd, struct watch *watch, int fd, uint32_t events,
                 void (*on_ready)(struct watch *, uint32_t)) {
+  /* First, since another thread may be waiting on the set. */
+  *watch = (struct watch){.fd = fd, .epoll_fd = epoll_fd, .events = events, .on_ready = on_ready};
   if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){events, {watch}}) != 0) {
     int error = errno;
     close(fd);
+    *watch = (struct watch){0};
     return error;
   }
-  *watch = (struct watch){.fd = fd, .epoll_fd = epoll_fd, .events = events, .on_ready = on_ready};
   pthread_mutex_lock(&lock);
   DL_APPEND(watches, watch);
   pthread_mutex_unlock(&lock);
