@@ -24,6 +24,7 @@ from . import (
     pool,
     prepare,
     publish,
+    secrecy,
     speed,
 )
 from .inputs import Inputs
@@ -62,6 +63,7 @@ SWITCH_TABLES = (
     Table("The incast", network.INCAST_COLUMNS, network.INCAST_ROWS, network.incast),
     Table("Unaggregated hot keys", network.HOT_COLUMNS, network.HOT_ROWS, network.hot_keys),
     Table("Goodput per sender", network.GOODPUT_COLUMNS, network.GOODPUT_ROWS, network.goodput),
+    Table("The cost of a key", secrecy.COLUMNS, secrecy.ROWS, secrecy.cost_of_a_key),
 )
 ALLREDUCE_TABLES = (
     Table("Dense allreduce", allreduce.DENSE_COLUMNS, allreduce.DENSE_ROWS, allreduce.dense),

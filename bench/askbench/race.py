@@ -118,6 +118,56 @@ class _Racer:
         return words
 
 
+@dataclass(frozen=True)
+class Times:
+    seconds: float
+    receiver_cpu: float
+    machine_cpu: float
+
+
+def run_racers(
+    lab: Lab,
+    program: str,
+    job: Job,
+    env: Mapping[str, str],
+    receiving_host: Host,
+    address: str,
+    sending_hosts: Sequence[Host],
+) -> Times:
+    tool = lab.programs / ("bench_baseline" if program == BASELINE else "bench_party")
+    where = [f"{address}:{_PORT}", str(job.key_size)]
+    gate, opener = os.pipe()
+    with ExitStack() as stack:
+        stack.callback(os.close, gate)
+        with os.fdopen(opener, "wb"):
+            receive: Command = [tool, "recv", *where, str(len(job.inputs)), lab.result]
+            receiver = _Racer(receiving_host, receive, env, gate)
+            senders = [
+                _Racer(host, [tool, "send", *where, path], env, gate)
+                for host, path in zip(sending_hosts, job.inputs, strict=False)
+            ]
+            watchdog = Timer(_TIME_LIMIT_SECONDS, receiver.process.kill)
+            stack.callback(watchdog.cancel)
+            watchdog.start()
+            for racer in (receiver, *senders):
+                racer.read_line()
+            cpu_before, began = _machine_cpu_seconds(), time.monotonic()
+        ended, receiver_cpu = map(float, receiver.read_line())
+        machine_cpu = _machine_cpu_seconds() - cpu_before
+        receiver.wait()
+        used = {word.decode() for sender in senders for word in sender.wait()}
+
+    if program != BASELINE and used != {program}:
+        raise BenchError(f"the senders used {', '.join(used)}, and not only {program}")
+    return Times(ended - began, receiver_cpu, machine_cpu)
+
+
+def check_result(lab: Lab, program: str, job: Job) -> None:
+    if read_totals([lab.result]) != job.totals:
+        raise BenchError(f"the result of {program} differs from the generator's totals")
+    lab.result.unlink()
+
+
 class Track:
     """A rack with the middle that one program needs. Its switch runs only during a race, since one
     that polls would take a core from the others."""
@@ -127,7 +177,7 @@ class Track:
         self._program = program
         folder = Path(tempfile.mkdtemp(dir=lab.scratch))
         self._rack = racks.Rack(network, folder, middle, SENDERS, Quality(gro=True))
-        self._parties = Parties(self._rack, lab.programs / "ask")
+        self._parties = Parties(self._rack, lab.programs / "ask", keyed=False)
         self._rates: dict[Host, str | None] = {}
 
     def race(self, job: Job) -> Result:
@@ -144,9 +194,7 @@ class Track:
                 stack.callback(switch.process.wait)
                 stack.callback(switch.process.terminate)
             result = self._run(job, env)
-        if read_totals([self._lab.result]) != job.totals:
-            raise BenchError(f"the result of {program} differs from the generator's totals")
-        self._lab.result.unlink()
+        check_result(self._lab, program, job)
         return result
 
     def _shape(self, host: Host, rate: str | None) -> None:
@@ -155,39 +203,16 @@ class Track:
             self._rates[host] = rate
 
     def _run(self, job: Job, env: Mapping[str, str]) -> Result:
-        rack, program = self._rack, self._program
-        tool = self._lab.programs / ("bench_baseline" if program == BASELINE else "bench_party")
-        where = [f"{rack.receiver.address}:{_PORT}", str(job.key_size)]
+        rack = self._rack
         link = rack.port_of(rack.receiver).cable
         bytes_before = link.carried_bytes()
-
-        gate, opener = os.pipe()
-        with ExitStack() as stack:
-            stack.callback(os.close, gate)
-            with os.fdopen(opener, "wb"):
-                receive: Command = [tool, "recv", *where, str(len(job.inputs)), self._lab.result]
-                receiver = _Racer(rack.receiver, receive, env, gate)
-                senders = [
-                    _Racer(host, [tool, "send", *where, path], env, gate)
-                    for host, path in zip(rack.senders, job.inputs, strict=False)
-                ]
-                watchdog = Timer(_TIME_LIMIT_SECONDS, receiver.process.kill)
-                stack.callback(watchdog.cancel)
-                watchdog.start()
-                for racer in (receiver, *senders):
-                    racer.read_line()
-                cpu_before, began = _machine_cpu_seconds(), time.monotonic()
-            ended, receiver_cpu = map(float, receiver.read_line())
-            machine_cpu = _machine_cpu_seconds() - cpu_before
-            receiver.wait()
-            used = {word.decode() for sender in senders for word in sender.wait()}
-
-        if program != BASELINE and used != {program}:
-            raise BenchError(f"the senders used {', '.join(used)}, and not only {program}")
+        times = run_racers(
+            self._lab, self._program, job, env, rack.receiver, rack.receiver.address, rack.senders
+        )
         bytes_in, bytes_out = (
             after - before for before, after in zip(bytes_before, link.carried_bytes(), strict=True)
         )
-        return Result(ended - began, bytes_in, bytes_out, receiver_cpu, machine_cpu)
+        return Result(times.seconds, bytes_in, bytes_out, times.receiver_cpu, times.machine_cpu)
 
 
 @contextmanager

@@ -84,7 +84,7 @@ class Field:
     ) -> None:
         self._lab = lab
         self._rack = racks.Rack(network, folder, Gateway(), ranks if links else 0, links)
-        self._parties = Parties(self._rack, lab.programs / "ask")
+        self._parties = Parties(self._rack, lab.programs / "ask", keyed=False)
         self._hosts = self._rack.senders or [self._rack.box] * ranks
         self._cables = [self._rack.port_of(host).cable for host in self._rack.senders]
         self._interface = "eth0" if links else "lo"
@@ -172,7 +172,10 @@ def open_trainers(lab: Lab, ranks: int, links: Quality) -> Iterator[Team]:
     """The ranks of pytorch/ddp_ranks.py, with a switch on the gateway."""
     with _network() as (network, folder), ExitStack() as sockets:
         rack = racks.Rack(network, folder, Gateway(), ranks, links)
-        parties, team = Parties(rack, lab.programs / "ask"), Team("DDP", folder, sockets)
+        parties, team = (
+            Parties(rack, lab.programs / "ask", keyed=False),
+            Team("DDP", folder, sockets),
+        )
         for host in rack.senders:
             _tune_tcp(host)
         command = [str(lab.torch / "bin/python"), str(SOURCE_DIR / "bench/pytorch/ddp_ranks.py")]

@@ -101,7 +101,7 @@ typedef struct ask_context ask_context;
 typedef struct ask_context_options {
   size_t size;
   const char *backend;  /* ASK_BACKEND: "auto", one of ask_backend_name(), or a module's path. */
-  const char *key_file; /* ASK_KEY_FILE: holds the secret for control connections. */
+  const char *key_file; /* ASK_KEY_FILE: holds the secret that all traffic is encrypted with. */
   const void *secret;   /* The secret itself, 16 bytes or more; wins over key_file. */
   size_t secret_size;
   const char *io;   /* ASK_IO: "uring" or "sockets". Default: io_uring where it is allowed. */

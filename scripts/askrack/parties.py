@@ -76,15 +76,17 @@ class Job:
 
 
 class Parties:
-    def __init__(self, rack: Rack, ask: Path | str) -> None:
+    def __init__(self, rack: Rack, ask: Path | str, *, keyed: bool = True) -> None:
         self.rack = rack
         self._ask = str(ask)
         self._numbers = itertools.count()
         self._backends: dict[str, str] = {}
-        key = rack.folder / "key"
-        run(self._ask, "keygen", str(key))
         self.env = {name: text for name, text in os.environ.items() if not name.startswith("ASK_")}
-        self.env["ASK_KEY_FILE"] = str(key)
+        if keyed:
+            self.env["ASK_KEY_FILE"] = str(rack.folder / "key")
+            run(self._ask, "keygen", self.env["ASK_KEY_FILE"])
+        else:
+            self.env["ASK_INSECURE"] = "1"
 
     def start(self, name: str, host: Host, *arguments: object) -> Party:
         folder = self.rack.folder / f"party{next(self._numbers)}"

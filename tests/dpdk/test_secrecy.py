@@ -29,7 +29,10 @@ def next_frame(tap: socket.socket, kind: int) -> tuple[bytes, tuple[str, int]]:
     while True:
         packet = packets.receive(tap)
         if packet[23] == packets.UDP and packet[42:44] == b"\xa5\xc1" and packet[45] == kind:
-            return packet[42:], (socket.inet_ntoa(packet[30:34]), int.from_bytes(packet[36:38], "big"))
+            return packet[42:], (
+                socket.inet_ntoa(packet[30:34]),
+                int.from_bytes(packet[36:38], "big"),
+            )
 
 
 def test_all_is_sealed_and_a_stranger_gets_nothing_through(rack: Rack, parties: Parties) -> None:

@@ -14,7 +14,7 @@ class Bug(NamedTuple):
 PIPELINE = "src/backends/softswitch/pipeline.c"
 NODE = "src/core/net/node.c"
 SEALER = "src/core/net/sealer.c"
-ARRAYS =  "src/backends/softswitch/arrays.c"
+ARRAYS = "src/backends/softswitch/arrays.c"
 READOUT = "src/backends/softswitch/readout.c"
 DRAIN = "src/core/task/receive/drain.c"
 WINDOW = "src/core/net/window.c"
