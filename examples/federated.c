@@ -168,7 +168,8 @@ int main(int count, char **arguments) {
                            .type = ASK_TYPE_I32,
                            .count = WEIGHTS,
                            .in = update,
-                           .out = sum});
+                           .out = sum,
+                           .wrap = is_secure}); /* The masks cancel modulo 2^32. */
     for (int i = 0; i < WEIGHTS; i++)
       model[i] += (float)sum[i] * unit / (float)workers;
   }

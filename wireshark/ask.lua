@@ -390,7 +390,8 @@ end
 
 local function add_chunk(frame, tree)
   local range, item = add(frame, tree, "label.operation", 4)
-  local element_size = ELEMENT_SIZES[range:range(0, 3):uint()]
+  -- The second byte is 1 if the elements end in a digest.
+  local element_size = range:range(0, 2):uint() <= 1 and ELEMENT_SIZES[range:range(2, 1):uint()]
   if element_size then
     item:add(fields["label.type"], range:range(2, 1))
     item:add(fields["label.reduction"], range:range(3, 1))

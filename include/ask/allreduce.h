@@ -31,7 +31,8 @@ typedef enum ask_type {
   ASK_TYPE_F64 = 12
 } ask_type;
 
-/* Integer sums and products wrap. A NaN in any rank gives a NaN.
+/* An integer sum or product that does not fit its type is ASK_ERROR_OVERFLOW, unless the call has
+ * `wrap`. An average whose value fits is right. A NaN in any rank gives a NaN.
  * What ask_op has too has the same number there, so taking one for the other does no harm. */
 typedef enum ask_reduction {
   ASK_REDUCE_DEFAULT = 0, /* The sum. */
@@ -153,7 +154,9 @@ typedef struct ask_call_options {
    * the largest finite magnitude of any rank in the same block of ASK_FIXED_POINT_BLOCK elements.
    */
   bool fixed_point;
-  uint8_t reserved[7];
+  bool
+      wrap; /* An integer sum or product is taken modulo the type's range. Other calls ignore it. */
+  uint8_t reserved[6];
   /* What the elements stand for, in any words, such as "bool[3, 2]". All ranks that give it must
    * give the same. */
   const char *shape;

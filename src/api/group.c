@@ -137,12 +137,13 @@ int ask_group_describe(ask_group *group, ask_group_info *info) {
   const struct group_rank *rank = group->rank;
   const struct pool_place *place =
       rank->formed.at_switch.generation ? &rank->formed.at_switch : &rank->formed.at_hosts;
-  bool is_on_hosts = !rank->formed.backend[0] || (rank->on_hosts && !rank->has_used_switch);
+  uint64_t on_hosts = rank->on_hosts + rank->redoing.moved_to_hosts;
+  bool is_on_hosts = !rank->formed.backend[0] || (on_hosts && !rank->has_used_switch);
   ask_group_info known = {
       .address = group->listener ? group->listener->name.text : "",
       .backend = is_on_hosts ? "none" : rank->formed.backend,
       .calls = rank->completed,
-      .calls_on_hosts = rank->on_hosts,
+      .calls_on_hosts = on_hosts,
       .bytes_sent = rank->to_switch.bytes_sent + rank->to_hosts.bytes_sent + rank->pool_bytes_sent,
       .resends = rank->to_switch.resends + rank->to_hosts.resends,
       .chunk_size = rank->formed.at_switch.generation ? rank->formed.switch_chunk_size

@@ -63,6 +63,8 @@ const struct option_spec option_table[] = {
      0, "in the switch (default: the reproducible tree, and shared for integers)"},
     {"Array", "fixed-point", FLAG(fixed_point), FOR_ALLREDUCE, 0,
      "sum or average floats as 32-bit integers, which more switches can add"},
+    {"Array", "wrap", FLAG(wrap), FOR_ALLREDUCE, 0,
+     "let an integer sum or product that does not fit its type wrap round"},
     {"Array", "kernel", TEXT("NAME", kernel), FOR_ALLREDUCE, 0,
      "an operator from a module, in place of --type and --op"},
     {"Array", "element-size", COUNT("N", element_size, 1, ASK_MAX_ELEMENT_SIZE), FOR_ALLREDUCE, 0,

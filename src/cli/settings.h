@@ -27,7 +27,7 @@ struct settings {
 
   uint64_t ranks, type, algorithm, element_size;
   uint64_t reduction; /* An ask_reduction. */
-  bool fixed_point;
+  bool fixed_point, wrap;
   const char *root, *kernel, *kernels, *parent;
 
   bool words, header, decimal_comma;

@@ -142,10 +142,10 @@ def run_task(host, folder, rounds, *options):
 
 def run_group(host, folder, *options):
     # The softswitch's last chunk then has the size of a frame of words.
-    inputs, ranks = integers("i32", 2, 356 * 6 + 32), []
+    inputs, ranks = integers("i32", 2, 352 * 6 + 28), []
     for rank, data in enumerate(inputs):
         (folder / f"in{rank}").write_bytes(data)
-        group = ["--group", "g", "--rank", rank, "--ranks", 2, *options, "--type", "i32"]
+        group = ["--group", "g", "--rank", rank, "--ranks", 2, *options, "--type", "i32", "--wrap"]
         files = ["--stats", folder / f"stats{rank}", folder / f"in{rank}", "-"]
         ranks.append(start(host, "allreduce", *group, *files))
     assert {output_of(rank) for rank in ranks} == {wrapped_sum(inputs).tobytes()}
@@ -283,6 +283,7 @@ def test_chunks_and_results_hold_the_arrays(runs, name):
             assert bool(frame.parts("word")) == (name == "words")
             joined.frombytes(array("I", frame.numbers("word")[: frame["label.count"]]).tobytes())
             joined.frombytes(frame.data("elements"))
+            del joined[-4:]  # The check.
         return joined
 
     run = runs[name]

@@ -28,14 +28,27 @@ def run_ranks(start, inputs, *options, env=None):
 
 
 @pytest.mark.parametrize("backend", ["softswitch", "none"])
-def test_sums_wrap_through_a_switch(start, backend):
+def test_sums_wrap_if_asked(start, backend):
     draw = random.Random(1)
     inputs = [array("i", draw.randbytes(400_000)) for _ in range(3)]
     switch = address_of(start("switch", *LISTEN, "--backend", backend))
-    finished = run_ranks(start, inputs, "--type", "i32", env={"ASK_SWITCH": switch})
+    finished = run_ranks(start, inputs, "--type", "i32", "--wrap", env={"ASK_SWITCH": switch})
     expected = array("I", (sum(column) % 2**32 for column in zip(*inputs, strict=True)))
     assert [output(each) for each in finished] == [expected.tobytes()] * 3
     assert json.loads(Path("stats1").read_text())["backend"] == backend
+
+
+@pytest.mark.parametrize("backend", ["softswitch", "none"])
+def test_an_overflow_is_an_error_and_an_average_that_fits_is_none(start, backend):
+    env = {"ASK_SWITCH": address_of(start("switch", *LISTEN, "--backend", backend))}
+    integers, floats = array("i", [5, 2_000_000_000]), array("f", [5, 3e38])
+    for name, data in [("i32", integers), ("f32", floats)]:
+        finished = run_ranks(start, [data] * 2, "--type", name, "--op", "average", env=env)
+        assert [output(each) for each in finished] == [data.tobytes()] * 2
+    for op in ("sum", "product"):
+        for each in run_ranks(start, [integers] * 2, "--type", "i32", "--op", op, env=env):
+            assert (each.returncode, each.stdout) == (1, b"")
+            assert f"the {op} at index 1 does not fit i32" in each.stderr.decode()
 
 
 def test_runs_of_one_name_keep_apart(start):

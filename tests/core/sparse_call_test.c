@@ -1,4 +1,4 @@
-/* A sparse call cuts its chunks by counts that the switch has summed, and must not trust them. */
+/* A sparse call cuts its chunks by counts that others have summed, and must not trust them. */
 #include "core/group/rank/call.h"
 
 #include <criterion/criterion.h>
@@ -15,18 +15,19 @@ static int status_after_counts(uint64_t all_pairs, uint32_t each_count) {
                               .in = values,
                               .indices = indices,
                               .pairs = PAIRS};
-  struct call_setting setting = {.ranks = 1, .chunk_size = SMALLEST_CHUNK};
+  struct call_setting setting = {
+      .ranks = 1, .chunk_size = SMALLEST_CHUNK, .on_hosts = true, .all_pairs = all_pairs};
   struct failure failure = {0};
   struct call call;
   cr_assert_eq(call_init(&call, &options, setting, (struct user_kernels){0}, &failure), ASK_OK);
-  call_begin(&call, setting, all_pairs, &failure);
+  call_begin(&call, setting, &failure);
   if (call_has_more_passes(&call)) {
     uint32_t counts[SMALLEST_CHUNK / sizeof(uint32_t)];
     for (size_t i = 0; i < COUNT_OF(counts); i++)
       counts[i] = each_count;
     cr_assert_eq(call.pass.chunks, 1);
     struct chunk result = {{.count = (uint16_t)call.pass.count}, (uint8_t *)counts, sizeof counts};
-    call_take_result(&call, 0, &result, &failure);
+    call_take_result(&call, 0, &result, true, &failure);
   }
   cr_assert(!call.is_whole);
   call_free(&call);

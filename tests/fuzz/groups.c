@@ -79,6 +79,7 @@ static void call(struct stage *stage, struct input *input) {
   struct random random = {take_number(input, 2)};
   size_t at = stage->call_count++, size = take_byte(input);
   exercise_draw(&stage->exercises[at], &random, stage->rank_count, size * size / 4);
+  stage->may_fail |= stage->exercises[at].overflows;
   for (uint32_t rank = 0; rank < stage->rank_count; rank++) {
     stage->attempts[rank][at] = attempt_new(&stage->exercises[at], rank);
     rank_start_call(stage->ranks[rank], &stage->attempts[rank][at]->call);
@@ -165,6 +166,37 @@ static void change_frame(struct stage *stage, struct input *input) {
   free(packet);
 }
 
+static bool is_checked(const struct stage *stage, const struct frame *frame,
+                       const struct chunk *chunk) {
+  for (uint32_t rank = 0; rank < stage->rank_count; rank++) {
+    const struct pool_place *hosts = &stage->ranks[rank]->formed.at_hosts;
+    if (frame->header.generation - hosts->generation < MOST_RANKS ||
+        frame->header.generation - hosts->member_generation < MOST_RANKS)
+      return false;
+  }
+  uint32_t operation = chunk->label.operation;
+  return !(operation & OPERATION_OF_USER) && !type_is_float(operation >> 8 & 0xFF);
+}
+
+/* As a faulty switch would, to elements that the ranks check. No result may be wrong for it. */
+static void flip_bit(struct stage *stage, struct input *input) {
+  struct network *network = &stage->network;
+  uint8_t type = take_below(input, 2) ? FRAME_RESULT : FRAME_CHUNK;
+  struct packet *packet = network->has_key ? NULL : take_next_of_kind(network, type);
+  if (!packet)
+    return;
+  struct frame frame;
+  struct chunk chunk;
+  REQUIRE(frame_parse(&frame, packet->bytes, packet->size) && chunk_parse(&chunk, &frame));
+  if (chunk.size && is_checked(stage, &frame, &chunk)) {
+    packet->bytes[CHUNK_AT + take_number(input, 2) % chunk.size] ^= 1U << take_below(input, 8);
+    frame_seal(packet->bytes);
+    stage->may_fail = true;
+  }
+  host_receive(packet->host, &packet->from, packet->bytes, packet->size, false);
+  free(packet);
+}
+
 static void change_message(struct stage *stage, struct input *input) {
   struct packet *packet = network_take(&stage->network.messages, take_below(input, 4));
   if (!packet)
@@ -238,7 +270,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static void (*const moves[])(struct stage *, struct input *) = {
       call,         call,         deliver_frames, deliver_frames, deliver_messages, change_frame,
       change_frame, change_frame, lose_or_repeat, change_message, forge_message,    settle,
-      wait,         cut};
+      wait,         cut,          flip_bit,       flip_bit};
   struct input input = {data, size};
   struct stage stage = {0};
   open_stage(&stage, &input);

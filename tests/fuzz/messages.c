@@ -102,6 +102,7 @@ static void take_post(struct input *input, struct message_post *post) {
   signature->reduction = take_below(input, ASK_REDUCE_XOR + 2);
   signature->algorithm = take_below(input, ASK_ALGORITHM_TREE + 2);
   signature->fixed_point = take_rare(input);
+  signature->wrap = take_rare(input);
   signature->element_size = take_small(input);
   signature->count = take_small(input);
   take_text(input, signature->kernel, NAME_SIZE, take_rare(input) ? "compose" : "");
@@ -143,6 +144,11 @@ static void take_group_message(struct input *input, struct message *message) {
     message->go.call = 1 + take_below(input, 4);
     message->go.all_pairs = take_small(input);
     message->go.on_hosts = take_below(input, 2);
+  } else if (message->type == MESSAGE_REDO) {
+    message->redo.sequence = 1 + take_below(input, 4);
+    message->redo.range.first = take_small(input);
+    message->redo.range.end = take_small(input);
+    message->redo.is_of_root = take_rare(input);
   } else {
     message->completed = take_small(input);
   }
@@ -197,7 +203,8 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
   }
   struct message message;
   memset(&message, 0, sizeof message);
-  message.type = take_below(input, MESSAGE_ROLL_CALL + 2);
+  message.type = take_below(input, MESSAGE_ROLL_CALL + 3);
+  message.type = message.type == MESSAGE_ROLL_CALL + 2 ? MESSAGE_REDO : message.type;
   message.session = 1 + take_below(input, 4);
   if (message.type == MESSAGE_END) {
     message.end.status = -(int32_t)take_below(input, 16);
@@ -214,7 +221,7 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
     take_terms(input, &message.terms);
   } else if (message.type == MESSAGE_PAUSE) {
     message.paused = take_below(input, 2);
-  } else if (message.type >= MESSAGE_PROGRESS) {
+  } else if (message.type >= MESSAGE_PROGRESS && message.type != MESSAGE_REDO) {
     take_watch_message(input, &message);
   } else if (message.type >= MESSAGE_ENTER) {
     take_group_message(input, &message);

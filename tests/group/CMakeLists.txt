@@ -4,17 +4,20 @@ foreach(module argmax_kernel ordered_kernel)
   target_include_directories(${module} PRIVATE ${PROJECT_SOURCE_DIR}/include)
 endforeach()
 
-add_library(narrow_backend MODULE backends/narrow.c ${PROJECT_SOURCE_DIR}/src/core/wire/frame.c)
-target_include_directories(narrow_backend PRIVATE $<TARGET_PROPERTY:ask_core,INCLUDE_DIRECTORIES>)
+foreach(name narrow faulty)
+  add_library(${name}_backend MODULE backends/${name}.c ${PROJECT_SOURCE_DIR}/src/core/wire/frame.c)
+  target_include_directories(${name}_backend PRIVATE $<TARGET_PROPERTY:ask_core,INCLUDE_DIRECTORIES>)
+endforeach()
 
 file(GLOB group_tests CONFIGURE_DEPENDS *.c)
 add_executable(group_tests ${group_tests} ../api/harness.c ${PROJECT_SOURCE_DIR}/src/core/net/schedule.c)
 target_include_directories(group_tests PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 target_compile_definitions(group_tests PRIVATE ARGMAX="$<TARGET_FILE:argmax_kernel>"
+                                               FAULTY="$<TARGET_FILE:faulty_backend>"
                                                NARROW="$<TARGET_FILE:narrow_backend>"
                                                ORDERED="$<TARGET_FILE:ordered_kernel>")
 target_link_libraries(group_tests PRIVATE ask test_support PkgConfig::criterion Threads::Threads m)
-add_dependencies(group_tests argmax_kernel narrow_backend ordered_kernel)
+add_dependencies(group_tests argmax_kernel faulty_backend narrow_backend ordered_kernel)
 add_test(NAME group COMMAND group_tests)
 
 if(ASK_BUILD_CLI)

@@ -29,6 +29,7 @@ static void assert_reduced(const ask_call_options *calls, const uint8_t *result)
 static void draw_calls(ask_call_options *calls, ask_call_options shape, struct random *random) {
   for (uint32_t rank = 0; rank < team.ranks; rank++) {
     calls[rank] = shape;
+    calls[rank].wrap = true;
     calls[rank].in = draw_array(shape.type, shape.count, random);
     calls[rank].out = team_allocate(shape.count * ask_type_size(shape.type));
   }
@@ -63,7 +64,9 @@ Test(dense, every_type_and_reduction_is_right_at_every_venue) {
         check_allreduce(CALL(.type = type, .reduction = each, .count = random_word(&random) % 9000,
                              .algorithm = random_word(&random) % 4),
                         &random);
-    cr_assert_eq(team_info(0).calls_on_hosts > 0, venue == ON_HOSTS);
+    /* In a switch: the products of integers, and the averages of 32 and 64 bits, whose sums wrap.
+     */
+    cr_assert_eq(team_info(0).calls_on_hosts, venue == ON_HOSTS ? team_info(0).calls : 8 + 4);
     team_close();
   }
 }

@@ -67,21 +67,30 @@ void element_draw(void *element, ask_type type, struct random *random) {
     memcpy(element, &word, ask_type_size(type));
 }
 
+void element_draw_small(void *element, ask_type type, uint32_t ranks, struct random *random) {
+  size_t size = ask_type_size(type);
+  uint64_t largest = (UINT64_MAX >> (64 - 8 * size + type % 2)) / ranks;
+  uint64_t word = random_word(random) % (largest + (largest < UINT64_MAX));
+  word = type % 2 && random_percent(random, 50) ? -word : word;
+  memcpy(element, &word, size);
+}
+
 static bool float_is_right(const void *result, const void *const *elements, size_t count,
                            uint32_t ranks, ask_type type, ask_reduction reduction) {
-  double total = get_float(elements[0], type);
+  long double total = get_float(elements[0], type);
   for (size_t i = 1; i < count; i++) {
-    double next = get_float(elements[i], type);
+    long double next = get_float(elements[i], type);
     total = isnan(total) || isnan(next)       ? NAN
             : reduction == ASK_REDUCE_PRODUCT ? total * next
-            : reduction == ASK_REDUCE_MIN     ? fmin(total, next)
-            : reduction == ASK_REDUCE_MAX     ? fmax(total, next)
+            : reduction == ASK_REDUCE_MIN     ? fminl(total, next)
+            : reduction == ASK_REDUCE_MAX     ? fmaxl(total, next)
                                               : total + next;
   }
+  double scale = fabsl(total) > 0x1p1000 ? 1024 : 1;
   if (reduction == ASK_REDUCE_AVERAGE)
-    total = type == ASK_TYPE_F64 ? total / ranks : (float)(total / ranks);
+    total = type == ASK_TYPE_F64 ? (double)(total / scale) / ranks * scale : (float)(total / ranks);
   uint64_t rounded;
-  put_float(&rounded, type, total);
+  put_float(&rounded, type, (double)total);
   return isnan(total) ? isnan(get_float(result, type))
                       : get_float(result, type) == get_float(&rounded, type);
 }
@@ -94,17 +103,46 @@ static __int128 get_integer(const void *element, ask_type type) {
   return (__int128)word - (is_negative ? (__int128)1 << bits : 0);
 }
 
+/* Exact, but for a product past 2^64, which fits no type: that is only some such value. */
+static __int128 true_total(const void *const *elements, size_t count, ask_type type,
+                           ask_reduction reduction) {
+  __int128 total = get_integer(elements[0], type);
+  for (size_t i = 1; i < count; i++) {
+    __int128 next = get_integer(elements[i], type);
+    if (reduction == ASK_REDUCE_PRODUCT) {
+      total = fabs((double)total * (double)next) > 0x1p66 ? (__int128)1 << 66 : total * next;
+      continue;
+    }
+    __int128 results[] = {total + next,
+                          total + next,
+                          0,
+                          next < total ? next : total,
+                          next > total ? next : total,
+                          total + next,
+                          total & next,
+                          total | next,
+                          total ^ next};
+    total = results[reduction];
+  }
+  return total;
+}
+
+bool element_overflows(const void *const *elements, size_t count, ask_type type,
+                       ask_reduction reduction) {
+  if (type >= ASK_TYPE_F16 || reduction > ASK_REDUCE_PRODUCT)
+    return false;
+  __int128 total = true_total(elements, count, type, reduction);
+  return get_integer(&total, type) != total;
+}
+
 bool element_is_right(const void *result, const void *const *elements, size_t count, uint32_t ranks,
                       ask_type type, ask_reduction reduction) {
   if (type >= ASK_TYPE_F16)
     return float_is_right(result, elements, count, ranks, type, reduction);
-  __int128 total = get_integer(elements[0], type);
-  for (size_t i = 1; i < count; i++) {
-    __int128 next = get_integer(elements[i], type);
-    uint64_t a = (uint64_t)total, b = (uint64_t)next;
-    uint64_t results[] = {a + b, a + b, a * b, next < total ? b : a, next > total ? b : a, a + b,
-                          a & b, a | b, a ^ b};
-    total = get_integer(&results[reduction], type);
-  }
-  return get_integer(result, type) == total / (reduction == ASK_REDUCE_AVERAGE ? ranks : 1);
+  __int128 total = true_total(elements, count, type, reduction);
+  if (reduction == ASK_REDUCE_AVERAGE)
+    return get_integer(result, type) == total / ranks;
+  for (size_t i = 0; reduction == ASK_REDUCE_PRODUCT && i < count; i++)
+    total = (i ? (uint64_t)total : 1) * (uint64_t)get_integer(elements[i], type);
+  return get_integer(result, type) == get_integer(&total, type);
 }

@@ -14,9 +14,14 @@ static inline bool is_reduced_in_switch(ask_call_options shape, struct random *r
   uint64_t on_hosts = team_info(0).calls_on_hosts;
   for (uint32_t rank = 0; rank < ranks; rank++) {
     uint8_t *in = team_allocate(shape.count * size);
-    for (size_t i = 0; i < shape.count; i++)
-      element_draw(in + i * size, shape.type, random);
+    for (size_t i = 0; i < shape.count; i++) {
+      if (shape.type < ASK_TYPE_F16 && shape.reduction == ASK_REDUCE_AVERAGE && size >= 4)
+        element_draw_small(in + i * size, shape.type, ranks, random); /* Or the hosts finish it. */
+      else
+        element_draw(in + i * size, shape.type, random);
+    }
     calls[rank] = shape;
+    calls[rank].wrap = true;
     calls[rank].in = in;
     calls[rank].out = team_allocate(shape.count * size);
   }

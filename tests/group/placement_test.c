@@ -11,7 +11,8 @@ Test(placement, a_switch_gets_only_the_reductions_that_it_offers) {
       for (ask_reduction each = ASK_REDUCE_SUM; each <= ASK_REDUCE_AVERAGE; each++)
         cr_assert_eq(
             is_reduced_in_switch(CALL(.type = type, .reduction = each, .count = 99), &random),
-            type == ASK_TYPE_I32 && each == ASK_REDUCE_SUM);
+            each == ASK_REDUCE_SUM ? type == ASK_TYPE_I32
+                                   : each == ASK_REDUCE_AVERAGE && type <= ASK_TYPE_I32);
     cr_assert(is_reduced_in_switch(CALL(ASK_REDUCE_TO_ROOT, ASK_TYPE_I32, .count = 9999), &random));
     cr_assert(team_info(0).chunk_size == 128 && team_info(0).slots == 32);
     team_close();

@@ -47,7 +47,7 @@ static void assert_union(const ask_call_options *calls, ask_sparse_result result
 
 static void check_sparse(struct scatter scatter, struct random *random) {
   ask_call_options shape =
-      CALL(.collective = ASK_SPARSE_ALLREDUCE, .count = scatter.length,
+      CALL(.collective = ASK_SPARSE_ALLREDUCE, .count = scatter.length, .wrap = true,
            .type = 1 + random_word(random) % ASK_TYPE_F64,
            .reduction = random_word(random) % ASK_REDUCE_AND, .algorithm = random_word(random) % 4);
   ask_call_options options[MOST_RANKS];

@@ -6,6 +6,8 @@ from array import array
 from fractions import Fraction
 
 BLOCK = 256
+WRAPPING = ("--type", "u32", "--wrap")
+WRAPPED_A_CHUNK = 28  # The check has the other 4 words.
 CODES = dict(zip(["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"], "bBhHiIqQ", strict=True))
 
 
@@ -26,12 +28,13 @@ def check_integers(reduce, ranks, count):
     """`reduce` gives the result that all ranks had, and the backend that made it."""
     for name in CODES:
         inputs = integers(name, ranks, count)
-        total = wrapped_sum(inputs)
         if name in ("i8", "u16", "i32", "i64"):
-            average = array(total.typecode, (int(Fraction(each, ranks)) for each in total))
-            assert reduce(inputs, "--type", name, "--op", "average") == (average, True)
+            sums = map(sum, zip(*inputs, strict=True))
+            average = array(CODES[name], (int(Fraction(each, ranks)) for each in sums))
+            in_switch = name != "i32"  # Whose sums wrap in a word, so that the hosts finish.
+            assert reduce(inputs, "--type", name, "--op", "average") == (average, in_switch)
         else:
-            assert reduce(inputs, "--type", name) == (total, True)
+            assert reduce(inputs, "--type", name, "--wrap") == (wrapped_sum(inputs), True)
 
 
 def check_floats(reduce, ranks, count):

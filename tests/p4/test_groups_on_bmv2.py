@@ -13,7 +13,14 @@ from askrack.bmv2 import Bmv2ForGroups
 from askrack.cable import Quality
 from askrack.parties import Parties
 from group.test_federated import central_accuracy, digits  # noqa: F401
-from group_jobs import check_floats, check_integers, integers, wrapped_sum
+from group_jobs import (
+    WRAPPED_A_CHUNK,
+    WRAPPING,
+    check_floats,
+    check_integers,
+    integers,
+    wrapped_sum,
+)
 from harness import PATIENCE
 from test_packets import EXCHANGE_CHANNEL, Tap, full_row
 
@@ -65,8 +72,8 @@ def test_every_type_with_loss_and_with_ranks_that_share_a_port(new_rack, middle)
 
 def test_results_reach_each_member_once_and_nobody_else(rack):
     group, chunks = Group(rack, rack.senders), 1_000
-    inputs = integers("u32", 3, 32 * chunks)
-    assert group.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), True)
+    inputs = integers("u32", 3, WRAPPED_A_CHUNK * chunks)
+    assert group.reduce(inputs, *WRAPPING) == (wrapped_sum(inputs), True)
     on_the_wire = 214 * chunks
     for host in rack.senders:
         assert on_the_wire < received(rack, host) < 1.5 * on_the_wire
@@ -75,7 +82,7 @@ def test_results_reach_each_member_once_and_nobody_else(rack):
 
 def test_a_restart_fails_every_rank_by_the_switchs_name(rack):
     group = Group(rack, rack.senders)
-    ranks = group.start(integers("u32", 3, 3_000_000), "--type", "u32", "--timeout", 8)
+    ranks = group.start(integers("u32", 3, 3_000_000), *WRAPPING, "--timeout", 8)
     deadline = time.monotonic() + PATIENCE
     while received(rack, rack.senders[0]) < 100_000:
         assert time.monotonic() < deadline
@@ -86,7 +93,7 @@ def test_a_restart_fails_every_rank_by_the_switchs_name(rack):
         assert (party.process.wait(PATIENCE), party.output()) == (1, b"")
         assert "switch" in party.log().splitlines()[-1]
     inputs = integers("u32", 3, 1_000)
-    assert group.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), True)
+    assert group.reduce(inputs, *WRAPPING) == (wrapped_sum(inputs), True)
 
 
 @pytest.mark.parametrize("options", [[], ["--secure"]], ids=["plain", "secure"])
@@ -104,7 +111,7 @@ def test_federated_learning(rack, parties, digits, options):  # noqa: F811
     said = [rank.communicate(timeout=10 * PATIENCE)[0].decode() for rank in ranks]
     assert [rank.returncode for rank in ranks] == [0] * 4
     accuracy, packets = float(re.search(r"[\d.]+", said[0])[0]), rack.receiver.matched("accept")
-    chunks = 60 * 21  # Rounds, of 650 weights.
+    chunks = 60 * (24 if options else 22)  # Rounds, of 650 weights and their checks.
     print(f"{accuracy:.2f}%; the server got {packets} packets for {chunks} chunks")
     assert accuracy >= central_accuracy() - 1
     assert 0.9 * chunks < packets < 1.5 * chunks

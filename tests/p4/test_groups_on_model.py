@@ -6,7 +6,15 @@ from pathlib import Path
 
 import pytest
 from device_model import BAD_NETWORK
-from group_jobs import check_floats, check_integers, integers, wrapped_sum
+from group_jobs import (
+    CODES,
+    WRAPPED_A_CHUNK,
+    WRAPPING,
+    check_floats,
+    check_integers,
+    integers,
+    wrapped_sum,
+)
 from harness import address_of, ask, finish, totals
 
 
@@ -62,32 +70,42 @@ def test_every_type_on_a_bad_network(new_device):
     assert min(counters["lost"], counters["duplicated"], counters["delayed"]) > 0
 
 
+@pytest.mark.parametrize("name", ["i8", "u16", "i32", "u32", "i64", "u64"])
+def test_an_overflow_is_found_and_what_just_fits_is_not(new_device, name):
+    device, code = new_device(), CODES[name]
+    highest = 256 ** array(code).itemsize // (2 if name[0] == "i" else 1) - 1
+    inputs = [array(code, [highest - 1] * 100), array(code, [1] * 100)]
+    assert device.reduce(inputs, "--type", name) == (array(code, [highest] * 100), True)
+    inputs[1][77] = 2
+    for end in map(finish, device.start_ranks(inputs, "--type", name, group="h")):
+        assert end.returncode == 1
+        assert f"the sum at index 77 does not fit {name}" in end.stderr.decode()
+
+
 @pytest.mark.parametrize("ranks", [1, 8])
 def test_each_chunk_is_announced_once_over_several_laps(new_device, ranks):
-    device, inputs = new_device("--duplicate", 10), integers("u32", ranks, 32 * 2_000)
-    assert device.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), True)
+    device, inputs = new_device("--duplicate", 10), integers("u32", ranks, WRAPPED_A_CHUNK * 2_000)
+    assert device.reduce(inputs, *WRAPPING) == (wrapped_sum(inputs), True)
     assert device.model.stop()["results"] == 2_000
 
 
 def test_groups_at_once_keep_apart(new_device):
     device = new_device()
     inputs = {name: integers("u32", 2, 50_000, seed=name) for name in "abc"}
-    started = {
-        name: device.start_ranks(inputs[name], "--type", "u32", group=name) for name in "abc"
-    }
+    started = {name: device.start_ranks(inputs[name], *WRAPPING, group=name) for name in "abc"}
     for name, ranks in started.items():
         assert device.result_of(ranks, "I", name) == (wrapped_sum(inputs[name]), True)
 
 
 def test_a_ninth_rank_behind_a_port_moves_the_group_to_its_hosts(new_device):
     device, inputs = new_device(), integers("u32", 9, 100)
-    assert device.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), False)
+    assert device.reduce(inputs, *WRAPPING) == (wrapped_sum(inputs), False)
     assert "has no replica left for this rank's port" in device.said
 
 
 def test_each_program_leaves_the_others_work_to_the_hosts(new_device, new_model, start):
     inputs, for_tasks = integers("u32", 2, 100), Device(new_model, start)
-    assert for_tasks.reduce(inputs, "--type", "u32") == (wrapped_sum(inputs), False)
+    assert for_tasks.reduce(inputs, *WRAPPING) == (wrapped_sum(inputs), False)
     assert b"runs the program for tasks" in for_tasks.controller.stderr.readline()
 
     env = {"ASK_BACKEND": "tofino", "ASK_SWITCH": new_device().switch}

@@ -26,7 +26,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_messages_of_troubleshooting_are_in_the_source():
-    files = [*SOURCE.glob("src/**/*.c"), *SOURCE.glob("bindings/**/*.java")]
+    files = [*SOURCE.glob("src/**/*.[ch]"), *SOURCE.glob("bindings/**/*.java")]
     source = re.sub(r'"\s*\+?\s*"', "", "".join(path.read_text() for path in files))
     cells = re.findall(r"^\| (`.*?) \|", prose_of(SOURCE / "docs/troubleshooting.md"), re.MULTILINE)
     messages = re.findall(r"`(.*?)`", "".join(cells))

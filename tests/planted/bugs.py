@@ -25,6 +25,9 @@ MEMBER = "src/core/task/receive/sender_session.c"
 ADMISSION = "src/core/task/receive/receivers.c"
 GROUP_ADMISSION = "src/core/group/coordinator/coordinators.c"
 COORDINATOR = "src/core/group/coordinator/coordinator.c"
+CALL = "src/core/group/rank/call.c"
+CHECK = "src/core/group/rank/check.c"
+REDO = "src/core/group/rank/redo.c"
 POLICY = "src/core/task/receive/swap_policy.c"
 
 # fmt: off
@@ -211,5 +214,29 @@ BUGS = [
         "return !is_next && !is_late;", "return !is_late;"),
     Bug(26, "a job fails one that has had its name for long", GROUP_ADMISSION,
         "return !is_next && !is_late;", "return !is_next;"),
+    Bug(27, "a rank takes a result without its check", CALL,
+        "check_holds(&call->pass.check, number, result->data, piece.size) &&", ""),
+    Bug(27, "a rank takes pairs without their check", CALL,
+        "&& check_holds_for_pairs(&call->pass.check, number, result->data, offsets, all - extra)",
+        ""),
+    Bug(27, "a check does not say whose chunk it is", CHECK,
+        "givers * digest_hash(check->seed + number) + digest_sum_of_weights(givers)", "0"),
+    Bug(27, "under wrap, small values get the weak check too", CHECK,
+        "integer_load(limb_type(check), large) &&", ""),
+    Bug(27, "a maximum may be below a rank's own value", CALL,
+        "&& prevails_over_own(call, piece, result->data)", ""),
+    Bug(27, "a faulty switch gets further calls", REDO, "self->distrusts_switch = true;", ""),
+    Bug(28, "a rank does not ask for another copy", CHUNK_WINDOW,
+        "flight->had_wrong_result && (result->label.flags & LABEL_AGAIN)", "true"),
+    Bug(28, "ranks with different doubts redo a call", REDO,
+        "memcmp(&redo->ordered, &call->doubts.range, sizeof redo->ordered) != 0", "false"),
+    Bug(28, "the other ranks do not wait for the root's verdict", REDO,
+        "return redo->is_cleared;", "return true;"),
+    Bug(29, "the hosts do not look for an overflow", CALL,
+        "(call->setting.on_hosts && !may_overflow)", "call->setting.on_hosts"),
+    Bug(29, "an integer product wraps unasked", CALL,
+        "|| signature->reduction == ASK_REDUCE_PRODUCT)", ")"),
+    Bug(29, "an average of floats overflows in its sum", CALL,
+        "signature->type >= ASK_TYPE_BF16 &&", "false &&"),
 ]
 # fmt: on

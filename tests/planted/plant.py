@@ -18,6 +18,7 @@ SUITES = (
     ("core_tests",),
     ("ask_sim", "seeds", "0", "2000"),
     ("api_tests",),
+    ("group_tests", "--filter", "checks/*"),
 )
 LONGEST_SUITE_SECONDS = 300
 

@@ -194,6 +194,13 @@ def an_fp16_average_whose_sum_overflows():
 
 
 @case
+def an_integer_sum_wraps_and_an_average_does_not():
+    own = torch.tensor([2_000_000_000], dtype=torch.int32)
+    assert bps.push_pull(own, average=False, name="sum").item() == 6_000_000_000 - 2**32
+    assert bps.push_pull(own, name="mean").item() == 2_000_000_000
+
+
+@case
 def an_empty_tensor():
     assert bps.push_pull(torch.empty(0, 3), name="empty").shape == (0, 3)
     bps.broadcast_parameters({"empty": torch.empty(0)}, root_rank=1)

@@ -33,7 +33,10 @@ def array_of(rank, dtype, shape=(50, 40)):
 @pytest.mark.parametrize("backend", ["softswitch", "none"])
 def test_every_type_and_reduction_on_arrays_that_are_not_contiguous(backend):
     cases = [(dtype, op) for dtype in [*"bBhHiIqQefd", ">i4"] for op in ORACLES]
-    work = lambda g: [g.allreduce(array_of(g.rank, t).T, op) for t, op in cases]  # noqa: E731
+
+    def work(group):
+        return [group.allreduce(array_of(group.rank, t).T, op, wrap=True) for t, op in cases]
+
     for results in on_all(work, backend=backend):
         for (dtype, op), result in zip(cases, results, strict=True):
             inputs = [array_of(rank, dtype).T for rank in range(RANKS)]
@@ -71,6 +74,21 @@ def test_the_other_collectives(backend):
         )
         assert (sparse.indices.tolist(), sparse.values.tolist()) == ([0, 1, 2, 2**31], [1, 1, 1, 6])
         assert len(nothing.indices) == len(nothing.values) == 0
+
+
+@pytest.mark.parametrize("backend", ["softswitch", "none"])
+def test_an_overflow_is_an_error_on_every_rank_and_an_average_is_right(backend):
+    large = np.array([1, 2_000_000_000], "i4")
+    for average in on_all(lambda group: group.allreduce(large, "average"), backend=backend):
+        np.testing.assert_array_equal(average, large, strict=True)
+    for work in (
+        lambda group: group.allreduce(large),
+        lambda group: group.reduce(large, root=1),
+        lambda group: group.sparse_allreduce([0, 1], large, 2),
+    ):
+        for error in on_all(work, backend=backend):
+            assert error.status == libask.Status.OVERFLOW
+            assert "the sum at index 1 does not fit i32" in str(error)
 
 
 def test_tagged_calls_end_in_any_order_and_closing_waits_for_them():

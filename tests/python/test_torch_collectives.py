@@ -117,6 +117,11 @@ def test_empty_and_unusual_tensors():
         assert scalar == 3
         dist.all_reduce(large := torch.full((3,), 60000.0).half(), ReduceOp.AVG)
         assert large.tolist() == [60000] * 3
+        for value in (torch.tensor([2_000_000_000], dtype=torch.int32), torch.tensor([3e38])):
+            dist.all_reduce(average := value.clone(), ReduceOp.AVG)
+            assert average == value
+        dist.all_reduce(wrapped := torch.tensor([2_000_000_000], dtype=torch.int32))
+        assert wrapped == 4_000_000_000 - 2**32
         dist.all_reduce(weight := strided(torch.ones(3)).requires_grad_())
         assert weight.tolist() == [2] * 3
         with torch.inference_mode():

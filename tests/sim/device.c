@@ -1,6 +1,7 @@
 #include "sim/device.h"
 
 #include "backends/builtin.h"
+#include "core/wire/chunk.h"
 #include "sim/events.h"
 
 #include <stdlib.h>
@@ -72,6 +73,7 @@ static void device_revoke(void *instance, uint32_t index) {
 static int device_open_pool(void *instance, ask_pool *terms) {
   int status = softswitch_backend.open_pool(inner(instance), terms);
   ((struct device *)instance)->pools += !status;
+  ((struct device *)instance)->first_member = terms->member_generation;
   return status;
 }
 
@@ -81,15 +83,44 @@ static void device_close_pool(void *instance, uint64_t generation) {
   softswitch_backend.close_pool(inner(instance), generation);
 }
 
+/* Flips a bit in a copy of the frame, if it is of this type and ranks can check it. */
+static bool spoil(struct device *device, ask_frame *raw, uint8_t type) {
+  struct frame frame;
+  struct chunk chunk;
+  if (!frame_parse(&frame, raw->data, raw->size) || frame.header.type != type ||
+      !chunk_parse(&chunk, &frame) || !chunk.size || chunk.label.operation & OPERATION_OF_USER ||
+      type_is_float(chunk.label.operation >> 8 & 0xFF))
+    return false;
+  bool is_hit = device->pool_fault == POOL_SPOILS_MEMBER
+                    ? frame.header.generation == device->first_member
+                    : !(chunk.label.flags & LABEL_AGAIN) &&
+                          random_percent(&device->random, device->pool_fault_percent);
+  if (!is_hit)
+    return false;
+  uint64_t bit = random_below(&device->random, 8 * chunk.size);
+  size_t at = (size_t)(chunk.data - (const uint8_t *)raw->data) + bit / 8;
+  raw->data = memcpy(device->spoilt, raw->data, raw->size);
+  device->spoilt[at] ^= 1U << bit % 8;
+  return true;
+}
+
 static void device_send(void *instance, const ask_frame *frames, size_t count) {
-  if (!((struct device *)instance)->blank)
-    softswitch_backend.send(inner(instance), frames, count);
+  struct device *device = instance;
+  if (device->blank)
+    return;
+  ask_frame first = count ? *frames : (ask_frame){0};
+  if (count == 1 && device->pool_fault == POOL_FLIPS_IN_CELL && spoil(device, &first, FRAME_CHUNK))
+    frames = &first;
+  softswitch_backend.send(inner(instance), frames, count);
 }
 
 /* The checksum is made afterwards, so only the digest can notice. */
 static size_t device_receive(void *instance, ask_frame *frames, size_t capacity) {
   struct device *device = instance;
   size_t count = softswitch_backend.receive(device->softswitch, frames, capacity);
+  for (size_t i = 0; device->pool_fault > POOL_FLIPS_IN_CELL && i < count; i++)
+    if (spoil(device, &frames[i], FRAME_RESULT))
+      break;
   for (size_t i = 0; device->flips_bit && i < count; i++) {
     struct frame frame;
     if (frame_parse(&frame, frames[i].data, frames[i].size) &&

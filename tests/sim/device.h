@@ -4,6 +4,7 @@
 
 #include "core/group/pool/kernel.h"
 #include "core/wire/frame.h"
+#include "support/random.h"
 
 struct device_config {
   uint32_t cells; /* 0 is the backend `none`. */
@@ -11,6 +12,15 @@ struct device_config {
   bool like_tofino; /* Only sums, only the paper's layout, and small pools for 32-bit integers. */
   bool is_on_path;  /* So it cannot read sealed frames. */
   struct user_kernels kernels;
+};
+
+/* What a faulty pool does to chunks that ranks can check. */
+enum pool_fault {
+  POOL_IS_SOUND,
+  POOL_FLIPS_IN_CELL, /* So all ranks get the same wrong result, however often they ask. */
+  POOL_FLIPS_IN_COPY, /* Of a result, on its first way to one member. */
+  POOL_SPOILS_MEMBER, /* Every copy for member 0, so that the ranks' results differ. */
+  POOL_FAULTS
 };
 
 struct device {
@@ -21,6 +31,11 @@ struct device {
   bool blank;     /* It has lost its registers, and drops frames until their users are gone. */
   bool flips_bit; /* In the next cell that it reads. */
   uint8_t changed[MAX_FRAME_SIZE];
+  enum pool_fault pool_fault;
+  unsigned pool_fault_percent;
+  uint64_t first_member; /* The token of member 0 of the latest pool. */
+  struct random random;
+  uint8_t spoilt[MAX_FRAME_SIZE];
 };
 
 extern const ask_backend device_backend;

@@ -3,6 +3,9 @@
 #include "group/oracle.h"
 #include "sim/events.h"
 
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { PALETTE = 64, MAP_SIZE = 16 };
@@ -21,6 +24,23 @@ static uint8_t *value_of(const struct exercise *self, uint32_t rank, size_t plac
   return self->values + (rank * self->places + place) * self->element_size;
 }
 
+static void draw_element(const struct exercise *self, void *element, struct random *random) {
+  ask_type type = self->options.type;
+  if (!type_is_float(type) && self->sizes == SIZES_THAT_FIT) {
+    element_draw_small(element, type, self->ranks, random);
+    if (self->options.reduction == ASK_REDUCE_PRODUCT)
+      store64(element, type % 2 ? random_below(random, 3) - 1 : random_below(random, 2));
+    return;
+  }
+  element_draw(element, type, random);
+  /* Two of the largest have no finite sum. */
+  if (type >= ASK_TYPE_BF16 && self->options.reduction == ASK_REDUCE_AVERAGE &&
+      self->sizes == ANY_SIZES && fabs(get_float(element, type)) <= 4)
+    put_float(element, type, ldexp(get_float(element, type), type == ASK_TYPE_F64 ? 1021 : 125));
+  else if (type_is_float(type) && self->sizes == ANY_SIZES && get_float(element, type) == 1024)
+    put_float(element, type, 0);
+}
+
 /* Drawing a 16-bit float is slow, so the values come from a palette. */
 static void draw_values(struct exercise *self, struct random *random) {
   uint64_t palette[PALETTE][2];
@@ -28,12 +48,44 @@ static void draw_values(struct exercise *self, struct random *random) {
     palette[i][0] = random_word(random) | 1;
     palette[i][1] = random_word(random);
     if (!self->options.kernel)
-      element_draw(palette[i], self->options.type, random);
+      draw_element(self, palette[i], random);
   }
   size_t count = self->ranks * self->places;
   self->values = must_allocate(count * self->element_size + 1);
   for (size_t i = 0; i < count; i++)
     memcpy(value_of(self, 0, i), RANDOM_FROM(random, palette), self->element_size);
+}
+
+static size_t values_given_at(const struct exercise *self, size_t place, const void **given) {
+  size_t givers = 0;
+  for (uint32_t rank = 0; rank < self->ranks; rank++)
+    if (!is_sparse(self) || self->is_given[rank * self->places + place])
+      given[givers++] = value_of(self, rank, place);
+  return givers;
+}
+
+static void find_overflow(struct exercise *self) {
+  const ask_call_options *options = &self->options;
+  if (options->wrap || options->kernel ||
+      (options->collective > ASK_REDUCE_TO_ROOT && !is_sparse(self)))
+    return;
+  for (size_t place = 0; place < self->places && !self->overflows; place++) {
+    const void *given[ASK_MAX_RANKS];
+    size_t givers = values_given_at(self, place, given);
+    self->overflows = givers && element_overflows(given, givers, options->type, options->reduction);
+    self->overflow_index = is_sparse(self) ? self->indices[place] : place;
+  }
+}
+
+/* One place among values that fit, or all of them. */
+static void draw_overflow(struct exercise *self, struct random *random) {
+  if (self->sizes == SIZES_THAT_FIT && self->places && !type_is_float(self->options.type) &&
+      !self->options.kernel && self->may_overflow) {
+    size_t place = random_below(random, self->places);
+    for (uint32_t rank = 0; rank < self->ranks; rank++)
+      element_draw(value_of(self, rank, place), self->options.type, random);
+  }
+  find_overflow(self);
 }
 
 static const unsigned shares[] = {0, 5, 50, 50, 100};
@@ -87,6 +139,11 @@ void exercise_draw(struct exercise *self, struct random *random, uint32_t ranks,
   options->fixed_point = !options->kernel && collective <= ASK_REDUCE_TO_ROOT &&
                          type_is_float(options->type) && options->reduction == ASK_REDUCE_SUM &&
                          random_percent(random, 60);
+  options->wrap = random_percent(random, 40);
+  self->may_overflow = random_percent(random, 15);
+  bool is_safe = options->wrap || options->reduction > ASK_REDUCE_PRODUCT;
+  self->sizes =
+      (is_safe || self->may_overflow) && random_percent(random, 50) ? ANY_SIZES : SIZES_THAT_FIT;
   size /= collective == ASK_ALLGATHER ? ranks : is_sparse(self) ? 3 : 1;
   options->count = self->places = collective == ASK_BARRIER ? 0 : size / self->element_size;
   if (is_sparse(self)) {
@@ -94,18 +151,24 @@ void exercise_draw(struct exercise *self, struct random *random, uint32_t ranks,
     draw_givers(self, random);
   }
   draw_values(self, random);
+  draw_overflow(self, random);
 }
 
 void exercise_draw_like(struct exercise *self, const struct exercise *model, struct random *random,
                         uint32_t ranks) {
-  *self = (struct exercise){model->options, ranks, model->is_in_place,
-                            .element_size = model->element_size, .places = model->places};
+  *self = (struct exercise){model->options,
+                            ranks,
+                            model->is_in_place,
+                            .sizes = model->sizes,
+                            .element_size = model->element_size,
+                            .places = model->places};
   if (is_sparse(self)) {
     size_t size = self->places * sizeof *self->indices;
     self->indices = memcpy(must_allocate(size + 1), model->indices, size);
     draw_givers(self, random);
   }
   draw_values(self, random);
+  find_overflow(self);
 }
 
 void exercise_sum_floats(struct exercise *self, struct random *random, uint32_t ranks,
@@ -188,10 +251,7 @@ static bool reduction_is_right(const struct attempt *attempt, const uint8_t *res
   size_t at = 0;
   for (size_t place = 0; place < self->places; place++) {
     const void *given[ASK_MAX_RANKS];
-    size_t givers = 0;
-    for (uint32_t rank = 0; rank < self->ranks; rank++)
-      if (!is_sparse(self) || self->is_given[rank * self->places + place])
-        given[givers++] = value_of(self, rank, place);
+    size_t givers = values_given_at(self, place, given);
     if (!givers)
       continue;
     if (at == count ||
@@ -210,6 +270,8 @@ static bool reduction_is_right(const struct attempt *attempt, const uint8_t *res
 bool attempt_is_right(const struct attempt *attempt) {
   struct exercise *self = attempt->exercise;
   ask_collective collective = self->options.collective;
+  if (self->overflows)
+    return false;
   if (collective == ASK_REDUCE_TO_ROOT && attempt->rank != self->options.root)
     return !self->is_in_place ||
            memcmp(attempt->out, value_of(self, attempt->rank, 0), output_size(self)) == 0;
@@ -225,6 +287,15 @@ bool attempt_is_right(const struct attempt *attempt) {
   if (!self->agreed)
     self->agreed = memcpy(must_allocate(size + 1), result, size);
   return memcmp(self->agreed, result, size) == 0;
+}
+
+bool exercise_accounts_for(const struct exercise *self, const struct failure *failure) {
+  char words[64];
+  snprintf(words, sizeof words, "%s at index %" PRIu64 " does not fit %s",
+           ask_reduction_name(self->options.reduction), self->overflow_index,
+           ask_type_name(self->options.type));
+  return self->overflows && failure->status == ASK_ERROR_OVERFLOW &&
+         strstr(failure->message, words);
 }
 
 void attempt_free(struct attempt *attempt) {

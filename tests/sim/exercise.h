@@ -12,6 +12,9 @@ struct exercise {
   bool is_in_place;
   bool is_rounded; /* The values were replaced by some that the oracle cannot judge. */
 
+  enum { SIZES_THAT_FIT, ANY_SIZES } sizes;
+  bool may_overflow, overflows;
+  uint64_t overflow_index; /* The lowest. */
   size_t element_size, places;
   uint64_t *indices; /* Of the places, if sparse. */
   bool *is_given;    /* These two by rank, and then by place. */
@@ -39,6 +42,8 @@ void exercise_draw_like(struct exercise *self, const struct exercise *model, str
 void exercise_sum_floats(struct exercise *self, struct random *random, uint32_t ranks,
                          size_t count);
 void exercise_free(struct exercise *self);
+/* Whether that is the error for its overflow. */
+bool exercise_accounts_for(const struct exercise *self, const struct failure *failure);
 
 /* Its buffers have the exact size, so that a sanitizer sees what goes past them. */
 struct attempt *attempt_new(struct exercise *self, uint32_t rank);

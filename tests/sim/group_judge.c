@@ -55,9 +55,35 @@ static bool blames_rival(const struct meeting *self, const struct player *player
   return may_miss && player->failure.status == ASK_ERROR_TIMEOUT && finds_no_group(message);
 }
 
+static bool blames_switch(const struct failure *failure) {
+  return failure->status == ASK_ERROR_CORRUPT && strstr(failure->message, "is faulty");
+}
+
+/* The hosts mend a wrong cell, unless it held a copy, a count of pairs or a block's exponent. */
+static bool is_for_call(const struct meeting *self, const struct team *team,
+                        const struct failure *failure) {
+  bool is_mendable = true;
+  for (size_t i = 0; i < team->exercise_count; i++) {
+    const ask_call_options *options = &team->exercises[i].options;
+    if (exercise_accounts_for(&team->exercises[i], failure))
+      return true;
+    is_mendable &= !options->fixed_point && (options->collective <= ASK_REDUCE_TO_ROOT ||
+                                             options->collective == ASK_BARRIER);
+  }
+  if (!self->has_unequal_results && (!self->has_wrong_cells || is_mendable))
+    return false;
+  /* A rank whose own results were right may have gone on to the job's next group. */
+  for (const struct player *each = team->players; each < team->players + team->ranks; each++)
+    if (blames_switch(&each->failure) && finds_no_group(failure->message))
+      return true;
+  return blames_switch(failure);
+}
+
 static bool is_right_error(const struct meeting *self, const struct player *player) {
   const struct team *team = player->team;
   const char *message = player->failure.message;
+  if (is_for_call(self, team, &player->failure))
+    return true;
   if (team->must_succeed)
     return false;
   if (self->launch == RIVALS_AT_ONCE || self->launch == RIVALS_FAR_APART)

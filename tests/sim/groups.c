@@ -13,6 +13,22 @@ struct pool_sizes fewer_slots(uint32_t members, size_t frame_limit) {
   return sizes;
 }
 
+/* A leaf's cell is like any other, since all that is wrong in it goes up. */
+static void draw_pool_fault(struct meeting *self, struct host *host) {
+  static const unsigned percents[] = {1, 10, 100};
+  struct random *random = &self->world.random;
+  struct device *device = host->device;
+  device->pool_fault = 1 + random_below(random, POOL_FAULTS - 1);
+  device->pool_fault_percent = RANDOM_FROM(random, percents);
+  device->random = (struct random){random_word(random)};
+  world_say(host, "has fault %d in its pools", (int)device->pool_fault);
+  /* A leaf keeps the copy that it got. */
+  self->has_wrong_cells |= device->pool_fault == POOL_FLIPS_IN_CELL;
+  self->has_unequal_results |=
+      device->pool_fault == POOL_SPOILS_MEMBER ||
+      (device->pool_fault == POOL_FLIPS_IN_COPY && self->leaves && host == self->world.hosts);
+}
+
 static void draw_hosts(struct meeting *self) {
   struct world *world = &self->world;
   struct random *random = &world->random;
@@ -28,6 +44,8 @@ static void draw_hosts(struct meeting *self) {
     if (i && i <= self->leaves)
       host->parent = host_endpoint(world->hosts);
     host_boot(host);
+    if (i <= self->leaves && random_percent(random, 25))
+      draw_pool_fault(self, host);
   }
   if (self->venue == AT_RANK_0)
     controller_serve(&world->hosts[0].roles.controller, NULL, 0);

@@ -56,7 +56,7 @@ def test_integers_are_added_at_the_hook(new_rack, place, quality, code, name):
     group = Group(new_rack(place(), senders=RANKS, quality=quality))
     draw, size = random.Random(1), array(code).itemsize
     inputs = [array(code, draw.randbytes(COUNT * size)) for _ in range(RANKS)]
-    result, backend, share = group.reduce(inputs, "--type", name)
+    result, backend, share = group.reduce(inputs, "--type", name, "--wrap")
     assert result == array(code, (sum(column) % 256**size for column in zip(*inputs, strict=True)))
     assert backend == "xdp"
     assert share < RANKS / 2

@@ -46,6 +46,7 @@ class CallSettings(TypedDict, total=False):
     shape: str  # In words that the ranks must agree on. Default: the array's type and shape.
     algorithm: Algorithm | None
     fixed_point: bool
+    wrap: bool  # An integer sum or product that does not fit its type wraps, and is no error.
     bfloat16: bool  # NumPy has no such type, so the array's 16-bit integers stand for it.
 
 
@@ -91,7 +92,9 @@ def _options_for(array: Array | None, op: Reduction | None, settings: CallSettin
     """With no operator, the elements are only copied."""
     if unknown := settings.keys() - CallSettings.__optional_keys__:
         raise public(TypeError(f"no setting {unknown.pop()!r}"))
-    options = _structs.CallOptions(fixed_point=settings.get("fixed_point", False))
+    options = _structs.CallOptions(
+        fixed_point=settings.get("fixed_point", False), wrap=settings.get("wrap", False)
+    )
     if (tag := settings.get("tag")) is not None:
         set_field(options, "tag", tag)
     if (algorithm := settings.get("algorithm")) is not None:

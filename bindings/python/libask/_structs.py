@@ -132,8 +132,8 @@ class CallOptions(Sized):
         (c_uint32, "element_size root"),
         (c_void_p, "indices"),
         (c_uint64, "pairs"),
-        (c_bool, "fixed_point"),
-        (c_uint8 * 7, "reserved"),
+        (c_bool, "fixed_point wrap"),
+        (c_uint8 * 6, "reserved"),
         (c_char_p, "shape"),
     )
 

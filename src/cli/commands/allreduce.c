@@ -57,14 +57,17 @@ static bool reduce_array(const struct settings *settings, ask_group *group,
                            .out = array->bytes,
                            .kernel = settings->kernel,
                            .element_size = (uint32_t)element_size,
-                           .fixed_point = settings->fixed_point};
+                           .fixed_point = settings->fixed_point,
+                           .wrap = settings->wrap};
   ask_group_info info = {.size = sizeof info};
   bool has_begun = ask_barrier(group) == ASK_OK;
   double start = monotonic_seconds();
-  if (!has_begun || ask_call_run(group, &call) || ask_group_describe(group, &info))
+  bool has_result = has_begun && ask_call_run(group, &call) == ASK_OK;
+  double seconds = monotonic_seconds() - start;
+  /* After the barrier, every rank is known to have a result that stands. */
+  if (!has_result || ask_group_describe(group, &info) || ask_barrier(group))
     return FAIL(failure, "%s", ask_group_error(group));
-  return stats_write_of_group(&outputs->stats, backend_asked, &info, monotonic_seconds() - start,
-                              failure) &&
+  return stats_write_of_group(&outputs->stats, backend_asked, &info, seconds, failure) &&
          destination_write(&outputs->result, array->bytes, array->size, failure) &&
          destination_commit(&outputs->result, failure);
 }

@@ -85,6 +85,7 @@ void code_post(struct codec *codec, struct message_post *post) {
   CODE(signature->reduction);
   CODE(signature->algorithm);
   code_flag(codec, &signature->fixed_point);
+  code_flag(codec, &signature->wrap);
   CODE(signature->root);
   CODE(signature->element_size);
   CODE(signature->count);
@@ -116,4 +117,13 @@ void code_go(struct codec *codec, struct message_go *go) {
   CODE(go->all_pairs);
   code_flag(codec, &go->on_hosts);
   code_flag(codec, &go->survey_on_hosts);
+}
+
+void code_redo(struct codec *codec, struct message_redo *redo) {
+  CODE(redo->sequence);
+  CODE(redo->range.first);
+  CODE(redo->range.end);
+  CODE(redo->range.hash);
+  code_flag(codec, &redo->is_of_root);
+  codec->failed |= !redo->sequence || (redo->range.end && redo->range.first >= redo->range.end);
 }

@@ -74,7 +74,7 @@ struct message_formed {
 /* What the ranks must agree on. */
 struct signature {
   uint8_t collective, type, reduction, algorithm;
-  bool fixed_point;
+  bool fixed_point, wrap;
   uint32_t root, element_size;
   uint64_t count;
   char kernel[NAME_SIZE], tag[NAME_SIZE], shape[NAME_SIZE];
@@ -94,6 +94,18 @@ struct message_go {
   bool on_hosts, survey_on_hosts;
 };
 
+struct doubted_range {
+  uint64_t first, end;
+  uint64_t hash; /* Of which elements in it are doubted. */
+};
+
+/* With an empty range, the root says that its result stands. */
+struct message_redo {
+  uint64_t sequence; /* The call's place among those that have begun, from 1. */
+  struct doubted_range range;
+  bool is_of_root; /* So no other rank will ask. */
+};
+
 void code_enter(struct codec *codec, struct message_enter *enter);
 void code_admitted(struct codec *codec, struct message_admitted *admitted);
 void code_ready(struct codec *codec, struct message_ready *ready);
@@ -101,5 +113,6 @@ void code_peers(struct codec *codec, struct message_peers *peers);
 void code_formed(struct codec *codec, struct message_formed *formed);
 void code_post(struct codec *codec, struct message_post *post);
 void code_go(struct codec *codec, struct message_go *go);
+void code_redo(struct codec *codec, struct message_redo *redo);
 
 #endif

@@ -150,6 +150,9 @@ static void code_message(struct codec *codec, struct message *message) {
   case MESSAGE_GO:
     code_go(codec, &message->go);
     break;
+  case MESSAGE_REDO:
+    code_redo(codec, &message->redo);
+    break;
   case MESSAGE_COMPLETED:
     CODE(message->completed);
     break;

@@ -47,6 +47,8 @@ enum message_type {
   MESSAGE_TENANT = 28,
   /* From a receiver to a sender, which echoes it. */
   MESSAGE_ROLL_CALL = 29,
+  /* From a rank to its coordinator, and from that to the ranks. */
+  MESSAGE_REDO = 48,
 };
 
 /* Closes a session, in either direction. */
@@ -160,6 +162,7 @@ struct message {
     struct message_formed formed;
     struct message_post post;
     struct message_go go;
+    struct message_redo redo;
     uint64_t completed; /* Calls, so far. */
     struct message_progress progress;
     struct message_report report;

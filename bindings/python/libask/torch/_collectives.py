@@ -73,7 +73,7 @@ class Collectives:
     def _reducing(self, staged: Staged, op: Reduction) -> CallSettings:
         is_float = staged.settings["bfloat16"] or staged.array.dtype.kind == "f"
         fixed_point = self._fixed_point and is_float and op in ("sum", "average")
-        return {**staged.settings, "fixed_point": fixed_point}
+        return {**staged.settings, "fixed_point": fixed_point, "wrap": True}
 
     def _check_one_for_each_rank(self, tensors: Sequence[Tensor]) -> None:
         if len(tensors) != self.group.ranks:
@@ -139,6 +139,7 @@ class Collectives:
             values.array,
             math.prod(outer) * run,
             op=_reduction_for(given.dtype, op),
+            wrap=True,
             bfloat16=values.settings["bfloat16"],
             shape=f"{describe(given)} with {len(outer)} sparse dimensions",
         )

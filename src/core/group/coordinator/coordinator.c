@@ -10,6 +10,7 @@ void coordinator_end(struct coordinator *self, const struct failure *why) {
            why->message);
   roster_close(&self->roster, why);
   proposals_free(&self->proposals);
+  redo_orders_free(&self->redo_orders);
   formation_free(&self->formation);
   actor_stop(&self->actor);
   DL_DELETE(*self->list, self);
@@ -71,19 +72,26 @@ static void on_post(struct roster *roster, uint32_t rank, const struct message_p
     proposals_add(&self->proposals, rank, post);
 }
 
+static void on_redo(struct roster *roster, uint32_t rank, const struct message_redo *redo) {
+  struct coordinator *self = CONTAINER_OF(roster, struct coordinator, roster);
+  if (self->formation.is_formed)
+    redo_orders_take(&self->redo_orders, roster, rank, redo);
+}
+
 struct coordinator *coordinator_open(struct coordinator **list, struct controller *controller,
                                      struct user_kernels kernels, const struct link *link,
                                      const struct message_enter *terms) {
   struct coordinator *self = malloc(sizeof *self);
   if (!self)
     return NULL;
-  *self = (struct coordinator){.node = link->node,
-                               .listener = link->listener,
-                               .id = controller_new_tenant_id(controller),
-                               .opened_at = link->node->now,
-                               .roster = {controller, &self->actor, &self->failure, on_post},
-                               .proposals = {&self->roster, &self->formation, kernels},
-                               .list = list};
+  *self = (struct coordinator){
+      .node = link->node,
+      .listener = link->listener,
+      .id = controller_new_tenant_id(controller),
+      .opened_at = link->node->now,
+      .roster = {controller, &self->actor, &self->failure, on_post, .on_redo = on_redo},
+      .proposals = {&self->roster, &self->formation, .kernels = kernels},
+      .list = list};
   if (!roster_open(&self->roster, terms)) {
     free(self);
     return NULL;

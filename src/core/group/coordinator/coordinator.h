@@ -5,6 +5,7 @@
 
 #include "core/group/coordinator/countdown.h"
 #include "core/group/coordinator/proposals.h"
+#include "core/group/coordinator/redo_orders.h"
 
 #define SHARE_RUN_ID "if separate commands launch a job's ranks, give them all the same ASK_RUN"
 
@@ -20,6 +21,7 @@ struct coordinator {
   struct roster roster;
   struct formation formation;
   struct proposals proposals;
+  struct redo_orders redo_orders;
   struct coordinator **list, *prev, *next;
 };
 

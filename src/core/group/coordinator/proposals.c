@@ -1,5 +1,7 @@
 #include "core/group/coordinator/proposals.h"
 
+#include "core/group/pool/checkable.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +15,7 @@ struct proposal {
   uint64_t calls[]; /* Each rank's number for it, or 0. */
 };
 
-enum aspect { COLLECTIVE, TYPE, OPERATOR, LENGTH, ROOT, FORMAT, ALGORITHM, ASPECTS };
+enum aspect { COLLECTIVE, TYPE, OPERATOR, LENGTH, ROOT, FORMAT, WRAPPING, ALGORITHM, ASPECTS };
 
 struct words {
   char text[NAME_SIZE + 32];
@@ -33,6 +35,7 @@ static struct words describe(const struct signature *signature, enum aspect aspe
       [TYPE] = ask_type_size(signature->type) ? ask_type_name(signature->type) : NULL,
       [OPERATOR] = signature->kernel[0] ? NULL : ask_reduction_name(signature->reduction),
       [FORMAT] = signature->fixed_point ? "fixed point" : "floating point",
+      [WRAPPING] = signature->wrap ? "wrap" : "no wrap",
       [ALGORITHM] = algorithms[signature->algorithm]};
   struct words words;
   if (names[aspect])
@@ -72,7 +75,7 @@ static int check_shape(struct proposals *self, struct proposal *proposal, uint32
 static int check_agreement(struct proposals *self, struct proposal *proposal, uint32_t rank,
                            const struct signature *signature) {
   static const char *const names[] = {"collective", "type",          "operator", "length",
-                                      "root",       "number format", "algorithm"};
+                                      "root",       "number format", "wrapping", "algorithm"};
   for (enum aspect aspect = 0; aspect < ASPECTS; aspect++) {
     struct words first = describe(&proposal->post.signature, aspect),
                  own = describe(signature, aspect);
@@ -85,27 +88,42 @@ static int check_agreement(struct proposals *self, struct proposal *proposal, ui
   return check_shape(self, proposal, rank, signature);
 }
 
-static bool switch_reduces(const struct proposals *self, const struct message_post *post,
-                           uint8_t type, uint8_t reduction) {
+static bool is_offered(const struct proposals *self, const struct signature *signature) {
   const ask_capabilities *offer = &self->roster->controller->capabilities;
-  uint8_t collective = post->signature.collective;
-  bool is_offered = (collective == ASK_ALLREDUCE || collective == ASK_REDUCE_TO_ROOT) &&
-                    type < COUNT_OF(offer->pool_reductions) &&
-                    offer->pool_reductions[type] >> reduction & 1;
-  return self->formation->lease.controller && post->may_use_switch &&
-         (offer->full_pools || is_offered);
+  uint8_t type = signature->type, reduction = signature->reduction;
+  if (signature->fixed_point || adds_integers(signature)) {
+    bool as_words = signature->fixed_point || needs_words(signature, self->roster->terms.ranks);
+    type = as_words ? ASK_TYPE_I32 : type;
+    reduction = ASK_REDUCE_SUM;
+  } else if (!type_is_float(type)) {
+    return false; /* Only a full pool keeps their digests. */
+  }
+  return signature->collective <= ASK_REDUCE_TO_ROOT && type < COUNT_OF(offer->pool_reductions) &&
+         offer->pool_reductions[type] >> reduction & 1 &&
+         (!offer->largest_chunk || offer->largest_chunk >= SMALLEST_CHECKED_CHUNK);
+}
+
+static bool switch_is_there(const struct proposals *self, const struct message_post *post) {
+  return self->formation->lease.controller && post->may_use_switch;
+}
+
+static bool has_full_pool(const struct proposals *self, const struct message_post *post) {
+  return switch_is_there(self, post) && has_full_pools(self->roster->controller);
+}
+
+static bool switch_takes(const struct proposals *self, const struct message_post *post) {
+  return switch_is_there(self, post) &&
+         !is_beyond_checks(&post->signature, self->roster->terms.ranks) &&
+         (has_full_pool(self, post) || is_offered(self, &post->signature));
 }
 
 /* Returns whether the hosts must do the work. */
 static bool place_call(struct proposals *self, const struct message_post *post) {
   const struct signature *signature = &post->signature;
-  if (signature->fixed_point)
-    return !switch_reduces(self, post, ASK_TYPE_I32, ASK_REDUCE_SUM);
   if (!signature->kernel[0])
-    return !switch_reduces(self, post, signature->type, signature->reduction);
+    return !switch_takes(self, post);
   struct kernel kernel;
-  bool switch_can = self->formation->lease.controller && post->may_use_switch &&
-                    has_full_pools(self->roster->controller) &&
+  bool switch_can = has_full_pool(self, post) &&
                     kernel_find(&kernel, operation_of_name(signature->kernel), self->kernels);
   if (switch_can && kernel.size != signature->element_size)
     fail(self->roster->failure, ASK_ERROR_REFUSED,
@@ -134,9 +152,9 @@ static void drop(struct proposals *self, struct proposal *proposal) {
 
 static void begin(struct proposals *self, struct proposal *proposal) {
   const struct message_post *post = &proposal->post;
-  struct message message = {.type = MESSAGE_GO,
-                            .go = {0, post->pairs, place_call(self, post),
-                                   !switch_reduces(self, post, ASK_TYPE_U16, ASK_REDUCE_MAX)}};
+  struct message message = {
+      .type = MESSAGE_GO,
+      .go = {0, post->pairs, place_call(self, post), !has_full_pool(self, post)}};
   for (uint32_t rank = 0; rank < self->roster->terms.ranks && !self->roster->failure->status;
        rank++) {
     message.go.call = proposal->calls[rank];

@@ -30,6 +30,8 @@ static void on_message(struct session *session, const struct message *message) {
     self->ready++;
   } else if (message->type == MESSAGE_POST) {
     self->on_post(self, rank, &message->post);
+  } else if (message->type == MESSAGE_REDO) {
+    self->on_redo(self, rank, &message->redo);
   } else if (message->type == MESSAGE_COMPLETED) {
     known->completed = message->completed;
   } else if (message->type == MESSAGE_LEAVE && !self->has_leaver) {

@@ -20,6 +20,7 @@ struct roster {
   struct actor *owner;
   struct failure *failure;
   void (*on_post)(struct roster *roster, uint32_t rank, const struct message_post *post);
+  void (*on_redo)(struct roster *roster, uint32_t rank, const struct message_redo *redo);
 
   struct message_enter terms; /* Of the first rank to come. */
   bool has_leaver;

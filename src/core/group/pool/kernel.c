@@ -1,5 +1,6 @@
 #include "core/group/pool/kernel.h"
 
+#include "core/group/pool/chunk_digest.h"
 #include "core/group/pool/half.h"
 #include "core/group/pool/half_x86.h"
 
@@ -54,6 +55,15 @@
   COMBINE(max_##type, type, ((a >= b) | (a != a)) ? a : b)                                         \
   DIVIDE(divide_##type, type, type)
 
+static unsigned __int128 saturating_product(unsigned __int128 a, unsigned __int128 b) {
+  unsigned __int128 most = (unsigned __int128)1 << 64;
+  unsigned __int128 left = MIN(a >> 127 ? -a : a, most), right = MIN(b >> 127 ? -b : b, most);
+  unsigned __int128 product = left == most && right == most ? most : MIN(left * right, most);
+  return (a ^ b) >> 127 ? -product : product;
+}
+
+COMBINE(sum_128, unsigned __int128, a + b)
+COMBINE(product_128, unsigned __int128, saturating_product(a, b))
 INTEGERS(8)
 INTEGERS(16)
 INTEGERS(32)
@@ -96,14 +106,15 @@ struct type {
           and_##bits, or_##bits, xor_##bits                                                        \
     }                                                                                              \
   }
-#define FLOAT(name, size, type, widen, narrow)                                                     \
+#define FLOAT(name, size, type, widen, narrowing)                                                  \
   {                                                                                                \
-    name, {size, sizeof(type), false, false, NULL, divide_##type, widen, narrow}, {                \
+    name, {size, sizeof(type), false, false, NULL, divide_##type, widen, .narrow = narrowing}, {   \
       NULL, sum_##type, product_##type, min_##type, max_##type, sum_##type                         \
     }                                                                                              \
   }
 
 static const struct type types[] = {
+    [TYPE_I128] = {NULL, {16, .wide_size = 16}, {NULL, sum_128, product_128}},
     [ASK_TYPE_I8] = INTEGER(i, 8),
     [ASK_TYPE_U8] = INTEGER(u, 8),
     [ASK_TYPE_I16] = INTEGER(i, 16),
@@ -119,7 +130,7 @@ static const struct type types[] = {
 };
 
 size_t ask_type_size(ask_type type) {
-  return (size_t)type < COUNT_OF(types) ? types[type].kernel.size : 0;
+  return type && (size_t)type < COUNT_OF(types) ? types[type].kernel.size : 0;
 }
 
 const char *ask_type_name(ask_type type) {
@@ -147,17 +158,40 @@ static bool find_user_kernel(struct kernel *kernel, uint32_t operation, struct u
   return false;
 }
 
+static bool add_digest(struct kernel *kernel, uint32_t type, uint32_t reduction) {
+  static const uint8_t dropped[REDUCTIONS] = {[ASK_REDUCE_MIN] = ASK_REDUCE_MAX,
+                                              [ASK_REDUCE_MAX] = ASK_REDUCE_MIN,
+                                              [ASK_REDUCE_AND] = ASK_REDUCE_OR,
+                                              [ASK_REDUCE_OR] = ASK_REDUCE_AND,
+                                              [ASK_REDUCE_XOR] = ASK_REDUCE_AND};
+  kernel->dropped = types[type].combines[dropped[reduction]];
+  kernel->drops = reduction == ASK_REDUCE_XOR ? 2 : 1;
+  return kernel->dropped && !type_is_float(type);
+}
+
 bool kernel_find(struct kernel *kernel, uint32_t operation, struct user_kernels users) {
   if (operation & OPERATION_OF_USER)
     return find_user_kernel(kernel, operation, users);
-  uint32_t type = operation >> 8, reduction = operation & 0xFF;
+  uint32_t type = (operation & ~OPERATION_WITH_DIGEST) >> 8, reduction = operation & 0xFF;
   if (type >= COUNT_OF(types) || reduction >= REDUCTIONS)
     return false;
   *kernel =
       operation == OPERATION_COPY ? (struct kernel){.size = 1, .wide_size = 1} : types[type].kernel;
   kernel->combine = types[type].combines[reduction];
   kernel->averages = reduction == ASK_REDUCE_AVERAGE;
+  if (operation & OPERATION_WITH_DIGEST)
+    return add_digest(kernel, type, reduction);
   return kernel->combine || operation == OPERATION_COPY;
+}
+
+/* Adding 1 to an exponent of all ones carries into the sign's place. */
+bool floats_are_finite(ask_type type, const uint8_t *floats, size_t size) {
+  uint64_t signs = top_bits_of(types[type].kernel.size);
+  uint64_t ones = signs >> (type == ASK_TYPE_F64 ? 11 : 8), exponents = signs - ones;
+  uint64_t carries = (load_tail(floats, size) & exponents) + ones;
+  for (size_t at = 0; at + 8 <= size; at += 8)
+    carries |= (load64(floats + at) & exponents) + ones;
+  return !(carries & signs);
 }
 
 void kernel_load(const struct kernel *kernel, void *wide, const void *own, size_t count) {

@@ -11,6 +11,10 @@
 #define OPERATION_OF_USER 0x80000000U
 /* Of bytes that one rank gives, and that nobody combines. */
 #define OPERATION_COPY 0
+/* Of a minimum, a maximum or a bitwise reduction of integers whose last 8 bytes are a digest. */
+#define OPERATION_WITH_DIGEST 0x10000U
+/* In an operation, for the hosts' own use. Its products stop at 2^64 either way. */
+#define TYPE_I128 0
 
 struct kernel {
   size_t size, wide_size;
@@ -20,6 +24,9 @@ struct kernel {
   /* NULL where the two forms are the same. */
   void (*widen)(void *wide, const void *own, size_t count);
   void (*narrow)(void *own, const void *wide, size_t count);
+  /* With a digest: a + b is combine(a, b) + drops * dropped(a, b), as unsigned integers. */
+  void (*dropped)(void *left, const void *right, size_t count);
+  unsigned drops;
 };
 
 struct user_kernels {
@@ -39,8 +46,16 @@ static inline bool type_is_float(ask_type type) {
   return type >= ASK_TYPE_F16;
 }
 
+/* That a sum of so many values needs beyond their own. */
+static inline unsigned carry_bits(uint32_t count) {
+  return count > 1 ? 32 - (unsigned)__builtin_clz(count - 1) : 0;
+}
+
 uint32_t operation_of_name(const char *name);
 bool kernel_find(struct kernel *kernel, uint32_t operation, struct user_kernels users);
+
+/* Of `size` bytes of bf16, f32 or f64. */
+bool floats_are_finite(ask_type type, const uint8_t *floats, size_t size);
 
 void kernel_load(const struct kernel *kernel, void *wide, const void *own, size_t count);
 /* Divides `wide` in place for an average. */

@@ -1,5 +1,7 @@
 #include "core/group/pool/partial.h"
 
+#include "core/group/pool/chunk_digest.h"
+
 #define ALIGNED _Alignas(max_align_t)
 
 /* Sparse, the values have room for twice the recipe's count, and so have the offsets after them.
@@ -23,6 +25,9 @@ bool recipe_fits(struct recipe *recipe, const struct chunk *chunk, size_t chunk_
   recipe->last_offset = label->last_offset;
   recipe->count =
       recipe->is_sparse ? (uint32_t)pairs_in(chunk_size, recipe->kernel.size) : label->count;
+  if (recipe->kernel.dropped &&
+      (recipe->is_sparse || label->count * recipe->kernel.size < DIGEST_SIZE))
+    return false;
   return label_data_size(label, element_size_of(recipe, chunk)) <= MIN(chunk->size, chunk_size) &&
          label->count <= recipe->count;
 }
@@ -124,6 +129,20 @@ static void *load(void *wide, const struct recipe *recipe, const struct chunk *c
   return wide;
 }
 
+/* The digest loses what the values lose, so it stays that of the values. */
+static void combine_arrays(const struct kernel *kernel, uint8_t *left, const uint8_t *right,
+                           size_t count) {
+  if (kernel->dropped) {
+    ALIGNED uint8_t dropped[LARGEST_CHUNK];
+    size_t size = count * kernel->size - DIGEST_SIZE;
+    count = size / kernel->size;
+    kernel->dropped(memcpy(dropped, left, size), right, count);
+    uint64_t change = kernel->drops * (DIGEST_PRIME - digest_of_integers(dropped, size, 0));
+    store64(left + size, (load64(left + size) + load64(right + size) + change) % DIGEST_PRIME);
+  }
+  kernel->combine(left, right, count);
+}
+
 void partial_add(struct partial *partial, const struct recipe *recipe, const struct chunk *chunk) {
   ALIGNED uint8_t scratch[2 * LARGEST_CHUNK];
   const struct kernel *kernel = &recipe->kernel;
@@ -133,7 +152,7 @@ void partial_add(struct partial *partial, const struct recipe *recipe, const str
   if (recipe->is_sparse)
     add_pairs(partial, recipe, values, chunk->data + count * element_size_of(recipe, chunk), count);
   else
-    kernel->combine(partial->values, values, count);
+    combine_arrays(kernel, partial->values, values, count);
 }
 
 void partial_start(struct partial *partial, const struct recipe *recipe,
@@ -151,7 +170,7 @@ void partial_merge(struct partial *left, struct partial *right, const struct rec
   if (recipe->is_sparse)
     add_pairs(left, recipe, right->values, offsets_of(right, recipe), right->count);
   else
-    recipe->kernel.combine(left->values, right->values, recipe->count);
+    combine_arrays(&recipe->kernel, left->values, right->values, recipe->count);
 }
 
 uint32_t partial_finish(struct partial *partial, const struct recipe *recipe, uint8_t *out,

@@ -1,10 +1,20 @@
 #include "core/group/rank/call.h"
 
+#include "core/group/pool/checkable.h"
 #include "core/wire/words.h"
 
 #include <stdlib.h>
 
+void call_init_wide(struct call *call, const struct call *narrow, const struct signature *signature,
+                    void *values) {
+  call->post.signature = *signature;
+  call->in = call->out = values;
+  call->is_wide = true;
+  call->plan = (struct sparse_plan){narrow->plan.indices, .own_pairs = narrow->plan.own_pairs};
+}
+
 void call_free(struct call *call) {
+  doubts_free(&call->doubts);
   sparse_plan_free(&call->plan);
   free(call->result_indices);
   free(call->result_values);
@@ -27,11 +37,75 @@ static size_t room_of_element(const struct call *call) {
   return is_builtin && call->setting.has_leaves ? kernel.wide_size : signature->element_size;
 }
 
-static void begin_pass(struct call *call, struct pass pass) {
+static bool is_sparse(const struct call *call) {
+  return call->post.signature.collective == ASK_SPARSE_ALLREDUCE;
+}
+
+/* The hosts are trusted, so there only an overflow is looked for. */
+static enum check_kind check_of_elements(const struct call *call) {
+  const struct signature *signature = &call->post.signature;
+  bool may_overflow = adds_integers(signature) && !signature->wrap;
+  if (call->is_wide || (call->setting.on_hosts && !may_overflow) ||
+      is_beyond_checks(signature, call->setting.ranks))
+    return CHECK_NONE;
+  if (signature->fixed_point || adds_integers(signature))
+    return signature->wrap && !is_sparse(call) ? CHECK_WRAPPED_SUM : CHECK_SUM;
+  return reduces_integers(signature) ? CHECK_DIGEST : CHECK_NONE;
+}
+
+static bool watches_floats(const struct call *call) {
+  const struct signature *signature = &call->post.signature;
+  return signature->reduction == ASK_REDUCE_AVERAGE && signature->type >= ASK_TYPE_BF16 &&
+         !signature->fixed_point && !call->is_wide;
+}
+
+static bool goes_wide_at_once(const struct call *call) {
+  const struct signature *signature = &call->post.signature;
+  return is_beyond_checks(signature, call->setting.ranks) && !signature->wrap && !call->is_wide &&
+         (adds_integers(signature) || signature->reduction == ASK_REDUCE_PRODUCT);
+}
+
+bool call_may_be_redone(const struct call *call) {
+  return !call->surveyed && call->post.signature.count &&
+         (check_of_elements(call) || watches_floats(call) || goes_wide_at_once(call));
+}
+
+static struct check check_for(const struct call *call, enum check_kind kind, ask_type lane) {
+  const struct call_setting *setting = &call->setting;
+  struct check check = {kind, integer_type_of(lane), setting->rank, .givers = setting->ranks};
+  check.lane.is_signed &= kind != CHECK_DIGEST;
+  check.seed = call->pass.chunks
+                   ? call->pass.check.seed + call->pass.chunks
+                   : digest_hash(setting->seed + 2 * setting->sequence + !call->surveyed);
+  return check;
+}
+
+/* With `room` for each element in a chunk, or 0 where the pass counts chunks. */
+static void begin_pass(struct call *call, struct pass pass, size_t room) {
+  pass.per_chunk = room ? (call->setting.chunk_size - check_size(&pass.check)) / room : 1;
   pass.chunks = howmany(pass.count, pass.per_chunk);
   pass.chunks *= pass.collective == ASK_ALLGATHER ? call->setting.ranks : 1;
   call->pass = pass;
   call->is_whole = !pass.chunks;
+}
+
+/* A check must not be divided, so the ranks finish an average of integers. */
+static struct pass pass_of_elements(const struct call *call) {
+  const struct signature *signature = &call->post.signature;
+  struct pass pass = {label_of(signature),
+                      signature->collective,
+                      signature->element_size,
+                      .count = signature->count,
+                      .in = call->in,
+                      .out = call->out,
+                      .check = check_for(call, check_of_elements(call), signature->type),
+                      .watches_floats = watches_floats(call)};
+  if (pass.check.kind == CHECK_DIGEST)
+    pass.label.operation |= OPERATION_WITH_DIGEST;
+  else if (pass.check.kind)
+    pass.label.operation =
+        operation_of(call->setting.as_words ? ASK_TYPE_I32 : signature->type, ASK_REDUCE_SUM);
+  return pass;
 }
 
 static void begin_copying(struct call *call) {
@@ -42,13 +116,19 @@ static void begin_copying(struct call *call) {
     memmove(own + call->setting.rank * size, call->in, size);
   else if (size && own && call->setting.rank == signature->root)
     memmove(own, call->in, size);
-  begin_pass(call, (struct pass){{OPERATION_COPY, .count = 0},
-                                 signature->collective,
-                                 1,
-                                 call->setting.chunk_size,
-                                 size,
-                                 call->in,
-                                 .out = call->out});
+  struct check check =
+      check_for(call, call->setting.on_hosts ? CHECK_NONE : CHECK_DIGEST, ASK_TYPE_U8);
+  check.giver = 0;
+  check.givers = 1;
+  begin_pass(call,
+             (struct pass){{OPERATION_COPY, .count = 0},
+                           signature->collective,
+                           1,
+                           .count = size,
+                           .in = call->in,
+                           .out = call->out,
+                           .check = check},
+             1);
 }
 
 /* It has unless the counts came back wrong. */
@@ -66,8 +146,11 @@ static void begin_sparse_pass(struct call *call, struct failure *failure) {
     struct label label = {operation_of(ASK_TYPE_U32, ASK_REDUCE_SUM),
                           .algorithm = ASK_ALGORITHM_SHARED_BUFFER};
     uint8_t *counts = (uint8_t *)plan->counts;
-    begin_pass(call, (struct pass){label, ASK_ALLREDUCE, 4, call->setting.chunk_size / 4,
-                                   plan->child_count, counts, .out = counts});
+    enum check_kind kind = call->setting.on_hosts ? CHECK_NONE : CHECK_SUM;
+    begin_pass(call,
+               (struct pass){label, ASK_ALLREDUCE, 4, .count = plan->child_count, .in = counts,
+                             .out = counts, .check = check_for(call, kind, ASK_TYPE_U32)},
+               4);
     return;
   }
   if (!has_room_for_own_pairs(plan) || (call->pass.chunks && !plan->chunk_count)) {
@@ -76,10 +159,10 @@ static void begin_sparse_pass(struct call *call, struct failure *failure) {
   }
   call->result_indices = calloc(plan->result_room + 1, sizeof *call->result_indices);
   call->result_values = calloc(plan->result_room + 1, signature->element_size);
+  struct pass pass = pass_of_elements(call);
+  pass.count = plan->chunk_count;
   if (call->result_indices && call->result_values)
-    begin_pass(call,
-               (struct pass){label_of(signature), ASK_SPARSE_ALLREDUCE, signature->element_size, 1,
-                             plan->chunk_count, call->in, .out = call->result_values});
+    begin_pass(call, pass, 0);
   else
     fail_no_memory(failure);
 }
@@ -107,53 +190,73 @@ struct call *call_make_survey(struct call *call, uint32_t ranks, struct failure 
   return call->survey;
 }
 
-/* Fixed point, and integers on their way to a pool of words. */
-static bool is_in_words(const struct call *call) {
-  return call->survey || call->setting.as_words;
+static bool is_in_limbs(const struct call *call) {
+  const struct signature *signature = &call->post.signature;
+  if (!adds_integers(signature) || is_sparse(call))
+    return false;
+  return call->setting.as_words
+             ? signature->element_size != WORD_SIZE
+             : check_of_elements(call) && needs_words(signature, call->setting.ranks);
 }
 
 /* Its element_size is that of the words that an element travels as. */
 static void begin_pass_in_words(struct call *call) {
-  const struct signature *signature = &call->post.signature;
-  struct label label = {operation_of(ASK_TYPE_I32, ASK_REDUCE_SUM),
-                        .algorithm = signature->algorithm};
-  size_t size = call->survey ? fixed_point_words(&call->format) * WORD_SIZE
-                             : words_size_of(signature->element_size);
-  begin_pass(call,
-             (struct pass){label, signature->collective, size, call->setting.chunk_size / size,
-                           signature->count, call->in, .out = call->out});
+  struct pass pass = pass_of_elements(call);
+  pass.label.operation = operation_of(ASK_TYPE_I32, ASK_REDUCE_SUM);
+  pass.is_in_words = true;
+  pass.element_size = call->survey ? fixed_point_words(&call->format) * WORD_SIZE
+                                   : integers_size_in_words(pass.check.lane);
+  pass.check.lane = integer_type_of(call->survey ? ASK_TYPE_I32 : ASK_TYPE_U32);
+  pass.check.kind = MIN(pass.check.kind, CHECK_SUM);
+  begin_pass(call, pass, pass.element_size);
 }
 
 static bool words_can_do(const struct signature *signature) {
-  return signature->algorithm && reduction_adds(signature->reduction) &&
-         (!type_is_float(signature->type) || !signature->count);
+  return signature->collective <= ASK_REDUCE_TO_ROOT && reduction_adds(signature->reduction) &&
+         (!type_is_float(signature->type) || signature->fixed_point || !signature->count);
 }
 
-void call_begin(struct call *call, struct call_setting setting, uint64_t all_pairs,
-                struct failure *failure) {
+static void begin_sparse(struct call *call, struct failure *failure) {
+  struct check check = pass_of_elements(call).check;
+  call->plan.room = (uint32_t)(pairs_in(call->setting.chunk_size, room_of_element(call)) -
+                               check_size(&check) / call->post.signature.element_size);
+  if (sparse_plan_start(&call->plan, call->post.signature.count, call->setting.all_pairs))
+    begin_sparse_pass(call, failure);
+  else
+    fail_no_memory(failure);
+}
+
+static const char *fault_of_setting(const struct call *call) {
+  const struct signature *signature = &call->post.signature;
+  const struct call_setting *setting = &call->setting;
+  size_t smallest = signature->kernel[0] || is_sparse(call)            ? SMALLEST_CHUNK
+                    : check_of_elements(call) || !signature->algorithm ? SMALLEST_CHECKED_CHUNK
+                                                                       : 0;
+  if (setting->chunk_size < smallest)
+    return "its chunks are too small for";
+  if (setting->as_words && !words_can_do(signature))
+    return "is no sum of integers";
+  return !setting->on_hosts && is_beyond_checks(signature, setting->ranks) ? "cannot be checked"
+                                                                           : NULL;
+}
+
+void call_begin(struct call *call, struct call_setting setting, struct failure *failure) {
   const struct signature *signature = &call->post.signature;
   call->setting = setting;
   call->is_begun = true;
-  if (call->survey)
+  if (fault_of_setting(call)) {
+    fail(failure, ASK_ERROR_CORRUPT, "the switch took a call that %s", fault_of_setting(call));
+  } else if (call->survey) {
     return;
-  if (setting.chunk_size < SMALLEST_CHUNK &&
-      (signature->kernel[0] || signature->collective == ASK_SPARSE_ALLREDUCE)) {
-    fail(failure, ASK_ERROR_CORRUPT, "the switch took a call that its chunks are too small for");
-  } else if (setting.as_words && !words_can_do(signature)) {
-    fail(failure, ASK_ERROR_CORRUPT, "the switch took a call that is no sum of integers");
-  } else if (setting.as_words) {
+  } else if (goes_wide_at_once(call) && (is_sparse(call) ? setting.all_pairs : signature->count)) {
+    doubts_add_all(&call->doubts, signature->count);
+    call->is_whole = call->pass.is_skipped = true;
+  } else if (is_sparse(call)) {
+    begin_sparse(call, failure);
+  } else if (is_in_limbs(call)) {
     begin_pass_in_words(call);
-  } else if (signature->collective == ASK_SPARSE_ALLREDUCE) {
-    call->plan.room = (uint32_t)pairs_in(setting.chunk_size, room_of_element(call));
-    if (sparse_plan_start(&call->plan, signature->count, all_pairs))
-      begin_sparse_pass(call, failure);
-    else
-      fail_no_memory(failure);
   } else if (signature->algorithm) {
-    begin_pass(call,
-               (struct pass){label_of(signature), signature->collective, signature->element_size,
-                             setting.chunk_size / room_of_element(call), signature->count, call->in,
-                             .out = call->out});
+    begin_pass(call, pass_of_elements(call), room_of_element(call));
   } else {
     begin_copying(call);
   }
@@ -179,61 +282,65 @@ static struct piece piece_of(const struct call *call, uint64_t number) {
       copies ? !is_root : is_root || pass->collective == ASK_ALLREDUCE};
 }
 
-static size_t write_pairs(const struct call *call, const struct sparse_chunk *chunk,
-                          struct label *label, uint8_t *out) {
-  size_t size = chunk->own_pairs * call->pass.element_size;
-  label->flags = LABEL_SPARSE | LABEL_WANTED;
-  label->count = (uint16_t)chunk->own_pairs;
-  label->last_offset = (uint16_t)(chunk->span - 1);
-  if (size)
-    memcpy(out, call->pass.in + chunk->own_at * call->pass.element_size, size);
-  for (size_t i = 0; i < chunk->own_pairs; i++, size += OFFSET_SIZE)
-    store16(out + size, (uint16_t)(call->plan.indices[chunk->own_at + i] - chunk->first));
-  return size;
-}
-
 /* Of what a label counts. */
-static size_t unit_of(const struct call *call) {
-  return is_in_words(call) ? WORD_SIZE : call->pass.element_size;
+static size_t unit_of(const struct pass *pass) {
+  return pass->is_in_words ? WORD_SIZE : pass->element_size;
 }
 
-static void encode(const struct call *call, uint8_t *words, uint64_t first, size_t count) {
-  size_t size = call->post.signature.element_size;
-  if (call->survey)
-    fixed_point_encode(&call->format, words, call->pass.in, first, count);
-  else
-    words_encode(words, call->pass.in + first * size, size, count);
+static size_t units_of_check(const struct pass *pass) {
+  return check_size(&pass->check) / unit_of(pass);
 }
 
-/* A pool of words cannot divide, so an average is finished here. */
-static void decode(const struct call *call, const uint8_t *words, uint64_t first, size_t count) {
-  if (call->survey) {
-    fixed_point_decode(&call->format, call->pass.out, words, first, count);
-    return;
-  }
-  struct kernel kernel;
-  uint64_t sums[CHUNK_WORDS];
-  kernel_find(&kernel, label_of(&call->post.signature).operation, (struct user_kernels){0});
-  words_decode((uint8_t *)sums, words, kernel.size, count);
-  kernel_store(&kernel, call->pass.out + first * kernel.size, sums, count, call->setting.ranks);
+static size_t write_pairs(const struct call *call, uint64_t number, struct label *label,
+                          uint8_t *out) {
+  const struct sparse_chunk *chunk = &call->plan.chunks[number];
+  const struct pass *pass = &call->pass;
+  size_t own = chunk->own_pairs, count = own + units_of_check(pass);
+  uint8_t *offsets = out + count * pass->element_size;
+  label->flags = LABEL_SPARSE | LABEL_WANTED;
+  label->count = (uint16_t)count;
+  label->last_offset = (uint16_t)(chunk->span + count - own - 1);
+  if (own)
+    memcpy(out, pass->in + chunk->own_at * pass->element_size, own * pass->element_size);
+  for (size_t i = 0; i < count; i++)
+    store16(offsets + OFFSET_SIZE * i,
+            (uint16_t)(i < own ? call->plan.indices[chunk->own_at + i] - chunk->first
+                               : chunk->span + i - own));
+  check_append_to_pairs(&pass->check, number, out, offsets, own);
+  return count * (pass->element_size + OFFSET_SIZE);
 }
 
 size_t call_write_chunk(const struct call *call, uint64_t number, struct label *label,
                         uint8_t *out) {
-  *label = call->pass.label;
-  if (call->pass.collective == ASK_SPARSE_ALLREDUCE)
-    return write_pairs(call, &call->plan.chunks[number], label, out);
+  const struct pass *pass = &call->pass;
+  *label = pass->label;
+  if (pass->collective == ASK_SPARSE_ALLREDUCE)
+    return write_pairs(call, number, label, out);
   struct piece piece = piece_of(call, number);
   label->flags = piece.is_wanted ? LABEL_WANTED : 0;
   if (!piece.is_given)
     return 0;
-  size_t size = call->pass.element_size;
-  label->count = (uint16_t)(piece.size / unit_of(call));
-  if (is_in_words(call))
-    encode(call, out, piece.in_at / size, piece.size / size);
+  struct integer_type type = integer_type_of(call->post.signature.type);
+  uint64_t first = piece.in_at / pass->element_size, count = piece.size / pass->element_size;
+  if (!pass->is_in_words)
+    memcpy(out, pass->in + piece.in_at, piece.size);
+  else if (call->survey)
+    fixed_point_encode(&call->format, out, pass->in, first, count);
   else
-    memcpy(out, call->pass.in + piece.in_at, piece.size);
-  return piece.size;
+    integers_to_words(type, out, pass->in + first * type.size, count);
+  check_append(&pass->check, number, out, piece.size);
+  size_t size = piece.size + check_size(&pass->check);
+  label->count = (uint16_t)(size / unit_of(pass));
+  return size;
+}
+
+/* What a pool has left to the ranks. */
+static void divide_average(const struct call *call, uint8_t *sums, size_t count) {
+  const struct signature *signature = &call->post.signature;
+  struct kernel kernel;
+  if (signature->reduction == ASK_REDUCE_AVERAGE && call->pass.check.kind &&
+      kernel_find(&kernel, label_of(signature).operation, (struct user_kernels){0}))
+    kernel.divide(sums, count, call->setting.ranks);
 }
 
 /* Each chunk had room for all ranks' pairs, and some were for the same index. Only one that came
@@ -250,55 +357,163 @@ static void close_gaps(struct call *call) {
   }
 }
 
-static bool take_pairs(struct call *call, struct sparse_chunk *chunk, const struct chunk *result) {
-  size_t count = result->label.count, size = count * call->pass.element_size;
-  if (count > chunk->room || count < chunk->own_pairs || size + count * OFFSET_SIZE > result->size)
+/* The digest cannot see an index whose value is 0, so each rank looks for its own. */
+static bool pairs_are_sound(const struct call *call, uint64_t number, const struct chunk *result) {
+  const struct sparse_chunk *chunk = &call->plan.chunks[number];
+  size_t all = result->label.count, extra = units_of_check(&call->pass), own = 0;
+  if (all < extra || all - extra > chunk->room ||
+      all * (call->pass.element_size + OFFSET_SIZE) > result->size)
     return false;
+  const uint8_t *offsets = result->data + all * call->pass.element_size;
+  for (size_t i = 0, lowest = 0; i < all - extra; i++) {
+    size_t offset = load16(offsets + OFFSET_SIZE * i);
+    if (offset < lowest || offset >= chunk->span)
+      return false;
+    lowest = offset + 1;
+    own +=
+        own < chunk->own_pairs && call->plan.indices[chunk->own_at + own] == chunk->first + offset;
+  }
+  return own == chunk->own_pairs &&
+         check_holds_for_pairs(&call->pass.check, number, result->data, offsets, all - extra);
+}
+
+static void take_pairs(struct call *call, struct sparse_chunk *chunk, const struct chunk *result) {
+  const struct pass *pass = &call->pass;
+  size_t count = result->label.count - units_of_check(pass), size = count * pass->element_size;
+  const uint8_t *offsets = result->data + result->label.count * pass->element_size;
   chunk->result_pairs = (uint32_t)count;
   chunk->has_result = true;
   if (chunk == &call->plan.chunks[call->plan.chunks_in_place])
     chunk->result_at = call->result_pairs;
-  memcpy(call->result_values + chunk->result_at * call->pass.element_size, result->data, size);
-  uint64_t *indices = call->result_indices + chunk->result_at;
-  for (size_t i = 0; i < count; i++) {
-    uint32_t offset = load16(result->data + size + OFFSET_SIZE * i);
-    indices[i] = chunk->first + offset;
-    if (offset >= chunk->span || (i && indices[i] <= indices[i - 1]))
-      return false;
-  }
+  uint8_t *values = call->result_values + chunk->result_at * pass->element_size;
+  divide_average(call, memcpy(values, result->data, size), count);
+  for (size_t i = 0; i < count; i++)
+    call->result_indices[chunk->result_at + i] = chunk->first + load16(offsets + OFFSET_SIZE * i);
+  if (pass->watches_floats && !floats_are_finite(call->post.signature.type, values, size))
+    doubts_add_all(&call->doubts, call->post.signature.count);
   close_gaps(call);
-  return true;
 }
 
-static bool take_piece(struct call *call, struct piece piece, const struct chunk *result) {
-  if (!piece.is_wanted)
+void call_take_pairs_of(struct call *call, struct call *other) {
+  free(call->result_indices);
+  free(call->result_values);
+  call->result_indices = other->result_indices;
+  call->result_values = other->result_values;
+  call->result_pairs = other->result_pairs;
+  other->result_indices = NULL;
+  other->result_values = NULL;
+}
+
+/* A digest shows that the result is made of the ranks' values, but not that the right ones won. */
+static bool prevails_over_own(const struct call *call, struct piece piece, const uint8_t *result) {
+  struct kernel kernel;
+  uint8_t again[LARGEST_CHUNK];
+  if (!(call->pass.label.operation & OPERATION_WITH_DIGEST) ||
+      call->post.signature.reduction == ASK_REDUCE_XOR)
     return true;
-  if (result->label.count * unit_of(call) != piece.size || piece.size > result->size)
-    return false;
-  size_t size = call->pass.element_size;
-  if (is_in_words(call))
-    decode(call, result->data, piece.out_at / size, piece.size / size);
-  else
-    memcpy(call->pass.out + piece.out_at, result->data, piece.size);
-  return true;
+  kernel_find(&kernel, call->pass.label.operation, (struct user_kernels){0});
+  kernel.combine(memcpy(again, result, piece.size), call->pass.in + piece.in_at,
+                 piece.size / kernel.size);
+  return memcmp(again, result, piece.size) == 0;
 }
 
-void call_take_result(struct call *call, uint64_t number, const struct chunk *result,
-                      struct failure *failure) {
-  struct pass *pass = &call->pass;
-  if (pass->collective == ASK_SPARSE_ALLREDUCE
-          ? !take_pairs(call, &call->plan.chunks[number], result)
-          : !take_piece(call, piece_of(call, number), result)) {
-    fail(failure, ASK_ERROR_CORRUPT, "the result of a chunk is malformed");
-  } else if (++pass->received < pass->chunks) {
-    return;
-  } else if (call->surveyed) {
-    begin_pass_in_words(call->surveyed);
-  } else if (!call_has_more_passes(call)) {
-    call->is_whole = true;
-  } else if (sparse_plan_advance(&call->plan)) {
-    begin_sparse_pass(call, failure);
-  } else {
+static bool piece_is_sound(const struct call *call, uint64_t number, struct piece piece,
+                           const struct chunk *result) {
+  size_t size = piece.size + check_size(&call->pass.check);
+  return !piece.is_wanted ||
+         (result->label.count * unit_of(&call->pass) == size && size <= result->size &&
+          check_holds(&call->pass.check, number, result->data, piece.size) &&
+          prevails_over_own(call, piece, result->data));
+}
+
+static void doubt(struct call *call, uint64_t first, size_t count, struct failure *failure) {
+  if (!doubts_add(&call->doubts, call->pass.count, first, count))
     fail_no_memory(failure);
+}
+
+static void take_finite_floats(struct call *call, struct piece piece, const uint8_t *result,
+                               struct failure *failure) {
+  size_t size = call->pass.element_size;
+  for (size_t at = 0; at < piece.size; at += size) {
+    if (floats_are_finite(call->post.signature.type, result + at, size))
+      memcpy(call->pass.out + piece.out_at + at, result + at, size);
+    else
+      doubt(call, (piece.out_at + at) / size, 1, failure);
   }
+}
+
+static void take_limbs(struct call *call, uint64_t first, size_t count, const uint8_t *words,
+                       struct failure *failure) {
+  const struct signature *signature = &call->post.signature;
+  struct integer_type type = integer_type_of(signature->type);
+  uint32_t ranks = call->setting.ranks;
+  uint8_t integers[LARGEST_CHUNK];
+  if (integers_from_words(type, integers, words, count, ranks,
+                          signature->reduction == ASK_REDUCE_AVERAGE ? ranks : 1) ||
+      signature->wrap)
+    memcpy(call->pass.out + first * type.size, integers, count * type.size);
+  else
+    doubt(call, first, count, failure);
+}
+
+static void take_piece(struct call *call, struct piece piece, const uint8_t *result,
+                       struct failure *failure) {
+  const struct pass *pass = &call->pass;
+  uint64_t first = piece.out_at / pass->element_size, count = piece.size / pass->element_size;
+  if (call->survey)
+    fixed_point_decode(&call->format, pass->out, result, first, count);
+  else if (pass->is_in_words)
+    take_limbs(call, first, count, result, failure);
+  else if (pass->watches_floats &&
+           !floats_are_finite(call->post.signature.type, result, piece.size))
+    take_finite_floats(call, piece, result, failure);
+  else if (call_has_more_passes(call))
+    memcpy(pass->out + piece.out_at, result, piece.size);
+  else
+    divide_average(call, memcpy(pass->out + piece.out_at, result, piece.size), count);
+}
+
+static void reject(struct call *call, struct piece piece, struct failure *failure) {
+  const struct pass *pass = &call->pass;
+  MARK_IF(pass->check.kind, "rank: a result fails its check");
+  if (!pass->check.kind)
+    fail(failure, ASK_ERROR_CORRUPT, "the result of a chunk is malformed");
+  else if (!call_may_be_redone(call) || call_has_more_passes(call))
+    fail(failure, ASK_ERROR_CORRUPT, "a result fails its check: the switch at %s%s is faulty",
+         call->setting.switch_name, call->setting.has_leaves ? ", or another of the group's," : "");
+  else if (is_sparse(call))
+    doubts_add_all(&call->doubts, call->post.signature.count);
+  else
+    doubt(call, piece.out_at / pass->element_size, piece.size / pass->element_size, failure);
+}
+
+static void end_pass(struct call *call, struct failure *failure) {
+  if (call->surveyed)
+    begin_pass_in_words(call->surveyed);
+  else if (!call_has_more_passes(call))
+    call->is_whole = true;
+  else if (sparse_plan_advance(&call->plan))
+    begin_sparse_pass(call, failure);
+  else
+    fail_no_memory(failure);
+}
+
+bool call_take_result(struct call *call, uint64_t number, const struct chunk *result,
+                      bool is_last_try, struct failure *failure) {
+  struct pass *pass = &call->pass;
+  bool has_pairs = pass->collective == ASK_SPARSE_ALLREDUCE;
+  struct piece piece = has_pairs ? (struct piece){0} : piece_of(call, number);
+  bool is_sound = has_pairs ? pairs_are_sound(call, number, result)
+                            : piece_is_sound(call, number, piece, result);
+  if (!is_sound && !is_last_try && pass->check.kind && !call->setting.on_hosts)
+    return false;
+  if (!is_sound)
+    reject(call, piece, failure);
+  else if (has_pairs)
+    take_pairs(call, &call->plan.chunks[number], result);
+  else if (piece.is_wanted)
+    take_piece(call, piece, result->data, failure);
+  if (!failure->status && ++pass->received == pass->chunks)
+    end_pass(call, failure);
+  return true;
 }

@@ -3,7 +3,8 @@
 #define ASK_GROUP_RANK_CALL_H
 
 #include "core/base/failure.h"
-#include "core/group/pool/kernel.h"
+#include "core/group/rank/check.h"
+#include "core/group/rank/doubts.h"
 #include "core/group/rank/fixed_point.h"
 #include "core/group/rank/sparse_plan.h"
 #include "core/wire/chunk.h"
@@ -12,7 +13,11 @@
 struct call_setting {
   uint32_t rank, ranks, chunk_size;
   bool has_leaves; /* Which send chunks up in the wide form, so those must fit too. */
-  bool as_words;
+  bool as_words, on_hosts;
+  uint64_t sequence; /* Its place among the calls that have begun, from 1. */
+  uint64_t seed;     /* Of the group. */
+  uint64_t all_pairs;
+  const char *switch_name;
 };
 
 /* A dense call has one pass. A sparse one has a dense pass for each round of its plan, and one
@@ -24,6 +29,10 @@ struct pass {
   uint64_t count;
   const uint8_t *in;
   uint8_t *out;
+  struct check check;
+  bool is_in_words;
+  bool watches_floats; /* For an average whose sum may have overflowed. */
+  bool is_skipped;     /* It could not show an overflow, so every element is in doubt. */
   uint64_t chunks, sent, received;
 };
 
@@ -32,12 +41,15 @@ struct call {
   const void *in;
   void *out;
   bool is_posted, is_begun, is_whole, is_handed_back;
+  bool is_wide; /* It does another's work again, in a form that needs no check. */
   struct call_setting setting;
   struct pass pass;
   struct sparse_plan plan;
   uint64_t *result_indices, result_pairs;
   uint8_t *result_values;
   struct fixed_point format;
+  struct doubts doubts;
+  struct redo *redo;
   struct call *survey, *surveyed; /* A call in fixed point and its survey point to each other. */
   struct call *prev, *next;       /* Among the rank's unfinished ones. */
   struct call *in_line,
@@ -47,20 +59,27 @@ struct call {
 /* Checks the options. Free the call either way. */
 int call_init(struct call *call, const ask_call_options *options, struct call_setting setting,
               struct user_kernels kernels, struct failure *failure);
+/* In place on `values`, at the indices of `narrow` if that is sparse. It may be in line already. */
+void call_init_wide(struct call *call, const struct call *narrow, const struct signature *signature,
+                    void *values);
 void call_free(struct call *call);
 
 /* The call by which the ranks agree on this one's scales, or NULL if it needs none. It is freed
  * with this one, which has no chunks until the survey is whole. */
 struct call *call_make_survey(struct call *call, uint32_t ranks, struct failure *failure);
 /* Once all ranks have posted it. */
-void call_begin(struct call *call, struct call_setting setting, uint64_t all_pairs,
-                struct failure *failure);
+void call_begin(struct call *call, struct call_setting setting, struct failure *failure);
 /* Returns the size of the data. */
 size_t call_write_chunk(const struct call *call, uint64_t number, struct label *label,
                         uint8_t *out);
-/* Once for each chunk. */
-void call_take_result(struct call *call, uint64_t number, const struct chunk *result,
-                      struct failure *failure);
+/* Returns true once for each chunk. Until the last try, it leaves a switch's wrong result. */
+bool call_take_result(struct call *call, uint64_t number, const struct chunk *result,
+                      bool is_last_try, struct failure *failure);
+/* Whether its results can be in doubt. The answer is the same on all ranks from its beginning on.
+ */
+bool call_may_be_redone(const struct call *call);
+/* Moves the result of the other sparse call to this one. */
+void call_take_pairs_of(struct call *call, struct call *other);
 
 static inline bool call_has_more_passes(const struct call *call) {
   return call->plan.counts != NULL;

@@ -45,6 +45,8 @@ static void read_type(struct signature *signature, const ask_call_options *optio
            options->reduction >= ASK_REDUCE_AND)
     fail(failure, ASK_ERROR_USAGE, "the reduction \"%s\" needs integers, and the type is %s",
          ask_reduction_name(options->reduction), ask_type_name(options->type));
+  signature->wrap =
+      options->wrap && !type_is_float(options->type) && signature->reduction <= ASK_REDUCE_PRODUCT;
 }
 
 /* The other ranks see these errors, so they show no index. */

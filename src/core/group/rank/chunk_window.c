@@ -81,9 +81,17 @@ static void speed_up(struct chunk_window *window) {
   window->allowed = MIN(window->allowed, (float)window->place.slots);
 }
 
+/* A wrong result may be only this rank's copy, so the pool is asked for another. */
 static void on_result(struct chunk_window *window, uint64_t chunk, const struct chunk *result) {
   struct flight *flight = flight_of(window, chunk);
-  struct call *call = flight->call;
+  bool is_last_try = flight->had_wrong_result && (result->label.flags & LABEL_AGAIN);
+  if (!call_take_result(flight->call, flight->number, result, is_last_try, window->failure)) {
+    if (!flight->had_wrong_result)
+      send(window, chunk, FRAME_QUERY);
+    flight->had_wrong_result = true;
+    return;
+  }
+  MARK_IF(flight->had_wrong_result, "rank: asks for another copy of a result");
   window->progress_at = window->node->now;
   if (!(result->label.flags & LABEL_AGAIN) && flight->sent_at >= window->last_done_sent_at) {
     round_trip_measure(&window->round_trip, window->node->now - flight->sent_at);
@@ -94,7 +102,6 @@ static void on_result(struct chunk_window *window, uint64_t chunk, const struct 
   window->in_flight--;
   while (window->oldest < window->next && !flight_of(window, window->oldest)->call)
     window->oldest++;
-  call_take_result(call, flight->number, result, window->failure);
 }
 
 static void on_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
@@ -122,7 +129,8 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
   if (chunk == NEVER)
     return;
   bool is_missing = frame->header.type == FRAME_MISSING;
-  bool was_lost = is_missing || (answer.label.flags & LABEL_AGAIN);
+  bool was_lost = is_missing ||
+                  (answer.label.flags & LABEL_AGAIN && !flight_of(window, chunk)->had_wrong_result);
   MARK_IF(is_missing, "rank: chunk was lost");
   MARK_IF(was_lost && !is_missing, "rank: result was lost");
   window->resends += was_lost;

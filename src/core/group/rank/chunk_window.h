@@ -11,6 +11,7 @@ struct flight {
   struct call *call; /* NULL once the result is in. */
   uint64_t number, sent_at, asked_at;
   unsigned queries;
+  bool had_wrong_result;
 };
 
 struct chunk_window {

@@ -24,6 +24,8 @@ static void stop(struct group_rank *rank) {
   chunk_window_stop(&rank->to_hosts);
   pool_close(rank->pool);
   rank->pool = NULL;
+  for (struct call *call = rank->calls; call; call = call->next)
+    redo_free(call);
   rank->calls = NULL;
   rank->stage = RANK_GONE;
 }
@@ -112,6 +114,8 @@ static void on_formed(struct group_rank *rank, const struct message_formed *form
     node_log(rank->node, ASK_LOG_WARN,
              "%s runs on its hosts: its switch " MUST_BE_NAMED " on every rank",
              group_title(terms).text);
+  rank->redoing = (struct redoing){&rank->session, &rank->to_switch, &rank->to_hosts,
+                                   formed->chunk_size, .failure = &rank->failure};
   rank->pool_sink.generation = formed->at_hosts.generation + terms->rank;
   rank->pool_sink.peers = terms->ranks;
   if (!formed->at_hosts.generation || formed->at_hosts.slots % (RUN_LENGTH * terms->ranks) ||
@@ -129,12 +133,14 @@ static void on_formed(struct group_rank *rank, const struct message_formed *form
 
 static void line_up(struct group_rank *rank, struct call *call, bool on_hosts, uint64_t all_pairs) {
   struct call_setting setting = {rank->config.terms.rank, rank->config.terms.ranks,
-                                 rank->formed.chunk_size, .has_leaves = rank->formed.has_leaves};
-  on_hosts |= !rank->to_switch.flights;
+                                 rank->formed.chunk_size, .has_leaves = rank->formed.has_leaves,
+                                 .sequence = rank->begun, .seed = rank->formed.at_hosts.generation,
+                                 .all_pairs = all_pairs,  .switch_name = rank->dial.where};
+  setting.on_hosts = on_hosts |= !rank->to_switch.flights;
   if (!on_hosts)
     setting.chunk_size = rank->formed.switch_chunk_size;
   setting.as_words = !on_hosts && chunk_window_carries_words(&rank->to_switch);
-  call_begin(call, setting, all_pairs, &rank->failure);
+  call_begin(call, setting, &rank->failure);
   rank->on_hosts += !call->is_whole && on_hosts && !call->surveyed;
   rank->has_used_switch |= !call->is_whole && !on_hosts;
   if (!call->is_whole)
@@ -148,11 +154,19 @@ static void on_go(struct group_rank *rank, const struct message_go *go) {
   DL_SEARCH_SCALAR(rank->calls, call, post.call, go->call);
   if (!call || call->is_begun || rank->failure.status)
     return;
+  rank->begun++;
   struct call *survey = call_make_survey(call, rank->config.terms.ranks, &rank->failure);
   if (survey)
     line_up(rank, survey, go->survey_on_hosts, 0);
   if (!rank->failure.status)
     line_up(rank, call, go->on_hosts, go->all_pairs);
+}
+
+static void on_redo(struct group_rank *rank, const struct message_redo *order) {
+  struct call *call;
+  DL_SEARCH_SCALAR(rank->calls, call, setting.sequence, order->sequence);
+  if (!rank->failure.status)
+    redo_on_order(&rank->redoing, call, order, rank->dial.where);
 }
 
 static void on_end(struct group_rank *rank, const struct message_end *end) {
@@ -186,6 +200,8 @@ static void on_message(struct session *session, const struct message *message) {
     on_formed(rank, &message->formed);
   else if (message->type == MESSAGE_GO && rank->stage == RANK_WORKING)
     on_go(rank, &message->go);
+  else if (message->type == MESSAGE_REDO && rank->stage == RANK_WORKING)
+    on_redo(rank, &message->redo);
   actor_wake(&rank->actor);
 }
 
@@ -219,7 +235,7 @@ static void step_probing(struct group_rank *rank) {
 static void post_calls(struct group_rank *rank) {
   enum replica_stage replica = rank->to_switch.replica.stage;
   for (struct call *call = rank->calls; call && replica != REPLICA_WANTED; call = call->next) {
-    call->post.may_use_switch = replica == REPLICA_HELD;
+    call->post.may_use_switch = replica == REPLICA_HELD && !rank->redoing.distrusts_switch;
     if (!call->is_posted)
       session_send(&rank->session, &(struct message){.type = MESSAGE_POST, .post = call->post});
     call->is_posted = true;
@@ -230,8 +246,9 @@ static void hand_back_calls(struct group_rank *rank) {
   uint64_t before = rank->completed;
   for (struct call *call = rank->calls, *following; call && rank->calls; call = following) {
     following = call->next;
-    if (!call->is_whole)
+    if (!call->is_whole || !redo_settle(&rank->redoing, call))
       continue;
+    redo_free(call);
     DL_DELETE(rank->calls, call);
     call->is_handed_back = true;
     rank->completed++;

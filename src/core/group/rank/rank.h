@@ -3,7 +3,7 @@
 #define ASK_GROUP_RANK_RANK_H
 
 #include "core/group/pool/pool.h"
-#include "core/group/rank/chunk_window.h"
+#include "core/group/rank/redo.h"
 #include "core/net/dial.h"
 #include "core/net/probe.h"
 #include "core/switch/choice.h"
@@ -40,7 +40,8 @@ struct group_rank {
   struct sink pool_sink;
   struct pool *pool; /* From the first call that needs it. */
   struct call *calls;
-  uint64_t started, completed, reported, on_hosts, pool_bytes_sent;
+  struct redoing redoing;
+  uint64_t started, begun, completed, reported, on_hosts, pool_bytes_sent;
   bool has_used_switch;
 };
 

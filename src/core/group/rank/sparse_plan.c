@@ -1,18 +1,20 @@
 #include "core/group/rank/sparse_plan.h"
 
-#include "core/wire/chunk.h"
+#include "core/group/rank/check.h"
 
 #include <stdlib.h>
 
 /* Several tiles to a chunk fill it well, and cost few counts. */
 enum { TILES_A_CHUNK = 8, CHILDREN = 16 };
+/* A check takes the offsets after a chunk's own. */
+enum { LONGEST_TILE = LONGEST_SPAN - MOST_CHECK_SIZE };
 
 static uint64_t most_offsets(const struct tile *tile) {
   return MIN(tile->pairs, tile->span);
 }
 
 static bool is_crowded(const struct sparse_plan *plan, const struct tile *tile) {
-  return most_offsets(tile) > plan->room || tile->span > LONGEST_SPAN;
+  return most_offsets(tile) > plan->room || tile->span > LONGEST_TILE;
 }
 
 static bool cut_chunks(struct sparse_plan *plan) {
@@ -23,7 +25,7 @@ static bool cut_chunks(struct sparse_plan *plan) {
   for (const struct tile *tile = plan->tiles; tile < plan->tiles + plan->tile_count; tile++) {
     uint64_t end = tile->first + tile->span;
     if (!chunk || chunk->room + most_offsets(tile) > plan->room ||
-        end - chunk->first > LONGEST_SPAN) {
+        end - chunk->first > LONGEST_TILE) {
       chunk = &plan->chunks[plan->chunk_count++];
       *chunk = (struct sparse_chunk){tile->first, .own_at = own, .result_at = plan->result_room};
     }
@@ -67,7 +69,7 @@ bool sparse_plan_start(struct sparse_plan *plan, uint64_t length, uint64_t all_p
   *plan->tiles = (struct tile){0, length, all_pairs};
   plan->tile_count = all_pairs > 0;
   uint64_t span = length * plan->room / TILES_A_CHUNK / MAX(all_pairs, 1);
-  plan->child_span = MAX(MIN(span, LONGEST_SPAN), shortest_span(plan));
+  plan->child_span = MAX(MIN(span, LONGEST_TILE), shortest_span(plan));
   return count_children(plan);
 }
 

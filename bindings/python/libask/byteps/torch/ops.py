@@ -44,7 +44,7 @@ def push_pull_async_inplace(
     """Returns a handle. The tensor is the call's until synchronize()."""
     if tensor.element_size() == 1 and tensor.dtype not in (torch.int8, torch.uint8):
         raise public(TypeError(f"push_pull cannot add {tensor.dtype}"))
-    return start("allreduce", tensor, name, op="average" if average else "sum")
+    return start("allreduce", tensor, name, op="average" if average else "sum", wrap=True)
 
 
 def push_pull_async(
