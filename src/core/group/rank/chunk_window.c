@@ -5,11 +5,10 @@
 #include <stdlib.h>
 
 #define FIRST_BYTES_IN_FLIGHT (64 * KIB)
-/* A busy host can leave a rank waiting for milliseconds, which is no loss. */
-#define SHORTEST_PAUSE (12 * MILLISECOND)
+/* A result waits for the slowest rank, so results pass one another by more than rows do. */
 #define SHORTEST_PAUSE_IF_OVERTAKEN MILLISECOND
 /* While nothing comes, another rank may just be late, so few chunks are asked after. */
-enum { FEWEST_IN_FLIGHT = 4, QUERIES_IN_SILENCE = 4, MOST_DOUBLINGS = 16, MOST_CAUTION = 4 };
+enum { FEWEST_IN_FLIGHT = 4, QUERIES_IN_SILENCE = 4 };
 /* A burst crosses the kernels as one batch, and its results come back as one. */
 enum { LONGEST_BURST = 32, BURSTS_IN_FLIGHT = 4, MOST_RANKS_FOR_RUNS = 16 };
 
@@ -59,26 +58,8 @@ static uint64_t chunk_of(const struct chunk_window *window, const struct header 
   return is_awaited ? chunk : NEVER;
 }
 
-/* Once for all that was in flight together. */
-static void slow_down(struct chunk_window *window, uint64_t chunk) {
-  if (chunk < window->recovering_until)
-    return;
-  window->recovering_until = window->next;
-  window->caution -= window->caution > 0;
-  window->allowed = window->threshold = MAX(window->allowed / 2, FEWEST_IN_FLIGHT);
-}
-
-/* The first result was only late, so the query made the link carry it twice. */
-static void on_needless_repeat(struct chunk_window *window) {
-  if (window->oldest < window->cautioned_until)
-    return;
-  window->cautioned_until = window->next + 1;
-  window->caution += window->caution < MOST_CAUTION;
-}
-
-static void speed_up(struct chunk_window *window) {
-  window->allowed += window->allowed < window->threshold ? 1 : FEWEST_IN_FLIGHT / window->allowed;
-  window->allowed = MIN(window->allowed, (float)window->place.slots);
+static struct sending sending_of(const struct chunk_window *window, uint64_t chunk) {
+  return (struct sending){flight_of(window, chunk)->sent_at, (uint32_t)chunk};
 }
 
 /* A wrong result may be only this rank's copy, so the pool is asked for another. */
@@ -93,11 +74,11 @@ static void on_result(struct chunk_window *window, uint64_t chunk, const struct 
   }
   MARK_IF(flight->had_wrong_result, "rank: asks for another copy of a result");
   window->progress_at = window->node->now;
-  if (!(result->label.flags & LABEL_AGAIN) && flight->sent_at >= window->last_done_sent_at) {
-    round_trip_measure(&window->round_trip, window->node->now - flight->sent_at);
-    window->last_done_sent_at = flight->sent_at;
-    window->last_done = chunk;
-  }
+  /* An overtaken chunk may have waited for another rank's, which was lost. */
+  if (!(result->label.flags & LABEL_AGAIN) &&
+      flight->sent_at >= window->recovery.latest_answered.at)
+    recovery_on_timed_answer(&window->recovery, sending_of(window, chunk), AT_FAR_END,
+                             window->node->now);
   flight->call = NULL;
   window->in_flight--;
   while (window->oldest < window->next && !flight_of(window, window->oldest)->call)
@@ -125,7 +106,8 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
   }
   uint64_t chunk = chunk_of(window, &header, answer.label.member);
   if (chunk == NEVER && (answer.label.flags & LABEL_AGAIN))
-    on_needless_repeat(window);
+    recovery_on_needless_repeat(&window->recovery, (uint32_t)window->oldest,
+                                (uint32_t)window->next);
   if (chunk == NEVER)
     return;
   bool is_missing = frame->header.type == FRAME_MISSING;
@@ -135,9 +117,9 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
   MARK_IF(was_lost && !is_missing, "rank: result was lost");
   window->resends += was_lost;
   if (was_lost || (frame->header.flags & FLAG_CONGESTED))
-    slow_down(window, chunk);
+    recovery_on_congestion(&window->recovery, (uint32_t)chunk, (uint32_t)window->next);
   else
-    speed_up(window);
+    recovery_on_delivery(&window->recovery, 1, (uint32_t)window->oldest);
   if (is_missing) {
     struct flight *flight = flight_of(window, chunk);
     flight->sent_at = window->node->now;
@@ -152,9 +134,11 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
 bool chunk_window_start(struct chunk_window *window, uint32_t chunk_size, uint64_t round_trip) {
   window->sink = (struct sink){window->place.member_generation + window->place.member,
                                .on_frame = on_frame, .peers = window->pool_count};
-  window->threshold = (float)window->place.slots;
-  window->allowed = (float)MAX(FIRST_BYTES_IN_FLIGHT / chunk_size, FEWEST_IN_FLIGHT);
-  window->round_trip = (struct round_trip){round_trip, round_trip / 2};
+  struct congestion_limits chunks = {FEWEST_IN_FLIGHT,
+                                     MAX(FIRST_BYTES_IN_FLIGHT / chunk_size, FEWEST_IN_FLIGHT),
+                                     window->place.slots};
+  recovery_init(&window->recovery, (struct recovery_terms){round_trip, SHORTEST_PAUSE_IF_OVERTAKEN,
+                                                           window->longest_pause, .items = chunks});
   return (window->flights = calloc(window->place.slots, sizeof *window->flights)) &&
          node_add_sink(window->node, SINKS_OF_SENDERS, &window->sink);
 }
@@ -187,7 +171,7 @@ static bool take_next_chunk(struct chunk_window *window) {
 
 /* Bursts end at the same chunks on all ranks, so that one completes many chunks at once. */
 static uint64_t end_of_burst(const struct chunk_window *window) {
-  uint64_t allowed = MIN((uint64_t)window->allowed, window->place.slots);
+  uint64_t allowed = MIN(recovery_allowed(&window->recovery), window->place.slots);
   uint64_t end =
       MIN(window->next - window->in_flight + allowed, window->oldest + window->place.slots);
   return end - end % floor_power_of_two(MIN(allowed / BURSTS_IN_FLIGHT, LONGEST_BURST) | 1);
@@ -203,27 +187,20 @@ static void send_burst(struct chunk_window *window) {
     send(window, first + (start + i) % count, FRAME_CHUNK);
 }
 
-static bool is_overtaken(const struct chunk_window *window, uint64_t chunk) {
-  uint64_t sent_at = flight_of(window, chunk)->sent_at;
-  return sent_at < window->last_done_sent_at ||
-         (sent_at == window->last_done_sent_at && chunk < window->last_done);
-}
-
 /* A rank cannot tell who lost what, so it asks the pool, and resends only what that lacks. */
 static void query_overdue(struct chunk_window *window) {
-  uint64_t expected = round_trip_bound(&window->round_trip), now = window->node->now;
+  uint64_t now = window->node->now;
   unsigned in_silence = 0;
   for (uint64_t chunk = window->oldest; chunk < window->next; chunk++) {
     struct flight *flight = flight_of(window, chunk);
-    bool overtaken = is_overtaken(window, chunk);
+    bool overtaken = recovery_is_overtaken(&window->recovery, sending_of(window, chunk));
     if (!flight->call || (!overtaken && ++in_silence > QUERIES_IN_SILENCE))
       continue;
-    uint64_t pause = overtaken ? MAX(expected, SHORTEST_PAUSE_IF_OVERTAKEN) << window->caution
-                               : MAX(2 * expected, SHORTEST_PAUSE);
-    pause = MIN(pause << flight->queries, window->longest_pause);
+    struct timeouts timeouts = recovery_timeouts(&window->recovery, flight->queries);
+    uint64_t pause = overtaken ? timeouts.if_overtaken : timeouts.usual;
     if (!actor_due(window->owner, flight->asked_at + pause, now))
       continue;
-    flight->queries += flight->queries < MOST_DOUBLINGS;
+    flight->queries++;
     send(window, chunk, FRAME_QUERY);
     actor_wake_by(window->owner, now + pause);
   }

@@ -5,7 +5,7 @@
 
 #include "core/group/rank/call.h"
 #include "core/group/rank/replica.h"
-#include "core/net/round_trip.h"
+#include "core/net/recovery.h"
 
 struct flight {
   struct call *call; /* NULL once the result is in. */
@@ -30,12 +30,8 @@ struct chunk_window {
   struct flight *flights;
   uint64_t oldest, next;
   uint32_t in_flight;
-  float allowed, threshold;
-  uint64_t recovering_until;
-  unsigned caution; /* Doublings of the pause before a query, since some were needless. */
-  uint64_t cautioned_until;
-  struct round_trip round_trip;
-  uint64_t last_done_sent_at, last_done, progress_at;
+  struct recovery recovery;
+  uint64_t progress_at;
   uint64_t bytes_sent, resends;
 };
 
