@@ -19,10 +19,10 @@ from harness import address_of, ask, finish, totals
 
 
 class Device:
-    def __init__(self, new_model, start, *options):
+    def __init__(self, new_model, start, *options, key=()):
         self.model, self._start = new_model(*options), start
         env = {"ASK_BACKEND": "tofino", "ASK_DEVICE": self.model.address}
-        self.controller = start("switch", "--listen", "127.0.0.1:0", env=env)
+        self.controller = start("switch", "--listen", "127.0.0.1:0", *key, env=env)
         self.switch = address_of(self.controller)
 
     def start_ranks(self, inputs, *options, group="g"):
@@ -113,3 +113,10 @@ def test_each_program_leaves_the_others_work_to_the_hosts(new_device, new_model,
     assert b"it serves only groups" in done.stderr
     done.stderr = b""
     assert totals(done) == {b"a": 3}
+
+
+def test_with_a_key_ranks_that_name_the_device_use_it(new_model, start):
+    assert ask("keygen", "key").returncode == 0
+    key = ("--key-file", "key")
+    device, inputs = Device(new_model, start, "--groups", 1, key=key), [array("i", range(999))] * 3
+    assert device.reduce(inputs, "--type", "i32", *key) == (array("i", range(0, 2997, 3)), True)

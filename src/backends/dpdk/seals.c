@@ -59,12 +59,21 @@ bool seals_add(struct seals *self, uint64_t token, uint64_t companion) {
   return false;
 }
 
+/* Returns its companion, or 0. */
+static uint64_t forget(struct seals *self, uint64_t generation) {
+  struct token *token = find(self, generation);
+  if (!token || !self->tokens)
+    return 0;
+  uint64_t companion = token->companion;
+  HASH_DEL(self->tokens, token);
+  origins_free(&token->origins);
+  free(token);
+  return companion;
+}
+
 void seals_remove(struct seals *self, uint64_t token) {
-  for (struct token *found; self && token && (found = find(self, token)); free(found)) {
-    HASH_DEL(self->tokens, found);
-    origins_free(&found->origins);
-    token = found->companion;
-  }
+  if (self)
+    forget(self, forget(self, token));
 }
 
 bool seals_open(struct seals *self, uint8_t *out, ask_frame *raw, struct frame *frame) {

@@ -160,7 +160,7 @@ bool origins_reserve(struct origins **origins, size_t count) {
 
 static struct origin *add_origin(struct origins **origins, uint64_t id) {
   origins_reserve(origins, *origins ? (*origins)->count + 1 : 1);
-  struct origin *origin = place_for(*origins, id);
+  struct origin *origin = *origins ? place_for(*origins, id) : NULL;
   if (origin) {
     origin->id = id;
     (*origins)->count++;
