@@ -73,3 +73,21 @@ Test(checked_call, every_flipped_bit_of_an_element_shows) {
     }
   }
 }
+
+Test(checked_call, a_digest_is_the_weighted_sum_of_its_elements) {
+  static uint8_t data[LARGEST_CHUNK];
+  for (size_t round = 0; round < 64; round++) {
+    size_t count = round < 2 ? LARGEST_CHUNK / 2 : round * round;
+    bool is_signed = round % 2;
+    __int128 expected = 0;
+    for (size_t i = 0; i < count; i++) {
+      /* The first two rounds have the largest values. */
+      uint16_t bits = round < 2 ? UINT16_MAX >> round : (uint16_t)digest_hash(i + round);
+      store16(data + 2 * i, bits);
+      __int128 value = (is_signed ? (int16_t)bits : bits) * ((__int128)1 << i % 4 * 16);
+      expected = (expected + value * digest_weights()[i / 4]) % DIGEST_PRIME;
+    }
+    cr_assert_eq(digest_of_integers(data, 2 * count, is_signed ? 0x8000800080008000 : 0),
+                 (uint64_t)(expected + DIGEST_PRIME) % DIGEST_PRIME);
+  }
+}

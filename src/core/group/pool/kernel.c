@@ -108,7 +108,7 @@ struct type {
   }
 #define FLOAT(name, size, type, widen, narrowing)                                                  \
   {                                                                                                \
-    name, {size, sizeof(type), false, false, NULL, divide_##type, widen, .narrow = narrowing}, {   \
+    name, {size, sizeof(type), false, false, NULL, divide_##type, widen, .narrow = (narrowing)}, { \
       NULL, sum_##type, product_##type, min_##type, max_##type, sum_##type                         \
     }                                                                                              \
   }
