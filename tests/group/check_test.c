@@ -198,7 +198,8 @@ Test(checks, an_average_is_right_whatever_its_sum) {
 Test(checks, a_sound_switch_keeps_every_call_that_can_be_checked) {
   team_open((struct team_options){AT_LEAVES, .ranks = RANKS});
   for (ask_type type = ASK_TYPE_I8; type <= ASK_TYPE_U64; type++) {
-    for (size_t each = 0; each < 3; each++) {
+    /* Some sums of the small types are 0, which the hosts confirm in a sparse call. */
+    for (size_t each = 0; each < (type < ASK_TYPE_I32 ? 2U : 3U); each++) {
       draw(CALL(.collective = reducing[each], .type = type), false);
       assert_right();
     }
@@ -257,21 +258,34 @@ Test(checks, a_faulty_switch_gets_no_more_calls) {
   cr_assert_eq(team_info(0).calls_on_hosts, 2);
 }
 
-Test(checks, a_sparse_sum_is_mended) {
-  open_faulty("flips in every chunk", AT_SWITCH);
-  int32_t values[RANKS][2] = {{1, 10}, {2, 20}, {4, 40}};
+/* Ranks 1 and 2 give these values at index 2, and all give 10 at index 5. */
+static void assert_pairs_come_from_hosts(const char *fault, int32_t one, int32_t other) {
+  open_faulty(fault, AT_SWITCH);
+  int32_t values[RANKS][2] = {{0, 10}, {one, 10}, {other, 10}};
   const uint64_t indices[] = {2, 5};
   ask_call *started[RANKS];
   for (uint32_t rank = 0; rank < RANKS; rank++)
-    started[rank] =
-        team_start(rank, CALL(.collective = ASK_SPARSE_ALLREDUCE, .type = ASK_TYPE_I32, .count = 9,
-                              .indices = indices, .pairs = 2, .in = values[rank]));
+    started[rank] = team_start(rank, CALL(.collective = ASK_SPARSE_ALLREDUCE, .type = ASK_TYPE_I32,
+                                          .count = 9, .indices = indices + !rank,
+                                          .pairs = rank ? 2 : 1, .in = values[rank] + !rank));
   for (uint32_t rank = 0; rank < RANKS; rank++) {
     ask_sparse_result result = {.size = sizeof result};
     cr_assert(!ask_call_result(started[rank], &result) && result.pairs == 2);
-    cr_assert_arr_eq(result.values, ((int32_t[]){7, 70}), 8);
+    cr_assert_arr_eq(result.indices, indices, sizeof indices);
+    cr_assert_arr_eq(result.values, ((int32_t[]){one + other, 30}), 8);
     ask_call_close(started[rank]);
   }
+  cr_assert_eq(team_info(0).calls_on_hosts, 1);
+  team_close();
+}
+
+Test(checks, a_sparse_sum_is_mended) {
+  assert_pairs_come_from_hosts("flips in every chunk", 1, 4);
+}
+
+Test(checks, a_sparse_zero_is_left_to_the_hosts_since_a_digest_cannot_see_it) {
+  assert_pairs_come_from_hosts("moves an index", 4, -4);
+  assert_pairs_come_from_hosts("none", 4, 0);
 }
 
 Test(checks, a_rank_asks_again_for_a_spoilt_copy) {

@@ -220,6 +220,8 @@ BUGS = [
     Bug(27, "a rank takes pairs without their check", CALL,
         "&& check_holds_for_pairs(&call->pass.check, number, result->data, offsets, all - extra)",
         ""),
+    Bug(27, "a sparse sum of 0 is taken at any index", CALL,
+        "has_unchecked_index(call, result->data, count)", "false"),
     Bug(27, "a check does not say whose chunk it is", CHECK,
         "givers * digest_hash(check->seed + number) + digest_sum_of_weights(givers)", "0"),
     Bug(27, "under wrap, small values get the weak check too", CHECK,

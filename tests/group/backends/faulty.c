@@ -38,6 +38,7 @@ static void spoil_chunk(uint8_t *bytes, const struct frame *frame, const struct 
     data[3] ^= 128;
     data[7] ^= 128;
   }
+
   if (is("loses a chunk") && is_hit)
     memset(data, 0, chunk->size);
 }
@@ -57,16 +58,23 @@ static void faulty_send(void *instance, const ask_frame *frames, size_t count) {
   }
 }
 
+static void spoil_result(const struct chunk *result) {
+  uint8_t *data = (uint8_t *)result->data;
+  if (is("spoils all copies") ||
+      (is("spoils first copies") && !(result->label.flags & LABEL_AGAIN)))
+    data[0] ^= 1;
+  if (is("moves an index") && result->label.flags & LABEL_SPARSE)
+    data[result->label.count * sizeof(int32_t)] ^= 1;
+}
+
 static size_t faulty_receive(void *instance, ask_frame *frames, size_t capacity) {
   size_t count = inner->receive(instance, frames, capacity);
   for (size_t i = 0; i < count; i++) {
     struct frame frame;
     struct chunk chunk;
     if (frame_parse(&frame, frames[i].data, frames[i].size) && frame.header.type == FRAME_RESULT &&
-        chunk_parse(&chunk, &frame) && chunk.size && frame.header.generation == first_member &&
-        (is("spoils all copies") ||
-         (is("spoils first copies") && !(chunk.label.flags & LABEL_AGAIN))))
-      *(uint8_t *)chunk.data ^= 1;
+        chunk_parse(&chunk, &frame) && chunk.size && frame.header.generation == first_member)
+      spoil_result(&chunk);
   }
   return count;
 }

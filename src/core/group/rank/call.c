@@ -357,7 +357,6 @@ static void close_gaps(struct call *call) {
   }
 }
 
-/* The digest cannot see an index whose value is 0, so each rank looks for its own. */
 static bool pairs_are_sound(const struct call *call, uint64_t number, const struct chunk *result) {
   const struct sparse_chunk *chunk = &call->plan.chunks[number];
   size_t all = result->label.count, extra = units_of_check(&call->pass), own = 0;
@@ -377,6 +376,12 @@ static bool pairs_are_sound(const struct call *call, uint64_t number, const stru
          check_holds_for_pairs(&call->pass.check, number, result->data, offsets, all - extra);
 }
 
+/* The digest cannot vouch for the index of a sum of 0. */
+static bool has_unchecked_index(const struct call *call, const uint8_t *sums, size_t count) {
+  const struct check *check = &call->pass.check;
+  return check->kind && !call->setting.on_hosts && integers_have_zero(check->lane, sums, count);
+}
+
 static void take_pairs(struct call *call, struct sparse_chunk *chunk, const struct chunk *result) {
   const struct pass *pass = &call->pass;
   size_t count = result->label.count - units_of_check(pass), size = count * pass->element_size;
@@ -389,7 +394,8 @@ static void take_pairs(struct call *call, struct sparse_chunk *chunk, const stru
   divide_average(call, memcpy(values, result->data, size), count);
   for (size_t i = 0; i < count; i++)
     call->result_indices[chunk->result_at + i] = chunk->first + load16(offsets + OFFSET_SIZE * i);
-  if (pass->watches_floats && !floats_are_finite(call->post.signature.type, values, size))
+  if (pass->watches_floats ? !floats_are_finite(call->post.signature.type, values, size)
+                           : has_unchecked_index(call, result->data, count))
     doubts_add_all(&call->doubts, call->post.signature.count);
   close_gaps(call);
 }

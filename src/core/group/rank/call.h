@@ -41,7 +41,8 @@ struct call {
   const void *in;
   void *out;
   bool is_posted, is_begun, is_whole, is_handed_back;
-  bool is_wide; /* It does another's work again, in a form that needs no check. */
+  bool gives_zero; /* In a sparse call of integers. A switch could lose that pair unnoticed. */
+  bool is_wide;    /* It does another's work again, in a form that needs no check. */
   struct call_setting setting;
   struct pass pass;
   struct sparse_plan plan;

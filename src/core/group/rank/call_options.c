@@ -1,6 +1,8 @@
 /* From a caller's options to what the ranks must agree on. */
 #include "core/group/rank/call.h"
 
+#include "core/group/pool/checkable.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -69,6 +71,10 @@ static void check_pairs(const ask_call_options *options, struct failure *failure
   }
 }
 
+static bool has_zero(const ask_call_options *options) {
+  return integers_have_zero(integer_type_of(options->type), options->in, options->pairs);
+}
+
 static void check_buffers(const ask_call_options *options, uint32_t element_size,
                           struct call_setting setting, struct failure *failure) {
   bool is_root = setting.rank == options->root;
@@ -129,6 +135,7 @@ int call_init(struct call *call, const ask_call_options *options, struct call_se
     check_pairs(options, failure);
     call->plan.indices = options->indices;
     call->plan.own_pairs = call->post.pairs = options->pairs;
+    call->gives_zero = !failure->status && adds_integers(signature) && has_zero(options);
   } else {
     check_buffers(options, signature->element_size, setting, failure);
   }

@@ -33,6 +33,13 @@ void integer_store(struct integer_type type, uint8_t *at, __int128 value) {
     store64(at, (uint64_t)value);
 }
 
+bool integers_have_zero(struct integer_type type, const uint8_t *integers, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (!integer_load(type, integers + i * type.size))
+      return true;
+  return false;
+}
+
 size_t integers_size_in_words(struct integer_type type) {
   return howmany(8 * type.size, LIMB_BITS) * WORD_SIZE;
 }

@@ -25,6 +25,8 @@ __int128 integer_load(struct integer_type type, const uint8_t *at);
 /* Wraps one that does not fit. */
 void integer_store(struct integer_type type, uint8_t *at, __int128 value);
 
+bool integers_have_zero(struct integer_type type, const uint8_t *integers, size_t count);
+
 /* Of the words that an integer travels as. One of 64 bits needs a group of at most 32. */
 size_t integers_size_in_words(struct integer_type type);
 void integers_to_words(struct integer_type type, uint8_t *words, const uint8_t *integers,

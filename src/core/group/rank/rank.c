@@ -235,7 +235,8 @@ static void step_probing(struct group_rank *rank) {
 static void post_calls(struct group_rank *rank) {
   enum replica_stage replica = rank->to_switch.replica.stage;
   for (struct call *call = rank->calls; call && replica != REPLICA_WANTED; call = call->next) {
-    call->post.may_use_switch = replica == REPLICA_HELD && !rank->redoing.distrusts_switch;
+    call->post.may_use_switch =
+        replica == REPLICA_HELD && !rank->redoing.distrusts_switch && !call->gives_zero;
     if (!call->is_posted)
       session_send(&rank->session, &(struct message){.type = MESSAGE_POST, .post = call->post});
     call->is_posted = true;

@@ -128,12 +128,12 @@ static bool finish_integers(struct call *wide, struct call *call, struct failure
     values = out = call->result_values;
     count = call->result_pairs;
   }
-  bool is_large = false;
+  bool is_explained = false;
   for (uint64_t i = 0; i < count; i++) {
     if (!doubts_have(&call->doubts, first + i))
       continue;
     __int128 value = load_wide(&wide->post.signature, values, i);
-    is_large |= !integer_fits(type, value);
+    is_explained |= !integer_fits(type, value) || (is_sparse(call) && !value);
     if (own->reduction == ASK_REDUCE_AVERAGE)
       value /= call->setting.ranks;
     if (!own->wrap && !integer_fits(type, value)) {
@@ -145,7 +145,7 @@ static bool finish_integers(struct call *wide, struct call *call, struct failure
     }
     integer_store(type, out + (first + i) * type.size, value);
   }
-  return is_large;
+  return is_explained;
 }
 
 bool wide_call_finish(struct call *wide, struct call *call, struct failure *failure) {

@@ -8,7 +8,7 @@
  * as a whole. Its `out` is the caller's to free. Fails only without memory. */
 bool wide_call_init(struct call *wide, const struct call *call, struct doubted_range range);
 /* Gives the call its doubted results from the whole `wide`, or fails on an overflow. Returns
- * whether the size of some value accounts for the doubts. */
+ * whether some value accounts for the doubts, so that the switch need not be at fault. */
 bool wide_call_finish(struct call *wide, struct call *call, struct failure *failure);
 
 #endif
