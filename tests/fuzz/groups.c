@@ -18,7 +18,7 @@ struct stage {
   size_t call_count;
   struct exercise exercises[MOST_CALLS];
   struct attempt *attempts[MOST_RANKS][MOST_CALLS];
-  bool may_fail, may_be_wrong;
+  bool may_fail, may_be_wrong, has_flipped;
 };
 
 static void ignore_change(void *user) {
@@ -191,7 +191,10 @@ static void flip_bit(struct stage *stage, struct input *input) {
   if (chunk.size && is_checked(stage, &frame, &chunk)) {
     packet->bytes[CHUNK_AT + take_number(input, 2) % chunk.size] ^= 1U << take_below(input, 8);
     frame_seal(packet->bytes);
-    stage->may_fail = true;
+    /* Of a sum that may wrap, only one wrong element in a chunk is sure to show. */
+    for (size_t i = 0; stage->has_flipped && i < stage->call_count; i++)
+      stage->may_be_wrong |= stage->exercises[i].options.wrap;
+    stage->may_fail = stage->has_flipped = true;
   }
   host_receive(packet->host, &packet->from, packet->bytes, packet->size, false);
   free(packet);

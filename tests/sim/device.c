@@ -95,7 +95,7 @@ static bool spoil(struct device *device, ask_frame *raw, uint8_t type) {
                     ? frame.header.generation == device->first_member
                     : !(chunk.label.flags & LABEL_AGAIN) &&
                           random_percent(&device->random, device->pool_fault_percent);
-  if (!is_hit)
+  if (!is_hit || (type == FRAME_CHUNK && chunk.label.member && device->flips_once_a_cell))
     return false;
   uint64_t bit = random_below(&device->random, 8 * chunk.size);
   size_t at = (size_t)(chunk.data - (const uint8_t *)raw->data) + bit / 8;

@@ -33,6 +33,7 @@ struct device {
   uint8_t changed[MAX_FRAME_SIZE];
   enum pool_fault pool_fault;
   unsigned pool_fault_percent;
+  bool flips_once_a_cell;
   uint64_t first_member; /* The token of member 0 of the latest pool. */
   struct random random;
   uint8_t spoilt[MAX_FRAME_SIZE];

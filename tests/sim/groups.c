@@ -44,9 +44,9 @@ static void draw_hosts(struct meeting *self) {
     if (i && i <= self->leaves)
       host->parent = host_endpoint(world->hosts);
     host_boot(host);
-    if (i <= self->leaves && random_percent(random, 25))
-      draw_pool_fault(self, host);
   }
+  if (random_percent(random, 35))
+    draw_pool_fault(self, &world->hosts[random_below(random, 1 + self->leaves)]);
   if (self->venue == AT_RANK_0)
     controller_serve(&world->hosts[0].roles.controller, NULL, 0);
 }
@@ -97,6 +97,10 @@ struct team *meeting_draw_team(struct meeting *self, const char *name) {
         random_percent(random, 50) ? random_below(random, largest) : random_skewed(random, largest);
     exercise_draw(&team->exercises[i], random, team->ranks, size);
     team->boundaries[i] = RANDOM_FROM(random, boundaries);
+    /* Of a sum that may wrap, only one wrong element in a chunk is sure to show. */
+    for (size_t nth = 0; team->exercises[i].options.wrap && nth <= self->leaves; nth++)
+      if (self->world.hosts[nth].running)
+        self->world.hosts[nth].device->flips_once_a_cell = true;
   }
   return team;
 }
