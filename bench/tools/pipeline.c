@@ -1,6 +1,6 @@
 /* Times one core on the same tuples, again and again, in a backend's pipeline or in a hash table.
  * Prints the seconds of each pass, and writes the totals of all passes. */
-#include "core/agg/merge.h"
+#include "core/agg/shard.h"
 #include "core/task/send/lane.h"
 #include "core/wire/frame_builder.h"
 #include "core/wire/slot_key.h"
@@ -44,13 +44,14 @@ static void capture_frame(void *user, const ask_address *to, const uint8_t *data
   frame_seal(memcpy(packet->frame, data, size));
 }
 
-static struct block_queue pack(tuples input) {
-  struct lane *lane =
-      lane_new(&(struct lane_config){.op = ASK_OP_SUM,
-                                     .partitions = 1,
-                                     .terms = &(struct packing_terms){LAYOUT_WIDE, INT32_MAX},
-                                     .load = key_loader_find(NULL)->load,
-                                     .budget = &(struct combiner_budget){0}});
+static const struct schema sum = {1, {ASK_OP_SUM}};
+
+static struct block_queue pack(tuples input, struct row_format format) {
+  struct lane *lane = lane_new(&(struct lane_config){.schema = &sum,
+                                                     .partitions = 1,
+                                                     .terms = &(struct packing_terms){1, format},
+                                                     .load = key_loader_find(NULL)->load,
+                                                     .budget = &(struct combiner_budget){0}});
   if (!lane)
     errx(1, "out of memory");
   uint32_t starts[LANE_BATCH], sizes[LANE_BATCH];
@@ -79,15 +80,17 @@ static struct capture capture_rows(tuples input) {
   frame_builder_begin(&builder, &(struct header){.type = FRAME_ROWS, .generation = CHANNEL_TOKEN},
                       &peer_address, FRAME_LIMIT);
   struct geometry geometry = geometry_of(LAYOUT_WIDE);
-  struct block_queue blocks = pack(input);
+  struct block_queue blocks =
+      pack(input, (struct row_format){LAYOUT_WIDE.singles, LAYOUT_WIDE.pairs, LAYOUT_WIDE.quads,
+                                      .largest_value = INT32_MAX});
   uint32_t seq = FIRST_SEQ;
   for (struct block *block; (block = block_queue_pop(&blocks)); free(block)) {
-    if (block->stream != STREAM_ROWS)
+    if (block->kind != BLOCK_ROWS)
       errx(1, "a tuple fits no row");
     uint8_t *row = block->bytes, *end = row + block->size;
     for (size_t size; (size = row_size(&geometry, row, end)); row += size) {
       store_be32(row + ROW_SEQ_AT, seq++);
-      store_be32(row + ROW_EPOCH_AT, EPOCH_ANY);
+      store_be32(row + ROW_EPOCH_AT, 0);
       memcpy(frame_builder_append(&builder, size), row, size);
     }
   }
@@ -247,31 +250,22 @@ static void time_threads(uint32_t threads, tuples input, size_t passes, id_table
   add_cells(table, &device);
 }
 
-static void merge_packet(struct merge *merge, const struct geometry *geometry,
-                         struct wire_packet *packet) {
-  ask_frame frame = unwrap_datagram(packet);
-  const uint8_t *row = frame.data + HEADER_SIZE, *end = frame.data + frame.size;
-  for (size_t size; (size = row_size(geometry, row, end)); row += size)
-    merge_groups(merge, geometry, load_be32(row + ROW_BITMAP_AT), row + ROW_HEADER_SIZE, 4);
-}
-
-/* What a receiver does with the same packets, less its window and its ACKs. */
+/* What one thread of a receiver does with the same tuples, which then come as records. */
 static void time_merge(tuples input, size_t passes, id_table *table) {
-  struct capture capture = capture_rows(input);
-  struct geometry geometry = geometry_of(LAYOUT_WIDE);
-  struct failure failure = {0};
-  struct merge merge;
-  merge_init(&merge, ASK_OP_SUM, FINGERPRINT_SEED, UINT64_MAX, &failure);
+  struct block_queue blocks = pack(input, (struct row_format){0});
+  struct shard shard;
+  shard_init(&shard, &sum, FINGERPRINT_SEED, &(struct memory_budget){.limit = UINT64_MAX});
   for (size_t pass = 0; pass < passes; pass++) {
     double began = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    for (size_t i = 0; i < capture.count; i++)
-      merge_packet(&merge, &geometry, (struct wire_packet *)capture.packets.at + i);
+    for (const struct block *block = blocks.first; block;)
+      block = shard_merge(&shard, block) ? block->next : block;
     printf("%f\n", read_clock(CLOCK_THREAD_CPUTIME_ID) - began);
   }
-  for (size_t i = 0, count = merge_count_keys(&merge); i < count; i++) {
-    const struct short_tuple *entry = table_entry(&merge.table, i);
-    add_total(table, entry->key.low, entry->value);
+  for (size_t i = 0; i < shard.table.count; i++) {
+    const struct table_entry *entry = table_entry(&shard.table, i);
+    add_total(table, entry->key.low, entry->words[0]);
   }
+  block_queue_free(&blocks);
 }
 
 static void time_hash(tuples input, size_t passes, id_table *table) {

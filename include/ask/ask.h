@@ -34,6 +34,8 @@ extern "C" {
 #define ASK_MAX_SENDERS 1048576
 #define ASK_MAX_PARTITIONS 4096
 #define ASK_MAX_DECIMALS 18
+#define ASK_MAX_COLUMNS 64
+#define ASK_MAX_THREADS 256
 
 typedef enum ask_status {
   ASK_OK = 0,
@@ -45,7 +47,7 @@ typedef enum ask_status {
   ASK_ERROR_REFUSED = -6,   /* The peers disagree: rank, run, operator, secret or version. */
   ASK_ERROR_TIMEOUT = -7,   /* A peer never came or fell silent, or the deadline passed. */
   ASK_ERROR_PEER = -8,      /* A sender or receiver died or gave up. */
-  ASK_ERROR_SWITCH = -9,    /* The switch is out of reach, or lost the task's cells. */
+  ASK_ERROR_SWITCH = -9,    /* The switch is out of reach, or lost a group's cells. */
   ASK_ERROR_OVERFLOW = -10, /* A total does not fit int64. */
   ASK_ERROR_CORRUPT = -11,  /* What arrived is not what was sent. */
   ASK_ERROR_CANCELLED = -12 /* This handle's own caller gave up. */
@@ -162,7 +164,7 @@ is both and has no address, a name of its own. */
   ask_role role;
   ask_op op;
   ask_value_type value_type;
-  uint32_t columns;  /* Values a key. Only 1 is supported. */
+  uint32_t columns;  /* Values for each key, at most ASK_MAX_COLUMNS. Default: 1. */
   uint32_t decimals; /* Values count units of 10^-decimals. Peers must agree on it. */
   uint32_t senders;  /* Receiver: how many there are, its own included. One more fails the task.
                         Default: 1, and it waits 0.25 s to see whether a second one comes. */
@@ -180,8 +182,8 @@ is both and has no address, a name of its own. */
   uint64_t join_timeout_ms; /* For a receiver, or the next sender, to come. Default: timeout_ms. */
   uint64_t deadline_ms;     /* For the whole task, from opening. Default: none. */
 
-  uint64_t memory_limit; /* Receiver: bytes for keys and totals. Default: 3/4 of the host's memory,
-                            or of the cgroup's limit. */
+  uint64_t memory_limit;      /* Receiver: bytes for all that it holds. Default: 3/4 of the host's
+                                 memory,      or of the cgroup's limit. */
   const char *switch_address; /* ASK_SWITCH. Receiver: HOST:PORT of `ask switch`. With "", a named
                                  backend is embedded. */
   const char *layout;         /* ASK_LAYOUT. Receiver: "wide", "paper" or "SINGLES/PAIRS/QUADS". */
@@ -189,6 +191,13 @@ is both and has no address, a name of its own. */
 
   ask_toggle combine;       /* ASK_COMBINE. Sender: merge hot keys before sending. Default: on. */
   uint64_t combiner_memory; /* Sender: bytes that the combiner may grow to. Default: 40 MiB. */
+
+  const ask_op *column_ops; /* An operator for each column. Default: `op` for all of them. */
+  uint64_t replay_memory;   /* Sender: bytes of rows that it keeps until the receiver has them safe
+                               from the switch. Default: 64 MiB, or 104 MiB without the combiner. */
+  uint32_t
+      threads; /* Receiver: how many merge at once, up to ASK_MAX_THREADS. Default: all cores. */
+  uint32_t reserved;
 } ask_task_options;
 
 /* Tuples in columns. With offsets alone, key i is keys[offsets[i] .. offsets[i + 1]), as in Arrow.
@@ -204,23 +213,25 @@ typedef struct ask_batch {
   const uint32_t *offsets;
   const uint32_t *lengths;
   size_t key_width;
-  const int64_t *values; /* NULL means all 1. Counting ignores them. */
+  const int64_t
+      *values; /* The columns of each tuple in turn. NULL means all 1. Counting ignores them. */
 } ask_batch;
 
 typedef struct ask_task_info {
   size_t size;
   const char
       *address; /* Where the receiver listens, with the real port, or "". Lives with the task. */
-  ask_op op;    /* These three are known to a sender once it has joined. */
+  ask_op op;    /* Of the first column. These three are known to a sender once it has joined. */
   uint32_t rank;
   uint32_t senders;
   uint32_t partitions;
+  uint64_t memory_limit; /* Receiver. */
 } ask_task_info;
 
 /* Why tuples reached the receiver instead of staying in the switch. */
 typedef enum ask_miss_cause {
   ASK_MISS_NONE = 0,       /* None did, no switch was asked for, or the verdict is not in. */
-  ASK_MISS_NO_LEASE = 1,   /* The switch refused the task. */
+  ASK_MISS_NO_LEASE = 1,   /* The switch refused the task, was down, or was lost. */
   ASK_MISS_NO_CHANNEL = 2, /* Senders got no channel, or their path does not cross the switch. */
   ASK_MISS_TOO_LARGE = 3,  /* Keys too long for the cells, or values too large. */
   ASK_MISS_NEW_KEYS = 4,   /* Each key must arrive once, so keys that seldom repeat gain little. */
@@ -238,21 +249,24 @@ typedef struct ask_stats {
   uint64_t tuples_in;   /* Pushed. */
   uint64_t tuples_sent; /* Left by the combiner. */
   uint64_t tuples_bypassed;  /* Of those sent: key or value too large for the switch's cells. */
-  uint64_t tuples_forwarded; /* Receiver: arrived in data frames, the bypassed included. */
+  uint64_t tuples_forwarded; /* Receiver: arrived in rows or records, the bypassed included. */
   uint64_t cells_drained;    /* Receiver. */
   uint64_t drain_bytes;      /* Receiver. */
-  uint64_t swaps;            /* Receiver: the last one, for the final drain, included. */
+  uint64_t swaps;            /* Receiver: one for each round, the last included. */
   uint64_t cells;            /* Receiver: leased, an array and copy. */
   uint64_t keys;             /* Receiver: distinct so far. */
-  uint64_t memory;           /* Receiver: bytes counted against memory_limit. */
+  uint64_t memory;           /* Receiver: the most bytes counted against memory_limit. */
   uint64_t senders_joined;   /* Receiver. */
   uint64_t senders_finished; /* Receiver. */
   uint64_t rows_sent;        /* Sender: first transmissions. */
-  uint64_t resends;          /* Sender: rows and bypass segments sent again. */
-  uint64_t bytes_sent;       /* Sender: in data frames. */
+  uint64_t resends;          /* Sender: rows sent again. */
+  uint64_t bytes_sent;       /* Sender: in data frames and streams. */
   double kept; /* After the verdict: 1 - (forwarded + drained) / sent, over all senders. */
   ask_miss_cause miss_cause; /* After the verdict: what accounts for most of the rest. */
   uint32_t reserved;
+  uint64_t switch_losses;   /* Receiver: times that it lost its switch, or gave up on it. */
+  uint64_t tuples_replayed; /* Sender: meant for a switch, and sent without it. */
+  uint64_t reconnections;   /* Broken connections that were made again. */
 } ask_stats;
 
 /* Returns once a receiver listens and has its lease, and a sender has joined; a non-blocking task
@@ -261,7 +275,7 @@ typedef struct ask_stats {
 ASK_API int ask_task_open(ask_task **task, const ask_task_options *options);
 
 /* Adds the batch to this sender's stream. Returns an error, or how many tuples it took, from the
- * front: all of them, unless the task is non-blocking.
+ * front: all of them, unless the task is non-blocking, when it takes a millisecond's worth at most.
  * The batch is the caller's again on return. Threads that push at once work in parallel. */
 ASK_API int64_t ask_push(ask_task *task, const ask_batch *batch);
 
@@ -269,11 +283,12 @@ ASK_API int64_t ask_push(ask_task *task, const ask_batch *batch);
  * columns. The task fails if another sender says something else. Call it before ask_finish(). */
 ASK_API int ask_declare(ask_task *task, const char *text);
 
-/* Ends this sender's stream, and returns once the receivers have acknowledged all of it. From then
- * on its tuples count, even if it cancels, closes or dies; but once it has ended other than
- * by closing, the next sender fails the task unless all have ranks, since it may be the same. A
- * push that comes later, from any thread, is an error. Threads that call this at once share the
- * work of emptying the combiner. */
+/* Ends this sender's stream, and returns once the receivers have all of it safe. Through a switch
+ * that takes up to a second longer, in which other senders may finish too. From then on its tuples
+ * count, even if it cancels, closes or dies; but once it has ended other than by closing, the next
+ * sender fails the task unless all have ranks, since it may be the same. A push that comes later,
+ * from any thread, is an error. Threads that call this at once share the work of emptying the
+ * combiner. */
 ASK_API int ask_finish(ask_task *task);
 
 /* Finishes this handle's sender, then waits for the verdict: ASK_OK if the result is whole. A
@@ -366,7 +381,7 @@ typedef struct ask_switch_info {
 
 /* Sets *sw even on failure, so that ask_switch_error() can explain; close it either way. */
 ASK_API int ask_switch_open(ask_switch **sw, const ask_switch_options *options);
-/* Fails the tasks that hold a lease. Accepts NULL. */
+/* Tasks that hold a lease go on without it, and its groups fail. Accepts NULL. */
 ASK_API void ask_switch_close(ask_switch *sw);
 /* One line, or "" while all is well. Lives with the switch. */
 ASK_API const char *ask_switch_error(const ask_switch *sw);

@@ -109,6 +109,14 @@ void context_leave(ask_context *context) {
   pthread_mutex_unlock(&context->lock);
 }
 
+void context_leave_at_once(ask_context *context) {
+  if (!context->has_thread)
+    loop_end(&context->loop);
+  else if (context->loop.node.schedule.ready)
+    loop_interrupt(&context->loop);
+  pthread_mutex_unlock(&context->lock);
+}
+
 void context_wait(ask_context *context, pthread_cond_t *changed) {
   if (context->has_thread)
     pthread_cond_wait(changed, &context->lock);

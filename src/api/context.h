@@ -43,6 +43,8 @@ void context_enter(ask_context *context);
 bool context_try_enter(ask_context *context);
 /* Lets the node do what the caller has made due, and gives the lock back. */
 void context_leave(ask_context *context);
+/* As context_leave(), for a caller that must not be kept: the context's thread does the work. */
+void context_leave_at_once(ask_context *context);
 /* Called locked. Waits for `changed`, or drives a context that has no thread for a moment. */
 void context_wait(ask_context *context, pthread_cond_t *changed);
 

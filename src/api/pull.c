@@ -1,14 +1,14 @@
-/* Reading a verified result. Its table no longer changes, so cursors need no lock. */
+/* Reading a verified result. Its tables no longer change, so cursors need no lock. */
 #include "api/task.h"
 
 enum { PULL_BATCH = 2048, PULL_KEY_BYTES = 2 * (ASK_MAX_KEY_SIZE + 1) };
 
 struct ask_cursor {
-  const struct table *table;
+  const struct store *store;
   uint64_t position, end;
-  int64_t values[PULL_BATCH];
   uint32_t offsets[PULL_BATCH + 1];
   uint8_t keys[PULL_KEY_BYTES + SHORT_KEY_SIZE];
+  int64_t values[];
 };
 
 int ask_cursor_open(ask_cursor **out, ask_task *task, uint64_t first, uint64_t count) {
@@ -18,34 +18,50 @@ int ask_cursor_open(ask_cursor **out, ask_task *task, uint64_t first, uint64_t c
     status = task_fail(task, ASK_ERROR_USAGE, "this handle only sends, and has no result to pull");
   if (status || (status = ask_wait(task)))
     return status;
-  ask_cursor *cursor = *out = malloc(sizeof *cursor);
+  size_t words = task->receiver->party.config.task.schema.words;
+  ask_cursor *cursor = *out = malloc(sizeof *cursor + PULL_BATCH * words * sizeof(int64_t));
   if (!cursor)
     return task_fail(task, ASK_ERROR_MEMORY, "out of memory");
-  cursor->table = &task->receiver->merge.table;
-  cursor->position = MIN(first, cursor->table->count);
-  cursor->end = cursor->position + MIN(count, cursor->table->count - cursor->position);
+  cursor->store = task->receiver->store;
+  uint64_t keys = store_counters(cursor->store).keys;
+  cursor->position = MIN(first, keys);
+  cursor->end = cursor->position + MIN(count, keys - cursor->position);
   return ASK_OK;
 }
 
-int64_t ask_cursor_next(ask_cursor *cursor, ask_batch *batch) {
-  if (!cursor)
-    return ASK_ERROR_USAGE;
-  const struct table table = *cursor->table;
-  size_t count = 0, most = MIN(cursor->end - cursor->position, PULL_BATCH);
-  uint32_t used = cursor->offsets[0] = 0;
-  for (; count < most && used + ASK_MAX_KEY_SIZE <= PULL_KEY_BYTES; count++) {
-    const struct short_tuple *entry = table_entry(&table, cursor->position + count);
+/* Adds entries from `first` on to the `count` that the batch has, until it has `most`. */
+SPECIALISED size_t copy_entries(ask_cursor *cursor, struct table table, size_t first, size_t count,
+                                size_t most, size_t words) {
+  for (uint32_t used = cursor->offsets[count];
+       count < most && used + ASK_MAX_KEY_SIZE <= PULL_KEY_BYTES; count++) {
+    const struct table_entry *entry = table_entry(&table, first++);
     struct long_key key = table_key(&table, entry);
     if (table_key_is_long(entry))
       memcpy(cursor->keys + used, key.bytes, key.size);
     else
       memcpy(cursor->keys + used, &entry->key, SHORT_KEY_SIZE);
     cursor->offsets[count + 1] = used += key.size;
-    cursor->values[count] = entry->value;
+    memcpy(cursor->values + count * words, entry->words, words * sizeof(int64_t));
+  }
+  return count;
+}
+
+int64_t ask_cursor_next(ask_cursor *cursor, ask_batch *batch) {
+  if (!cursor)
+    return ASK_ERROR_USAGE;
+  size_t count = 0, wanted = MIN(cursor->end - cursor->position, PULL_BATCH);
+  cursor->offsets[0] = 0;
+  for (size_t most = 0; count == most && count < wanted;) {
+    uint64_t first = cursor->position + count;
+    const struct table *table = store_table_at(cursor->store, &first);
+    most = MIN(wanted, count + (table->count - first));
+    count = table->schema->words == 1
+                ? copy_entries(cursor, *table, first, count, most, 1)
+                : copy_entries(cursor, *table, first, count, most, table->schema->words);
   }
   ask_batch known = {.count = count,
                      .keys = cursor->keys,
-                     .keys_size = used,
+                     .keys_size = cursor->offsets[count],
                      .offsets = cursor->offsets,
                      .values = cursor->values};
   if (!sized_write(batch, &known, sizeof known))

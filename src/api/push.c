@@ -1,13 +1,18 @@
-/* Pushing and finishing. Each thread works in a lane of its own, and takes the context's lock only
- * to hand over blocks. Whoever holds that lock drives the node, so a local task needs no other
- * thread. */
+/* Pushing and finishing. Each thread works in a lane of its own. Blocks for a receiver in this
+ * context go straight to its store, and only the others need the context's lock. */
 #include "api/task.h"
 
 /* A lane offers its blocks from the first amount on, and insists at its share of the second. */
 #define WORTH_HANDING_OVER (48 * KIB)
 #define MOST_HELD_BY_LANES (2 * MIB)
 
-static int await_room(ask_task *task) {
+/* What a non-blocking call may do, in batches of a lane. */
+enum { MOST_STEPS = 16, STEPS_FOR_GROWING = 6 };
+
+/* Before each step of a call, which has taken `steps` so far. */
+static int await_room(ask_task *task, size_t steps) {
+  if (task->nonblocking && steps >= MOST_STEPS)
+    return task_yield(task);
   return task->has_room && !(task->pending & WAIT_FOR_ROOM) ? ASK_OK
                                                             : task_await(task, WAIT_FOR_ROOM);
 }
@@ -15,16 +20,20 @@ static int await_room(ask_task *task) {
 static int hand_over(ask_task *task, struct lane *lane, bool all) {
   if (lane->out_of_memory)
     return task_fail(task, ASK_ERROR_MEMORY, "out of memory");
+  /* With as many lanes as shards, waking another thread would only take a core from one of them. */
+  bool merges = !task->nonblocking && task->budget.lanes >= task->sender->terms->shards;
+  bool has_room = sender_submit_to_stores(task->sender, &lane->out, merges);
   /* With no thread of its own, the context gets its turns only here. */
   bool is_worth_trying = lane->out.bytes >= WORTH_HANDING_OVER || !task->context->has_thread;
-  if (all || lane->out.bytes >= MOST_HELD_BY_LANES / task->budget.lanes)
+  if (!has_room || (all && lane->out.first) ||
+      lane->out.bytes >= MOST_HELD_BY_LANES / task->budget.lanes)
     context_enter(task->context);
   else if (!is_worth_trying || !context_try_enter(task->context))
     return ASK_OK;
   sender_submit(task->sender, &lane->out);
-  if (task->sender->backlog > MOST_BACKLOG)
+  if (!sender_has_room(task->sender, false))
     task_update(task);
-  context_leave(task->context);
+  task_leave(task);
   return ASK_OK;
 }
 
@@ -48,7 +57,7 @@ static struct locked_lane *take_lane(ask_task *task) {
 /* The sender has joined, so what this reads of it no longer changes. */
 static struct lane *new_lane(ask_task *task) {
   const struct task_identity *identity = &task->sender->party.config.task;
-  return lane_new(&(struct lane_config){.op = identity->op,
+  return lane_new(&(struct lane_config){.schema = &identity->schema,
                                         .partitions = identity->partitions,
                                         .terms = task->sender->terms,
                                         .load = task->context->loader->load,
@@ -126,9 +135,8 @@ static int push_slice(ask_task *task, struct locked_lane *held, const ask_batch 
   int status = check_slice(task, &slice.column, first);
   if (status)
     return status;
-  if (!held->lane && !(held->lane = new_lane(task)))
-    return task_fail(task, ASK_ERROR_MEMORY, "out of memory");
-  lane_add(held->lane, &slice.column, batch->values ? batch->values + first : NULL);
+  size_t words = held->lane->config.schema->words;
+  lane_add(held->lane, &slice.column, batch->values ? batch->values + first * words : NULL);
   return hand_over(task, held->lane, false);
 }
 
@@ -155,10 +163,17 @@ int64_t ask_push(ask_task *task, const ask_batch *given) {
     status =
         task_fail(task, ASK_ERROR_USAGE, "ask_push() was called after the sender had finished");
   size_t taken = 0;
-  while (taken < batch.count && !status && !(status = await_room(task))) {
+  for (size_t steps = 0; taken < batch.count && !status && !(status = await_room(task, steps));
+       steps++) {
     size_t count = MIN(batch.count - taken, LANE_BATCH);
-    status = push_slice(task, held, &batch, taken, count);
-    taken += count;
+    if (!held->lane && !(held->lane = new_lane(task))) {
+      status = task_fail(task, ASK_ERROR_MEMORY, "out of memory");
+    } else if (lane_is_ready(held->lane)) {
+      status = push_slice(task, held, &batch, taken, count);
+      taken += count;
+    } else {
+      steps += STEPS_FOR_GROWING;
+    }
   }
   task->tuples_in += taken;
   pthread_mutex_unlock(&held->lock);
@@ -174,15 +189,15 @@ int ask_declare(ask_task *task, const char *text) {
                      "ask_declare() takes up to %d bytes of text, before the sender finishes",
                      ASK_MAX_NAME_SIZE);
   context_enter(task->context);
-  memcpy(task->sender->declared, text, strlen(text) + 1);
-  context_leave(task->context);
+  sender_declare(task->sender, text);
+  task_leave(task);
   return ASK_OK;
 }
 
 /* Takes a locked lane, and unlocks it. */
-static int empty_lane(ask_task *task, struct locked_lane *held) {
+static int empty_lane(ask_task *task, struct locked_lane *held, size_t *steps) {
   int status = ASK_OK;
-  while (held->lane && !status && !(status = await_room(task))) {
+  while (held->lane && !status && !(status = await_room(task, (*steps)++))) {
     bool is_empty = lane_flush(held->lane);
     status = hand_over(task, held->lane, is_empty);
     if (is_empty) {
@@ -195,24 +210,35 @@ static int empty_lane(ask_task *task, struct locked_lane *held) {
   return status;
 }
 
-int ask_finish(ask_task *task) {
+static int finish(ask_task *task, bool awaits_verdict) {
   int status = check_sender(task);
   if (status)
     return status;
   task->finishing = true;
+  size_t steps = 0;
   /* Threads that finish at once share the work in the first round, and wait in the second. */
   for (size_t i = 0; i < MAX_LANES && !status; i++)
     if (pthread_mutex_trylock(&task->lanes[i].lock) == 0)
-      status = empty_lane(task, &task->lanes[i]);
+      status = empty_lane(task, &task->lanes[i], &steps);
   for (size_t i = 0; i < MAX_LANES && !status; i++) {
     pthread_mutex_lock(&task->lanes[i].lock);
-    status = empty_lane(task, &task->lanes[i]);
+    status = empty_lane(task, &task->lanes[i], &steps);
   }
   if (status)
     return status;
   context_enter(task->context);
-  if (!task->sender->finishing)
-    sender_finish(task->sender, task->tuples_in, task->input_digest);
-  context_leave(task->context);
+  sender_finish(task->sender, task->tuples_in, task->input_digest, awaits_verdict);
+  task_leave(task);
   return task_await(task, WAIT_FOR_FINISH);
+}
+
+int ask_finish(ask_task *task) {
+  return finish(task, false);
+}
+
+int ask_wait(ask_task *task) {
+  int status = task_status(task);
+  if (!status && task->sender)
+    status = finish(task, true);
+  return status ? status : task_await(task, WAIT_FOR_VERDICT);
 }

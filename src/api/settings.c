@@ -9,6 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define DEFAULT_SENDER_MEMORY (104 * MIB) /* For the combiner and the replay log together. */
+#define QUEUE_A_SHARD (2 * MIB)
+#define LARGEST_ROUND (64 * MIB)
 #define DEFAULT_COMBINER_MEMORY (40 * MIB)
 /* Ten years is as good as never, and no sum of such times overflows. */
 #define LONGEST_WAIT_MS (UINT64_C(3650) * 24 * 3600 * 1000)
@@ -143,6 +146,19 @@ static uint32_t count_addresses(const char *list) {
   return count;
 }
 
+static void read_schema(struct schema *schema, const ask_task_options *options,
+                        struct failure *failure) {
+  check_range("the number of columns", options->columns, ASK_MAX_COLUMNS + 1, failure);
+  if (options->column_ops && options->op)
+    fail(failure, ASK_ERROR_USAGE, "both op and column_ops are set");
+  schema->words = (uint8_t)MIN(MAX(options->columns, 1), ASK_MAX_COLUMNS);
+  for (size_t i = 0; i < schema->words && !failure->status; i++) {
+    ask_op op = options->column_ops ? options->column_ops[i] : options->op;
+    check_range("the operator", op, ASK_OP_MAX + 1, failure);
+    schema->ops[i] = (uint8_t)op;
+  }
+}
+
 static void read_identity(struct task_identity *task, const ask_task_options *options,
                           struct failure *failure) {
   copy_name(task->name, options->name ? options->name : "default", "the size of the task's name",
@@ -157,18 +173,18 @@ static void read_identity(struct task_identity *task, const ask_task_options *op
          task->partitions, listed);
   check_range("the number of partitions", task->partitions, ASK_MAX_PARTITIONS + 1, failure);
   check_range("the partition", task->partition, task->partitions, failure);
-  check_range("the operator", options->op, ASK_OP_MAX + 1, failure);
+
   check_range("the value type", options->value_type, ASK_VALUE_INT64 + 1, failure);
-  check_range("the number of columns", options->columns, 2, failure);
+
   check_range("the number of decimals", options->decimals, ASK_MAX_DECIMALS + 1, failure);
-  task->op = (uint8_t)options->op;
+  read_schema(&task->schema, options, failure);
   task->value_type = (uint8_t)options->value_type;
-  task->columns = 1;
+
   task->decimals = (uint8_t)options->decimals;
 }
 
-static void read_tenancy(struct receiver_config *receiver, const ask_task_options *options,
-                         bool has_switch, struct failure *failure) {
+static void read_lease(struct receiver_config *receiver, const ask_task_options *options,
+                       bool has_switch, struct failure *failure) {
   struct lease_request *request = &receiver->lease;
   const char *layout = setting(options->layout, "ASK_LAYOUT");
   if (!layout_parse(&request->layout, layout ? layout : "wide"))
@@ -190,13 +206,20 @@ static void read_tenancy(struct receiver_config *receiver, const ask_task_option
 static void read_receiver(struct task_settings *settings, const ask_task_options *options,
                           bool has_switch, struct failure *failure) {
   struct receiver_config *receiver = &settings->receiver;
-  if (receiver->party.task.op == ASK_OP_DEFAULT)
-    receiver->party.task.op = ASK_OP_SUM;
+  struct task_identity *task = &receiver->party.task;
+  for (size_t i = 0; i < task->schema.words; i++)
+    task->schema.ops[i] = task->schema.ops[i] ? task->schema.ops[i] : ASK_OP_SUM;
+  check_range("the number of threads", options->threads, MAX_SHARDS + 1, failure);
+  /* A sender keeps a block open for each shard of each partition. */
+  receiver->shards = options->threads ? options->threads
+                                      : MIN(usable_cores(), MAX(MAX_SHARDS / task->partitions, 1));
+  receiver->round_limit = LARGEST_ROUND;
+  receiver->queue_limit = receiver->shards * QUEUE_A_SHARD;
   receiver->senders = options->senders;
   receiver->defers_verdict = options->defer_verdict;
   check_range("the number of senders", receiver->senders, ASK_MAX_SENDERS + 1, failure);
   receiver->memory_limit = options->memory_limit ? options->memory_limit : memory_size() / 4 * 3;
-  read_tenancy(receiver, options, has_switch, failure);
+  read_lease(receiver, options, has_switch, failure);
   if (options->listen && !failure->status)
     endpoint_resolve(&settings->listen, options->listen, strlen(options->listen), TO_LISTEN,
                      receiver->party.timeout, failure);
@@ -215,6 +238,11 @@ static void read_sender(struct task_settings *settings, const ask_task_options *
   if (combine != ASK_OFF)
     settings->combiner_memory =
         options->combiner_memory ? options->combiner_memory : DEFAULT_COMBINER_MEMORY;
+
+  settings->replay_memory =
+      options->replay_memory
+          ? options->replay_memory
+          : DEFAULT_SENDER_MEMORY - MIN(settings->combiner_memory, DEFAULT_COMBINER_MEMORY);
 
   uint32_t partitions = settings->receiver.party.task.partitions;
   if (!options->to || failure->status)

@@ -46,7 +46,7 @@ struct task_settings {
   struct endpoint listen;
   struct endpoint *receivers; /* One for each partition, or NULL. The caller frees it. */
   uint32_t rank;
-  size_t combiner_memory;
+  size_t combiner_memory, replay_memory;
 };
 
 /* Resolves the name to listen on, so it may wait. */

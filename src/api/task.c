@@ -1,14 +1,9 @@
 #include "api/task.h"
 
-#include "api/context_switch.h"
-#include "api/shared_context.h"
-
 #include <errno.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 static bool is_over(const ask_task *task, enum task_wait wait) {
   const struct sender *sender = task->sender;
@@ -67,12 +62,13 @@ void task_update(void *user) {
     if (task->receiver)
       receiver_fail(task->receiver, &task->failure);
   }
-  /* Once full, it waits for half to leave, so that a waiting thread wakes for a good run. */
-  task->has_room = !task->status && task->sender && sender_reached(task->sender, STAGE_SENDING) &&
-                   task->sender->backlog <= (task->has_room ? MOST_BACKLOG : MOST_BACKLOG / 2);
-  bool is_full = task->sender && task->sender->backlog && !task->has_room && !task->status;
-  if (!is_full)
+  task->has_room = !task->status && task->sender && sender_has_room(task->sender, !task->has_room);
+  unsigned over = 0;
+  for (unsigned wait = WAIT_FOR_OPEN; wait <= WAIT_FOR_VERDICT; wait *= 2)
+    over |= task->status || is_over(task, wait) ? wait : 0;
+  if (over & ~task->waits_over)
     pthread_cond_broadcast(&task->changed);
+  task->waits_over = over;
   update_event(task);
 }
 
@@ -112,108 +108,24 @@ static int await(ask_task *task, enum task_wait wait, bool may_block) {
   int status = task->status ? task->status : is_over(task, wait) ? ASK_OK : ASK_AGAIN;
   note_pending(task, wait, status == ASK_AGAIN);
   update_event(task);
-  context_leave(task->context);
+  task_leave(task);
   return status;
+}
+
+int task_yield(ask_task *task) {
+  context_enter(task->context);
+  note_pending(task, WAIT_FOR_ROOM, true);
+  update_event(task);
+  task_leave(task);
+  return ASK_AGAIN;
+}
+
+void task_leave(ask_task *task) {
+  (task->nonblocking ? context_leave_at_once : context_leave)(task->context);
 }
 
 int task_await(ask_task *task, enum task_wait wait) {
   return await(task, wait, !task->nonblocking);
-}
-
-static void open_parties(ask_task *task, struct task_settings *settings, bool is_private) {
-  ask_context *context = task->context;
-  struct node *node = &context->loop.node;
-  struct party_config *party = &settings->receiver.party;
-  party->on_change = task_update;
-  party->user = task;
-  party->backend = context->choice;
-  if (is_private)
-    snprintf(party->task.name, sizeof party->task.name, "#%" PRIu64, ++context->private_names);
-  if (settings->listen.count) {
-    settings->receiver.listener = task->listener =
-        listener_acquire(&context->loop, &settings->listen, &task->failure);
-  }
-  if (settings->receives && !settings->receiver.lease.controller.count && !task->failure.status)
-    context_embed_switch(context, &task->failure);
-  if (settings->receives && !task->failure.status) {
-    task->receiver = receivers_open(&context->roles.receivers, &settings->receiver, &task->failure);
-    loop_settle(&context->loop); /* So that its own sender finds it ready. */
-  }
-  if (settings->sends && !task->failure.status) {
-    task->budget.limit = settings->combiner_memory;
-    randombytes_buf(&task->seed, sizeof task->seed);
-    /* Others of its name may listen elsewhere in this context. */
-    struct endpoint own = task->listener ? listener_endpoint(task->listener) : (struct endpoint){0};
-    bool is_own = !settings->receivers && party->task.partitions == 1;
-    if (!(task->sender =
-              sender_open(node, party, settings->rank, is_own ? &own : settings->receivers)))
-      fail_no_memory(&task->failure);
-  }
-}
-
-int ask_task_open(ask_task **out, const ask_task_options *given) {
-  ask_task *task = *out = aligned_alloc(_Alignof(ask_task), sizeof *task);
-  if (!task)
-    return ASK_ERROR_MEMORY;
-  memset(task, 0, sizeof *task);
-  task->event_fd = -1;
-  pthread_cond_init(&task->changed, NULL);
-  for (size_t i = 0; i < MAX_LANES; i++)
-    pthread_mutex_init(&task->lanes[i].lock, NULL);
-
-  ask_task_options options;
-  if (!sized_read(&options, sizeof options, given, "ask_task_options", &task->failure))
-    task->context = context_take(options.context, &task->failure);
-  task->shares_context = !options.context;
-  if (!task->context) {
-    task->status = task->failure.status;
-    return task->status;
-  }
-  task->nonblocking = options.nonblocking;
-
-  struct task_settings settings;
-  task_settings_read(&settings, &options, task->context->backend.table.lease != NULL,
-                     &task->failure);
-  context_enter(task->context);
-  if (!task->failure.status)
-    open_parties(task, &settings,
-                 !options.name && !options.to && !options.listen && settings.sends &&
-                     settings.receives);
-  task_update(task);
-  context_leave(task->context);
-  free(settings.receivers);
-  return task->nonblocking || options.open_in_background ? task->status
-                                                         : task_await(task, WAIT_FOR_OPEN);
-}
-
-void ask_task_close(ask_task *task) {
-  if (!task || (task->context && context_is_foreign(task->context)))
-    return;
-  if (task->context) {
-    context_enter(task->context);
-    sender_close(task->sender);
-    receiver_close(task->receiver);
-    listener_release(task->listener);
-    context_leave(task->context);
-    if (task->shares_context)
-      shared_context_release(task->context);
-  }
-  for (size_t i = 0; i < MAX_LANES; i++) {
-    lane_free(task->lanes[i].lane);
-    pthread_mutex_destroy(&task->lanes[i].lock);
-  }
-  ask_cursor_close(task->cursor);
-  if (task->event_fd >= 0)
-    close(task->event_fd);
-  pthread_cond_destroy(&task->changed);
-  free(task);
-}
-
-int ask_wait(ask_task *task) {
-  int status = task_status(task);
-  if (!status && task->sender)
-    status = ask_finish(task);
-  return status ? status : task_await(task, WAIT_FOR_VERDICT);
 }
 
 int ask_test(ask_task *task) {
@@ -290,11 +202,13 @@ int ask_task_describe(ask_task *task, ask_task_info *info) {
   const struct party *party = task->receiver ? &task->receiver->party : &task->sender->party;
   ask_task_info known = {
       .address = task->listener ? task->listener->name.text : "",
-      .op = party->config.task.op,
-      .rank = task->sender && task->sender->rank != ANY_RANK ? task->sender->rank : 0,
-      .senders = task->receiver ? task->receiver->senders : task->sender->routes[0].welcome.senders,
-      .partitions = party->config.task.partitions};
-  context_leave(task->context);
+      .op = party->config.task.schema.ops[0],
+      .rank = task->sender && task->sender->orders.rank != ANY_RANK ? task->sender->orders.rank : 0,
+      .senders = task->receiver ? task->receiver->membership.senders
+                                : task->sender->routes[0].welcome.senders,
+      .partitions = party->config.task.partitions,
+      .memory_limit = task->memory_limit};
+  task_leave(task);
   return sized_write(info, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
 }
 
@@ -307,7 +221,7 @@ int ask_task_stats(ask_task *task, ask_stats *stats) {
     sender_stats(task->sender, &known);
   if (task->receiver)
     receiver_stats(task->receiver, &known);
-  context_leave(task->context);
+  task_leave(task);
   return sized_write(stats, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
 }
 

@@ -8,8 +8,6 @@
 #include "io/listener.h"
 
 enum { MAX_LANES = 32 };
-/* Unacknowledged bytes at which pushing waits. */
-#define MOST_BACKLOG (2 * MIB)
 
 /* What a call can wait for. ask_test() has a wait of its own for the verdict, so that another
  * thread's ask_wait() cannot take its wake-up. */
@@ -30,6 +28,7 @@ struct locked_lane {
 struct ask_task {
   ask_context *context; /* NULL if the task failed before it had one. */
   bool shares_context, nonblocking;
+  uint64_t memory_limit;
 
   /* Under the context's lock. */
   struct sender *sender;
@@ -39,6 +38,7 @@ struct ask_task {
   pthread_cond_t changed;
   int event_fd;
   bool event_is_set;
+  unsigned waits_over;  /* As the waiting threads were last told. */
   pthread_t wants_room; /* The last thread whose push returned ASK_AGAIN. */
 
   /* Written under the lock, and read without it. */
@@ -60,6 +60,10 @@ int task_status(const ask_task *task);
 int task_fail(ask_task *task, int status, const char *format, ...) PRINTF_LIKE(3);
 /* Called unlocked. Returns ASK_OK once the wait is over, ASK_AGAIN, or the task's error. */
 int task_await(ask_task *task, enum task_wait wait);
+/* For a non-blocking call that stops early, though it could go on. Returns ASK_AGAIN. */
+int task_yield(ask_task *task);
+/* Gives back the context's lock, at once if the task does not block. */
+void task_leave(ask_task *task);
 /* Called locked, after the sender's backlog or a party's state has changed. */
 void task_update(void *user);
 

@@ -151,13 +151,16 @@ const struct option_spec option_table[] = {
      "(default: one for each core, but only one for allreduce)"},
 
     {"Limits", "threads", COUNT("N", threads, 1, MAX_THREADS), JOBS | FOR_BENCH, 0,
-     "for reading and printing (default: one for each core)"},
+     "for reading, merging and printing (default: one for each core)"},
     {"Limits", "no-combine", FLAG(no_combine), READERS | FOR_BENCH, 0,
      "do not merge hot keys before sending (ASK_COMBINE=0)"},
     {"Limits", "combiner-memory", BYTES(combiner_memory), READERS | FOR_BENCH, 0,
      "what the combiner may grow to, with K, M or G (default 40M)"},
+    {"Limits", "replay-memory", BYTES(replay_memory), READERS | FOR_BENCH, 0,
+     "for rows kept in case the switch is lost, with K, M or G (default 64M; 104M with "
+     "--no-combine)"},
     {"Limits", "memory-limit", BYTES(memory_limit), RECEIVERS, 0,
-     "for keys and totals, with K, M or G (default: 3/4 of the memory)"},
+     "for all that the receiver holds, with K, M or G (default: 3/4 of the memory)"},
     {"Limits", "timeout", SECONDS(timeout_ms),
      JOBS | FOR_TOP | FOR_CONFORM | FOR_ALLREDUCE | FOR_INFO, 0,
      "for a peer's silence (ASK_TIMEOUT; default 30)"},

@@ -51,7 +51,7 @@ struct settings {
   uint64_t interval_ms;
 
   bool no_combine, insecure;
-  uint64_t combiner_memory, memory_limit, threads;
+  uint64_t combiner_memory, replay_memory, memory_limit, threads;
   uint64_t timeout_ms, join_timeout_ms, deadline_ms;
   const char *key_file;
 

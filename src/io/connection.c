@@ -15,7 +15,11 @@
 #define PAUSE_WITHOUT_BUFFERS (2 * MILLISECOND)
 /* A client that asks and never reads its answers is not read from either. */
 #define BACKLOG_THAT_STOPS_READING (64 * KIB)
-enum { SIZE_PREFIX = 2, MAX_SEALED_SIZE = MAX_MESSAGE_SIZE + CIPHER_OVERHEAD };
+/* Bulk data waits in its session beyond this much here, and as much in the kernel, so that control
+ * messages do not queue behind it. */
+#define MOST_UNSENT (128 * KIB)
+#define SMALLEST_INPUT (8 * KIB)
+enum { SIZE_PREFIX = 4, LARGEST_MESSAGE = MAX_MESSAGE_SIZE + MAX_BLOCK_SIZE, READS_AN_EVENT = 4 };
 
 /* No message passes either way before PHASE_OPEN. PHASE_DESERTED is for a peer that closed its end
  * before its user could be checked. */
@@ -40,9 +44,9 @@ struct connection {
   struct failure failure;
   uint64_t linger_until;
   struct cipher cipher;
-  struct byte_queue unsealed, out;
-  size_t in_size;
-  uint8_t in[4 * MAX_SEALED_SIZE];
+  bool is_held, is_full;
+  struct byte_queue early; /* Messages from before it was open. */
+  struct byte_queue out, in;
   struct connection *prev, *next;
 };
 
@@ -61,29 +65,46 @@ static void queue_raw(struct connection *self, const uint8_t *data, size_t size)
     memcpy(out, data, size);
 }
 
-void connection_send(void *user, void *handle, const uint8_t *data, size_t size) {
-  (void)user;
-  struct connection *self = handle;
-  uint8_t *out = extend(self, &self->unsealed, SIZE_PREFIX + size);
-  if (out) {
-    store_be16(out, (uint16_t)size);
-    memcpy(out + SIZE_PREFIX, data, size);
-  }
-  actor_wake(&self->actor);
+static void join(uint8_t *out, struct iovec head, struct iovec tail) {
+  memcpy(out, head.iov_base, head.iov_len);
+  if (tail.iov_len)
+    memcpy(out + head.iov_len, tail.iov_base, tail.iov_len);
 }
 
 /* Nothing may follow a message that there was no memory for. */
-static void seal_messages(struct connection *self) {
-  const uint8_t *in = self->unsealed.bytes.at;
-  for (size_t at = 0; at < self->unsealed.size && self->failure.status != ASK_ERROR_MEMORY;
-       at += SIZE_PREFIX + load_be16(in + at)) {
-    uint8_t sealed[SIZE_PREFIX + MAX_SEALED_SIZE];
-    size_t size =
-        cipher_seal(&self->cipher, sealed + SIZE_PREFIX, in + at + SIZE_PREFIX, load_be16(in + at));
-    store_be16(sealed, (uint16_t)size);
-    queue_raw(self, sealed, SIZE_PREFIX + size);
+static void queue_sealed(struct connection *self, struct iovec head, struct iovec tail) {
+  size_t size = head.iov_len + tail.iov_len, room = SIZE_PREFIX + size + CIPHER_OVERHEAD;
+  uint8_t *out = self->failure.status == ASK_ERROR_MEMORY ? NULL : extend(self, &self->out, room);
+  if (!out)
+    return;
+  join(out + SIZE_PREFIX, head, tail);
+  size = cipher_seal(&self->cipher, out + SIZE_PREFIX, out + SIZE_PREFIX, size);
+  store_be32(out, (uint32_t)size);
+  self->out.size -= room - SIZE_PREFIX - size;
+}
+
+bool connection_send(void *user, void *handle, struct iovec head, struct iovec tail) {
+  (void)user;
+  struct connection *self = handle;
+  size_t size = head.iov_len + tail.iov_len;
+  uint8_t *early =
+      self->phase == PHASE_OPEN ? NULL : extend(self, &self->early, SIZE_PREFIX + size);
+  if (early) {
+    store32(early, (uint32_t)size);
+    join(early + SIZE_PREFIX, head, tail);
+  } else if (self->phase == PHASE_OPEN) {
+    queue_sealed(self, head, tail);
   }
-  self->unsealed.size = 0;
+  actor_wake(&self->actor);
+  self->is_full = self->out.size >= MOST_UNSENT;
+  return !self->is_full;
+}
+
+void connection_hold(void *user, void *handle, bool is_held) {
+  (void)user;
+  struct connection *self = handle;
+  self->is_held = is_held;
+  actor_wake(&self->actor);
 }
 
 static void fail_with_errno(struct connection *self, int error) {
@@ -121,7 +142,8 @@ static void destroy(struct connection *self) {
   actor_stop(&self->actor);
   DL_DELETE(self->loop->connections, self);
   self->loop->accepted_count -= self->accepted;
-  pages_free(&self->unsealed.bytes);
+  pages_free(&self->early.bytes);
+  pages_free(&self->in.bytes);
   pages_free(&self->out.bytes);
   sodium_memzero(&self->cipher, sizeof self->cipher);
   free(self);
@@ -144,21 +166,33 @@ static bool has_lingered(struct connection *self) {
 
 static void run_connection(struct actor *actor) {
   struct connection *self = CONTAINER_OF(actor, struct connection, actor);
-  if (self->phase == PHASE_OPEN)
-    seal_messages(self);
   bool awaits_room = write_out(self);
   if (self->failure.status || (!self->link && has_lingered(self))) {
     destroy(self);
     return;
   }
-  bool reads = !self->accepted || self->out.size < BACKLOG_THAT_STOPS_READING;
+  if (self->is_full && self->link && self->out.size < MOST_UNSENT / 2) {
+    self->is_full = false;
+    link_on_room(self->link);
+  }
+  bool reads = !(self->is_held && self->link) &&
+               (!self->accepted || self->out.size < BACKLOG_THAT_STOPS_READING);
   watch_change(&self->watch, (reads ? EPOLLIN : 0) | (awaits_room ? EPOLLOUT : 0));
+}
+
+static void become_open(struct connection *self) {
+  self->phase = PHASE_OPEN;
+  uint8_t *early = self->early.bytes.at;
+  for (size_t at = 0; at < self->early.size; at += SIZE_PREFIX + load32(early + at))
+    queue_sealed(self, (struct iovec){early + at + SIZE_PREFIX, load32(early + at)},
+                 (struct iovec){0});
+  pages_free(&self->early.bytes);
 }
 
 static void check_user(struct connection *self) {
   int status = self->loop->insecure ? ASK_OK : peer_user_check(self->watch.fd, &self->failure);
   if (status == ASK_OK)
-    self->phase = PHASE_OPEN;
+    become_open(self);
   else if (status == ASK_AGAIN)
     self->phase = PHASE_DESERTED;
   else if (status == ASK_ERROR_REFUSED)
@@ -182,47 +216,62 @@ static size_t take_greeting(struct connection *self, const uint8_t *in, size_t s
 static size_t take_proof(struct connection *self, const uint8_t *in, size_t size) {
   if (size < PROOF_SIZE || cipher_on_proof(&self->cipher, in, &self->failure))
     return 0;
-  self->phase = PHASE_OPEN;
+  become_open(self);
   return PROOF_SIZE;
 }
 
-static size_t take_message(struct connection *self, const uint8_t *in, size_t available) {
-  size_t sealed_size = available < SIZE_PREFIX ? 0 : load_be16(in), size = sealed_size;
-  uint8_t message[MAX_MESSAGE_SIZE];
-  if (sealed_size > (self->loop->secret.is_set ? MAX_SEALED_SIZE : MAX_MESSAGE_SIZE))
-    fail(&self->failure, ASK_ERROR_CORRUPT, "a control message had more than %d bytes",
-         MAX_MESSAGE_SIZE);
+static size_t take_message(struct connection *self, uint8_t *in, size_t available) {
+  size_t sealed_size = available < SIZE_PREFIX ? 0 : load_be32(in), size = sealed_size;
+  uint8_t *message = in + SIZE_PREFIX;
+  if (sealed_size > LARGEST_MESSAGE)
+    fail(&self->failure, ASK_ERROR_CORRUPT, "a message had more than %d bytes", LARGEST_MESSAGE);
   else if (available < SIZE_PREFIX + sealed_size)
     return 0;
   else if (!sealed_size && !self->loop->secret.is_set)
     fail(&self->failure, ASK_ERROR_REFUSED, "the peer refuses this process; " HOW_TO_MEET_OTHERS);
   else if (self->phase == PHASE_DESERTED)
     fail(&self->failure, ASK_ERROR_PEER, "the connection closed");
-  else if (!cipher_open(&self->cipher, message, in + SIZE_PREFIX, &size))
-    fail(&self->failure, ASK_ERROR_CORRUPT, "a control message was changed on its way");
+  else if (!cipher_open(&self->cipher, message, message, &size))
+    fail(&self->failure, ASK_ERROR_CORRUPT, "a message was changed on its way");
   else if (self->link && !link_on_message(self->link, message, size))
-    fail(&self->failure, ASK_ERROR_CORRUPT, "a control message was malformed");
+    fail(&self->failure, ASK_ERROR_CORRUPT, "a message was malformed");
   return self->failure.status ? 0 : SIZE_PREFIX + sealed_size;
 }
 
-/* One buffer an event, so that a client that floods leaves time for the others. */
-static void read_in(struct connection *self) {
-  ssize_t got = recv(self->watch.fd, self->in + self->in_size, sizeof self->in - self->in_size, 0);
+static size_t take(struct connection *self, uint8_t *in, size_t size) {
+  if (self->phase == PHASE_GREETING)
+    return take_greeting(self, in, size);
+  return self->phase == PHASE_PROVING ? take_proof(self, in, size) : take_message(self, in, size);
+}
+
+/* The buffer grows only for a message that fills half of it. Returns whether more may be waiting.
+ */
+static bool read_in(struct connection *self) {
+  struct byte_queue *in = &self->in;
+  if (!pages_reserve(&in->bytes, MAX(2 * in->size, SMALLEST_INPUT))) {
+    if (self->link)
+      link_give_notice(self->link, &(struct failure){ASK_ERROR_MEMORY, "out of memory"});
+    fail_no_memory(&self->failure);
+    return false;
+  }
+  uint8_t *bytes = in->bytes.at;
+  size_t room = in->bytes.size - in->size;
+  ssize_t got = recv(self->watch.fd, bytes + in->size, room, 0);
   if (got == 0)
     fail(&self->failure, ASK_ERROR_PEER, "the connection closed");
   else if (got < 0 && !is_passing(errno))
     fail_with_errno(self, errno);
   if (got <= 0)
-    return;
-  self->in_size += (size_t)got;
+    return false;
+  in->size += (size_t)got;
+  if (self->link && self->phase == PHASE_OPEN)
+    link_on_bytes(self->link);
   size_t at = 0;
   for (size_t taken = 1; taken; at += taken)
-    taken =
-        (self->phase == PHASE_GREETING  ? take_greeting
-         : self->phase == PHASE_PROVING ? take_proof
-                                        : take_message)(self, self->in + at, self->in_size - at);
-  self->in_size -= at;
-  memmove(self->in, self->in + at, self->in_size);
+    taken = take(self, bytes + at, in->size - at);
+  in->size -= at;
+  memmove(bytes, bytes + at, in->size);
+  return (size_t)got == room && !self->is_held && !self->failure.status;
 }
 
 static void finish_connecting(struct connection *self) {
@@ -243,7 +292,8 @@ static void on_ready(struct watch *watch, uint32_t events) {
   if (self->phase == PHASE_CONNECTING)
     finish_connecting(self);
   if (!self->failure.status && (events & ~EPOLLOUT))
-    read_in(self);
+    for (size_t i = 0; i < READS_AN_EVENT && read_in(self); i++)
+      continue;
   actor_wake(&self->actor);
 }
 
@@ -265,6 +315,7 @@ static struct connection *new_connection(struct loop *loop, bool accepted) {
 
 static int adopt(struct connection *self, int fd) {
   socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  socket_set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MOST_UNSENT);
   return watch_start(self->loop->epoll_fd, &self->watch, fd, EPOLLIN | EPOLLOUT, on_ready);
 }
 

@@ -1,4 +1,4 @@
-/* A control link over TCP: a greeting each way, then messages behind a 16-bit size. */
+/* A link over TCP: a greeting each way, then messages behind a 32-bit size. */
 #ifndef ASK_IO_CONNECTION_H
 #define ASK_IO_CONNECTION_H
 
@@ -8,7 +8,8 @@ struct listener; /* Only tells connections apart. */
 
 /* For the node, as in node_host. */
 void *connection_dial(void *user, struct link *link, const ask_address *to);
-void connection_send(void *user, void *handle, const uint8_t *data, size_t size);
+bool connection_send(void *user, void *handle, struct iovec head, struct iovec tail);
+void connection_hold(void *user, void *handle, bool is_held);
 void connection_hang_up(void *user, void *handle);
 
 /* Takes over the descriptor. */

@@ -132,7 +132,8 @@ int loop_init(struct loop *loop, const struct node_host *host, ask_log_level log
   loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
   int fd = loop->epoll_fd < 0 ? -1 : timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
   int error = fd < 0 ? errno : watch_start(loop->epoll_fd, &loop->timer, fd, EPOLLIN, on_timer);
-  if (error)
+  loop->node.workers = &loop->pool.workers;
+  if (error || (error = worker_pool_start(&loop->pool, loop->epoll_fd, &loop->node.schedule)))
     return fail(failure, ASK_ERROR_SYSTEM, "cannot set up the event loop: %s",
                 error_show(error).text);
   if (loop->secret.is_set &&
@@ -148,6 +149,7 @@ int loop_init(struct loop *loop, const struct node_host *host, ask_log_level log
 void loop_free(struct loop *loop) {
   while (loop->ports)
     port_close(loop->ports);
+  worker_pool_stop(&loop->pool);
   node_free(&loop->node);
   udp_free(&loop->udp);
   watch_stop(&loop->transport_watch);

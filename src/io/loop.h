@@ -7,7 +7,7 @@
 #include "io/cipher.h"
 #include "io/clock.h"
 #include "io/udp.h"
-#include "io/watch.h"
+#include "io/workers.h"
 
 struct port {
   struct watch watch;
@@ -28,6 +28,7 @@ struct loop {
   struct links links;
   int epoll_fd;
   struct watch timer;
+  struct worker_pool pool;
   uint64_t timer_at, read_at;
   ask_log_fn *log;
   void *log_user;

@@ -46,7 +46,7 @@ Test(usage, a_bad_batch_fails_the_task_and_says_which_key) {
 
 Test(usage, a_bad_option_is_named) {
   assert_open_fails(&(ask_task_options){0}, ASK_ERROR_USAGE, "ask_task_options.size");
-  assert_open_fails(TASK(.columns = 2), ASK_ERROR_USAGE, "columns");
+  assert_open_fails(TASK(.columns = ASK_MAX_COLUMNS + 1), ASK_ERROR_USAGE, "columns");
   ask_context *context;
   cr_assert_eq(ask_context_open(&context, CONTEXT(.reserved = {1})), ASK_ERROR_USAGE);
   ASSERT_CONTAINS(ask_context_error(context), "a field that libask");
@@ -126,12 +126,12 @@ Test(usage, a_result_can_be_read_again_and_in_parts) {
 
 Test(usage, the_memory_limit_is_named_on_both_sides) {
   ask_task *receiver =
-      new_task(TASK(.context = new_context(NULL), .listen = ANY_PORT, .memory_limit = 50000));
+      new_task(TASK(.context = new_context(NULL), .listen = ANY_PORT, .memory_limit = 250000));
   ask_task *sender = new_task(TASK(.to = address_of(receiver)));
   struct tuples input = {0};
   push_drawn(sender, &input, 1, &(struct stream_shape){1, 9000, 16, VALUES_SMALL}, 30000);
-  ASSERT_FAILS(ask_wait(sender), sender, ASK_ERROR_MEMORY, "memory limit of 50000 bytes");
-  ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_MEMORY, "memory limit of 50000 bytes");
+  ASSERT_FAILS(ask_wait(sender), sender, ASK_ERROR_MEMORY, "memory limit of 250000 bytes");
+  ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_MEMORY, "memory limit of 250000 bytes");
   tuples_free(&input);
 }
 

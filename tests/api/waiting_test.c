@@ -48,14 +48,13 @@ Test(waiting, a_sender_that_closes_midway_fails_the_task) {
   ASSERT_FAILS(ask_wait(receiver), receiver, ASK_ERROR_PEER, "sender 0");
 }
 
-Test(waiting, a_switch_that_closes_is_named) {
+Test(waiting, a_named_switch_that_is_down_at_opening_is_named) {
   ask_switch *sw = new_switch(SWITCH(.listen = ANY_PORT));
   char *address = strdup(switch_info(sw).address);
-  ask_task *task = new_task(TASK(.switch_address = address));
-  push_one(task, "k", 1);
   close_switch(sw);
-  ASSERT_FAILS(ask_wait(task), task, ASK_ERROR_SWITCH, address);
-  assert_open_fails(TASK(.switch_address = address, .timeout_ms = 200), ASK_ERROR_SWITCH, address);
+  assert_open_fails(TASK(.context = new_context(CONTEXT(.backend = "softswitch")),
+                         .switch_address = address, .timeout_ms = 200),
+                    ASK_ERROR_SWITCH, address);
   free(address);
 }
 

@@ -33,7 +33,7 @@ static void fill_a_cell_at_each_index(struct frame_builder *builder) {
   frame_builder_begin(builder, &(struct header){FRAME_ROWS, .generation = CHANNEL_TOKEN}, &peer,
                       FRAME_LIMIT);
   for (uint32_t seq = 0; seq < CELLS; seq++) {
-    const uint32_t row[] = {seq, EPOCH_ANY, 1, CELLS + seq, 1};
+    const uint32_t row[] = {seq, 0, 1, CELLS + seq, 1};
     uint8_t *out = frame_builder_append(builder, sizeof row);
     for (size_t i = 0; i < COUNT_OF(row); i++)
       store_be32(out + 4 * i, row[i]);
@@ -43,33 +43,40 @@ static void fill_a_cell_at_each_index(struct frame_builder *builder) {
   link_queue = (struct frame_queue){0};
 }
 
+static size_t cells_read;
+
+static void count_cells(struct drain *drain, const struct short_tuple *cells, size_t count) {
+  (void)drain, (void)cells;
+  cells_read += count;
+}
+
 Test(drain, does_not_ask_again_for_replies_that_only_queue) {
   static struct node node = {.builder.emit = to_switch};
   fill_a_cell_at_each_index(&node.builder);
-  struct failure failure = {0};
-  struct merge merge;
-  merge_init(&merge, ASK_OP_SUM, FINGERPRINT_SEED, UINT64_MAX, &failure);
+  size_t bytes_read = 0;
   struct probe path = {.header.generation = LEASE_TOKEN,
                        .to = peer,
                        .frame_limit = FRAME_LIMIT,
                        .round_trip = 100 * MICROSECOND,
                        .longest_pause = SECOND};
   struct drain drain;
-  drain_init(&drain, &node, &path, &merge, LAYOUT_WIDE, CELLS);
-  drain_begin(&drain, NULL);
+  drain_init(&drain, &node, &path, &(struct message_terms){.cells = CELLS, .layout = LAYOUT_WIDE},
+             ASK_OP_SUM, count_cells);
+  drain_begin(&drain, NULL, false);
   for (ask_frame raw; frame_queue_take(&link_queue, &raw, 1);) {
     uint8_t bytes[FRAME_LIMIT];
     struct frame reply;
     cr_assert(frame_parse(&reply, memcpy(bytes, raw.data, raw.size), raw.size));
+    bytes_read += raw.size;
     node.now += raw.size * TIME_FOR_A_BYTE;
     drain_on_reply(&drain, &reply);
     drain_step(&drain, &(struct actor){0});
   }
   cr_assert(drain_idle(&drain));
-  cr_assert_eq(merge_count_keys(&merge), CELLS);
+  cr_assert_eq(cells_read, CELLS);
   /* A cell takes 12 bytes with its bitmap. */
-  cr_assert_lt(drain.bytes, CELLS * 14);
-  merge_free(&merge);
+  cr_assert_lt(bytes_read, CELLS * 14);
+
   frame_queue_free(&link_queue);
   backend->revoke(instance, 0);
   backend->release(instance, 0);

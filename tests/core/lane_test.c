@@ -10,7 +10,7 @@ struct outcome {
 static void collect(struct lane *lane, struct outcome *outcome) {
   outcome->most_out_at_once = MAX(outcome->most_out_at_once, lane->out.bytes);
   outcome->most_memory =
-      MAX(outcome->most_memory, combiner_size(&lane->shorts) + table_memory(&lane->longs));
+      MAX(outcome->most_memory, combiner_size(&lane->shorts) + table_memory(&lane->table));
   for (struct block *block; (block = block_queue_pop(&lane->out)); free(block))
     outcome->tuples_sent += block->tuples;
 }
@@ -18,9 +18,10 @@ static void collect(struct lane *lane, struct outcome *outcome) {
 /* Each phase draws a million keys, uniformly, from a range of its own. */
 static struct outcome combine(size_t limit, uint32_t key_size, const uint64_t *phases) {
   struct combiner_budget budget = {.limit = limit};
-  struct packing_terms terms = {LAYOUT_WIDE, INT32_MAX};
+  struct packing_terms terms = {1, (struct row_format){8, 4, 4, .largest_value = INT32_MAX}};
+  struct schema schema = schema_of(ASK_OP_SUM);
   struct lane *lane = lane_new(&(struct lane_config){
-      ASK_OP_SUM, 1, &terms, key_loader_find(NULL)->load, {1, 2}, .budget = &budget});
+      &schema, 1, &terms, key_loader_find(NULL)->load, {1, 2}, .budget = &budget});
   cr_assert_not_null(lane);
   struct random random = {1};
   struct outcome outcome = {0};
@@ -33,6 +34,8 @@ static struct outcome combine(size_t limit, uint32_t key_size, const uint64_t *p
         starts[i] = i * sizeof *keys;
         sizes[i] = key_size;
       }
+      while (!lane_is_ready(lane))
+        continue;
       lane_add(lane, &(struct key_column){(uint8_t *)keys, sizeof keys, starts, sizes, LANE_BATCH},
                NULL);
       collect(lane, &outcome);

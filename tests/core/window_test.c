@@ -4,10 +4,11 @@
 #include <criterion/criterion.h>
 
 static struct window window;
+static struct block_queue done;
 static uint64_t now = SECOND;
 
 static void set_up(void) {
-  window_init(&window, MAX_ROW_SIZE, MILLISECOND, SECOND);
+  window_init(&window, MAX_ROW_SIZE, MILLISECOND, SECOND, &done);
   struct block *block = calloc(1, sizeof *block + 100000);
   cr_assert_not_null(block);
   block->size = 100000;
@@ -15,7 +16,8 @@ static void set_up(void) {
 }
 
 static void tear_down(void) {
-  window_free(&window);
+  window_stop(&window, &done);
+  block_queue_free(&done);
 }
 
 TestSuite(window, .init = set_up, .fini = tear_down);
@@ -118,16 +120,15 @@ Test(allowance, keeps_all_senders_together_within_32_bits) {
   enum { SENDERS = 3 };
   struct geometry geometry = geometry_of(LAYOUT_PAPER);
   struct allowance allowance;
-  allowance_init(&allowance, LAYOUT_PAPER, ASK_OP_SUM, SENDERS, 4);
+  allowance_init(&allowance, LAYOUT_PAPER, ASK_OP_SUM, SENDERS);
   int64_t value = -(int64_t)allowance_largest_value(&allowance), total = 0;
   uint8_t row[ROW_HEADER_SIZE + 8] = {0};
   store_be32(row + ROW_BITMAP_AT, 1);
   store_be32(row + ROW_HEADER_SIZE + 4, (uint32_t)value);
   for (int i = 0; i < 100; i++)
-    total += allowance_charge(&allowance, &geometry, row) == 4 ? SENDERS * value : 0;
+    total += allowance_charge(&allowance, &geometry, row) ? SENDERS * value : 0;
   cr_assert(total >= INT32_MIN && total < INT32_MIN / 2);
-  allowance_on_epoch(&allowance, 3);
-  cr_assert_eq(allowance_charge(&allowance, &geometry, row), EPOCH_NONE);
-  allowance_on_epoch(&allowance, 5);
-  cr_assert_eq(allowance_charge(&allowance, &geometry, row), 5);
+  cr_assert_not(allowance_charge(&allowance, &geometry, row));
+  allowance_renew(&allowance);
+  cr_assert(allowance_charge(&allowance, &geometry, row));
 }

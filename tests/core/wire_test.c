@@ -51,7 +51,8 @@ Test(wire, layouts_must_fill_the_row) {
 Test(message, may_be_neither_cut_nor_padded) {
   struct message join = {.type = MESSAGE_JOIN,
                          .session = 7,
-                         .join = {{"task", "run", 1, .partitions = 2}, .rank = 9}},
+                         .join = {.task = {"task", "run", 1, 2, .schema = schema_of(ASK_OP_SUM)},
+                                  .rank = 9}},
                  got;
   uint8_t bytes[MAX_MESSAGE_SIZE] = {0};
   size_t size = message_encode(bytes, &join);

@@ -81,7 +81,7 @@ static void pause_or_resume(struct scene *scene, struct input *input) {
 
 static void close_party(struct scene *scene, struct input *input) {
   size_t kind = take_below(input, 3), index = take_below(input, MOST_PARTIES);
-  scene->may_fail = true;
+  scene->may_fail |= kind < 2;
   if (kind == 0) {
     sender_close(scene->senders[index]);
     scene->senders[index] = NULL;

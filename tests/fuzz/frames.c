@@ -1,6 +1,6 @@
 /* Frames into the switch, the receivers and the senders of a running task. The input loses,
- * repeats, changes and forges them. Until one has both a token and a checksum, the result must be
- * exact. With a key it must be exact whatever they have. */
+ * repeats, changes and forges them. No forgery may fail the task, or make its result wrong.
+ * Without a key, a sum is excused: the digest cannot see the key of one that cancels. */
 #include "fuzz/scene.h"
 
 enum { QUEUE_REACH = 8, LARGEST_FORGERY = MAX_FRAME_SIZE + 64 };
@@ -11,17 +11,17 @@ static struct header take_header(const struct scene *scene, struct input *input)
   header.flags = take_byte(input);
   size_t partition = take_below(input, scene->receiver_count);
   const struct lease_client *lease = &scene->receivers[partition]->lease;
-  const struct message_welcome *welcome =
-      &scene->senders[take_below(input, scene->sender_count)]->routes[partition].welcome;
+  const struct channel_grant *channel =
+      &scene->senders[take_below(input, scene->sender_count)]->routes[partition].rows.terms.grant;
   if (frame_is_of_lease(header.type) != take_rare(input)) {
     header.generation = lease->terms.generation;
     header.index = lease->terms.index;
   } else {
-    bool is_direct = take_below(input, 4) == 3;
-    header.generation = is_direct ? welcome->direct_generation : welcome->channel.generation;
-    header.index = welcome->channel.index;
+    header.generation = channel->generation;
+    header.index = channel->index;
   }
-  header.epoch = lease->drain.epoch + (uint32_t)((int8_t)take_byte(input) / 32);
+  header.epoch =
+      scene->receivers[partition]->rounds.drain.epoch + (uint32_t)((int8_t)take_byte(input) / 32);
   header.offered = (uint32_t)take_number(input, 2);
   return header;
 }
@@ -40,7 +40,7 @@ static void take_words(struct input *input, uint8_t *out, size_t size) {
 
 static size_t take_row(struct input *input, uint8_t *row, const struct geometry *geometry,
                        bool full) {
-  static const uint32_t epochs[] = {EPOCH_ANY, EPOCH_NONE, 0, 1};
+  static const uint32_t epochs[] = {0, ROUND_PASSES_SWITCH, 0, 1, 2};
   uint32_t bitmap = (uint32_t)take_number(input, 4) & geometry->all_heads;
   size_t size = full ? FULL_ROW_SIZE : ROW_HEADER_SIZE + geometry_packed_size(geometry, bitmap, 4);
   take_words(input, row, size);
@@ -48,14 +48,6 @@ static size_t take_row(struct input *input, uint8_t *row, const struct geometry 
   store_be32(row + ROW_EPOCH_AT, TAKE_FROM(input, epochs));
   store_be32(row + ROW_BITMAP_AT, bitmap);
   return size;
-}
-
-static size_t take_segment(struct input *input, uint8_t *body) {
-  size_t size = take_byte(input);
-  store_be32(body, take_seq(input));
-  store_be32(body + 4, (uint32_t)size);
-  take_bytes(input, body + SEGMENT_HEADER_SIZE, size);
-  return SEGMENT_HEADER_SIZE + roundup(size, 4);
 }
 
 /* A request or a reply, with seeds or drained cells after it. */
@@ -82,8 +74,7 @@ static size_t take_body(const struct scene *scene, struct input *input, uint8_t 
   struct geometry geometry = geometry_of(scene->layout);
   if (type == FRAME_ROWS || type == FRAME_FULL_ROW)
     return take_row(input, body, &geometry, type == FRAME_FULL_ROW);
-  if (type == FRAME_SEGMENT)
-    return take_segment(input, body);
+
   if (type > FRAME_ATTACH && type != FRAME_SWAP && scene->layout.full_rows) {
     take_row(input, body, &geometry, true);
     store_be32(body + ROW_SEQ_AT, take_byte(input));
@@ -92,7 +83,7 @@ static size_t take_body(const struct scene *scene, struct input *input, uint8_t 
   if (type > FRAME_ATTACH)
     return take_range(input, body, &geometry, type);
   take_bytes(input, body, RANGE_SIZE);
-  if (type == FRAME_ROWS_ACK || type == FRAME_SEGMENT_ACK)
+  if (type == FRAME_ROWS_ACK)
     store_be32(body, take_seq(input));
   return RANGE_SIZE;
 }
@@ -117,8 +108,8 @@ static void deliver_forgery(struct scene *scene, struct input *input, struct hos
   struct frame frame;
   if (frame_parse(&frame, bytes, size) && !take_rare(input))
     frame_seal(bytes);
-  scene->may_be_wrong |=
-      !scene->network.has_key && frame_parse(&frame, bytes, size) && frame_checksum_holds(bytes);
+  scene->may_be_wrong |= !scene->network.has_key && scene->op == ASK_OP_SUM &&
+                         frame_parse(&frame, bytes, size) && frame_checksum_holds(bytes);
   host_receive(to, from, bytes, size, take_rare(input));
 }
 

@@ -33,13 +33,19 @@ static struct channel_grant take_channel(struct input *input) {
   return (struct channel_grant){generation, take_small(input)};
 }
 
+static struct message_resume take_resume(struct input *input) {
+  struct message_resume resume = {take_small(input), .attempt = take_byte(input)};
+  resume.received = take_small(input);
+  return resume;
+}
+
 static void take_join(struct input *input, struct message_join *join) {
   take_text(input, join->task.name, sizeof join->task.name, "task");
   take_text(input, join->task.run, sizeof join->task.run, take_below(input, 2) ? "run" : "");
   join->task.partition = take_small(input);
   join->task.partitions = 1 + take_small(input);
-  join->task.op = take_below(input, 6);
-  join->task.columns = 1;
+  join->task.schema = schema_of(take_below(input, 6));
+  join->stream = take_resume(input);
   join->rank = take_small(input);
   join->has_rank = join->rank != ANY_RANK && take_below(input, 2);
   join->is_repeat = join->has_rank && take_rare(input);
@@ -47,17 +53,35 @@ static void take_join(struct input *input, struct message_join *join) {
 }
 
 static void take_welcome(struct input *input, struct message_welcome *welcome) {
-  static const uint8_t hop_kinds[] = {ADDRESS_NONE, ADDRESS_IPV4, ADDRESS_IPV6};
   welcome->senders = 1 + take_small(input) % ASK_MAX_SENDERS;
-  welcome->op = ASK_OP_SUM + take_below(input, 4);
+  welcome->shards = take_small(input);
+  welcome->schema = schema_of(ASK_OP_SUM + take_below(input, 4));
   welcome->is_repeat = take_rare(input);
-  welcome->layout = take_layout(input);
-  welcome->direct_generation = take_small(input);
-  welcome->channel = take_channel(input);
-  welcome->hop.kind = TAKE_FROM(input, hop_kinds);
-  welcome->hop.ip[0] = take_byte(input);
-  take_text(input, welcome->backend, sizeof welcome->backend, "softswitch");
+  welcome->has_switch = take_below(input, 2);
   take_text(input, welcome->run, sizeof welcome->run, "run");
+}
+
+static void take_stream_message(struct input *input, struct message *message) {
+  static const uint8_t hop_kinds[] = {ADDRESS_NONE, ADDRESS_IPV4, ADDRESS_IPV6};
+  if (message->type == MESSAGE_BLOCK) {
+    message->block.shard = take_small(input);
+  } else if (message->type == MESSAGE_RESUME) {
+    message->resume = take_resume(input);
+  } else if (message->type < MESSAGE_CHANNEL) {
+    message->received = take_small(input);
+  } else if (message->type == MESSAGE_CHANNEL) {
+    struct message_row_terms *terms = &message->channel;
+    terms->grant = take_channel(input);
+    terms->round = take_small(input);
+    terms->layout = take_layout(input);
+    terms->hop.kind = TAKE_FROM(input, hop_kinds);
+    terms->hop.ip[0] = take_byte(input);
+    take_text(input, terms->backend, sizeof terms->backend, "softswitch");
+  } else {
+    message->round.generation = take_small(input);
+    message->round.number = take_small(input);
+    message->round.is_last = take_below(input, 2);
+  }
 }
 
 static void take_lease(struct input *input, struct message_lease *lease) {
@@ -203,8 +227,8 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
   }
   struct message message;
   memset(&message, 0, sizeof message);
-  message.type = take_below(input, MESSAGE_ROLL_CALL + 3);
-  message.type = message.type == MESSAGE_ROLL_CALL + 2 ? MESSAGE_REDO : message.type;
+  message.type = take_below(input, MESSAGE_STALLED + 3);
+  message.type = message.type == MESSAGE_STALLED + 2 ? MESSAGE_REDO : message.type;
   message.session = 1 + take_below(input, 4);
   if (message.type == MESSAGE_END) {
     message.end.status = -(int32_t)take_below(input, 16);
@@ -221,6 +245,11 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
     take_terms(input, &message.terms);
   } else if (message.type == MESSAGE_PAUSE) {
     message.paused = take_below(input, 2);
+  } else if (message.type == MESSAGE_FINISH) {
+    message.finish.replays = take_small(input);
+    message.finish.rounds_needed = take_small(input);
+  } else if (message.type >= MESSAGE_BLOCK && message.type != MESSAGE_REDO) {
+    take_stream_message(input, &message);
   } else if (message.type >= MESSAGE_PROGRESS && message.type != MESSAGE_REDO) {
     take_watch_message(input, &message);
   } else if (message.type >= MESSAGE_ENTER) {
@@ -230,6 +259,11 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
     message.grant.channel = take_channel(input);
   }
   size_t size = message_encode(out, &message);
+  if (message.type == MESSAGE_BLOCK) {
+    size_t records = take_byte(input);
+    take_bytes(input, out + size, records);
+    size += records;
+  }
   if (take_rare(input))
     size = take_long_text(input, out, size);
   if (take_below(input, 4) == 3)
@@ -248,7 +282,11 @@ static bool texts_fit(const struct message *message) {
     return IS_TERMINATED(message->join.backend) && IS_TERMINATED(message->join.task.name) &&
            IS_TERMINATED(message->join.task.run);
   case MESSAGE_WELCOME:
-    return IS_TERMINATED(message->welcome.backend) && IS_TERMINATED(message->welcome.run);
+    return IS_TERMINATED(message->welcome.run);
+  case MESSAGE_CHANNEL:
+    return IS_TERMINATED(message->channel.backend) && IS_TERMINATED(message->channel.crossing);
+  case MESSAGE_FINISH:
+    return IS_TERMINATED(message->finish.declared);
   case MESSAGE_LEASE:
     return IS_TERMINATED(message->lease.task);
   case MESSAGE_TERMS:

@@ -1,6 +1,7 @@
 #include "fuzz/network.h"
 
 #include "core/net/aead.h"
+#include "support/stores.h"
 
 enum { SWITCH_CELLS = 256, MOST_DELIVERIES_AT_ONCE = 1000000 };
 
@@ -58,8 +59,7 @@ struct end *host_accept(struct host *host, const ask_address *from, const void *
 
 static void *dial(void *user, struct link *link, const ask_address *to) {
   struct host *from = user, *host = host_at(from->network, to);
-  REQUIRE(host);
-  struct end *end = new_end(from);
+  struct end *end = host ? new_end(from) : NULL;
   if (!end || !(end->other = host_accept(host, &from->address, host)))
     return NULL;
   end->link = link;
@@ -67,15 +67,25 @@ static void *dial(void *user, struct link *link, const ask_address *to) {
   return end;
 }
 
-static void send_message(void *user, void *connection, const uint8_t *data, size_t size) {
+static bool send_message(void *user, void *connection, struct iovec head, struct iovec tail) {
   struct end *end = connection;
   struct message message;
-  REQUIRE(end->link && message_decode(&message, data, size));
+  REQUIRE(end->link && message_decode(&message, head.iov_base, head.iov_len));
   if (!end->other)
-    return;
-  struct packet *packet = enqueue(&((struct host *)user)->network->messages, size);
+    return true;
+  struct packet *packet =
+      enqueue(&((struct host *)user)->network->messages, head.iov_len + tail.iov_len);
   packet->end = end->other;
-  memcpy(packet->bytes, data, size);
+  memcpy(packet->bytes, head.iov_base, head.iov_len);
+  if (tail.iov_len)
+    memcpy(packet->bytes + head.iov_len, tail.iov_base, tail.iov_len);
+  return true;
+}
+
+/* Its stores merge at once, and so are never full. */
+static void hold(void *user, void *connection, bool is_held) {
+  (void)user, (void)connection;
+  REQUIRE(!is_held);
 }
 
 static void disconnect(void *user, void *connection) {
@@ -100,14 +110,16 @@ static void check_log(void *user, ask_log_level level, const char *message) {
 }
 
 static struct host *open_host(struct network *network, uint8_t number, const ask_backend *backend) {
-  static const struct node_host calls = {
-      frame_room, frame_limit, dial, send_message, disconnect, own_listener, draw, check_log, NULL};
+  static const struct node_host calls = {frame_room, frame_limit,  dial, send_message, hold,
+                                         disconnect, own_listener, draw, check_log,    NULL};
   struct host *host = calloc(1, sizeof *host);
   REQUIRE(host);
   host->network = network;
   host->address = (ask_address){.kind = ADDRESS_IPV4, .port = 7000, .ip = {192, 0, 2, number}};
   node_init(&host->node, &calls, host, ASK_LOG_DEBUG);
   host->node.now = network->now;
+  host->workers = WORKERS_AT_ONCE;
+  host->node.workers = &host->workers;
   links_init(&host->links, &host->node);
   ask_backend_config config = {.cells = SWITCH_CELLS,
                                .kernels = network->kernels.items,

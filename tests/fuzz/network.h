@@ -8,12 +8,13 @@
 #include "fuzz/input.h"
 #include "support/random.h"
 
-enum { HOSTS = 3, MOST_ENDS = 64 };
+enum { HOSTS = 3, MOST_ENDS = 512 };
 
 struct host {
   struct network *network;
   ask_address address;
 
+  struct workers workers;
   struct links links;
   struct roles roles;
   struct node node;

@@ -2,7 +2,7 @@
 
 #include "core/task/send/lane.h"
 
-enum { MOST_PUSHED = 6000, SMALL_MEMORY_LIMIT = 12000 };
+enum { MOST_PUSHED = 6000, SMALL_MEMORY_LIMIT = 120000 };
 #define LONGEST_ENDING (20 * SCENE_TIMEOUT)
 
 static void ignore_change(void *user) {
@@ -28,9 +28,12 @@ void scene_open(struct scene *scene, struct input *input, uint64_t deadline) {
   scene->sender_count = 1 + take_below(input, MOST_PARTIES);
   scene->receiver_count = 1 + take_below(input, MOST_PARTIES);
   scene->may_fail = take_rare(input);
+  scene->words = take_rare(input) ? 2 : 1;
+  size_t log_limit = take_below(input, 2) ? MIB : KIB;
 
   struct receiver_config config = {
-      .party = {.task = {"task", "run", 0, scene->receiver_count, scene->op, .columns = 1},
+      .party = {.task = {"task", "run", 0, scene->receiver_count,
+                         .schema = {scene->words, {scene->op, scene->op}}},
                 .timeout = SCENE_TIMEOUT,
                 .join_timeout = SCENE_TIMEOUT,
                 .deadline = deadline,
@@ -38,7 +41,10 @@ void scene_open(struct scene *scene, struct input *input, uint64_t deadline) {
       .senders = scene->sender_count,
       .memory_limit = scene->may_fail ? SMALL_MEMORY_LIMIT : UINT64_MAX,
       .lease = {endpoint_of(network->hosts[switch_at]), scene->layout,
-                TAKE_FROM(input, cell_counts)}};
+                TAKE_FROM(input, cell_counts)},
+      .round_limit = MIB,
+      .queue_limit = MIB};
+  config.shards = 1 + take_below(input, 3);
   struct endpoint endpoints[MOST_PARTIES];
   for (uint32_t i = 0; i < scene->receiver_count; i++) {
     struct host *host = network->hosts[1 - i];
@@ -49,8 +55,9 @@ void scene_open(struct scene *scene, struct input *input, uint64_t deadline) {
                  receivers_open(&host->roles.receivers, &config, &(struct failure){0})));
   }
   for (uint32_t i = 0; i < scene->sender_count; i++)
-    REQUIRE((scene->senders[i] =
-                 sender_open(&network->hosts[i]->node, &config.party, ANY_RANK, endpoints)));
+    REQUIRE((scene->senders[i] = sender_open(
+                 &network->hosts[i]->node,
+                 &(struct sender_config){config.party, ANY_RANK, endpoints, MIB, log_limit})));
   network_run(network);
 }
 
@@ -102,7 +109,7 @@ void scene_join(struct scene *scene) {
 }
 
 static bool is_sending(const struct sender *sender) {
-  return sender && !sender->party.failure.status && !sender->finishing &&
+  return sender && !sender->party.failure.status && !sender->orders.is_finishing &&
          sender_reached(sender, STAGE_SENDING);
 }
 
@@ -121,10 +128,13 @@ void scene_push(struct scene *scene, struct input *input) {
 
   ask_batch batch = tuples_slice(&scene->pushed, first, count);
   uint32_t sizes[LANE_BATCH];
-  for (size_t i = 0; i < count; i++)
+  int64_t values[2 * LANE_BATCH];
+  for (size_t i = 0; i < count; i++) {
     sizes[i] = batch.offsets[i + 1] - batch.offsets[i];
+    values[i * scene->words] = values[(i + 1) * scene->words - 1] = batch.values[i];
+  }
   struct combiner_budget none = {0};
-  struct lane *lane = lane_new(&(struct lane_config){.op = sender->party.config.task.op,
+  struct lane *lane = lane_new(&(struct lane_config){.schema = &sender->party.config.task.schema,
                                                      .partitions = scene->receiver_count,
                                                      .terms = sender->terms,
                                                      .load = key_loader_find("portable")->load,
@@ -132,7 +142,7 @@ void scene_push(struct scene *scene, struct input *input) {
   REQUIRE(lane);
   lane_add(lane,
            &(struct key_column){batch.keys, batch.offsets[count], batch.offsets, sizes, count},
-           batch.values);
+           values);
   while (!lane_flush(lane))
     continue;
   sender_submit(sender, &lane->out);
@@ -142,7 +152,7 @@ void scene_push(struct scene *scene, struct input *input) {
 
 void scene_finish(struct scene *scene, size_t sender) {
   if (is_sending(scene->senders[sender]))
-    sender_finish(scene->senders[sender], scene->senders[sender]->tuples_sent, 0);
+    sender_finish(scene->senders[sender], 0, 0, sender % 2);
   network_run(&scene->network);
 }
 
@@ -175,11 +185,8 @@ static void check_result(const struct scene *scene) {
   for (size_t i = 0; i < scene->receiver_count; i++) {
     const struct receiver *receiver = scene->receivers[i];
     is_whole &= receiver && receiver->whole;
-    for (size_t at = 0; is_whole && at < receiver->merge.table.count; at++) {
-      const struct short_tuple *entry = table_entry(&receiver->merge.table, at);
-      struct long_key key = table_key(&receiver->merge.table, entry);
-      tuples_add(&result, key.bytes, key.size, entry->value);
-    }
+    if (is_whole)
+      tuples_add_store(&result, receiver->store, scene->words - 1);
   }
   if (is_whole && !scene->may_be_wrong)
     REQUIRE(!oracle_check(&result, &scene->pushed, scene->op));

@@ -7,7 +7,7 @@
 #include "core/task/receive/receiver.h"
 #include "core/task/send/sender.h"
 #include "fuzz/network.h"
-#include "support/tuples.h"
+#include "support/stores.h"
 
 #define SCENE_TIMEOUT SECOND
 enum { MOST_PARTIES = 2 };
@@ -15,6 +15,7 @@ enum { MOST_PARTIES = 2 };
 struct scene {
   struct network network;
   ask_op op;
+  uint8_t words; /* All have the same operator and the same values. */
   ask_layout layout;
   uint32_t sender_count, receiver_count;
   struct sender *senders[MOST_PARTIES]; /* These two are NULL once closed. */

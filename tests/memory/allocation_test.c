@@ -14,7 +14,8 @@
 
 #define ANY_PORT "127.0.0.1:0"
 #define TASK(...)                                                                                  \
-  (&(ask_task_options){.size = sizeof(ask_task_options), .timeout_ms = TIMEOUT_MS, __VA_ARGS__})
+  (&(ask_task_options){                                                                            \
+      .size = sizeof(ask_task_options), .timeout_ms = TIMEOUT_MS, .threads = 1, __VA_ARGS__})
 
 /* Long keys make a table pass 2 MiB, and so be remapped, with few tuples. */
 enum { TIMEOUT_MS = 5000, SHORT_TUPLES = 6000, LONG_KEYS = 36 };
@@ -88,7 +89,7 @@ static bool run_locally(struct run *run) {
          pull_all(run);
 }
 
-/* One cell an array misses so often that the receiver elects keys to seed it with. */
+/* One cell an array misses so often that the receiver picks keys to seed it with. */
 static bool run_with_swaps(struct run *run) {
   return open_task(run, &run->receiver, TASK(.cells = 1, .layout = "0/0/8", .combine = ASK_OFF)) &&
          push_all(run, run->receiver) && pull_all(run);

@@ -8,9 +8,10 @@ endfunction()
 add_model_test(window holds window)
 add_model_test(drain holds drain)
 add_model_test(drain_in_stripes holds drain -DSTRIPES=2)
+add_model_test(rounds holds rounds)
 
 # Each WITHOUT_ in a model takes out one guard, and must break it.
-foreach(model window drain)
+foreach(model window drain rounds)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${model}.pml)
   file(READ ${model}.pml text)
   string(REGEX MATCHALL "WITHOUT_[A-Z_]+" variants "${text}")

@@ -50,6 +50,21 @@ static uint64_t cross_cables(struct event *frame) {
   return time;
 }
 
+uint64_t cables_carry(struct host *from, struct host *to, size_t size) {
+  uint64_t now = from->world->now, time = now;
+  size += size / 1448 * (WIRE_OVERHEAD + 24);
+  for (size_t i = 0; i < 2; i++) {
+    struct host *host = i ? to : from;
+    struct cable *cable = i ? &to->in : &from->out;
+    if (!host->bits_per_second)
+      continue;
+    cable->bytes += size;
+    cable->busy_until = MAX(now, cable->busy_until) + size * 8 * SECOND / host->bits_per_second;
+    time = MAX(time, cable->busy_until);
+  }
+  return time;
+}
+
 static void corrupt(struct random *random, struct event *frame) {
   size_t at = random_percent(random, 50) ? random_below(random, HEADER_SIZE)
                                          : random_below(random, frame->size);
@@ -115,7 +130,8 @@ void datagram_depart(struct event *frame) {
   struct world *world = from->world;
   eavesdropper_see_departure(frame);
   if (frame->size > MIN(from->path_limit, to->path_limit) ||
-      MAX(from->cut_off_until, to->cut_off_until) > world->now)
+      MAX(from->cut_off_until, to->cut_off_until) > world->now ||
+      MAX(from->udp_blocked_until, to->udp_blocked_until) > world->now)
     return;
   uint64_t time = cross_cables(frame);
   if (time == NEVER)

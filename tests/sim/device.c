@@ -134,6 +134,29 @@ static size_t device_receive(void *instance, ask_frame *frames, size_t capacity)
   return count;
 }
 
+/* The last word of a frame is a value. */
+static size_t device_give_out(void *instance, ask_frame *frames, size_t capacity) {
+  struct device *device = instance;
+  struct garbling *garbles = &device->garbles;
+  size_t count = device_receive(instance, frames, capacity);
+  for (size_t i = 0; garbles->frames_left && i < count; i++) {
+    struct frame frame;
+    if (!frame_parse(&frame, frames[i].data, frames[i].size) || frame.body_size <= RANGE_SIZE + 8 ||
+        random_percent(&garbles->random, 60))
+      continue;
+    uint8_t type = frame.header.type;
+    if (type > FRAME_FULL_ROW && type != FRAME_READ && type != FRAME_READ_VALUES)
+      continue;
+    size_t span = garbles->spares_keys ? 4 : frame.body_size;
+    uint64_t bit = random_below(&garbles->random, 8 * span);
+    frames[i].data = memcpy(device->garbled, frames[i].data, frames[i].size);
+    device->garbled[frames[i].size - 1 - bit / 8] ^= 1U << bit % 8;
+    garbles->frames_left--;
+    break;
+  }
+  return count;
+}
+
 const ask_backend device_backend = {.size = sizeof(ask_backend),
                                     .name = "simulated",
                                     .capabilities = device_capabilities,
@@ -142,6 +165,6 @@ const ask_backend device_backend = {.size = sizeof(ask_backend),
                                     .grant = device_grant,
                                     .revoke = device_revoke,
                                     .send = device_send,
-                                    .receive = device_receive,
+                                    .receive = device_give_out,
                                     .open_pool = device_open_pool,
                                     .close_pool = device_close_pool};

@@ -23,7 +23,16 @@ enum pool_fault {
   POOL_FAULTS
 };
 
+/* A switch that miscomputes: it flips a bit in some of the rows and cells that it gives out. */
+struct garbling {
+  unsigned frames_left;
+  bool spares_keys;
+  struct random random;
+};
+
 struct device {
+  struct garbling garbles;
+  uint8_t garbled[MAX_FRAME_SIZE];
   struct device_config config;
   void *softswitch;
   uint64_t boot_id;

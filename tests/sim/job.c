@@ -79,16 +79,24 @@ static void open_sender(struct job_sender *self) {
     receivers[i] = host_endpoint(self->as.job->receivers[i].as.host);
   struct party_config config = party_config(&self->as);
   config.task.decimals += self->is_stray;
-  self->sender = sender_open(&self->as.host->node, &config, self->rank, receivers);
+  self->sender =
+      sender_open(&self->as.host->node, &(struct sender_config){config, self->rank, receivers,
+                                                                MOST_BACKLOG, self->log_limit});
+}
+
+static void hand_over(struct job_sender *self, struct lane *lane) {
+  sender_submit_to_stores(self->sender, &lane->out,
+                          random_percent(&self->as.host->world->random, 50));
+  sender_submit(self->sender, &lane->out);
 }
 
 static void push_batch(struct job_sender *self) {
   struct world *world = self->as.host->world;
   struct lane **lane = &self->lanes[random_below(&world->random, self->lane_count)];
-  const struct task_identity *task = &self->as.job->task;
+  const struct task_identity *task = &self->sender->party.config.task;
   if (!*lane)
     *lane =
-        lane_new(&(struct lane_config){task->op,
+        lane_new(&(struct lane_config){&task->schema,
                                        task->partitions,
                                        self->sender->terms,
                                        key_loader_find(NULL)->load,
@@ -100,12 +108,19 @@ static void push_batch(struct job_sender *self) {
   count = MIN(count, data->count - self->pushed);
   uint32_t sizes[LANE_BATCH];
   const uint32_t *starts = data->offsets + self->pushed;
-  for (size_t i = 0; i < count; i++)
+  int64_t values[LANE_BATCH * MOST_COLUMNS];
+  for (size_t i = 0; i < count; i++) {
     sizes[i] = starts[i + 1] - starts[i];
+    for (size_t column = 0; column < task->schema.words; column++)
+      values[i * task->schema.words + column] =
+          value_in_column(data->values[self->pushed + i], column);
+  }
+  while (!lane_is_ready(*lane))
+    continue;
   lane_add(*lane,
            &(struct key_column){data->keys, data->offsets[data->count], starts, sizes, count},
-           data->values + self->pushed);
-  sender_submit(self->sender, &(*lane)->out);
+           values);
+  hand_over(self, *lane);
   if (!self->pushed)
     self->first_push_at = world->now;
   self->pushed += count;
@@ -115,17 +130,21 @@ static void push_batch(struct job_sender *self) {
 
 static void push_and_finish(struct job_sender *self) {
   while (self->pushed < self->data->count) {
-    if (self->sender->backlog > MOST_BACKLOG || self->as.host->world->now < self->next_push_at)
+    if (!sender_has_room(self->sender, false) || self->as.host->world->now < self->next_push_at)
       return;
     push_batch(self);
   }
-  for (size_t i = 0; i < MOST_LANES; i++) {
-    self->input_digest += self->lanes[i] ? self->lanes[i]->input_digest : 0;
-    for (bool is_empty = !self->lanes[i]; !is_empty;
-         sender_submit(self->sender, &self->lanes[i]->out))
-      is_empty = lane_flush(self->lanes[i]);
+  while (self->lanes_flushed < MOST_LANES) {
+    struct lane *lane = self->lanes[self->lanes_flushed];
+    if (!sender_has_room(self->sender, false))
+      return;
+    bool is_empty = !lane || lane_flush(lane);
+    if (lane)
+      hand_over(self, lane);
+    self->input_digest += lane && is_empty ? lane->input_digest : 0;
+    self->lanes_flushed += is_empty;
   }
-  sender_finish(self->sender, self->pushed, self->input_digest);
+  sender_finish(self->sender, self->pushed, self->input_digest, self->awaits_verdict);
 }
 
 static void crash(void *subject) {
@@ -142,9 +161,9 @@ static void step_sender(struct program *program) {
   if (!self->sender)
     open_sender(self);
   struct sender *sender = self->sender;
-  if (sender->backlog < self->backlog && !sender->party.failure.status)
+  if (sender->totals.backlog < self->backlog && !sender->party.failure.status)
     self->as.job->progress_at = self->as.host->world->now;
-  self->backlog = sender->backlog;
+  self->backlog = sender->totals.backlog;
   if (is_cancelled(&self->as))
     sender_fail(sender, &cancelled);
   if (self->dies_at && sender_reached(sender, self->dies_at)) {
@@ -156,18 +175,15 @@ static void step_sender(struct program *program) {
     end_sender(self, FATE_FAILED);
   else if (sender_reached(sender, self->awaits_verdict ? STAGE_WHOLE : STAGE_FINISHED))
     end_sender(self, FATE_SUCCEEDED);
-  else if (sender_reached(sender, STAGE_SENDING) && !sender->finishing)
+  else if (sender_reached(sender, STAGE_SENDING) && !sender->orders.is_finishing)
     push_and_finish(self);
 }
 
 static void end_receiver(struct job_receiver *self, enum fate fate) {
   end(&self->as, fate, fate == FATE_FAILED ? &self->receiver->party.failure : NULL);
   if (fate == FATE_SUCCEEDED) {
-    const struct table *table = &self->receiver->merge.table;
-    for (size_t i = 0; i < table->count; i++) {
-      struct long_key key = table_key(table, table_entry(table, i));
-      tuples_add(&self->result, key.bytes, key.size, table_entry(table, i)->value);
-    }
+    for (size_t column = 0; column < self->as.job->task.schema.words; column++)
+      tuples_add_store(&self->results[column], self->receiver->store, column);
     receiver_stats(self->receiver, &self->stats);
   }
   receiver_close(self->receiver);
@@ -184,7 +200,10 @@ static void open_receiver(struct job_receiver *self) {
                                    job->leaves_count_out ? 0 : job->ranks,
                                    UINT64_MAX,
                                    self->lease,
-                                   self->writes_for != 0};
+                                   self->writes_for != 0,
+                                   self->shards,
+                                   self->round_limit,
+                                   self->queue_limit};
   config.party.task.partition = (uint32_t)(self - job->receivers);
   self->receiver = receivers_open(&self->as.host->roles.receivers, &config, &self->as.failure);
 }
@@ -239,6 +258,7 @@ void job_start(struct job *job) {
 
 void job_free(struct job *job) {
   for (size_t i = 0; i < MOST_PARTITIONS; i++)
-    tuples_free(&job->receivers[i].result);
+    for (size_t column = 0; column < MOST_COLUMNS; column++)
+      tuples_free(&job->receivers[i].results[column]);
   free(job->senders);
 }

@@ -6,11 +6,16 @@
 #include "core/task/send/lane.h"
 #include "core/task/send/sender.h"
 #include "sim/faults.h"
-#include "support/tuples.h"
+#include "support/stores.h"
 
 #define WRITE_ERROR "the simulated disk is full"
 
-enum { MOST_PARTITIONS = 3, MOST_LANES = 2 };
+enum { MOST_PARTITIONS = 3, MOST_LANES = 2, MOST_COLUMNS = 3 };
+
+/* The data has one value for each key, from which every column follows. */
+static inline int64_t value_in_column(int64_t value, size_t column) {
+  return column ? value / (1 + (int64_t)column) - (int64_t)column : value;
+}
 
 struct participant {
   struct program program;
@@ -29,6 +34,7 @@ struct job_sender {
   bool awaits_verdict;
   size_t lane_count;
   struct combiner_budget budget;
+  size_t log_limit;
   bool is_stray; /* Of another job with the same name, and other decimals. */
   /* Its host, which has no other program, is killed or loses power at this stage, unless 0. */
   enum sender_stage dies_at;
@@ -39,7 +45,7 @@ struct job_sender {
   bool counts[MOST_PARTITIONS]; /* It was welcomed, and not as a repeat. */
   bool died_finishing;
   uint64_t input_digest;
-  size_t pushed, backlog;
+  size_t pushed, backlog, lanes_flushed;
   uint64_t first_push_at, next_push_at;
   struct sender *sender;
   struct lane *lanes[MOST_LANES];
@@ -48,13 +54,15 @@ struct job_sender {
 struct job_receiver {
   struct participant as;
   struct lease_request lease;
+  uint32_t shards;
+  size_t round_limit, queue_limit;
   uint64_t pauses_at, resumes_at;
   uint64_t writes_for; /* Unless 0, the verdict waits while it stores the result. */
   bool write_fails;
 
   uint64_t whole_at;
   struct receiver *receiver;
-  struct tuples result;
+  struct tuples results[MOST_COLUMNS];
   ask_stats stats;
 };
 

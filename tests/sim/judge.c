@@ -8,6 +8,7 @@ struct excuses {
   bool has_mishap, is_cancelled, overflows;
   bool has_surplus, has_other_twin, may_count_twice, restarts_without_rank, write_fails,
       meets_other_run;
+  bool has_changed_block, lacks_named_switch, is_cut_for_long, may_lose_last_words;
   const struct host *dies_unheard; /* Perhaps before its last message has left. */
 };
 
@@ -16,8 +17,7 @@ static bool uses(const struct job *job, const struct host *host) {
     if (job->senders[i].as.host == host)
       return true;
   for (size_t i = 0; i < job->task.partitions; i++)
-    if (job->receivers[i].as.host == host ||
-        address_equal(job->receivers[i].lease.controller.addresses, &host->address))
+    if (job->receivers[i].as.host == host)
       return true;
   return false;
 }
@@ -44,13 +44,40 @@ static void excuse_senders(struct excuses *excuses, const struct job *job) {
   }
 }
 
+/* A broken connection is mended only if both ends are there within a while. */
+static void excuse_outages(struct excuses *excuses, const struct job *job) {
+  const struct scenario *scenario = excuses->scenario;
+  for (const struct outage *outage = scenario->outages;
+       outage < scenario->outages + scenario->outage_count; outage++) {
+    bool breaks = outage->kind >= OUTAGE_CONNECTIONS_RESET;
+    excuses->lacks_named_switch |=
+        job->names_backend && (breaks || outage->kind == OUTAGE_SWITCH_RESTARTS);
+    excuses->has_changed_block |= outage->kind == OUTAGE_BLOCK_CHANGES && uses(job, outage->host);
+    if (!breaks || !uses(job, outage->host))
+      continue;
+    excuses->may_lose_last_words = true;
+    for (size_t i = 0; i < scenario->mishap_count; i++)
+      excuses->is_cut_for_long |= scenario->mishaps[i].kind <= MISHAP_FREEZE &&
+                                  scenario->mishaps[i].lasts > SECOND / 4 &&
+                                  uses(job, scenario->mishaps[i].host);
+    for (const struct outage *other = scenario->outages; other < outage; other++)
+      excuses->is_cut_for_long |= other->kind >= OUTAGE_CONNECTIONS_RESET &&
+                                  other->kind + outage->kind > 2 * OUTAGE_CONNECTIONS_RESET;
+  }
+}
+
 static struct excuses excuses_of(const struct scenario *scenario, const struct job *job) {
   struct excuses excuses = {scenario, .is_cancelled = job->receivers[0].as.cancels_at ||
                                                       job->senders[0].as.cancels_at};
   for (size_t i = 0; i < scenario->mishap_count; i++) {
-    excuses.hit_by[i] = scenario->mishaps[i].is_fatal && uses(job, scenario->mishaps[i].host);
+    const struct mishap *mishap = &scenario->mishaps[i];
+    excuses.hit_by[i] =
+        mishap->is_fatal && mishap->kind < MISHAP_LOST_REGISTERS && uses(job, mishap->host);
+    excuses.lacks_named_switch |=
+        job->names_backend && mishap->is_fatal && mishap->host == scenario->world.hosts;
     excuses.has_mishap |= excuses.hit_by[i];
   }
+  excuse_outages(&excuses, job);
   for (size_t i = 0; i < job->task.partitions; i++)
     excuses.write_fails |= job->receivers[i].write_fails;
   excuse_senders(&excuses, job);
@@ -59,12 +86,10 @@ static struct excuses excuses_of(const struct scenario *scenario, const struct j
 
 static bool blames(const struct participant *party, const struct mishap *mishap) {
   const struct failure *failure = &party->failure;
-  if (mishap->kind == MISHAP_FLIPPED_BIT)
-    return failure->status == ASK_ERROR_CORRUPT && strstr(failure->message, "digest");
+
   if (failure->status == ASK_ERROR_CORRUPT || failure->status == ASK_ERROR_OVERFLOW)
     return false;
-  if (mishap->kind == MISHAP_LOST_REGISTERS)
-    return failure->status == ASK_ERROR_SWITCH;
+
   /* A host that was away cannot tell that from the others' being away. */
   return party->host == mishap->host ||
          strstr(failure->message, address_show(&mishap->host->address).text);
@@ -95,6 +120,13 @@ static bool is_right_error(const struct participant *party, const struct excuses
                 {excuses->has_other_twin, "came twice"},
                 {excuses->may_count_twice, "may have come twice"},
                 {excuses->meets_other_run, "run id"},
+                {excuses->has_changed_block, "digest"},
+                {excuses->has_changed_block, "within a record"},
+                {excuses->has_changed_block, "does not fit int64"},
+                {excuses->lacks_named_switch, "cannot use backend"},
+                {excuses->is_cut_for_long, "the connection closed"},
+                {excuses->is_cut_for_long, "silent for"},
+                {excuses->is_cut_for_long, SILENCE_NOTICE},
                 {excuses->dies_unheard != NULL, dead.text}};
   bool may_be_absent = excuses->has_mishap || excuses->overflows;
   for (size_t i = 0; i < COUNT_OF(causes); i++) {
@@ -103,6 +135,24 @@ static bool is_right_error(const struct participant *party, const struct excuses
     may_be_absent |= causes[i].happened;
   }
   return may_be_absent && met_nobody(failure);
+}
+
+/* What a party says as it leaves, be it a verdict or an error, can be lost with a connection. */
+static bool missed_last_words(const struct participant *party, const struct excuses *excuses) {
+  const struct job *job = party->job;
+  const char *message = party->failure.message;
+  if (!excuses->may_lose_last_words ||
+      !(strstr(message, "the connection closed") || strstr(message, "silent for")))
+    return false;
+  for (size_t i = 0; i < job->sender_count + job->task.partitions; i++) {
+    const struct participant *other =
+        i < job->sender_count ? &job->senders[i].as : &job->receivers[i - job->sender_count].as;
+    if (other->job && other != party && other->ended_at <= party->ended_at &&
+        strstr(message, address_show(&other->host->address).text) &&
+        !strstr(other->failure.message, "the connection closed"))
+      return true;
+  }
+  return false;
 }
 
 static void judge_end(const struct participant *party, const struct excuses *excuses,
@@ -114,19 +164,21 @@ static void judge_end(const struct participant *party, const struct excuses *exc
       MAX(excuses->scenario->calm_at, party->job->progress_at) + 2 * SIM_TIMEOUT + SECOND;
   if (party->fate == FATE_PENDING || party->ended_at > due)
     BROKEN("a party of \"%s\" at %s hangs", name, host.text);
-  else if (party->fate == FATE_FAILED && !is_excused && !is_right_error(party, excuses))
+  else if (party->fate == FATE_FAILED && !is_excused && !is_right_error(party, excuses) &&
+           !missed_last_words(party, excuses))
     BROKEN("a party of \"%s\" at %s fails without cause: %s", name, host.text,
            party->failure.message);
 }
 
-static void gather_input(struct tuples *input, const struct job *job, uint32_t partition) {
+static void gather_input(struct tuples *input, const struct job *job, uint32_t partition,
+                         size_t column) {
   for (size_t i = 0; i < job->sender_count; i++) {
     const struct tuples *data = job->senders[i].data;
     for (size_t at = 0; job->senders[i].counts[partition] && at < data->count; at++) {
       const uint8_t *key = data->keys + data->offsets[at];
       size_t size = data->offsets[at + 1] - data->offsets[at];
       if (fingerprint_partition(key_fingerprint(key, size), job->task.partitions) == partition)
-        tuples_add(input, key, size, data->values[at]);
+        tuples_add(input, key, size, value_in_column(data->values[at], column));
     }
   }
 }
@@ -159,22 +211,24 @@ static void judge_makeup(const struct job *job, uint32_t partition, struct failu
 static bool judge_result(const struct job *job, uint32_t partition, struct tally *tally,
                          struct failure *broken) {
   const struct job_receiver *receiver = &job->receivers[partition];
-  struct tuples input = {0}, totals = {0};
-  gather_input(&input, job, partition);
-  bool overflows = false;
-  if (receiver->as.fate == FATE_SUCCEEDED) {
-    const char *difference = oracle_check(&receiver->result, &input, job->task.op);
+  bool overflows = false, has_succeeded = receiver->as.fate == FATE_SUCCEEDED;
+  for (size_t column = 0; column < job->task.schema.words; column++) {
+    ask_op op = job->task.schema.ops[column];
+    struct tuples input = {0}, totals = {0};
+    gather_input(&input, job, partition, column);
+    const char *difference =
+        has_succeeded ? oracle_check(&receiver->results[column], &input, op) : NULL;
     if (difference)
       BROKEN("partition %u of \"%s\" is WRONG: %s", partition, job->task.name, difference);
-    judge_makeup(job, partition, broken);
-    tally->exact++;
-    tally->tuples += input.count;
-  } else {
-    overflows = !oracle_totals(&totals, &input, job->task.op);
-    tally->failed_loudly += receiver->as.fate == FATE_FAILED;
+    overflows |= !has_succeeded && !oracle_totals(&totals, &input, op);
+    tally->tuples += has_succeeded && !column ? input.count : 0;
+    tuples_free(&input);
+    tuples_free(&totals);
   }
-  tuples_free(&input);
-  tuples_free(&totals);
+  if (has_succeeded)
+    judge_makeup(job, partition, broken);
+  tally->exact += has_succeeded;
+  tally->failed_loudly += receiver->as.fate == FATE_FAILED;
   return overflows;
 }
 

@@ -7,6 +7,7 @@
 static const char usage[] =
     "usage: ask_sim replay SEED                    runs one seed, and tells what happens\n"
     "       ask_sim seeds FIRST END [--every-mark]  runs a range, up to its first failure\n"
+    "       ask_sim tasks FIRST END                 runs only the tasks of those seeds\n"
     "       ask_sim groups FIRST END                runs only the groups of those seeds\n"
     "       ask_sim repeats FIRST END               checks that each seed runs the same twice\n"
     "       ask_sim scale TUPLES SENDERS            prints goodput against the number of senders\n"
@@ -19,15 +20,17 @@ extern struct mark first_mark[] __asm__("__start_ask_marks"), marks_end[] __asm_
                                                                   "__stop_ask_marks");
 
 /* A seed draws one world of tasks, and another of groups. */
-static bool run_seed(uint64_t seed, bool verbose, bool with_tasks, struct tally *tally) {
+enum worlds { TASKS = 1, GROUPS = 2, BOTH = TASKS | GROUPS };
+
+static bool run_seed(uint64_t seed, bool verbose, enum worlds worlds, struct tally *tally) {
   static struct scenario scenario;
   struct failure broken = {0};
-  if (with_tasks) {
+  if (worlds & TASKS) {
     scenario_draw(&scenario, seed, verbose);
     broken = scenario_judge(&scenario, tally);
     scenario_free(&scenario);
   }
-  if (!broken.status)
+  if (!broken.status && (worlds & GROUPS))
     broken = groups_run_seed(seed, verbose, tally);
   tally->runs++;
   if (broken.status)
@@ -52,10 +55,10 @@ static bool print_counts(const struct tally *tally) {
   return all_reached;
 }
 
-static bool run_seeds(uint64_t first, uint64_t end, bool with_tasks, bool needs_every_mark) {
+static bool run_seeds(uint64_t first, uint64_t end, enum worlds worlds, bool needs_every_mark) {
   struct tally tally = {0};
   for (uint64_t seed = first; seed < end; seed++)
-    if (!run_seed(seed, false, with_tasks, &tally))
+    if (!run_seed(seed, false, worlds, &tally))
       return false;
   return print_counts(&tally) || !needs_every_mark;
 }
@@ -64,7 +67,7 @@ static bool run_twice(uint64_t first, uint64_t end) {
   for (uint64_t seed = first; seed < end; seed++) {
     struct tally tally = {0};
     for (int i = 0; i < 2; i++)
-      if (!run_seed(seed, false, true, &tally))
+      if (!run_seed(seed, false, BOTH, &tally))
         return false;
     if (tally.history) {
       printf("seed %" PRIu64 " runs differently the second time\n", seed);
@@ -79,11 +82,13 @@ int main(int argc, char **argv) {
   uint64_t first = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
   uint64_t second = argc > 3 ? strtoull(argv[3], NULL, 10) : 0;
   if (strcmp(command, "replay") == 0)
-    return !run_seed(first, true, true, &(struct tally){0});
+    return !run_seed(first, true, BOTH, &(struct tally){0});
   if (strcmp(command, "seeds") == 0 && second > first)
-    return !run_seeds(first, second, true, argc > 4 && strcmp(argv[4], "--every-mark") == 0);
+    return !run_seeds(first, second, BOTH, argc > 4 && strcmp(argv[4], "--every-mark") == 0);
   if (strcmp(command, "groups") == 0 && second > first)
-    return !run_seeds(first, second, false, false);
+    return !run_seeds(first, second, GROUPS, false);
+  if (strcmp(command, "tasks") == 0 && second > first)
+    return !run_seeds(first, second, TASKS, false);
   if (strcmp(command, "fat-tree") == 0 && first)
     return !fat_tree_report(first * KIB);
   if (strcmp(command, "bits") == 0 && first)

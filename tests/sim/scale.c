@@ -26,19 +26,26 @@ static void set_up(struct world *world, struct job *job, const struct tuples *da
   struct job_receiver *receiver = &job->receivers[0];
   receiver->as.host = &world->hosts[1];
   receiver->lease.layout = (ask_layout){.singles = ROW_SLOTS, .cell_bits = 64};
+  receiver->shards = 1;
+  receiver->round_limit = 64 * MIB;
+  receiver->queue_limit = 2 * MIB;
   receiver->lease.cells = DEFAULT_LEASE_CELLS;
   if (with_switch)
     receiver->lease.controller = host_endpoint(&world->hosts[0]);
   for (uint32_t i = 0; i < job->ranks; i++)
-    job->senders[i] = (struct job_sender){
-        .as.host = &world->hosts[FIRST_SENDER + i], .rank = i, .data = data, .lane_count = 1};
+    job->senders[i] = (struct job_sender){.as.host = &world->hosts[FIRST_SENDER + i],
+                                          .rank = i,
+                                          .data = data,
+                                          .awaits_verdict = true,
+                                          .lane_count = 1,
+                                          .log_limit = 104 * MIB};
   job_start(job);
 }
 
 static struct measure measure(const struct tuples *data, uint32_t senders, bool with_switch) {
   struct world world;
   world_init(&world, 1, FIRST_SENDER + senders, false);
-  struct job job = {.task = {"scale", .partitions = 1, .op = ASK_OP_SUM, .columns = 1},
+  struct job job = {.task = {"scale", .partitions = 1, .schema = schema_of(ASK_OP_SUM)},
                     .ranks = senders,
                     .sender_count = senders,
                     .senders = must_allocate(senders * sizeof(struct job_sender))};
@@ -53,7 +60,7 @@ static struct measure measure(const struct tuples *data, uint32_t senders, bool 
     began_at = MIN(began_at, job.senders[i].first_push_at);
   const struct job_receiver *receiver = &job.receivers[0];
   struct measure result = {
-      receiver->as.fate == FATE_SUCCEEDED && !oracle_check(&receiver->result, &all, ASK_OP_SUM),
+      receiver->as.fate == FATE_SUCCEEDED && !oracle_check(receiver->results, &all, ASK_OP_SUM),
       (double)data->count * TUPLE_BITS / 1e6 / seconds_of(receiver->as.ended_at - began_at),
       receiver->stats.kept};
   if (!result.exact)

@@ -21,6 +21,10 @@ static void draw_receiver(struct scenario *scenario, struct job_receiver *receiv
   receiver->as.starts_at = from + draw_time(random, world->weather.until / 16);
   receiver->lease.layout = draw_layout(random);
   receiver->lease.cells = 1U << random_skewed(random, 9);
+  receiver->shards = 1 + (uint32_t)random_below(random, 4);
+  receiver->round_limit = (16 * KIB) << random_skewed(random, 12);
+
+  receiver->queue_limit = (1 * KIB) << random_below(random, 12);
   if (random_percent(random, 70))
     receiver->lease.controller = host_endpoint(&world->hosts[0]);
   if (random_percent(random, 30)) {
@@ -56,6 +60,7 @@ static void draw_sender(struct scenario *scenario, struct job_sender *sender, ui
   sender->pause_between_pushes =
       random_percent(random, 50) ? draw_time(random, world->weather.until / 32) : 0;
   sender->awaits_verdict = random_percent(random, 50);
+  sender->log_limit = (4 * KIB) << random_below(random, 8);
   sender->lane_count = 1 + random_below(random, MOST_LANES);
   sender->budget.limit = random_percent(random, 65) ? 0 : (size_t)256 << random_below(random, 11);
 }
@@ -99,7 +104,7 @@ static void add_restarts(struct scenario *scenario, struct job *job, size_t inde
     struct job_sender *victim = &job->senders[random_below(random, job->ranks)];
     victim->as.host = &scenario->world.hosts[scenario->world.host_count + index];
     victim->awaits_verdict = true;
-    victim->dies_at = random_percent(random, 80) ? STAGE_FINISHED : STAGE_FINISHING;
+    victim->dies_at = random_percent(random, 60) ? STAGE_FINISHED : STAGE_FINISHING;
   }
   for (size_t i = 0; i < originals; i++) {
     struct job_sender *restart = job->senders[i].restart = &job->senders[job->sender_count++];
@@ -117,7 +122,10 @@ static void draw_job(struct scenario *scenario, size_t index) {
   struct world *world = &scenario->world;
   struct random *random = &world->random;
   struct job *job = &scenario->jobs[index];
-  job->task = (struct task_identity){.op = RANDOM_FROM(random, ops), .columns = 1};
+  job->task = (struct task_identity){
+      .schema.words = random_percent(random, 88) ? 1 : 2 + random_below(random, MOST_COLUMNS - 1)};
+  for (size_t i = 0; i < job->task.schema.words; i++)
+    job->task.schema.ops[i] = RANDOM_FROM(random, ops);
   job->task.partitions =
       random_percent(random, 70) ? 1 : 2 + random_below(random, MOST_PARTITIONS - 1);
   job->names_backend = scenario->names_backend;
@@ -130,6 +138,7 @@ static void draw_job(struct scenario *scenario, size_t index) {
   shape.distinct_keys = (size_t)2 << random_below(random, 11);
   shape.longest_key = RANDOM_FROM(random, longest_keys);
   shape.values = random_below(random, VALUE_RANGES);
+  scenario->sums_may_cancel |= job->task.schema.ops[0] == ASK_OP_SUM;
   bool has_ranks = random_percent(random, 60);
   job->ranks = 1 + (uint32_t)random_skewed(random, MOST_SENDERS - 1);
   job->leaves_count_out = job->ranks == 1 && random_percent(random, 50);
@@ -153,14 +162,6 @@ static void draw_job(struct scenario *scenario, size_t index) {
   job_start(job);
 }
 
-/* The digest cannot see a changed minimum or maximum. */
-static bool only_sums(const struct scenario *scenario) {
-  for (size_t i = 0; i < scenario->job_count; i++)
-    if (scenario->jobs[i].task.op > ASK_OP_COUNT)
-      return false;
-  return true;
-}
-
 static void retire(void *subject) {
   struct host *host = subject;
   world_say(host, "takes no new work");
@@ -182,6 +183,8 @@ void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {
   scenario->has_run_ids = random_percent(random, 40);
   for (struct host *host = world->hosts; host < world->hosts + world->host_count; host++) {
     draw_host(host, random);
+    host->workers.small_work = random_percent(random, 70) ? 0 : 64 * KIB;
+    host->longest_step = random_skewed(random, 2000) * MICROSECOND;
     if (scenario->names_backend)
       host->device_config.cells = MAX(host->device_config.cells, 2);
     world->allows_clear |= scenario->names_backend && host->device_config.is_on_path;
@@ -196,7 +199,12 @@ void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {
   bool may_be_fatal = random_percent(random, 40);
   scenario->mishap_count = random_below(random, MOST_MISHAPS + 1);
   for (size_t i = 0; i < scenario->mishap_count; i++) {
-    uint64_t over_at = draw_mishap(world, &scenario->mishaps[i], may_be_fatal, only_sums(scenario));
+    uint64_t over_at = draw_mishap(world, &scenario->mishaps[i], may_be_fatal, true);
+    scenario->calm_at = MAX(scenario->calm_at, over_at);
+  }
+  scenario->outage_count = random_percent(random, 60) ? random_below(random, MOST_OUTAGES + 1) : 0;
+  for (size_t i = 0; i < scenario->outage_count; i++) {
+    uint64_t over_at = draw_outage(world, &scenario->outages[i], scenario->sums_may_cancel);
     scenario->calm_at = MAX(scenario->calm_at, over_at);
   }
   world->host_count += MOST_JOBS;

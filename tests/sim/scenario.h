@@ -3,12 +3,15 @@
 #define ASK_SIM_SCENARIO_H
 
 #include "sim/job.h"
+#include "sim/outages.h"
 
 enum { MOST_JOBS = 4, MOST_SENDERS = 6 };
 
 struct scenario {
   struct world world;
-  size_t job_count, mishap_count;
+  size_t job_count, mishap_count, outage_count;
+  bool sums_may_cancel;
+  struct outage outages[MOST_OUTAGES];
   bool names_backend, shares_name, has_run_ids;
   struct job jobs[MOST_JOBS];
   struct tuples data[MOST_JOBS][MOST_SENDERS];

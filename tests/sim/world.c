@@ -38,9 +38,10 @@ static void log_line(void *user, ask_log_level level, const char *message) {
 
 static const struct node_host simulated = {.frame_room = datagram_room,
                                            .frame_limit = frame_limit,
-                                           .connect = stream_connect,
-                                           .send_message = stream_send,
-                                           .disconnect = stream_disconnect,
+                                           .connect = connection_connect,
+                                           .send_message = connection_send,
+                                           .hold = connection_hold,
+                                           .disconnect = connection_disconnect,
                                            .own_listener = own_listener,
                                            .random = draw_word,
                                            .log = log_line};
@@ -74,12 +75,42 @@ struct endpoint host_endpoint(const struct host *host) {
   return endpoint;
 }
 
+/* Each step of work is an event, so the shards' steps interleave with all else. */
+static void plan_step(struct host *host) {
+  struct world *world = host->world;
+  event_plan(&world->events, world->now + random_below(&world->random, host->longest_step + 1),
+             EVENT_WORK, host, 0);
+}
+
+static void offer_work(struct workers *workers, struct work *work) {
+  struct host *host = CONTAINER_OF(workers, struct host, workers);
+  DL_APPEND(host->work, work);
+  plan_step(host);
+}
+
+static void notify_of_work(struct workers *workers) {
+  struct host *host = CONTAINER_OF(workers, struct host, workers);
+  event_plan(&host->world->events, host->world->now, EVENT_WORK_NEWS, host, 0);
+}
+
+static void step_work(struct host *host) {
+  struct work *work = host->work;
+  if (!work)
+    return;
+  DL_DELETE(host->work, work);
+  if (work->step(work))
+    offer_work(&host->workers, work);
+}
+
 void host_boot(struct host *host) {
   node_init(&host->node, &simulated, host, host->world->verbose ? ASK_LOG_DEBUG : ASK_LOG_ERROR);
   static const uint8_t secret[AEAD_SECRET_SIZE] = "the simulator's secret";
   bool has_aes = !host->lacks_aes && crypto_aead_aes256gcm_is_available();
   if (host->world->eavesdropper && !node_use_key(&host->node, secret, has_aes))
     abort();
+  host->workers.offer = offer_work;
+  host->workers.notify = notify_of_work;
+  host->node.workers = &host->workers;
   host->booted_at = host->node.now = host->world->now;
   host->device = device_new(host->device_config);
   links_init(&host->links, &host->node);
@@ -102,6 +133,8 @@ void host_crash(struct host *host, bool answers) {
     host->programs->kill(host->programs);
   controller_stop(&host->roles.controller);
   links_hang_up(&host->node);
+  while (host->work)
+    step_work(host);
   node_free(&host->node);
   device_free(host->device);
 }
@@ -110,7 +143,7 @@ void world_free(struct world *world) {
   for (size_t i = 0; i < world->host_count; i++)
     host_crash(&world->hosts[i], false);
   for (size_t i = 0; i < world->host_count; i++)
-    streams_free(&world->hosts[i]);
+    connections_free(&world->hosts[i]);
   event_queue_free(&world->events);
   eavesdropper_free(world->eavesdropper);
   free(world->hosts);
@@ -156,7 +189,15 @@ static void deliver(struct world *world, struct event *event) {
   world->history = key_fingerprint((const uint8_t *)facts, sizeof facts);
   host->node.now = world->now;
   if (event->kind >= EVENT_CONNECT)
-    stream_arrive(event);
+    connection_arrive(event);
+  else if (event->kind == EVENT_WORK)
+    step_work(host);
+  else if (event->kind == EVENT_WORK_NEWS && host->running)
+    schedule_wake_watchers(&host->node.schedule);
+  else if (event->kind == EVENT_ROOM)
+    connection_on_room(event);
+  else if (event->kind == EVENT_RESET)
+    connection_reset(event);
   else if (event->kind == EVENT_FRAME && host->running)
     datagram_arrive(event);
   if (host->running)

@@ -36,14 +36,18 @@ struct host {
   struct endpoint parent; /* Which makes it a leaf. */
 
   bool running, answers; /* A dead process's host resets connections, and a dead host is silent. */
-  uint64_t booted_at, frozen_until, cut_off_until, timer_at;
+  uint64_t booted_at, frozen_until, cut_off_until, udp_blocked_until, timer_at;
+  bool changes_block; /* The next that it sends. */
+  struct workers workers;
+  struct work *work;
+  uint64_t longest_step; /* Of work. */
   struct device_config device_config;
   struct device *device;
   struct node node;
   struct links links;
   struct roles roles;
   struct leaf leaf;
-  struct stream_end *ends;
+  struct connection_end *ends;
   struct program *programs;
 };
 
@@ -97,10 +101,17 @@ void eavesdropper_see_departure(const struct event *frame);
 void eavesdropper_deliver(struct event *frame);
 /* What it has learned or brought about that it should not have, or NULL. */
 const char *eavesdropper_success(const struct eavesdropper *self);
-void *stream_connect(void *user, struct link *link, const ask_address *to);
-void stream_send(void *user, void *connection, const uint8_t *data, size_t size);
-void stream_disconnect(void *user, void *connection);
-void stream_arrive(struct event *event);
-void streams_free(struct host *host);
+void *connection_connect(void *user, struct link *link, const ask_address *to);
+bool connection_send(void *user, void *connection, struct iovec head, struct iovec tail);
+void connection_hold(void *user, void *connection, bool is_held);
+void connection_on_room(struct event *event);
+void connection_reset(struct event *event);
+/* Both ends of each of its connections see a reset, or else nothing more arrives at either. */
+void connections_break(struct host *host, bool with_reset);
+/* Returns when a block has crossed the cables between two hosts. */
+uint64_t cables_carry(struct host *from, struct host *to, size_t size);
+void connection_disconnect(void *user, void *connection);
+void connection_arrive(struct event *event);
+void connections_free(struct host *host);
 
 #endif

@@ -24,10 +24,6 @@ ORDER = {
     "src/cli": ". < input | output | watch < commands < arguments < main",
 }
 
-# Circles that are allowed for now, among the modules whose paths begin with these.
-TANGLES = [("src/core/task/",), ("src/api/task", "src/api/push", "src/api/pull")]
-
-
 def places(path: Path) -> list[tuple[str, int]]:
     """A file's part and its height in each folder above it, from src down."""
     found = []
@@ -81,11 +77,7 @@ def test_uses_point_down(uses: list[Use]) -> None:
 
 
 def test_no_modules_form_a_circle(uses: list[Use]) -> None:
-    found = circle(
-        use
-        for use in uses
-        if not any(str(use.user).startswith(t) and str(use.used).startswith(t) for t in TANGLES)
-    )
+    found = circle(uses)
     assert not found, "\n".join(map(str, found))
 
 

@@ -58,6 +58,7 @@ class TaskSettings(_PartySettings, total=False):
     cells: int | None
     combine: bool | None
     combiner_memory: int | None
+    replay_memory: int | None
 
 
 def index_in(choices: Any, value: object, what: str) -> int:

@@ -49,6 +49,9 @@ class TaskOptions(Sized):
         (c_uint32, "cells"),
         (c_int, "combine"),
         (c_uint64, "combiner_memory"),
+        (c_void_p, "column_ops"),
+        (c_uint64, "replay_memory"),
+        (c_uint32, "threads reserved"),
     )
 
 
@@ -64,7 +67,12 @@ class Batch(Sized):
 
 
 class TaskInfo(Sized):
-    _fields_ = _fields((c_char_p, "address"), (c_int, "op"), (c_uint32, "rank senders partitions"))
+    _fields_ = _fields(
+        (c_char_p, "address"),
+        (c_int, "op"),
+        (c_uint32, "rank senders partitions"),
+        (c_uint64, "memory_limit"),
+    )
 
 
 class Stats(Sized):
@@ -76,6 +84,7 @@ class Stats(Sized):
         (c_double, "kept"),
         (c_int, "miss_cause"),
         (c_uint32, "reserved"),
+        (c_uint64, "switch_losses tuples_replayed reconnections"),
     )
 
 

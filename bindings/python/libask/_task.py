@@ -32,6 +32,7 @@ Op = Literal["sum", "count", "min", "max"]
 
 _TASK = Functions("task", _native.task_open, _native.task_close, _native.cancel, _native.task_error)
 _MOST_THREADS = 32  # That the library lets push at once.
+_MOST_MERGING_THREADS = 256
 
 
 class Totals(NamedTuple):
@@ -57,6 +58,9 @@ class Stats:
     bytes_sent: int
     kept: float
     miss_cause: str
+    switch_losses: int
+    tuples_replayed: int
+    reconnections: int
 
 
 def _abandon(handle: Handle) -> None:
@@ -74,12 +78,13 @@ class Task:
     def __init__(
         self, op: Op | None = None, *, threads: int | None = None, **settings: Unpack[TaskSettings]
     ) -> None:
-        """Returns once a receiver listens. `threads` push a long column: by default, one a core."""
+        """Returns once a receiver listens. `threads` push and merge: by default, one a core."""
         options = _structs.TaskOptions(has_rank=settings.get("rank") is not None)
         options.op = 0 if op is None else 1 + index_in(Op, op, "op")
         context = fill(options, settings, TaskSettings)
         if threads is not None and threads < 1:
             raise ValueError(f"threads is {threads}")
+        options.threads = min(threads or 0, _MOST_MERGING_THREADS)
         self._most_threads = min(threads or len(os.sched_getaffinity(0)), _MOST_THREADS)
         self._threads_used = 1
         self._pushed_type: Any = None  # Arrow's, of the keys; of times, the finest.

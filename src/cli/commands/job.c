@@ -116,7 +116,10 @@ static bool prepare_result(struct job *job, struct failure *failure) {
           settings->escape_formulas || (format == FORMAT_CSV && !settings->no_escape_formulas),
   };
   struct totals *totals = &job->totals;
-  *totals = (struct totals){.task = job->task, .count = job->stats.keys};
+  *totals = (struct totals){.task = job->task,
+                            .count = job->stats.keys,
+                            .memory_limit = job->task_info.memory_limit,
+                            .memory = job->stats.memory};
   if (settings->top != NOT_GIVEN && !totals_keep_top(totals, settings->top, failure))
     return false;
   if (keys_need_checking(settings, job->style.format) &&
@@ -126,6 +129,7 @@ static bool prepare_result(struct job *job, struct failure *failure) {
     return false;
   if (settings->sort)
     sort_entries(totals->entries, totals->count, threads);
+  job->stats.memory = totals->memory;
   return true;
 }
 

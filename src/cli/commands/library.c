@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 ask_context *open_context(const struct settings *settings, const char *backend,
@@ -69,6 +70,8 @@ ask_task *open_task(const struct settings *settings, ask_context *context,
       .cells = (uint32_t)settings->cells,
       .combine = settings->no_combine ? ASK_OFF : ASK_TOGGLE_DEFAULT,
       .combiner_memory = settings->combiner_memory,
+      .replay_memory = settings->replay_memory,
+      .threads = (uint32_t)MIN(settings->threads, ASK_MAX_THREADS),
   };
   ask_task *task = NULL;
   int status = ask_task_open(&task, &options);
@@ -88,7 +91,7 @@ bool task_succeeded(ask_task *task, int64_t status, struct failure *failure) {
 
 /* Its error stays with the task. */
 static void *finish(void *task) {
-  ask_finish(task);
+  ask_wait(task);
   return NULL;
 }
 

@@ -24,7 +24,8 @@ static const struct {
     {COUNTER(keys), RECEIVERS},           {COUNTER(memory), RECEIVERS},
     {COUNTER(senders_joined), RECEIVERS}, {COUNTER(senders_finished), RECEIVERS},
     {COUNTER(rows_sent), SENDERS},        {COUNTER(resends), SENDERS},
-    {COUNTER(bytes_sent), SENDERS},
+    {COUNTER(bytes_sent), SENDERS},       {COUNTER(switch_losses), RECEIVERS},
+    {COUNTER(tuples_replayed), SENDERS},  {COUNTER(reconnections), BOTH},
 };
 
 bool stats_are_in(const char *path) {

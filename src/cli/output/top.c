@@ -7,6 +7,7 @@ struct podium {
   void **totals;
   size_t count, capacity;
   struct failure *failure;
+  struct totals *owner;
 };
 
 /* Negative if the total ranks before the other. */
@@ -41,6 +42,11 @@ static bool consider(void *user, const uint8_t *key, size_t key_size, int64_t va
   if (is_full && rank(key, key_size, value, podium->totals[0]) > 0)
     return true;
   size_t place = is_full ? 0 : podium->count;
+  const struct total *ousted = podium->totals[place];
+  int64_t more =
+      (int64_t)key_size + (ousted ? -ousted->key_size : (int64_t)sizeof *ousted + TOTAL_SLACK);
+  if (!totals_charge(podium->owner, more, "--top", podium->failure))
+    return false;
   struct total *total = realloc(podium->totals[place], sizeof *total + key_size + TOTAL_SLACK);
   if (!total)
     return FAIL(podium->failure, "out of memory for --top");
@@ -57,17 +63,21 @@ static bool consider(void *user, const uint8_t *key, size_t key_size, int64_t va
 }
 
 bool totals_keep_top(struct totals *totals, uint64_t limit, struct failure *failure) {
-  const struct totals all = *totals;
+  const struct totals all = {totals->task, .count = totals->count};
   size_t count = totals->count = limit < all.count ? limit : all.count;
   if (count == 0)
     return true;
+  if (!totals_charge(totals,
+                     (int64_t)(count * (sizeof *totals->entries + sizeof *totals->allocations)),
+                     "--top", failure))
+    return false;
   totals->entries = calloc(count, sizeof *totals->entries);
   totals->allocations = calloc(count, sizeof *totals->allocations);
   if (!totals->entries || !totals->allocations)
     return FAIL(failure, "out of memory for --top");
   totals->allocation_count = count;
 
-  struct podium podium = {totals->allocations, 0, count, failure};
+  struct podium podium = {totals->allocations, 0, count, failure, totals};
   for (uint64_t block = 0; block < totals_block_count(&all); block++)
     if (!totals_visit(&all, block, consider, &podium, failure))
       return false;

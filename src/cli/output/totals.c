@@ -56,6 +56,14 @@ bool totals_share(const struct totals *totals, unsigned threads, block_work *wor
   return sharing.next_block >= blocks || FAIL(failure, "out of memory for the output's buffers");
 }
 
+bool totals_charge(struct totals *totals, int64_t bytes, const char *option,
+                   struct failure *failure) {
+  return (totals->memory += (uint64_t)bytes) <= totals->memory_limit ||
+         FAIL(failure,
+              "the receiver reached its memory limit of %ju bytes with the copies that %s needs",
+              (uintmax_t)totals->memory_limit, option);
+}
+
 struct copier {
   struct entry *entry;
   uint8_t *room;
@@ -83,7 +91,8 @@ static bool copy_block(void *shared, uint64_t block, void *scratch, struct failu
   struct totals *copies = shared;
   struct totals originals = {.task = copies->task, .count = copies->count};
   size_t size = TOTAL_SLACK;
-  if (!totals_visit(&originals, block, measure_total, &size, failure))
+  if (!totals_visit(&originals, block, measure_total, &size, failure) ||
+      !totals_charge(copies, (int64_t)size, "--sort", failure))
     return false;
   struct copier copier = {copies->entries + block * TOTALS_BLOCK, malloc(size)};
   if (!(copies->allocations[block] = copier.room))
@@ -94,6 +103,8 @@ static bool copy_block(void *shared, uint64_t block, void *scratch, struct failu
 bool totals_copy(struct totals *totals, unsigned threads, struct failure *failure) {
   if (totals->count == 0)
     return true;
+  if (!totals_charge(totals, (int64_t)(totals->count * sizeof *totals->entries), "--sort", failure))
+    return false;
   totals->entries = malloc(totals->count * sizeof *totals->entries);
   totals->allocations = calloc(totals_block_count(totals), sizeof *totals->allocations);
   if (!totals->entries || !totals->allocations)

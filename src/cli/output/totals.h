@@ -26,7 +26,13 @@ struct totals {
   struct entry *entries; /* If not NULL, these stand in for the task. */
   void **allocations;    /* What the entries point into. */
   size_t allocation_count;
+  uint64_t memory_limit;
+  _Atomic uint64_t memory; /* The task's, and the copies'. */
 };
+
+/* Counts copies against the receiver's memory limit. */
+bool totals_charge(struct totals *totals, int64_t bytes, const char *option,
+                   struct failure *failure);
 
 /* Threads share the totals in blocks of this many. */
 #define TOTALS_BLOCK 8192

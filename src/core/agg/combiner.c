@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-enum { WAYS = 2 };
+enum { WAYS = 2, BUCKETS_A_STEP = 4096 };
 
 struct total {
   int64_t value;
@@ -19,7 +19,7 @@ struct bucket {
 };
 
 size_t combiner_size(const struct combiner *combiner) {
-  return combiner->bucket_count * sizeof(struct bucket);
+  return MAX(combiner->bucket_count, combiner->resized_count) * sizeof(struct bucket);
 }
 
 size_t combiner_entries(const struct combiner *combiner) {
@@ -30,14 +30,22 @@ static inline bool is_full(const struct bucket *bucket) {
   return !short_key_blank(bucket->keys[0]) && !short_key_blank(bucket->keys[1]);
 }
 
-bool combiner_resize(struct combiner *combiner, size_t size) {
-  struct pages resized = {0};
-  if (!pages_reserve(&resized, size))
+bool combiner_begin_resize(struct combiner *combiner, size_t size) {
+  if (!pages_reserve(&combiner->resized, size))
     return false;
-  size_t bucket_count = size / sizeof(struct bucket);
+  combiner->resized_count = size / sizeof(struct bucket);
+  return true;
+}
+
+bool combiner_resize_some(struct combiner *combiner) {
+  if (!combiner->resized_count)
+    return true;
+  struct pages resized = combiner->resized;
+  size_t bucket_count = combiner->resized_count;
+  size_t end = MIN(combiner->moved + BUCKETS_A_STEP, combiner->bucket_count);
   unsigned shift = 32 - (unsigned)__builtin_ctzll(bucket_count);
   /* The top of the hash picks the bucket, so no two old pairs meet in a new one. */
-  for (size_t i = 0; i < combiner->bucket_count; i++) {
+  for (size_t i = combiner->moved; i < end; i++) {
     const struct bucket *from = (struct bucket *)combiner->buckets.at + i;
     for (unsigned way = 0; way < WAYS; way++) {
       if (short_key_blank(from->keys[way]))
@@ -50,16 +58,22 @@ bool combiner_resize(struct combiner *combiner, size_t size) {
       to->totals[blank] = from->totals[way];
     }
   }
+  combiner->moved = end;
+  if (end < combiner->bucket_count)
+    return false;
   pages_free(&combiner->buckets);
   combiner->buckets = resized;
   combiner->bucket_count = bucket_count;
   combiner->shift = shift;
+  combiner->resized = (struct pages){0};
+  combiner->resized_count = combiner->moved = 0;
   return true;
 }
 
 void combiner_free(struct combiner *combiner) {
   pages_free(&combiner->buckets);
-  combiner->bucket_count = combiner->occupied = combiner->flushed = 0;
+  pages_free(&combiner->resized);
+  *combiner = (struct combiner){.op = combiner->op};
 }
 
 /* The place in the bucket of the key's total, or 0. Which way holds it is a coin toss, so that must

@@ -18,11 +18,15 @@ struct combiner {
   size_t bucket_count;
   unsigned shift;
   size_t occupied;
-  size_t flushed; /* Buckets that combiner_flush() has read. */
+  size_t flushed;       /* Buckets that combiner_flush() has read. */
+  struct pages resized; /* While it grows. */
+  size_t resized_count, moved;
 };
 
-/* Keeps the entries. `size` is a power of two, larger than before. */
-bool combiner_resize(struct combiner *combiner, size_t size);
+/* `size` is a power of two, larger than before. Fails only without memory. */
+bool combiner_begin_resize(struct combiner *combiner, size_t size);
+/* Moves some of the entries. Returns true if none was left, as an add or a flush requires. */
+bool combiner_resize_some(struct combiner *combiner);
 void combiner_free(struct combiner *combiner);
 size_t combiner_size(const struct combiner *combiner);
 size_t combiner_entries(const struct combiner *combiner);

@@ -1,14 +1,18 @@
 #include "core/agg/table.h"
 
-enum { MIN_INDEX_SIZE = 1024 };
+#include "core/agg/op.h"
 
-void table_init(struct table *table, struct hash_seed seed, int64_t initial_value) {
-  *table = (struct table){.seed = seed, .initial_value = initial_value};
+enum { MIN_INDEX_SIZE = 1024, SLOTS_A_STEP = 32768 };
+
+void table_init(struct table *table, struct hash_seed seed, const struct schema *schema) {
+  *table = (struct table){
+      seed, schema, .entry_size = sizeof(struct table_entry) + schema->words * sizeof(int64_t)};
 }
 
 void table_free_index(struct table *table) {
   pages_free(&table->index);
-  table->index_size = 0;
+  pages_free(&table->next_index);
+  table->index_size = table->slots_moved = 0;
 }
 
 void table_free(struct table *table) {
@@ -28,25 +32,30 @@ static size_t index_size_for(const struct table *table, size_t more_keys) {
 }
 
 size_t table_memory(const struct table *table) {
-  return table->index_size * sizeof(uint64_t) + table->count * sizeof(struct short_tuple) +
+  return table->index_size * sizeof(uint64_t) + table->count * table->entry_size +
          table->key_bytes_used;
 }
 
 size_t table_memory_after(const struct table *table, size_t keys, size_t key_bytes) {
   size_t index_size = index_size_for(table, keys);
-  return table_memory(table) + keys * sizeof(struct short_tuple) + key_bytes +
+  return table_memory(table) + keys * table->entry_size + key_bytes +
          (index_size > table->index_size ? index_size * sizeof(uint64_t) : 0);
 }
 
+bool table_is_crowded(const struct table *table, size_t keys) {
+  return table->next_index.at || index_size_for(table, keys) > table->index_size;
+}
+
 /* A key's home is the top of its hash, so this reads and writes in order, and needs no entry. */
-static bool resize_index(struct table *table, size_t size) {
-  struct pages resized = {0};
-  if (!pages_reserve(&resized, size * sizeof(uint64_t)))
+bool table_grow(struct table *table) {
+  size_t size = MAX(2 * table->index_size, MIN_INDEX_SIZE);
+  if (!pages_reserve(&table->next_index, size * sizeof(uint64_t)))
     return false;
   unsigned shift = 64 - (unsigned)__builtin_ctzll(size);
   const uint64_t *from = table->index.at;
-  uint64_t *to = resized.at;
-  for (size_t first = 0; first < table->index_size; first += TABLE_BATCH) {
+  uint64_t *to = table->next_index.at;
+  size_t end = MIN(table->slots_moved + SLOTS_A_STEP, table->index_size);
+  for (size_t first = table->slots_moved; first < end; first += TABLE_BATCH) {
     /* Gathering first spares a branch that cannot be predicted. */
     uint64_t used[TABLE_BATCH];
     size_t count = 0;
@@ -61,102 +70,110 @@ static bool resize_index(struct table *table, size_t size) {
       to[at] = used[i];
     }
   }
+  table->slots_moved = end;
+  if (end < table->index_size)
+    return true;
   pages_free(&table->index);
-  table->index = resized;
+  table->index = table->next_index;
+  table->next_index = (struct pages){0};
   table->index_size = size;
   table->index_shift = shift;
+  table->slots_moved = 0;
   return true;
 }
 
 bool table_reserve(struct table *table, size_t keys, size_t key_bytes) {
-  size_t index_size = index_size_for(table, keys);
-  return table->count + keys <= TABLE_MAX_KEYS &&
-         (index_size == table->index_size || resize_index(table, index_size)) &&
-         pages_reserve(&table->entries, (table->count + keys) * sizeof(struct short_tuple)) &&
+  if (table->count + keys > TABLE_MAX_KEYS)
+    return false;
+  while (table_is_crowded(table, keys))
+    if (!table_grow(table))
+      return false;
+  return pages_reserve(&table->entries, (table->count + keys) * table->entry_size) &&
          pages_reserve(&table->key_bytes, table->key_bytes_used + key_bytes);
 }
 
-/* One of the two is set. */
-struct sought {
-  const struct short_tuple *tuple;
-  const struct long_key *key;
+/* What a loop is compiled for. */
+struct variant {
+  bool is_long, is_one_word;
 };
 
-SPECIALISED bool holds(const struct table *table, uint32_t position, struct sought sought,
-                       bool is_long) {
-  const struct short_tuple *entry = table_entry(table, position);
-  if (!is_long)
-    return short_key_equal(entry->key, sought.tuple->key);
+SPECIALISED bool holds(const struct table *table, uint32_t position, struct key_batch keys,
+                       size_t i, struct variant variant) {
+  const struct table_entry *entry = table_entry(table, position);
+  if (!variant.is_long)
+    return short_key_equal(entry->key, keys.shorts[i]);
   struct long_key held = table_key(table, entry);
-  return held.size == sought.key->size && memcmp(held.bytes, sought.key->bytes, held.size) == 0;
+  return held.size == keys.longs[i].size && memcmp(held.bytes, keys.longs[i].bytes, held.size) == 0;
 }
 
-SPECIALISED uint32_t append(struct table *table, struct sought sought, bool is_long) {
-  struct short_tuple *entry = table_entry(table, table->count);
-  entry->value = table->initial_value;
-  if (is_long) {
+SPECIALISED uint32_t append(struct table *table, struct key_batch keys, size_t i,
+                            const int64_t *identities, struct variant variant) {
+  struct table_entry *entry = table_entry(table, table->count);
+  memcpy(entry->words, identities, table->entry_size - sizeof *entry);
+  if (variant.is_long) {
+    struct long_key key = keys.longs[i];
     entry->key =
-        (struct short_key){table->key_bytes_used, (uint64_t)KEY_MARK_LONG << 56 | sought.key->size};
-    memcpy((uint8_t *)table->key_bytes.at + table->key_bytes_used, sought.key->bytes,
-           sought.key->size);
-    table->key_bytes_used += sought.key->size;
+        (struct short_key){table->key_bytes_used, (uint64_t)KEY_MARK_LONG << 56 | key.size};
+    memcpy((uint8_t *)table->key_bytes.at + table->key_bytes_used, key.bytes, key.size);
+    table->key_bytes_used += key.size;
   } else {
-    entry->key = sought.tuple->key;
+    entry->key = keys.shorts[i];
   }
   return table->count++;
 }
 
 /* Unless `certain`, an equal hash is taken for the key, and the caller checks it later. */
-SPECIALISED uint32_t probe(struct table *table, uint64_t hash, struct sought sought, bool is_long,
-                           bool certain) {
+SPECIALISED uint32_t probe(struct table *table, uint64_t hash, struct key_batch keys, size_t i,
+                           const int64_t *identities, struct variant variant, bool certain) {
   uint64_t *index = table->index.at;
   for (size_t at = hash >> table->index_shift;; at = (at + 1) & (table->index_size - 1)) {
     if (!index[at]) {
-      uint32_t position = append(table, sought, is_long);
+      uint32_t position = append(table, keys, i, identities, variant);
       index[at] = (hash >> 32 << 32) | (position + 1);
       return position;
     }
     uint32_t position = (uint32_t)index[at] - 1;
-    if ((index[at] ^ hash) >> 32 == 0 && (!certain || holds(table, position, sought, is_long)))
+    if ((index[at] ^ hash) >> 32 == 0 && (!certain || holds(table, position, keys, i, variant)))
       return position;
   }
 }
 
-SPECIALISED void find(struct table *shared, const struct short_tuple *tuples,
-                      const struct long_key *keys, size_t count, uint32_t *positions,
-                      bool is_long) {
-#define SOUGHT(i)                                                                                  \
-  (is_long ? (struct sought){.key = &keys[i]} : (struct sought){.tuple = &tuples[i]})
+SPECIALISED void find(struct table *shared, struct key_batch keys, uint32_t *positions,
+                      struct variant variant) {
   struct table table = *shared; /* A copy that no store can alias stays in registers. */
+  if (variant.is_one_word)
+    table.entry_size = sizeof(struct short_tuple);
+  int64_t identities[ASK_MAX_COLUMNS] = {op_identity(table.schema->ops[0])};
+  for (size_t i = 1; !variant.is_one_word && i < table.schema->words; i++)
+    identities[i] = op_identity(table.schema->ops[i]);
   uint64_t hashes[TABLE_BATCH];
-  for (size_t i = 0; i < count; i++) {
-    hashes[i] =
-        is_long ? long_key_hash(keys[i], table.seed) : short_key_hash(tuples[i].key, table.seed);
+  for (size_t i = 0; i < keys.count; i++) {
+    hashes[i] = variant.is_long ? long_key_hash(keys.longs[i], table.seed)
+                                : short_key_hash(keys.shorts[i], table.seed);
     __builtin_prefetch((uint64_t *)table.index.at + (hashes[i] >> table.index_shift));
   }
-  for (size_t i = 0; i < count; i++) {
-    positions[i] = probe(&table, hashes[i], SOUGHT(i), is_long, false);
+  for (size_t i = 0; i < keys.count; i++) {
+    positions[i] = probe(&table, hashes[i], keys, i, identities, variant, false);
     __builtin_prefetch(table_entry(&table, positions[i]));
-    __builtin_prefetch(&table_entry(&table, positions[i])->value);
+    __builtin_prefetch((uint8_t *)table_entry(&table, positions[i]) + table.entry_size - 1);
   }
-  for (size_t i = 0; is_long && i < count; i++) {
+  for (size_t i = 0; variant.is_long && i < keys.count; i++) {
     struct long_key held = table_key(&table, table_entry(&table, positions[i]));
     __builtin_prefetch(held.bytes);
     __builtin_prefetch(held.bytes + held.size - 1);
   }
-  for (size_t i = 0; i < count; i++)
-    if (UNLIKELY(!holds(&table, positions[i], SOUGHT(i), is_long)))
-      positions[i] = probe(&table, hashes[i], SOUGHT(i), is_long, true);
-  *shared = table;
-#undef SOUGHT
+  for (size_t i = 0; i < keys.count; i++)
+    if (UNLIKELY(!holds(&table, positions[i], keys, i, variant)))
+      positions[i] = probe(&table, hashes[i], keys, i, identities, variant, true);
+  shared->count = table.count;
+  shared->key_bytes_used = table.key_bytes_used;
 }
 
-void table_find_short(struct table *table, const struct short_tuple *tuples, size_t count,
-                      uint32_t *positions) {
-  find(table, tuples, NULL, count, positions, false);
-}
-
-void table_find_long(struct table *table, const struct long_key *keys, size_t count,
-                     uint32_t *positions) {
-  find(table, NULL, keys, count, positions, true);
+void table_find(struct table *table, struct key_batch keys, uint32_t *positions) {
+  if (keys.longs)
+    find(table, keys, positions, (struct variant){.is_long = true});
+  else if (table->schema->words == 1)
+    find(table, keys, positions, (struct variant){.is_one_word = true});
+  else
+    find(table, keys, positions, (struct variant){0});
 }

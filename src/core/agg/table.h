@@ -1,27 +1,43 @@
-/* A growing map from keys to totals. Entries lie densely in order of arrival, under an index that
- * is probed linearly. Keys come in batches, so that their cache misses overlap. */
+/* A growing map from keys to their words. Entries lie densely in order of arrival, under an index
+ * that is probed linearly. Keys come in batches, so that their cache misses overlap. */
 #ifndef ASK_AGG_TABLE_H
 #define ASK_AGG_TABLE_H
 
 #include "core/base/pages.h"
 #include "core/wire/key.h"
+#include "core/wire/schema.h"
 
 enum { TABLE_BATCH = 256 };
 #define TABLE_MAX_KEYS (UINT32_C(1) << 31)
 
+struct table_entry {
+  struct short_key key; /* A long key is a reference into key_bytes. */
+  int64_t words[];
+};
+
 struct table {
   struct hash_seed seed;
-  int64_t initial_value;
+  const struct schema *schema;
+  size_t entry_size;
   uint32_t count;
   size_t index_size;
   unsigned index_shift;
-  struct pages index;   /* 32 bits of hash, then the entry's position + 1. */
-  struct pages entries; /* struct short_tuple; a long key is a reference into key_bytes. */
-  struct pages key_bytes;
+  struct pages index; /* 32 bits of hash, then the entry's position + 1. */
+  struct pages entries, key_bytes;
   size_t key_bytes_used;
+  struct pages next_index; /* While it grows. */
+  size_t slots_moved;
 };
 
-void table_init(struct table *table, struct hash_seed seed, int64_t initial_value);
+/* At most TABLE_BATCH, of one kind or the other. */
+struct key_batch {
+  const struct short_key *shorts;
+  const struct long_key *longs;
+  size_t count;
+};
+
+/* A new key's words are the identities of their operators. The schema outlives the table. */
+void table_init(struct table *table, struct hash_seed seed, const struct schema *schema);
 /* Leaves the table empty and usable. */
 void table_free(struct table *table);
 /* For a table that is only read from now on. */
@@ -30,26 +46,34 @@ void table_free_index(struct table *table);
 size_t table_memory(const struct table *table);
 /* The most that the table would hold on the way to taking this many more keys and key bytes. */
 size_t table_memory_after(const struct table *table, size_t keys, size_t key_bytes);
-/* Must precede each find, for its whole batch. */
+
+/* Whether the index must double before it takes this many more keys. */
+bool table_is_crowded(const struct table *table, size_t keys);
+/* Does a short step of that, for a caller that must not stall. Fails only without memory. */
+bool table_grow(struct table *table);
+/* Must precede each find. It does whatever growing is left. */
 bool table_reserve(struct table *table, size_t keys, size_t key_bytes);
+/* Gives each key's position, adding the keys that are new. */
+void table_find(struct table *table, struct key_batch keys, uint32_t *positions);
 
-/* Gives each key's position, adding the keys that are new. At most TABLE_BATCH at once. */
-void table_find_short(struct table *table, const struct short_tuple *tuples, size_t count,
-                      uint32_t *positions);
-void table_find_long(struct table *table, const struct long_key *keys, size_t count,
-                     uint32_t *positions);
-
-static inline struct short_tuple *table_entry(const struct table *table, size_t position) {
-  return (struct short_tuple *)table->entries.at + position;
+static inline size_t key_batch_bytes(struct key_batch keys) {
+  size_t size = 0;
+  for (size_t i = 0; keys.longs && i < keys.count; i++)
+    size += keys.longs[i].size;
+  return size;
 }
 
-static inline bool table_key_is_long(const struct short_tuple *entry) {
+static inline struct table_entry *table_entry(const struct table *table, size_t position) {
+  return (struct table_entry *)((uint8_t *)table->entries.at + position * table->entry_size);
+}
+
+static inline bool table_key_is_long(const struct table_entry *entry) {
   return short_key_mark(entry->key) == KEY_MARK_LONG;
 }
 
 /* Of short and long keys alike. */
 static inline struct long_key table_key(const struct table *table,
-                                        const struct short_tuple *entry) {
+                                        const struct table_entry *entry) {
   if (table_key_is_long(entry))
     return (struct long_key){(const uint8_t *)table->key_bytes.at + entry->key.low,
                              (uint16_t)entry->key.high};

@@ -35,10 +35,15 @@ static void send_to_self(struct link *link, const void *listener, const uint8_t 
 static void link_send(struct link *link, const struct message *message) {
   uint8_t bytes[MAX_MESSAGE_SIZE];
   size_t size = message_encode(bytes, message);
+  struct iovec tail = {0};
+  if (message->type == MESSAGE_BLOCK)
+    tail = (struct iovec){(void *)message->block.bytes, message->block.size};
+  link->spoke_at = link->node->now;
   if (link_is_local(link))
     send_to_self(link, message->listener, bytes, size);
-  else
-    link->node->host->send_message(link->node->user, link->connection, bytes, size);
+  else if (link->connection)
+    link->is_full = !link->node->host->send_message(link->node->user, link->connection,
+                                                    (struct iovec){bytes, size}, tail);
 }
 
 void link_refuse(struct link *link, uint32_t session, const struct failure *why, bool try_again) {
@@ -64,8 +69,23 @@ int status_from_peer(const struct message_end *end) {
   }
 }
 
-static void detach(struct session *session) {
+void session_hold(struct session *session, bool is_held) {
   struct link *link = session->link;
+  if (!link || link_is_local(link) || session->holds_link == is_held)
+    return;
+  session->holds_link = is_held;
+  link->holds += is_held ? 1 : -1;
+  link->heard_at = link->node->now;
+  if (link->connection && link->holds == is_held)
+    link->node->host->hold(link->node->user, link->connection, is_held);
+}
+
+void session_drop(struct session *session) {
+  struct link *link = session->link;
+  if (!link)
+    return;
+  session_hold(session, false);
+  session->waiter = NULL;
   HASH_DEL(link->sessions, session);
   session->link = NULL;
   if (!link->sessions) {
@@ -77,7 +97,7 @@ static void detach(struct session *session) {
 static void lose_session(struct session *session, int status, const char *reason) {
   struct message message = {.type = MESSAGE_END, .end = {.status = status, .lost = true}};
   snprintf(message.end.text, sizeof message.end.text, "%s", reason);
-  detach(session);
+  session_drop(session);
   session->on_message(session, &message);
 }
 
@@ -86,12 +106,18 @@ static void lose_sessions(struct link *link, int status, const char *reason) {
     lose_session(link->sessions, status, reason);
 }
 
+void link_give_notice(struct link *link, const struct failure *why) {
+  for (const struct session *each = link->sessions; each; each = each->hh.next)
+    link_refuse(link, each->id, why, false);
+}
+
 void link_on_closed(struct link *link, int status, const char *reason) {
   node_log(link->node, ASK_LOG_DEBUG, "connection with %s ended: %s",
            address_show(&link->peer).text, reason);
+  DL_DELETE(link->node->links->remote, link);
+  link->connection = NULL;
   lose_sessions(link, status, reason);
   actor_stop(&link->actor);
-  DL_DELETE(link->node->links->remote, link);
   free(link);
 }
 
@@ -109,7 +135,9 @@ bool session_is_answered(const struct session *session) {
 
 uint64_t session_silence(const struct session *session) {
   const struct link *link = session->link;
-  return link_is_local(link) ? 0 : link->node->now - MAX(link->heard_at, session->opened_at);
+  return link_is_local(link) || link->holds
+             ? 0
+             : link->node->now - MAX(link->heard_at, session->opened_at);
 }
 
 /* One at a time, since an owner may close other sessions when it hears of this one. */
@@ -120,6 +148,7 @@ static void end_silent_session(struct session *session) {
   fail(&notice, ASK_ERROR_TIMEOUT, SILENCE_NOTICE " for %g s", seconds_of(session->timeout));
   link_refuse(session->link, session->id, &notice, false);
   actor_wake(&session->link->actor);
+  session_doubt(session);
   lose_session(session, why.status, why.message);
 }
 
@@ -141,7 +170,8 @@ static void run_link(struct actor *actor) {
     shortest = MIN(shortest, session->timeout);
   }
   uint64_t interval = shortest / PINGS_PER_TIMEOUT;
-  if (actor_due(actor, MAX(link->heard_at, link->pinged_at) + interval, now)) {
+  /* A peer whose own pings queue behind its data must hear from this side unasked. */
+  if (actor_due(actor, MAX(MIN(link->heard_at, link->spoke_at), link->pinged_at) + interval, now)) {
     link_send(link, &(struct message){.type = MESSAGE_PING});
     link->pinged_at = now;
     actor_wake_by(actor, now + interval);
@@ -155,6 +185,7 @@ static struct link *new_link(struct node *node, const ask_address *peer, bool di
                           .peer = *peer,
                           .dialled = dialled,
                           .heard_at = node->now,
+                          .spoke_at = node->now,
                           .idle_since = node->now};
   return link;
 }
@@ -182,7 +213,7 @@ static struct link *link_to_self(struct node *node) {
 static struct link *link_to(struct node *node, const ask_address *to) {
   struct link *link;
   DL_FOREACH (node->links->remote, link) {
-    if (link->dialled && address_equal(&link->peer, to))
+    if (link->dialled && !link->is_doubted && address_equal(&link->peer, to))
       return link;
   }
   link = new_link(node, to, true);
@@ -193,11 +224,51 @@ static struct link *link_to(struct node *node, const ask_address *to) {
   return NULL;
 }
 
+void link_on_bytes(struct link *link) {
+  link->heard_at = link->node->now;
+  link->is_doubted = false;
+}
+
+/* Each time another session wakes first, since the first may take all the room. */
+void link_on_room(struct link *link) {
+  link->is_full = false;
+  unsigned count = HASH_COUNT(link->sessions), first = count ? link->turn++ % count : 0;
+  for (unsigned pass = 0; pass < 2; pass++) {
+    unsigned place = 0;
+    for (struct session *each = link->sessions; each; each = each->hh.next) {
+      if (each->waiter && (pass || place >= first)) {
+        actor_wake(each->waiter);
+        each->waiter = NULL;
+      }
+      place++;
+    }
+  }
+}
+
+bool session_has_room(struct session *session, struct actor *actor) {
+  if (session->link && session->link->is_full)
+    session->waiter = actor;
+  return session->link && !session->link->is_full;
+}
+
+void session_doubt(struct session *session) {
+  if (session->link)
+    session->link->is_doubted = true;
+}
+
+void *session_shared_by_peer(const struct session *session) {
+  const struct link *link = session->link;
+  struct session *peer = NULL;
+  if (link && link == &link->node->links->to_self)
+    HASH_FIND(hh, link->node->links->from_self.sessions, &session->id, sizeof session->id, peer);
+  return peer ? peer->shared : NULL;
+}
+
 bool link_on_message(struct link *link, const uint8_t *data, size_t size) {
   struct message message;
   if (!message_decode(&message, data, size))
     return false;
-  link->heard_at = link->node->now;
+  link_on_bytes(link);
   if (message.type == MESSAGE_PING)
     link_send(link, &(struct message){.type = MESSAGE_PONG});
   if (message.type < MESSAGE_END)
@@ -207,7 +278,7 @@ bool link_on_message(struct link *link, const uint8_t *data, size_t size) {
   HASH_FIND(hh, link->sessions, &message.session, sizeof message.session, session);
   if (session) {
     if (message.type == MESSAGE_END)
-      detach(session);
+      session_drop(session);
     session->on_message(session, &message);
   } else if (!link->dialled) {
     struct role *role = link->node->roles;
@@ -246,7 +317,7 @@ void session_end(struct session *session, const struct failure *why) {
   if (!session->link)
     return;
   link_refuse(session->link, session->id, why, false);
-  detach(session);
+  session_drop(session);
 }
 
 static struct local_message *next_local(struct links *links) {

@@ -1,4 +1,4 @@
-/* Control connections. A node's tasks share one link to each peer, as sessions that the dialling
+/* Connections. A node's tasks share one link to each peer, as sessions that the dialling
  * side opens. A link that has sessions pings its peer, and ends those that it keeps waiting. */
 #ifndef ASK_NET_LINK_H
 #define ASK_NET_LINK_H
@@ -12,6 +12,9 @@ struct session {
   uint64_t timeout;
   uint64_t opened_at;
   void (*on_message)(struct session *session, const struct message *message);
+  void *shared;         /* For a peer in the same node. */
+  struct actor *waiter; /* To wake once the link has room. */
+  bool holds_link;
   UT_hash_handle hh;
 };
 
@@ -24,7 +27,9 @@ struct link {
   bool dialled;
   uint32_t last_session_id;
   struct session *sessions;
-  uint64_t heard_at, pinged_at, idle_since;
+  uint64_t heard_at, spoke_at, pinged_at, idle_since;
+  bool is_full, is_doubted;
+  uint32_t holds, turn;
   struct link *prev, *next;
 };
 
@@ -46,9 +51,15 @@ static inline bool link_is_local(const struct link *link) {
 /* For the host. After link_on_closed(), the link is gone and the host drops the connection. */
 struct link *link_accept(struct node *node, void *connection, const ask_address *peer,
                          const void *listener);
+/* Any bytes that arrive are a sign of life. */
+void link_on_bytes(struct link *link);
+void link_on_room(struct link *link);
 /* Returns false for a malformed message, upon which the host closes the link. */
 bool link_on_message(struct link *link, const uint8_t *data, size_t size);
 void link_on_closed(struct link *link, int status, const char *reason);
+
+/* Before a close that the peer could take for a break: tells each session's peer why it ends. */
+void link_give_notice(struct link *link, const struct failure *why);
 
 /* What a link tells the peer that it gives up on. It does not say who speaks. */
 #define SILENCE_NOTICE "heard nothing from this process"
@@ -74,6 +85,16 @@ bool session_accept(struct session *session, struct link *link, uint32_t id);
 /* These two do nothing on a closed session. `why` may hold ASK_OK. */
 void session_send(struct session *session, struct message *message);
 void session_end(struct session *session, const struct failure *why);
+/* Closes it without a word. Accepts a closed session. */
+void session_drop(struct session *session);
+/* Whether bulk data may follow without queueing ahead of others. If not, the actor wakes then. */
+bool session_has_room(struct session *session, struct actor *actor);
+/* While any session holds a link, nothing more is read from it, and its peer is not silent. */
+void session_hold(struct session *session, bool is_held);
+/* Later sessions with its peer get a new connection. */
+void session_doubt(struct session *session);
+/* What the other end shares, if it is in this node; else NULL. */
+void *session_shared_by_peer(const struct session *session);
 /* Whether the peer has said anything on the link since the session opened. */
 bool session_is_answered(const struct session *session);
 uint64_t session_silence(const struct session *session);

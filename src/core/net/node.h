@@ -5,10 +5,13 @@
 #define ASK_NET_NODE_H
 
 #include "core/base/containers.h"
+#include "core/base/work.h"
 #include "core/net/schedule.h"
 #include "core/wire/frame_builder.h"
 #include "core/wire/frame_queue.h"
 #include "core/wire/message.h"
+
+#include <sys/uio.h>
 
 struct link;
 struct origins;
@@ -21,7 +24,11 @@ struct node_host {
   size_t (*frame_limit)(void *user, const ask_address *to);
   /* Returns NULL without memory. Other failures come later, through link_on_closed(). */
   void *(*connect)(void *user, struct link *link, const ask_address *to);
-  void (*send_message)(void *user, void *connection, const uint8_t *data, size_t size);
+  /* One message, in two parts, of which the second may be empty. Returns whether there is room for
+   * more. If not, link_on_room() follows. */
+  bool (*send_message)(void *user, void *connection, struct iovec head, struct iovec tail);
+  /* Stops reading from the connection, or goes on. */
+  void (*hold)(void *user, void *connection, bool is_held);
   void (*disconnect)(void *user, void *connection);
   /* This node's listener at that address, or NULL. */
   const void *(*own_listener)(void *user, const ask_address *address);
@@ -64,6 +71,7 @@ struct node {
   uint64_t now;
 
   struct schedule schedule;
+  struct workers *workers; /* Its host sets this. */
   struct links *links;
   struct role *roles;
   struct node_switch *own_switch;

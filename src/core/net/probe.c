@@ -62,20 +62,3 @@ void probe_on_answer(struct probe *probe, const struct frame *frame, uint64_t no
     probe->round_trip = (uint32_t)(now / MICROSECOND - frame->header.sent_at) * MICROSECOND;
   probe->frame_limit = MAX(probe->frame_limit, size);
 }
-
-void probe_explain_stall(struct probe *probe, struct node *node, struct actor *actor,
-                         uint64_t since, uint64_t timeout) {
-  if (!actor_due(actor, MAX(since + timeout / 2, probe->sent_at + probe->longest_pause), node->now))
-    return;
-  send_size(probe, node, probe->frame_limit);
-  send_size(probe, node, MIN_FRAME_LIMIT);
-  probe->sent_at = node->now;
-  actor_wake_by(actor, node->now + probe->longest_pause);
-}
-
-void probe_on_late_answer(struct probe *probe, const struct frame *frame, uint64_t now) {
-  if (size_answered(frame) == probe->frame_limit)
-    probe->full_answered_at = now;
-  else if (size_answered(frame) == MIN_FRAME_LIMIT)
-    probe->small_answered_at = now;
-}

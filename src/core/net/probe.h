@@ -13,7 +13,6 @@ struct probe {
   uint64_t round_trip;
   uint64_t started_at, sent_at, pause, longest_pause;
   unsigned rounds_since_answer;
-  uint64_t small_answered_at, full_answered_at; /* Of the probes that explain a stall. */
 };
 
 void probe_start(struct probe *probe, struct node *node, const struct header *header,
@@ -21,18 +20,6 @@ void probe_start(struct probe *probe, struct node *node, const struct header *he
 /* Returns true once frame_limit is settled. */
 bool probe_step(struct probe *probe, struct node *node, struct actor *actor);
 void probe_on_answer(struct probe *probe, const struct frame *frame, uint64_t now);
-
-/* A path may stop carrying large frames later. Once other frames have gone unanswered for half of
- * the timeout, this sends small and full-size probes, so that the error can tell. */
-void probe_explain_stall(struct probe *probe, struct node *node, struct actor *actor,
-                         uint64_t since, uint64_t timeout);
-void probe_on_late_answer(struct probe *probe, const struct frame *frame, uint64_t now);
-
-static inline bool probe_only_small_frames_pass(const struct probe *probe, uint64_t now,
-                                                uint64_t timeout) {
-  return probe->small_answered_at && now - probe->small_answered_at < timeout / 4 &&
-         (!probe->full_answered_at || now - probe->full_answered_at > timeout / 2);
-}
 
 /* The longest wait before a frame is sent again: a timeout must cover enough tries for bad luck on
  * a lossy path to be out of the question. */

@@ -53,6 +53,12 @@ void schedule_fire_timers(struct schedule *schedule, uint64_t now) {
   }
 }
 
+void schedule_wake_watchers(struct schedule *schedule) {
+  for (struct actor *actor = schedule->actors; actor; actor = actor->next)
+    if (actor->watches_work)
+      actor_wake(actor);
+}
+
 bool schedule_run(struct schedule *schedule) {
   bool ran = schedule->ready != NULL;
   while (schedule->ready) {

@@ -10,6 +10,7 @@ struct actor {
   void (*run)(struct actor *actor); /* Asks again for any timer that it still needs. */
   uint64_t wake_at;
   bool ready;
+  bool watches_work; /* It wakes whenever the workers have news. */
   struct actor *prev, *next, *ready_prev, *ready_next;
 };
 
@@ -28,6 +29,7 @@ void actor_wake_by(struct actor *actor, uint64_t time);
 bool actor_due(struct actor *actor, uint64_t time, uint64_t now);
 
 void schedule_fire_timers(struct schedule *schedule, uint64_t now);
+void schedule_wake_watchers(struct schedule *schedule);
 /* Returns whether any actor ran. */
 bool schedule_run(struct schedule *schedule);
 

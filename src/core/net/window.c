@@ -14,8 +14,9 @@ static uint32_t items_in(size_t bytes, size_t item_size) {
 }
 
 void window_init(struct window *window, size_t item_size, uint64_t round_trip,
-                 uint64_t longest_timeout) {
-  *window = (struct window){.oldest = FIRST_SEQ,
+                 uint64_t longest_timeout, struct block_queue *acknowledged) {
+  *window = (struct window){.acknowledged = acknowledged,
+                            .oldest = FIRST_SEQ,
                             .next = FIRST_SEQ,
                             .recovering_until = FIRST_SEQ,
                             .allowed = items_in(FIRST_BYTES_IN_FLIGHT, item_size),
@@ -26,8 +27,8 @@ void window_init(struct window *window, size_t item_size, uint64_t round_trip,
                             .longest_timeout = longest_timeout};
 }
 
-void window_free(struct window *window) {
-  block_queue_free(&window->blocks);
+void window_stop(struct window *window, struct block_queue *out) {
+  block_queue_move(out, &window->blocks);
   window->unsent = NULL;
   window->oldest = window->next;
   window->in_flight = window->lost = 0;
@@ -142,6 +143,7 @@ void window_on_acks(struct window *window, const struct frame *frame, uint64_t n
     window->receiver_got_seq = timed->seq;
   }
   window->waiting_since = now;
+  window->timeouts_in_a_row = 0;
   MARK_IF(frame->header.flags & FLAG_CONGESTED, "sender: congestion mark");
   if (frame->header.flags & FLAG_CONGESTED)
     slow_down(window, last_seq);
@@ -153,7 +155,7 @@ void window_on_acks(struct window *window, const struct frame *frame, uint64_t n
     if (item->state != ITEM_ACKED)
       break;
     if (item->ends_block)
-      free(block_queue_pop(&window->blocks));
+      block_queue_push(window->acknowledged, block_queue_pop(&window->blocks));
   }
   if (seq_diff(window->recovering_until, window->oldest) < 0)
     window->recovering_until = window->oldest;
@@ -170,9 +172,12 @@ struct timeouts {
   uint64_t usual, if_overtaken;
 };
 
+uint64_t window_round_trip(const struct window *window) {
+  return MAX(round_trip_bound(&window->to_switch), round_trip_bound(&window->to_receiver));
+}
+
 static struct timeouts timeouts_of(const struct window *window) {
-  uint64_t expected =
-      MAX(round_trip_bound(&window->to_switch), round_trip_bound(&window->to_receiver));
+  uint64_t expected = window_round_trip(window);
   uint64_t first = MAX(2 * expected, SHORTEST_TIMEOUT), longest = window->longest_timeout;
   /* Backing off stops at the limit, which only a measured round trip may pass, and not by far. */
   uint64_t usual = MAX(MIN(first << window->backoff, longest), MIN(first, 8 * longest));
@@ -204,6 +209,7 @@ void window_expire(struct window *window, uint64_t now) {
   window->next_lost = window->oldest;
   if (silence) {
     MARK("sender: backs off");
+    window->timeouts_in_a_row++;
     window->allowed_before_timeout = MAX(window->allowed_before_timeout, allowed);
     window->allowed = window->fewest;
     window->backoff += timeouts.usual < window->longest_timeout;

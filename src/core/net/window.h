@@ -2,13 +2,13 @@
 #ifndef ASK_NET_WINDOW_H
 #define ASK_NET_WINDOW_H
 
-#include "core/net/block.h"
 #include "core/net/round_trip.h"
+#include "core/wire/block.h"
 #include "core/wire/frame.h"
 
 enum item_state { ITEM_IN_FLIGHT, ITEM_LOST, ITEM_ACKED };
 
-/* A row or a bypass segment. Its bytes never change once it has been sent. */
+/* A row. Its bytes never change once it has been sent. */
 struct window_item {
   uint8_t *data;
   uint64_t sent_at;
@@ -20,7 +20,8 @@ struct window_item {
 };
 
 struct window {
-  struct block_queue blocks; /* From the oldest unacknowledged item on. */
+  struct block_queue blocks;        /* From the oldest unacknowledged item on. */
+  struct block_queue *acknowledged; /* Where blocks go once all of their items are. */
   struct block *unsent;
   uint32_t unsent_at;
 
@@ -35,15 +36,16 @@ struct window {
   struct round_trip to_switch, to_receiver;
   uint64_t receiver_got_sent_at; /* When the latest item that the receiver acknowledged was sent. */
   uint32_t receiver_got_seq;
-  unsigned backoff;
+  unsigned backoff, timeouts_in_a_row;
   uint64_t longest_timeout;
 
   struct window_item items[WINDOW_SIZE];
 };
 
 void window_init(struct window *window, size_t item_size, uint64_t round_trip,
-                 uint64_t longest_timeout);
-void window_free(struct window *window);
+                 uint64_t longest_timeout, struct block_queue *acknowledged);
+/* Stops, and moves the blocks that it still has to `out`. */
+void window_stop(struct window *window, struct block_queue *out);
 void window_append(struct window *window, struct block *block);
 
 static inline bool window_empty(const struct window *window) {
@@ -59,6 +61,9 @@ uint8_t *window_peek(const struct window *window, size_t *left);
 /* These count the item as sent. */
 struct window_item *window_take(struct window *window, size_t size, uint64_t now);
 struct window_item *window_take_lost(struct window *window, uint64_t now);
+
+/* The longest that an answer should take. */
+uint64_t window_round_trip(const struct window *window);
 
 void window_on_acks(struct window *window, const struct frame *frame, uint64_t now);
 /* Marks what is overdue as lost. */

@@ -6,6 +6,12 @@ void party_start(struct party *party, struct node *node, const struct party_conf
   actor_start(&party->actor, &node->schedule, run);
 }
 
+void party_adopt_terms(struct party *party, const struct message_welcome *welcome) {
+  struct task_identity *task = &party->config.task;
+  memcpy(task->schema.ops, welcome->schema.ops, sizeof task->schema.ops);
+  memcpy(task->run, welcome->run, sizeof task->run);
+}
+
 void party_check_deadline(struct party *party) {
   uint64_t deadline = party->config.deadline;
   if (deadline && actor_due(&party->actor, party->opened_at + deadline, party->node->now))

@@ -25,6 +25,8 @@ struct party {
 
 void party_start(struct party *party, struct node *node, const struct party_config *config,
                  void (*run)(struct actor *));
+/* For a sender, which may have left its operators and its run open. */
+void party_adopt_terms(struct party *party, const struct message_welcome *welcome);
 void party_check_deadline(struct party *party);
 
 static inline void party_changed(const struct party *party) {
@@ -35,6 +37,15 @@ static inline void party_changed(const struct party *party) {
 static inline uint64_t party_patience_with_switch(const struct party *party) {
   return MIN(party->config.timeout / 3, 3 * SECOND);
 }
+
+/* Frames that have had no answer for this long are taken for lost with their switch. A mistake
+ * costs only a replay. */
+static inline uint64_t stall_time(uint64_t round_trip) {
+  return MAX(750 * MILLISECOND, 8 * round_trip);
+}
+
+/* In a row's round: no switch may absorb it. */
+#define ROUND_PASSES_SWITCH (UINT32_C(1) << 31)
 
 /* Follows the words on a silent peer, since it may be the switch between that has failed. */
 #define BEHIND_SWITCH ", behind "

@@ -28,14 +28,41 @@ static void code_end(struct codec *codec, struct message_end *end) {
   codec->failed |= end->status >= ASK_AGAIN && end->status != ASK_OK;
 }
 
+static void code_schema(struct codec *codec, struct schema *schema, ask_op lowest) {
+  CODE(schema->words);
+  codec->failed |= !schema->words || schema->words > ASK_MAX_COLUMNS;
+  for (size_t i = 0; i < schema->words && !codec->failed; i++) {
+    CODE(schema->ops[i]);
+    codec->failed |= schema->ops[i] < lowest || schema->ops[i] > ASK_OP_MAX;
+  }
+}
+
+static void code_resume(struct codec *codec, struct message_resume *resume) {
+  CODE(resume->token);
+  CODE(resume->attempt);
+  CODE(resume->received);
+}
+
+static void code_block(struct codec *codec, struct message_block *block) {
+  CODE(block->shard);
+  CODE(block->tuples);
+  if (codec->out || codec->failed)
+    return;
+  codec->failed |= codec->size - codec->at > MAX_BLOCK_SIZE;
+  block->bytes = codec->in + codec->at;
+  block->size = (uint32_t)(codec->size - codec->at);
+  codec->at = codec->size;
+}
+
 static void code_join(struct codec *codec, struct message_join *join) {
+  code_resume(codec, &join->stream);
   CODE_TEXT(join->task.name);
   CODE_TEXT(join->task.run);
   CODE(join->task.partition);
   CODE(join->task.partitions);
-  CODE(join->task.op);
+  code_schema(codec, &join->task.schema, ASK_OP_DEFAULT);
   CODE(join->task.value_type);
-  CODE(join->task.columns);
+
   CODE(join->task.decimals);
   CODE(join->rank);
   code_flag(codec, &join->has_rank);
@@ -47,20 +74,45 @@ static void code_join(struct codec *codec, struct message_join *join) {
 static void code_welcome(struct codec *codec, struct message_welcome *welcome) {
   CODE(welcome->rank);
   CODE(welcome->senders);
-  code_op(codec, &welcome->op);
+  CODE(welcome->shards);
+  code_schema(codec, &welcome->schema, ASK_OP_SUM);
   code_flag(codec, &welcome->paused);
   code_flag(codec, &welcome->is_repeat);
-  code_layout(codec, &welcome->layout);
-  CODE(welcome->direct_generation);
-  code_channel(codec, &welcome->channel);
-  CODE(welcome->epoch);
-  code_address(codec, &welcome->hop);
-  CODE_TEXT(welcome->backend);
+  code_flag(codec, &welcome->has_switch);
   CODE_TEXT(welcome->run);
-  CODE_TEXT(welcome->crossing);
-
   codec->failed |= welcome->rank >= welcome->senders || welcome->senders > ASK_MAX_SENDERS ||
-                   welcome->hop.kind == ADDRESS_LOCAL;
+                   !welcome->shards || welcome->shards > MAX_SHARDS;
+}
+
+static void code_row_terms(struct codec *codec, struct message_row_terms *terms) {
+  code_channel(codec, &terms->grant);
+  CODE(terms->round);
+  code_layout(codec, &terms->layout);
+  code_address(codec, &terms->hop);
+  CODE_TEXT(terms->backend);
+  CODE_TEXT(terms->crossing);
+  codec->failed |= terms->hop.kind == ADDRESS_LOCAL;
+}
+
+static void code_round(struct codec *codec, struct message_round *round) {
+  CODE(round->generation);
+  CODE(round->number);
+  CODE(round->digest);
+  code_flag(codec, &round->has_negative);
+  code_flag(codec, &round->is_last);
+}
+
+static void code_finish(struct codec *codec, struct message_finish *finish) {
+  CODE(finish->digest);
+  CODE(finish->input_digest);
+  CODE(finish->tuples_in);
+  CODE(finish->tuples_sent);
+  CODE(finish->tuples_bypassed);
+  code_progress(codec, &finish->progress);
+  CODE(finish->replays);
+  CODE(finish->rounds_needed);
+  code_flag(codec, &finish->is_patient);
+  CODE_TEXT(finish->declared);
 }
 
 static void code_lease(struct codec *codec, struct message_lease *lease) {
@@ -92,6 +144,7 @@ static void code_message(struct codec *codec, struct message *message) {
   case MESSAGE_PONG:
   case MESSAGE_FINISHED:
   case MESSAGE_ROLL_CALL:
+  case MESSAGE_REPLAY:
     break;
   case MESSAGE_END:
     code_end(codec, &message->end);
@@ -106,11 +159,27 @@ static void code_message(struct codec *codec, struct message *message) {
     code_flag(codec, &message->paused);
     break;
   case MESSAGE_FINISH:
-    CODE(message->finish.digest);
-    CODE(message->finish.tuples_in);
-    CODE(message->finish.tuples_sent);
-    CODE(message->finish.resends);
-    CODE_TEXT(message->finish.declared);
+    code_finish(codec, &message->finish);
+    break;
+  case MESSAGE_BLOCK:
+    code_block(codec, &message->block);
+    break;
+  case MESSAGE_RESUME:
+    code_resume(codec, &message->resume);
+    break;
+  case MESSAGE_RECEIVED:
+  case MESSAGE_RESUMED:
+    CODE(message->received);
+    break;
+  case MESSAGE_CHANNEL:
+    code_row_terms(codec, &message->channel);
+    break;
+  case MESSAGE_ROUND:
+  case MESSAGE_COMMIT:
+  case MESSAGE_ROUND_END:
+  case MESSAGE_LOG_FILLS:
+  case MESSAGE_STALLED:
+    code_round(codec, &message->round);
     break;
   case MESSAGE_VERDICT:
     CODE(message->verdict.tuples_sent);

@@ -4,10 +4,12 @@
 
 #include "core/base/address.h"
 #include "core/base/failure.h"
+#include "core/wire/block.h"
 #include "core/wire/group_messages.h"
+#include "core/wire/schema.h"
 #include "core/wire/watch_messages.h"
 
-enum { MAX_MESSAGE_SIZE = 2048 };
+enum { MAX_MESSAGE_SIZE = 2048 }; /* Without the bytes of a block. */
 
 #define ANY_RANK UINT32_MAX
 
@@ -47,6 +49,19 @@ enum message_type {
   MESSAGE_TENANT = 28,
   /* From a receiver to a sender, which echoes it. */
   MESSAGE_ROLL_CALL = 29,
+  /* Of streams. */
+  MESSAGE_BLOCK = 30,
+  MESSAGE_RECEIVED = 31,
+  MESSAGE_RESUME = 32,
+  MESSAGE_RESUMED = 33,
+  /* Of rounds: from a receiver to a sender, and then back. */
+  MESSAGE_CHANNEL = 34,
+  MESSAGE_ROUND = 35,
+  MESSAGE_COMMIT = 36,
+  MESSAGE_REPLAY = 37,
+  MESSAGE_ROUND_END = 38,
+  MESSAGE_LOG_FILLS = 39,
+  MESSAGE_STALLED = 40,
   /* From a rank to its coordinator, and from that to the ranks. */
   MESSAGE_REDO = 48,
 };
@@ -64,10 +79,24 @@ struct task_identity {
   char name[NAME_SIZE];
   char run[NAME_SIZE];
   uint32_t partition, partitions;
-  uint8_t op, value_type, columns, decimals;
+  struct schema schema; /* A sender that takes its receiver's operators has ASK_OP_DEFAULT. */
+  uint8_t value_type, decimals;
+};
+
+/* Names a stream on a new connection. */
+struct message_resume {
+  uint64_t token;
+  uint32_t attempt;  /* Rises with each, so that a late one can be told. */
+  uint64_t received; /* Messages so far. */
+};
+
+struct message_block {
+  uint32_t shard, tuples, size;
+  const uint8_t *bytes; /* All that follows the fields. */
 };
 
 struct message_join {
+  struct message_resume stream;
   struct task_identity task;
   uint32_t rank;
   bool has_rank;  /* Of its own. Otherwise `rank` is ANY_RANK, or what partition 0 assigned. */
@@ -82,22 +111,42 @@ struct channel_grant {
 };
 
 struct message_welcome {
-  uint32_t rank, senders;
-  uint8_t op;
+  uint32_t rank, senders, shards;
+  struct schema schema;
   bool paused;
-  bool is_repeat; /* The rank has come before, so this sender sends only its digest. */
-  ask_layout layout;
-  uint64_t direct_generation; /* For frames that cross no switch. */
-  struct channel_grant channel;
-  uint32_t epoch;
-  ask_address hop; /* Where the channel's frames go, if not to the receiver. */
-  char backend[BACKEND_NAME_SIZE];
+  bool is_repeat;  /* The rank has come before, so this sender sends only its digest. */
+  bool has_switch; /* So MESSAGE_CHANNEL or MESSAGE_REPLAY follows. */
   char run[NAME_SIZE];
+};
+
+/* How a sender's rows reach the switch. Without a generation, it gets no channel. */
+struct message_row_terms {
+  struct channel_grant grant;
+  uint32_t round;
+  ask_layout layout;
+  ask_address hop; /* Where its frames go, if not to the receiver. */
+  char backend[BACKEND_NAME_SIZE];
   char crossing[NAME_SIZE]; /* Names a switch on the path, whose failure silences both sides. */
 };
 
+/* Rounds are numbered within a lease, so each message about one names the sender's channel. The
+ * last three fields are those of MESSAGE_ROUND_END. */
+struct message_round {
+  uint64_t generation;
+  uint32_t number;
+  uint64_t digest;
+  bool has_negative;
+  bool is_last; /* The sender has no more use for the channel. */
+};
+
 struct message_finish {
-  uint64_t digest, tuples_in, tuples_sent, resends;
+  uint64_t digest;
+  uint64_t input_digest; /* The same for any sender with the same tuples. */
+  uint64_t tuples_in, tuples_sent, tuples_bypassed;
+  struct message_progress progress;
+  uint32_t replays;         /* Those that it has done. A finish from before a replay is void. */
+  uint32_t rounds_needed;   /* Its rows count once this many rounds are committed. */
+  bool is_patient;          /* It waits for the verdict, so an early commit is no use to it. */
   char declared[NAME_SIZE]; /* What the tuples stand for, or "". */
 };
 
@@ -149,6 +198,11 @@ struct message {
     struct message_end end;
     struct message_join join;
     struct message_welcome welcome;
+    struct message_resume resume;
+    uint64_t received;
+    struct message_block block;
+    struct message_row_terms channel;
+    struct message_round round;
     bool paused;
     struct message_finish finish;
     struct message_verdict verdict;

@@ -84,6 +84,29 @@ SPECIALISED struct short_key slot_key_decode(const uint8_t *in, unsigned width) 
   return (struct short_key){padded ^ mark << (8 * room - 8), (KEY_MARK + size) << 56};
 }
 
+SPECIALISED struct short_tuple *decode_width(struct short_tuple *out, const uint8_t **groups,
+                                             uint32_t bits, unsigned width, unsigned value_size) {
+  const uint8_t *in = *groups;
+  for (; bits; bits &= bits - 1, out++) {
+    out->key = slot_key_decode(in, width);
+    in += 4 * width;
+    out->value = value_size == 4 ? (int32_t)load_be32(in) : (int64_t)load_be64(in);
+    in += value_size;
+  }
+  *groups = in;
+  return out;
+}
+
+/* Of a packed row, with values of 4 bytes, or of drained cells. Returns how many there are. */
+static inline size_t slot_groups_decode(struct short_tuple tuples[ROW_SLOTS],
+                                        const struct geometry *geometry, uint32_t bitmap,
+                                        const uint8_t *groups, unsigned value_size) {
+  struct short_tuple *out =
+      decode_width(tuples, &groups, bitmap & geometry->heads[0], 1, value_size);
+  out = decode_width(out, &groups, bitmap & geometry->heads[1], 2, value_size);
+  return (size_t)(decode_width(out, &groups, bitmap & geometry->heads[2], 4, value_size) - tuples);
+}
+
 static inline unsigned slot_key_slot(const struct geometry *geometry, const uint8_t *encoded,
                                      unsigned width) {
   unsigned group = (load_be32(encoded) >> 16) * geometry->groups[width / 2] >> 16;

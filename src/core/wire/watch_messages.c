@@ -44,4 +44,5 @@ void code_progress(struct codec *codec, struct message_progress *progress) {
   CODE(progress->tuples_acknowledged);
   CODE(progress->rate);
   CODE(progress->resends);
+  CODE(progress->tuples_streamed);
 }

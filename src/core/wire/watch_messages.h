@@ -25,6 +25,7 @@ static inline uint64_t rate_unless_stale(uint64_t rate, uint64_t age) {
 
 struct message_progress {
   uint64_t tuples_acknowledged, rate, resends;
+  uint64_t tuples_streamed; /* Of those acknowledged: in records. */
 };
 
 struct message_report {

@@ -1,21 +1,25 @@
 #include "core/task/receive/drain.h"
 
+#include "core/agg/digest.h"
+#include "core/task/party.h"
+#include "core/wire/slot_key.h"
+
 #define SHORTEST_PAUSE (12 * MILLISECOND)
 
 void drain_init(struct drain *drain, struct node *node, const struct probe *path,
-                struct merge *merge, ask_layout layout, uint32_t cells) {
+                const struct message_terms *terms, ask_op op,
+                void (*on_cells)(struct drain *, const struct short_tuple *, size_t)) {
   *drain = (struct drain){.node = node,
                           .path = path,
-                          .merge = merge,
-                          .geometry = geometry_of(layout),
-                          .full_rows = layout.full_rows,
-                          .cells = cells};
+                          .op = op,
+                          .on_cells = on_cells,
+                          .geometry = geometry_of(terms->layout),
+                          .full_rows = terms->layout.full_rows,
+                          .cells = terms->cells};
 }
 
-/* A seed's value changes no total, since its key has had a 32-bit value merged already. */
 static size_t write_seed_row(const struct drain *drain, uint32_t index, uint8_t *row) {
-  ask_op op = drain->merge->op;
-  int32_t neutral = op == ASK_OP_MIN ? INT32_MAX : op == ASK_OP_MAX ? INT32_MIN : 0;
+  int64_t neutral = digest_neutral(drain->op);
   uint8_t *out = (uint8_t *)memset(row, 0, ROW_HEADER_SIZE) + ROW_HEADER_SIZE;
   uint32_t bitmap = 0;
   for (unsigned slot = 0; slot < ROW_SLOTS; slot++) {
@@ -110,14 +114,22 @@ static void enter_stage(struct drain *drain, uint8_t stage) {
   }
 }
 
-void drain_begin(struct drain *drain, const struct seed *seeds) {
-  drain->swaps++;
+void drain_begin(struct drain *drain, const struct seed *seeds, bool is_last) {
+  drain->is_last = is_last;
+  drain->discarded = 0;
   drain->seeds = seeds;
   enter_stage(drain, seeds ? FRAME_SEED : FRAME_SWAP);
 }
 
+static void pass_on(struct drain *drain, uint32_t bitmap, const uint8_t *groups,
+                    unsigned value_size) {
+  struct short_tuple cells[ROW_SLOTS];
+  drain->on_cells(drain, cells,
+                  slot_groups_decode(cells, &drain->geometry, bitmap, groups, value_size));
+}
+
 /* A bitmap, then the key and the value of each occupied cell at one index. */
-static bool merge_lines(struct drain *drain, const struct frame *frame) {
+static bool take_lines(struct drain *drain, const struct frame *frame) {
   struct read_reply reply;
   if (!read_reply_parse(&reply, frame))
     return false;
@@ -130,8 +142,7 @@ static bool merge_lines(struct drain *drain, const struct frame *frame) {
     size_t line_size = 4 + geometry_packed_size(&drain->geometry, bitmap, value_size);
     if ((bitmap & ~drain->geometry.all_heads) || line_size > size - at)
       return false;
-    merge_groups(drain->merge, &drain->geometry, bitmap, in + at + 4, value_size);
-    drain->cells_drained += count_bits(bitmap);
+    pass_on(drain, bitmap, in + at + 4, value_size);
     at += line_size;
   }
   return true;
@@ -149,21 +160,20 @@ static bool take_keys(struct drain *drain, struct stripe *stripe, const struct f
   return true;
 }
 
-static bool merge_values(struct drain *drain, struct stripe *stripe, struct frame row) {
+static bool take_values(struct drain *drain, struct stripe *stripe, struct frame row) {
   uint8_t packed[MAX_ROW_SIZE];
   uint32_t bitmap = stripe->occupied;
   stripe->occupied = 0;
   if (!row_compact(&row, packed, &drain->geometry) || load_be32(packed + ROW_BITMAP_AT) != bitmap)
     return false;
-  merge_groups(drain->merge, &drain->geometry, bitmap, packed + ROW_HEADER_SIZE, 4);
-  drain->cells_drained += count_bits(bitmap);
+  pass_on(drain, bitmap, packed + ROW_HEADER_SIZE, 4);
   return true;
 }
 
 static bool take_cells(struct drain *drain, struct stripe *stripe, const struct frame *frame) {
   if (!drain->full_rows)
-    return merge_lines(drain, frame);
-  return stripe->occupied ? merge_values(drain, stripe, *frame) : take_keys(drain, stripe, frame);
+    return take_lines(drain, frame);
+  return stripe->occupied ? take_values(drain, stripe, *frame) : take_keys(drain, stripe, frame);
 }
 
 static void end_stage_if_done(struct drain *drain) {
@@ -177,7 +187,7 @@ static void end_stage_if_done(struct drain *drain) {
 }
 
 void drain_on_reply(struct drain *drain, const struct frame *frame) {
-  drain->bytes += HEADER_SIZE + frame->body_size;
+
   MARK_IF(frame->header.epoch < drain->epoch, "drain: reply of an old epoch");
   if (frame->header.epoch != drain->epoch || frame->body_size < RANGE_SIZE)
     return;
@@ -192,10 +202,11 @@ void drain_on_reply(struct drain *drain, const struct frame *frame) {
   if (first != stripe->at || next <= first || next > stripe->end)
     return;
   if (drain->stage == FRAME_READ && !take_cells(drain, stripe, frame))
-    fail(drain->merge->failure, ASK_ERROR_CORRUPT, "the switch sent malformed cells");
+    drain->is_malformed = true;
   if (!stripe->occupied)
     stripe->at = next;
   drain->progress_at = drain->node->now;
+  drain->repeats = 0;
   uint64_t took =
       (uint32_t)(drain->progress_at / MICROSECOND - frame->header.sent_at) * MICROSECOND;
   drain->round_trip = (3 * drain->round_trip + took) / 4;
@@ -210,12 +221,22 @@ void drain_step(struct drain *drain, struct actor *actor) {
   uint64_t pause = MAX(4 * MAX(drain->path->round_trip, drain->round_trip), SHORTEST_PAUSE);
   pause = MAX(pause, quiet_for / 2);
   pause = MIN(pause, drain->path->longest_pause);
+  bool has_repeated = false;
   for (size_t i = 0; i < DRAIN_STRIPES; i++) {
     struct stripe *stripe = &drain->stripes[i];
     if (stripe->at < stripe->end && actor_due(actor, stripe->asked_at + pause, now)) {
       MARK("drain: repeats a request");
       request(drain, stripe);
       actor_wake_by(actor, now + pause);
+      has_repeated = true;
     }
   }
+  drain->repeats += has_repeated;
+}
+
+/* A process that was itself stopped has waited long, but has not tried. */
+bool drain_has_stalled(const struct drain *drain, struct actor *actor) {
+  uint64_t round_trip = MAX(drain->path->round_trip, drain->round_trip);
+  return !drain_idle(drain) && drain->repeats > 2 &&
+         actor_due(actor, drain->progress_at + stall_time(round_trip), drain->node->now);
 }

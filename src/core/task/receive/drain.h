@@ -4,7 +4,6 @@
 #ifndef ASK_TASK_RECEIVE_DRAIN_H
 #define ASK_TASK_RECEIVE_DRAIN_H
 
-#include "core/agg/merge.h"
 #include "core/net/probe.h"
 #include "core/task/receive/hot_keys.h"
 
@@ -21,7 +20,9 @@ struct stripe {
 struct drain {
   struct node *node;
   const struct probe *path;
-  struct merge *merge;
+  ask_op op;
+  /* Takes the occupied cells of one index, in the copy of the epoch before `epoch`. */
+  void (*on_cells)(struct drain *drain, const struct short_tuple *cells, size_t count);
   struct geometry geometry;
   bool full_rows;
   uint32_t cells;
@@ -31,21 +32,26 @@ struct drain {
   uint32_t epoch;
   const struct seed *seeds;
   uint64_t progress_at;
+  unsigned repeats;    /* Since then. */
   uint64_t round_trip; /* On a slow link, replies queue behind one another. */
   struct stripe stripes[DRAIN_STRIPES];
 
-  uint64_t discarded; /* The digest of the values that min or max has dropped in the cells read. */
-  uint64_t cells_drained, bytes, swaps;
+  bool is_malformed;  /* A reply was. */
+  uint64_t discarded; /* By the cells that this swap has read: see digest.h. */
 };
 
 void drain_init(struct drain *drain, struct node *node, const struct probe *path,
-                struct merge *merge, ask_layout layout, uint32_t cells);
+                const struct message_terms *terms, ask_op op,
+                void (*on_cells)(struct drain *, const struct short_tuple *, size_t));
 /* Only while idle: the switch must not return to a copy until all of it is cleared. The seeds,
- * which may be NULL, are keys that have reached the merge in rows. */
-void drain_begin(struct drain *drain, const struct seed *seeds);
+ * which may be NULL, are keys that have arrived in rows. */
+void drain_begin(struct drain *drain, const struct seed *seeds, bool is_last);
 void drain_on_reply(struct drain *drain, const struct frame *frame);
 /* Repeats the requests that are overdue. */
 void drain_step(struct drain *drain, struct actor *actor);
+
+/* Whether its requests have gone unanswered for too long. If not yet, the actor wakes then. */
+bool drain_has_stalled(const struct drain *drain, struct actor *actor);
 
 static inline bool drain_idle(const struct drain *drain) {
   return !drain->stage;

@@ -6,8 +6,9 @@ enum { MOST_CANDIDATES = 300000 };
 
 void hot_keys_init(struct hot_keys *self, ask_layout layout, uint32_t cells,
                    struct hash_seed seed) {
+  static const struct schema one_count = {1, {ASK_OP_SUM}};
   *self = (struct hot_keys){.geometry = geometry_of(layout), .cells = cells};
-  table_init(&self->counts, seed, 0);
+  table_init(&self->counts, seed, &one_count);
 }
 
 static void forget_counts(struct hot_keys *self) {
@@ -24,9 +25,12 @@ bool hot_keys_count(struct hot_keys *self, const struct short_tuple *misses, siz
   if (self->counts.count >= MOST_CANDIDATES || !table_reserve(&self->counts, count, 0))
     return false;
   uint32_t positions[ROW_SLOTS];
-  table_find_short(&self->counts, misses, count, positions);
+  struct short_key keys[ROW_SLOTS];
   for (size_t i = 0; i < count; i++)
-    table_entry(&self->counts, positions[i])->value++;
+    keys[i] = misses[i].key;
+  table_find(&self->counts, (struct key_batch){keys, NULL, count}, positions);
+  for (size_t i = 0; i < count; i++)
+    table_entry(&self->counts, positions[i])->words[0]++;
   return true;
 }
 
@@ -47,9 +51,9 @@ const struct seed *hot_keys_choose(struct hot_keys *self) {
   bool has_room =
       pages_reserve(&self->seeds, (size_t)self->cells * ROW_SLOTS * sizeof(struct seed));
   for (size_t i = 0; has_room && i < self->counts.count; i++) {
-    const struct short_tuple *miss = table_entry(&self->counts, i);
+    const struct table_entry *miss = table_entry(&self->counts, i);
     /* Some cold key comes once in any sample. */
-    consider(self, miss->key, (float)(miss->value - 1) / (float)(self->offered + 1));
+    consider(self, miss->key, (float)(miss->words[0] - 1) / (float)(self->offered + 1));
   }
   forget_counts(self);
   return self->seeds.at;

@@ -4,248 +4,234 @@
 
 #include <stdio.h>
 
-/* Leaves epochs far from the two that rows use as signs. */
-#define LAST_CHOSEN_EPOCH (UINT32_C(1) << 31)
+/* A switch that is down is asked often, since that costs nothing. One that refuses or fails is
+ * asked ever more rarely. */
+#define FIRST_REST (250 * MILLISECOND)
+enum { MOST_DOUBLINGS = 7 };
 
-void lease_client_end(struct lease_client *lease) {
-  lease->stage = LEASE_OVER;
-  swap_policy_free(&lease->policy);
-  session_end(&lease->session, &(struct failure){0});
-  node_remove_sink(lease->party->node, SINKS_OF_RECEIVERS, &lease->sink);
+static void let_go(struct lease_client *self, enum lease_stage stage) {
+  self->stage = stage;
+  self->is_opening = false;
+  session_end(&self->session, &(struct failure){0});
+  node_remove_sink(self->party->node, SINKS_OF_RECEIVERS, &self->sink);
+  actor_wake(&self->party->actor);
 }
 
-static void go_without(struct lease_client *lease, const char *reason) {
-  node_log(lease->party->node, ASK_LOG_WARN, "task \"%s\" runs without the switch at %s: %s",
-           lease->party->config.task.name, lease->dial.where, reason);
-  lease_client_end(lease);
+void lease_client_end(struct lease_client *self) {
+  let_go(self, LEASE_OVER);
 }
 
-/* Before any sender has joined, the switch holds nothing, so `auto` can do without it. */
-static void fail_opening(struct lease_client *lease, const struct failure *why) {
-  const char *required = lease->party->config.backend.required;
-  if (required || why->status == ASK_ERROR_MEMORY) {
-    fail(&lease->party->failure, why->status, "cannot use backend %s at %s: %s",
-         required ? required : "auto", lease->dial.where, why->message);
+/* The user hears once that the switch is not in use, and not at each further try. */
+static void rest(struct lease_client *self, const char *reason, bool is_down) {
+  struct party *party = self->party;
+  bool is_news = self->is_opening || self->stage == LEASE_HELD;
+  node_log(party->node, is_news ? ASK_LOG_WARN : ASK_LOG_DEBUG,
+           "task \"%s\" %s without the switch at %s: %s", party->config.task.name,
+           self->stage == LEASE_HELD ? "goes on" : "runs", self->dial.where, reason);
+  self->rests_until =
+      party->node->now + (FIRST_REST << (is_down ? 0 : MIN(self->setbacks, MOST_DOUBLINGS)));
+  self->setbacks += !is_down;
+  let_go(self, LEASE_RESTING);
+}
+
+void lease_client_abandon(struct lease_client *self, const char *reason) {
+  rest(self, reason, false);
+}
+
+void lease_client_on_success(struct lease_client *self) {
+  self->setbacks = 0;
+}
+
+static void on_unreachable(struct lease_client *self, const struct failure *why) {
+  const char *required = self->party->config.backend.required;
+  if (self->is_opening && (required || why->status == ASK_ERROR_MEMORY)) {
+    fail(&self->party->failure, why->status, "cannot use backend %s at %s: %s",
+         required ? required : "auto", self->dial.where, why->message);
     return;
   }
-  MARK("receiver: the switch is down at opening");
-  snprintf(lease->terms.refusal, sizeof lease->terms.refusal, "%.255s", why->message);
-  lease->terms.backend[0] = '\0';
-  lease->crossing[0] = '\0';
-  lease->drain.cells = 0;
-  go_without(lease, why->message);
-}
-
-static void on_drained(struct lease_client *lease) {
-  uint64_t drained = lease->drain.cells_drained - lease->cells_before_drain;
-  uint64_t new_keys = merge_count_keys(lease->merge) - lease->keys_before_drain;
-  swap_policy_on_drained(&lease->policy, drained - MIN(drained, new_keys));
+  MARK_IF(self->is_opening, "receiver: the switch is down at opening");
+  if (!self->terms.backend[0])
+    snprintf(self->terms.refusal, sizeof self->terms.refusal, "%.255s", why->message);
+  rest(self, why->message, true);
 }
 
 static void on_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
   (void)from;
-  struct lease_client *lease = CONTAINER_OF(sink, struct lease_client, sink);
+  struct lease_client *self = CONTAINER_OF(sink, struct lease_client, sink);
   if (!(frame->header.flags & FLAG_STAMPED))
     return;
-  if (lease->stage == LEASE_ATTACHING && frame->header.type == FRAME_ATTACH) {
-    probe_on_answer(&lease->probe, frame, lease->party->node->now);
-  } else if (frame->header.type == FRAME_ATTACH) {
-    probe_on_late_answer(&lease->probe, frame, lease->party->node->now);
-  } else if (!drain_idle(&lease->drain)) {
-    drain_on_reply(&lease->drain, frame);
-    if (drain_idle(&lease->drain))
-      on_drained(lease);
-  }
-  actor_wake(&lease->party->actor);
+  if (self->stage == LEASE_ATTACHING && frame->header.type == FRAME_ATTACH)
+    probe_on_answer(&self->probe, frame, self->party->node->now);
+  else if (self->stage == LEASE_HELD)
+    self->on_reply(self, frame);
+  actor_wake(&self->party->actor);
 }
 
-static void on_terms(struct lease_client *lease, const struct message_terms *terms) {
-  struct party *party = lease->party;
-  uint32_t asked_for = lease->terms.cells;
-  lease->terms = *terms;
-  if (backend_choice_check(party->config.backend, terms->backend, lease->dial.where,
-                           &party->failure))
-    return;
-  if (!terms->cells) {
-    struct failure why = {0};
-    fail(&why, ASK_ERROR_SWITCH, "%s", terms->refusal);
-    if (terms->is_down)
-      fail_opening(lease, &why);
-    else if (terms->refusal[0])
-      go_without(lease, terms->refusal);
-    else
-      lease_client_end(lease);
-    return;
-  }
-  if (terms->cells < asked_for)
+static void attach(struct lease_client *self) {
+  struct party *party = self->party;
+  const struct message_terms *terms = &self->terms;
+  if (terms->cells < self->request.cells)
     node_log(party->node, ASK_LOG_INFO,
              "task \"%s\" got %u of the %u cells that it asked for; see the switch's --lease-cells",
-             party->config.task.name, terms->cells, asked_for);
+             party->config.task.name, terms->cells, self->request.cells);
+  self->crossing[0] = '\0';
   if (terms->on_path)
-    snprintf(lease->crossing, sizeof lease->crossing, "the %s switch controlled from %.160s",
-             terms->backend,
-             link_is_local(lease->session.link) ? "the receiver" : lease->dial.where);
-  lease->stage = LEASE_ATTACHING;
-  lease->session.timeout = party->config.timeout;
-  lease->sink.generation = terms->generation;
-  if (!node_add_sink(party->node, SINKS_OF_RECEIVERS, &lease->sink))
+    snprintf(self->crossing, sizeof self->crossing, "the %s switch controlled from %.160s",
+             terms->backend, link_is_local(self->session.link) ? "the receiver" : self->dial.where);
+  self->stage = LEASE_ATTACHING;
+  self->session.timeout = party->config.timeout;
+  self->sink = (struct sink){terms->generation, .on_frame = on_frame};
+  if (!node_add_sink(party->node, SINKS_OF_RECEIVERS, &self->sink))
     fail_no_memory(&party->failure);
   /* The switch learns from these frames where to forward to. */
   struct header header = {
       .type = FRAME_ATTACH, .generation = terms->generation, .index = terms->index};
-  probe_start(&lease->probe, party->node, &header, &lease->session.link->peer,
-              party->config.timeout);
-  drain_init(&lease->drain, party->node, &lease->probe, lease->merge, terms->layout, terms->cells);
-  swap_policy_init(&lease->policy, terms->layout, terms->cells, lease->merge->table.seed);
+  probe_start(&self->probe, party->node, &header, &self->session.link->peer, party->config.timeout);
 }
 
-static void on_end(struct lease_client *lease, const struct message_end *end) {
-  struct party *party = lease->party;
-  int status = dial_status(end, ASK_ERROR_SWITCH);
+static void on_terms(struct lease_client *self, const struct message_terms *terms) {
+  struct party *party = self->party;
   struct failure why = {0};
-  fail(&why, status, "%s", end->text);
-  if (lease->stage == LEASE_HELD)
-    fail(&party->failure, status, "lost the switch at %s: %s", lease->dial.where, end->text);
-  else if (lease->stage == LEASE_ATTACHING || !dial_retries(&lease->dial, end, party->node->now))
-    fail_opening(lease, &why);
+  if (backend_choice_check(party->config.backend, terms->backend, self->dial.where,
+                           self->is_opening ? &party->failure : &why)) {
+    rest(self, why.message, false);
+    return;
+  }
+  self->terms = *terms;
+  if (terms->cells && party->config.task.schema.words > 1) {
+    snprintf(self->terms.refusal, sizeof self->terms.refusal, "its cells hold one value for a key");
+    rest(self, self->terms.refusal, false);
+    lease_client_end(self);
+  } else if (terms->cells) {
+    attach(self);
+  } else if (terms->is_down) {
+    fail(&why, ASK_ERROR_SWITCH, "%s", terms->refusal);
+    on_unreachable(self, &why);
+  } else if (terms->refusal[0]) {
+    rest(self, terms->refusal, false);
+  } else {
+    lease_client_end(self);
+  }
+}
+
+static void on_end(struct lease_client *self, const struct message_end *end) {
+  struct failure why = {0};
+  fail(&why, dial_status(end, ASK_ERROR_SWITCH), "%s", end->text);
+  MARK_IF(self->stage == LEASE_HELD, "receiver: loses its switch");
+  if (self->stage == LEASE_HELD)
+    rest(self, why.message, false);
+  else if (self->stage == LEASE_ATTACHING ||
+           !dial_retries(&self->dial, end, self->party->node->now) || !self->is_opening)
+    on_unreachable(self, &why);
 }
 
 static void on_message(struct session *session, const struct message *message) {
-  struct lease_client *lease = CONTAINER_OF(session, struct lease_client, session);
+  struct lease_client *self = CONTAINER_OF(session, struct lease_client, session);
   if (message->type == MESSAGE_END)
-    on_end(lease, &message->end);
-  else if (message->type == MESSAGE_TERMS && lease->stage == LEASE_ASKING)
-    on_terms(lease, &message->terms);
-  else if (message->type == MESSAGE_GRANTED && lease->stage == LEASE_HELD)
-    lease->on_granted(lease, &message->grant);
-  actor_wake(&lease->party->actor);
+    on_end(self, &message->end);
+  else if (message->type == MESSAGE_TERMS && self->stage == LEASE_ASKING)
+    on_terms(self, &message->terms);
+  else if (message->type == MESSAGE_GRANTED && self->stage == LEASE_HELD)
+    self->on_granted(self, &message->grant);
+  actor_wake(&self->party->actor);
 }
 
-void lease_client_start(struct lease_client *lease, struct party *party, struct merge *merge,
-                        const struct lease_request *request,
-                        void (*on_granted)(struct lease_client *, const struct message_channel *)) {
-  *lease = (struct lease_client){.party = party,
-                                 .merge = merge,
-                                 .on_granted = on_granted,
-                                 .terms = {.cells = request->cells, .layout = request->layout},
-                                 .session.on_message = on_message,
-                                 .sink.on_frame = on_frame};
-  dial_init(&lease->dial, &request->controller);
+void lease_client_start(struct lease_client *self, const struct lease_request *request) {
+  self->request = *request;
+  self->is_opening = true;
+  self->asked_at = self->party->node->now;
+  self->session.on_message = on_message;
+  dial_init(&self->dial, &request->controller);
 }
 
-static bool overdue(struct lease_client *lease, uint64_t since) {
-  struct party *party = lease->party;
-  return actor_due(&party->actor, since + party->config.timeout, party->node->now);
-}
-
-/* A switch that was asked for by name gets the whole timeout. */
-static uint64_t patience_at_opening(const struct party *party) {
-  return party->config.backend.required ? party->config.timeout : party_patience_with_switch(party);
-}
-
-static void fail_unanswered(struct lease_client *lease) {
-  struct party *party = lease->party;
-  if (probe_only_small_frames_pass(&lease->probe, party->node->now, party->config.timeout))
-    fail(&party->failure, ASK_ERROR_SWITCH,
-         "UDP frames of %zu bytes have vanished for %g s between here and the switch at %s, though "
-         "small ones arrive: did the path's MTU shrink?",
-         lease->probe.frame_limit, seconds_of(party->config.timeout), lease->dial.where);
-  bool is_silent = session_silence(&lease->session) > party->config.timeout / 2;
-  fail(&party->failure, ASK_ERROR_SWITCH,
-       is_silent ? "lost the switch at %s: silent for %g s"
-                 : "the switch at %s gave no answer over UDP for %g s, though it answers over TCP",
-       lease->dial.where, seconds_of(party->config.timeout));
-}
-
-static void step_asking(struct lease_client *lease) {
-  struct party *party = lease->party;
-  /* One that answers may need a while to set up its cells. */
-  bool answers = session_is_answered(&lease->session) &&
-                 session_silence(&lease->session) < party->config.timeout / 2;
-  uint64_t patience = answers ? party->config.timeout : patience_at_opening(party);
-  if (actor_due(&party->actor, party->opened_at + patience, party->node->now) &&
-      lease->dial.attempts) {
+static void step_asking(struct lease_client *self) {
+  struct party *party = self->party;
+  uint64_t timeout = party->config.timeout;
+  /* One that answers may need a while to set up its cells. One that was named gets as long. */
+  bool answers =
+      session_is_answered(&self->session) && session_silence(&self->session) < timeout / 2;
+  uint64_t patience =
+      answers || party->config.backend.required ? timeout : party_patience_with_switch(party);
+  if (actor_due(&party->actor, self->asked_at + patience, party->node->now) &&
+      self->dial.attempts) {
     struct failure why = {0};
     if (answers)
       fail(&why, ASK_ERROR_SWITCH,
            "the switch answers, but has not set up the cells within %g s: ask for fewer",
            seconds_of(patience));
     fail(&why, ASK_ERROR_SWITCH, "cannot reach the switch within %g s: %s", seconds_of(patience),
-         lease->dial.problem);
-    fail_opening(lease, &why);
+         self->dial.problem);
+    if (!answers)
+      session_doubt(&self->session);
+    on_unreachable(self, &why);
     return;
   }
-  struct message ask = {.type = MESSAGE_LEASE,
-                        .lease = {.op = op_arithmetic(party->config.task.op),
-                                  .layout = lease->terms.layout,
-                                  .cells = lease->terms.cells,
-                                  .expiry = party->config.timeout,
-                                  .allows_clear = party->config.backend.required != NULL}};
+  struct message ask = {
+      .type = MESSAGE_LEASE,
+      .lease = {.op = op_arithmetic(party->config.task.schema.ops[0]),
+                .layout = self->request.layout,
+                .cells = party->config.task.schema.words > 1 ? 1 : self->request.cells,
+                .expiry = timeout,
+                .allows_clear = party->config.backend.required != NULL}};
   memcpy(ask.lease.task, party->config.task.name, sizeof ask.lease.task);
-  bool is_dialled = lease->session.link;
-  if (!dial_step(&lease->dial, &lease->session, &party->actor, party->node, party->config.timeout,
-                 &ask))
+  bool is_dialled = self->session.link;
+  if (!dial_step(&self->dial, &self->session, &party->actor, party->node, timeout, &ask))
     fail_no_memory(&party->failure);
   if (!is_dialled) /* The pong tells a slow switch from a silent one. */
-    session_send(&lease->session, &(struct message){.type = MESSAGE_PING});
+    session_send(&self->session, &(struct message){.type = MESSAGE_PING});
 }
 
-static void step_attaching(struct lease_client *lease) {
-  struct party *party = lease->party;
-  uint64_t patience = patience_at_opening(party);
-  if (!lease->probe.frame_limit &&
-      actor_due(&party->actor, lease->probe.started_at + patience, party->node->now)) {
-    struct failure why = {0};
-    fail(&why, ASK_ERROR_SWITCH, "the switch granted cells, but gave no answer over UDP for %g s",
-         seconds_of(patience));
-    fail_opening(lease, &why);
-  } else if (probe_step(&lease->probe, party->node, &party->actor)) {
-    lease->stage = LEASE_HELD;
+static void step_attaching(struct lease_client *self) {
+  struct party *party = self->party;
+  uint64_t patience = party_patience_with_switch(party);
+  if (!self->probe.frame_limit &&
+      actor_due(&party->actor, self->probe.started_at + patience, party->node->now)) {
+    snprintf(self->terms.refusal, sizeof self->terms.refusal,
+             "it granted cells, but gave no answer over UDP for %g s", seconds_of(patience));
+    rest(self, self->terms.refusal, false);
+  } else if (probe_step(&self->probe, party->node, &party->actor)) {
+    MARK_IF(self->leases_held, "receiver: has a switch again");
+    if (!self->is_opening)
+      node_log(party->node, ASK_LOG_WARN, "task \"%s\" now uses the switch at %s",
+               party->config.task.name, self->dial.where);
+    self->stage = LEASE_HELD;
+    self->is_opening = false;
+    self->leases_held++;
+    memcpy(self->backend_held, self->terms.backend, sizeof self->backend_held);
   }
 }
 
-static void step_held(struct lease_client *lease, bool senders_done) {
-  struct drain *drain = &lease->drain;
-  if (drain_idle(drain) && drain->is_last) {
-    lease_client_end(lease);
-    return;
+void lease_client_step(struct lease_client *self) {
+  struct party *party = self->party;
+  if (self->stage == LEASE_RESTING &&
+      actor_due(&party->actor, self->rests_until, party->node->now)) {
+    self->stage = LEASE_ASKING;
+    self->asked_at = party->node->now;
   }
-  bool swap_pays = swap_policy_wants_swap(&lease->policy) && drain->epoch < LAST_CHOSEN_EPOCH;
-  if (drain_idle(drain) && (senders_done || swap_pays)) {
-    drain->is_last = senders_done;
-    lease->cells_before_drain = drain->cells_drained;
-    lease->keys_before_drain = merge_count_keys(lease->merge);
-    drain_begin(drain, senders_done ? NULL : swap_policy_on_swap(&lease->policy));
-  }
-  drain_step(drain, &lease->party->actor);
-  if (drain_idle(drain))
-    return;
-  struct party *party = lease->party;
-  probe_explain_stall(&lease->probe, party->node, &party->actor, drain->progress_at,
-                      party->config.timeout);
-  if (overdue(lease, drain->progress_at))
-    fail_unanswered(lease);
+  if (self->stage == LEASE_ASKING)
+    step_asking(self);
+  else if (self->stage == LEASE_ATTACHING)
+    step_attaching(self);
 }
 
-void lease_client_step(struct lease_client *lease, bool senders_done) {
-  if (lease->stage == LEASE_ASKING)
-    step_asking(lease);
-  else if (lease->stage == LEASE_ATTACHING)
-    step_attaching(lease);
-  else if (lease->stage == LEASE_HELD)
-    step_held(lease, senders_done);
+void lease_client_ask_channel(struct lease_client *self, uint32_t rank) {
+  session_send(&self->session, &(struct message){.type = MESSAGE_GRANT, .grant.rank = rank});
 }
 
-void lease_client_ask_channel(struct lease_client *lease, uint32_t rank) {
-  session_send(&lease->session, &(struct message){.type = MESSAGE_GRANT, .grant.rank = rank});
+void lease_client_return_channel(struct lease_client *self, struct channel_grant channel) {
+  session_send(&self->session, &(struct message){.type = MESSAGE_REVOKE, .grant.channel = channel});
 }
 
-void lease_client_return_channel(struct lease_client *lease, struct channel_grant channel) {
-  session_send(&lease->session,
-               &(struct message){.type = MESSAGE_REVOKE, .grant.channel = channel});
+void lease_client_report(struct lease_client *self, const struct message_report *report) {
+  session_send(&self->session, &(struct message){.type = MESSAGE_REPORT, .report = *report});
 }
 
-ask_address lease_client_hop(const struct lease_client *lease) {
-  bool is_hop = !lease->terms.on_path && lease->probe.to.kind != ADDRESS_LOCAL;
-  return is_hop ? lease->probe.to : (ask_address){0};
+struct message_row_terms lease_client_row_terms(const struct lease_client *self,
+                                                struct channel_grant channel) {
+  struct message_row_terms terms = {channel, .layout = self->terms.layout};
+  if (!self->terms.on_path && self->probe.to.kind != ADDRESS_LOCAL)
+    terms.hop = self->probe.to;
+  memcpy(terms.backend, self->terms.backend, sizeof terms.backend);
+  memcpy(terms.crossing, self->crossing, sizeof terms.crossing);
+  return terms;
 }

@@ -1,19 +1,14 @@
-/* A receiver's hold on a switch: it asks for a lease, gets channels for its senders, and drains the
- * cells. It runs on its party's actor, and fails its party. */
+/* A receiver's lease on a switch. It asks for one, and whenever it has none, asks again after a
+ * pause. It runs on its party's actor, and fails the party only at opening, for a backend that was
+ * asked for by name. */
 #ifndef ASK_TASK_RECEIVE_LEASE_CLIENT_H
 #define ASK_TASK_RECEIVE_LEASE_CLIENT_H
 
 #include "core/net/dial.h"
+#include "core/net/probe.h"
 #include "core/task/party.h"
-#include "core/task/receive/drain.h"
-#include "core/task/receive/swap_policy.h"
 
-enum lease_client_stage {
-  LEASE_ASKING,
-  LEASE_ATTACHING,
-  LEASE_HELD,
-  LEASE_OVER /* Refused, or drained and given back. */
-};
+enum lease_stage { LEASE_ASKING, LEASE_ATTACHING, LEASE_HELD, LEASE_RESTING, LEASE_OVER };
 
 struct lease_request {
   struct endpoint controller;
@@ -23,31 +18,39 @@ struct lease_request {
 
 struct lease_client {
   struct party *party;
-  struct merge *merge;
+  /* A frame from the switch, while the lease is held. */
+  void (*on_reply)(struct lease_client *lease, const struct frame *frame);
   void (*on_granted)(struct lease_client *lease, const struct message_channel *grant);
-  enum lease_client_stage stage;
-  struct message_terms terms; /* Until they come, what is asked for. */
+
+  struct lease_request request;
+  enum lease_stage stage;
+  bool is_opening;
+  struct message_terms terms; /* The latest. */
   struct dial dial;
   struct session session;
   struct sink sink;
   char crossing[NAME_SIZE]; /* For messages: the switch, if it is on the path. */
   struct probe probe;
-  struct drain drain;
-  struct swap_policy policy;
-
-  uint64_t cells_before_drain, keys_before_drain;
+  uint64_t asked_at, rests_until;
+  unsigned setbacks; /* Since the switch was last of use. */
+  uint64_t leases_held;
+  char backend_held[BACKEND_NAME_SIZE]; /* Of the last of those. */
 };
 
-void lease_client_start(struct lease_client *lease, struct party *party, struct merge *merge,
-                        const struct lease_request *request,
-                        void (*on_granted)(struct lease_client *, const struct message_channel *));
-/* Once `senders_done`, it drains the cells a last time and ends. */
-void lease_client_step(struct lease_client *lease, bool senders_done);
-void lease_client_end(struct lease_client *lease);
+/* Needs the fields above the blank line. */
+void lease_client_start(struct lease_client *self, const struct lease_request *request);
+void lease_client_step(struct lease_client *self);
+/* Gives back a lease that has gone wrong, with a warning, and later asks for another. */
+void lease_client_abandon(struct lease_client *self, const char *reason);
+/* The switch has done a round's work, so its past setbacks are forgiven. */
+void lease_client_on_success(struct lease_client *self);
+void lease_client_end(struct lease_client *self);
 
-void lease_client_ask_channel(struct lease_client *lease, uint32_t rank);
-void lease_client_return_channel(struct lease_client *lease, struct channel_grant channel);
-/* Where senders must send to cross the switch, if not to the receiver. */
-ask_address lease_client_hop(const struct lease_client *lease);
+void lease_client_ask_channel(struct lease_client *self, uint32_t rank);
+void lease_client_return_channel(struct lease_client *self, struct channel_grant channel);
+void lease_client_report(struct lease_client *self, const struct message_report *report);
+/* What a sender needs to use the channel, but for the round. */
+struct message_row_terms lease_client_row_terms(const struct lease_client *self,
+                                                struct channel_grant channel);
 
 #endif

@@ -1,96 +1,112 @@
 #include "core/task/receive/receiver.h"
 
-#include "core/agg/op.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-
-enum { MOST_RANKS_NAMED = 8 };
+/* For each index of a lease: both copies of a switch in this process, and the most that a drain of
+ * one copy can bring. */
+enum { EMBEDDED_BYTES_A_CELL = 2 * (12 * ROW_SLOTS + 4), DRAINED_BYTES_A_CELL = 13 * ROW_SLOTS };
 
 const struct failure *receiver_failure_for_senders(const struct receiver *receiver) {
   /* The key in its own message may be another sender's data. */
   static const struct failure overflow = {
       ASK_ERROR_OVERFLOW, "a total does not fit int64; the receiver's own error names the key"};
   const struct failure *failure = &receiver->party.failure;
-  return failure->status == ASK_ERROR_OVERFLOW && receiver->senders > 1 ? &overflow : failure;
+  return failure->status == ASK_ERROR_OVERFLOW && receiver->membership.senders > 1 ? &overflow
+                                                                                   : failure;
 }
 
 static void stop(struct receiver *receiver) {
   actor_stop(&receiver->party.actor);
-  while (receiver->members)
-    member_close(receiver->members, receiver_failure_for_senders(receiver));
+  sessions_close(&receiver->sessions, receiver_failure_for_senders(receiver));
   lease_client_end(&receiver->lease);
+  rounds_close(&receiver->rounds);
+  if (!receiver->whole) /* Cursors may be reading a whole one. */
+    store_abandon(receiver->store);
+}
+
+/* In records, through no switch. */
+static uint64_t tuples_streamed(const struct receiver *receiver) {
+  return store_counters(receiver->store).tuples - receiver->rounds.counters.committed;
 }
 
 static struct message_verdict verdict_of(const struct receiver *receiver) {
-  const struct lease_client *lease = &receiver->lease;
-  struct message_verdict verdict = {.tuples_sent = receiver->reported.tuples_sent};
-  uint64_t *arrived = verdict.tuples_arrived;
-  uint64_t all = receiver->tuples_forwarded + lease->drain.cells_drained;
-  if (!lease->drain.cells) {
-    arrived[lease->terms.refusal[0] ? ASK_MISS_NO_LEASE : ASK_MISS_NONE] = all;
+  const struct round_counters *rounds = &receiver->rounds.counters;
+  struct message_verdict verdict = {.tuples_sent = receiver->membership.tuples_sent};
+  uint64_t *arrived = verdict.tuples_arrived, streamed = tuples_streamed(receiver);
+  if (!receiver->lease.leases_held) {
+    arrived[receiver->lease.terms.refusal[0] ? ASK_MISS_NO_LEASE : ASK_MISS_NONE] = streamed;
     return verdict;
   }
-  arrived[ASK_MISS_NO_CHANNEL] = receiver->tuples_direct;
-  arrived[ASK_MISS_TOO_LARGE] = receiver->tuples_bypassed + receiver->tuples_uncharged;
-  uint64_t offered = all - arrived[ASK_MISS_NO_CHANNEL] - arrived[ASK_MISS_TOO_LARGE];
+  uint64_t bypassed = MIN(receiver->membership.tuples_bypassed, streamed);
+  arrived[rounds->dropped ? ASK_MISS_NO_LEASE : ASK_MISS_NO_CHANNEL] = streamed - bypassed;
+  arrived[ASK_MISS_TOO_LARGE] = bypassed + rounds->passed;
+  uint64_t offered = rounds->forwarded - rounds->passed + rounds->cells_drained;
   /* No number of cells would have saved a key's first arrival. */
-  arrived[ASK_MISS_NEW_KEYS] = MIN(offered, receiver->merge.table.count);
+  arrived[ASK_MISS_NEW_KEYS] = MIN(offered, store_counters(receiver->store).keys);
   arrived[ASK_MISS_FEW_CELLS] = offered - arrived[ASK_MISS_NEW_KEYS];
   return verdict;
 }
 
 /* A repeat may finish later than the rest, so this goes on for as long as the receiver is open. */
 static void give_verdict(struct receiver *receiver) {
-  struct message verdict = {.type = MESSAGE_VERDICT, .verdict = verdict_of(receiver)};
-  struct member *member, *following;
-  DL_FOREACH_SAFE (receiver->members, member, following) {
-    if (member->stage != MEMBER_FINISHED)
-      continue;
-    session_send(&member->session, &verdict);
-    member_close(member, &(struct failure){0});
-  }
+  struct message_verdict verdict = verdict_of(receiver);
+  sessions_give_verdict(&receiver->sessions, &verdict);
 }
 
-static void fail_absent_senders(struct receiver *receiver) {
-  char ranks[MOST_RANKS_NAMED * 12 + 8] = "";
-  uint32_t absent = receiver->senders - receiver->joined;
-  size_t used = 0;
-  for (uint32_t rank = 0, named = 0; named < MIN(absent, MOST_RANKS_NAMED); rank++)
-    if (!receiver->ranks[rank].taken)
-      used += (size_t)snprintf(ranks + used, sizeof ranks - used, named++ ? ", %u" : "%u", rank);
-  fail(
-      &receiver->party.failure, ASK_ERROR_TIMEOUT,
-      "timed out after %g s waiting for senders: %u of %u never joined task \"%s\" (rank %s%s)%s%s",
-      seconds_of(receiver->party.config.join_timeout), absent, receiver->senders,
-      receiver->party.config.task.name, ranks, absent > MOST_RANKS_NAMED ? ", ..." : "",
-      receiver->last_refusal[0] ? "; one was refused: " : "", receiver->last_refusal);
+static void step_switch(struct receiver *receiver) {
+  struct lease_client *lease = &receiver->lease;
+  struct rounds *rounds = &receiver->rounds;
+  if (lease->stage != LEASE_HELD && !rounds->is_open)
+    lease_client_step(lease);
+  bool is_new = lease->stage == LEASE_HELD && !rounds->is_open;
+  if (is_new) {
+    rounds_open(rounds);
+    size_t embedded = link_is_local(lease->session.link) ? lease->terms.cells : 0;
+    store_charge(receiver->store, &receiver->lease_charged, embedded * EMBEDDED_BYTES_A_CELL,
+                 &receiver->party.failure);
+  }
+  if (lease->stage == LEASE_HELD) {
+    sessions_report(&receiver->sessions, is_new);
+    rounds_step(rounds, receiver->sessions.flushed == receiver->membership.senders);
+  }
+  if (lease->stage != LEASE_HELD)
+    rounds_close(rounds);
+}
+
+static void seal(struct receiver *receiver) {
+  struct failure *failure = &receiver->party.failure;
+  if (!store_seal(receiver->store) || store_status(receiver->store, failure))
+    return;
+  if (store_digest(receiver->store) + receiver->rounds.counters.discarded !=
+      receiver->membership.digest)
+    fail(failure, ASK_ERROR_CORRUPT,
+         "the totals do not match the senders' digest: data was lost or changed on the way");
+  MARK_IF(failure->status, "receiver: digest differs");
+  receiver->whole = !failure->status && !receiver->sessions.awaited &&
+                    actor_due(&receiver->party.actor, receiver->membership.earliest_result_at,
+                              receiver->party.node->now);
 }
 
 static void step(struct receiver *receiver) {
   struct party *party = &receiver->party;
-  bool senders_done = receiver->finished == receiver->senders;
-  /* The step after the last drain gives the lease back. */
-  const struct drain *drain = &receiver->lease.drain;
-  if (receiver->lease.stage == LEASE_HELD)
-    receiver_report(receiver, drain->is_last && drain_idle(drain));
-  lease_client_step(&receiver->lease, senders_done);
-  if (party->failure.status || receiver->lease.stage < LEASE_HELD)
+  struct membership *membership = &receiver->membership;
+  step_switch(receiver);
+  sessions_step(&receiver->sessions, receiver->paused || rounds_are_crowded(&receiver->rounds));
+  if (store_status(receiver->store, &party->failure) || party->failure.status ||
+      receiver->lease.is_opening)
     return;
   if (!receiver->ready) {
     receiver->ready = true;
-    receiver->last_arrival_at = party->node->now;
-    receiver->geometry = geometry_of(receiver->lease.terms.layout);
-    actor_wake(&party->actor); /* For its first report. */
+    membership_open(membership);
     party_changed(party);
   }
-  if (receiver->joined < receiver->senders &&
-      actor_due(&party->actor, receiver->last_arrival_at + party->config.join_timeout,
-                party->node->now))
-    fail_absent_senders(receiver);
-  else if (senders_done && receiver->lease.stage == LEASE_OVER && !receiver->awaited &&
-           actor_due(&party->actor, receiver->earliest_result_at, party->node->now))
-    receiver->whole = !merge_seal(&receiver->merge, receiver->reported.digest);
+  membership_check_absent(membership);
+  if (membership->finished < membership->senders)
+    return;
+  if (receiver->lease.stage == LEASE_HELD)
+    sessions_report(&receiver->sessions, true);
+  if (receiver->lease.stage != LEASE_OVER)
+    lease_client_end(&receiver->lease);
+  rounds_close(&receiver->rounds);
+  seal(receiver);
 }
 
 static void run_receiver(struct actor *actor) {
@@ -102,45 +118,72 @@ static void run_receiver(struct actor *actor) {
     step(receiver);
   if (receiver_has_succeeded(receiver))
     give_verdict(receiver);
-  if (failure->status && !receiver->whole) /* Cursors may be reading a whole one. */
-    merge_free(&receiver->merge);
   if (failure->status)
     stop(receiver);
   if (failure->status || receiver->whole)
     party_changed(&receiver->party);
 }
 
-static void on_granted(struct lease_client *lease, const struct message_channel *grant) {
-  struct receiver *receiver = CONTAINER_OF(lease, struct receiver, lease);
-  struct member *member =
-      grant->rank < receiver->senders ? receiver->ranks[grant->rank].member : NULL;
-  if (member && member->stage == MEMBER_AWAITS_CHANNEL)
-    member_welcome(member, grant->channel);
+static void on_reply(struct lease_client *lease, const struct frame *frame) {
+  rounds_on_reply(&CONTAINER_OF(lease, struct receiver, lease)->rounds, frame);
 }
 
-struct receiver *receiver_open(struct receiver **list, struct node *node,
-                               const struct receiver_config *config, struct failure *failure) {
-  uint32_t senders = MAX(config->senders, 1);
-  struct receiver *receiver = calloc(1, sizeof *receiver);
-  if (!receiver || !(receiver->ranks = calloc(senders, sizeof *receiver->ranks))) {
-    free(receiver);
-    fail_no_memory(failure);
+static void on_granted(struct lease_client *lease, const struct message_channel *grant) {
+  sessions_on_granted(&CONTAINER_OF(lease, struct receiver, lease)->sessions, grant);
+}
+
+static struct hash_seed draw_seed(struct node *node) {
+  return (struct hash_seed){node->host->random(node->user), node->host->random(node->user)};
+}
+
+/* A lease takes a quarter of the memory limit at most. */
+static struct lease_request lease_within_limit(const struct receiver_config *config) {
+  struct lease_request request = config->lease;
+  uint64_t most = config->memory_limit / 4 /
+                  (DRAINED_BYTES_A_CELL + (request.controller.count ? 0 : EMBEDDED_BYTES_A_CELL));
+  request.cells = (uint32_t)MIN(request.cells, MAX(floor_power_of_two(most), 1));
+  return request;
+}
+
+struct receiver *receiver_open(struct receiver **list, struct node *node, struct streams *streams,
+                               const struct receiver_config *config) {
+  struct receiver *self = calloc(1, sizeof *self);
+  if (!self)
+    return NULL;
+  struct party *party = &self->party;
+  party_start(party, node, &config->party, run_receiver);
+  party->actor.watches_work = true;
+  self->listener = config->listener;
+  self->defers_verdict = config->defers_verdict;
+  /* Keys may be an outsider's choice, so the tables' hash must not be predictable. */
+  struct hash_seed seed = draw_seed(node);
+  const struct task_identity *task = &party->config.task;
+  self->store = store_open(&(struct store_config){
+      task->schema, config->shards, config->memory_limit,
+      MIN(config->queue_limit, config->memory_limit / 16), seed, node->workers});
+  self->lease = (struct lease_client){party, on_reply, .on_granted = on_granted};
+  self->rounds = (struct rounds){
+      party,
+      &self->lease,
+      self->store,
+      {&task->schema, task->partition, config->shards, scatter_block_size(config->shards)},
+      seed,
+      .hold_limit = MIN(config->round_limit, config->memory_limit / 16)};
+  self->sessions = (struct sessions){party,        streams,       &self->membership,
+                                     &self->lease, &self->rounds, .store = self->store};
+  if (!self->store || !membership_init(&self->membership, party, config->senders) ||
+      !sessions_init(&self->sessions)) {
+    actor_stop(&party->actor);
+    membership_free(&self->membership);
+    store_release(self->store);
+    free(self);
     return NULL;
   }
-  party_start(&receiver->party, node, &config->party, run_receiver);
-  receiver->listener = config->listener;
-  receiver->senders = senders;
-  receiver->has_default_senders = !config->senders;
-  receiver->defers_verdict = config->defers_verdict;
-  /* Keys may be an outsider's choice, so the table's hash must not be predictable. */
-  struct hash_seed seed = {node->host->random(node->user), node->host->random(node->user)};
-  merge_init(&receiver->merge, op_arithmetic(config->party.task.op), seed, config->memory_limit,
-             &receiver->party.failure);
-  lease_client_start(&receiver->lease, &receiver->party, &receiver->merge, &config->lease,
-                     on_granted);
-  receiver->list = list;
-  DL_APPEND(*list, receiver);
-  return receiver;
+  struct lease_request request = lease_within_limit(config);
+  lease_client_start(&self->lease, &request);
+  self->list = list;
+  DL_APPEND(*list, self);
+  return self;
 }
 
 void receiver_close(struct receiver *receiver) {
@@ -154,14 +197,33 @@ void receiver_close(struct receiver *receiver) {
                                         : "the result was whole");
   stop(receiver);
   DL_DELETE(*receiver->list, receiver);
-  merge_free(&receiver->merge);
-  free(receiver->ranks);
+  store_release(receiver->store);
+  sessions_free(&receiver->sessions);
+  membership_free(&receiver->membership);
   free(receiver);
+}
+
+void receiver_admit(struct receiver *receiver, struct link *link, const struct message *join,
+                    struct failure *why) {
+  uint32_t rank = ANY_RANK;
+  /* Without this sender's tuples, or with another's in their place, the result would be wrong. */
+  if (!why->status && membership_choose_rank(&receiver->membership, &join->join, &rank, why) &&
+      !receiver->whole)
+    receiver_fail(receiver, why);
+  if (!why->status && !sessions_add(&receiver->sessions, link, join, rank))
+    fail_no_memory(why);
+  if (!why->status)
+    return;
+  node_log(link->node, ASK_LOG_INFO, "task \"%s\" refused a sender at %s: %s", join->join.task.name,
+           address_show(&link->peer).text, why->message);
+  membership_note_refusal(&receiver->membership, why);
+  link_refuse(link, join->session, why, false);
 }
 
 void receiver_confirm(struct receiver *receiver) {
   receiver->defers_verdict = false;
-  actor_wake(&receiver->party.actor);
+  if (receiver_has_succeeded(receiver))
+    give_verdict(receiver);
 }
 
 void receiver_fail(struct receiver *receiver, const struct failure *why) {
@@ -173,28 +235,31 @@ void receiver_fail(struct receiver *receiver, const struct failure *why) {
 
 void receiver_pause(struct receiver *receiver, bool paused) {
   receiver->paused = paused;
-  for (struct member *member = receiver->members; member; member = member->next)
-    session_send(&member->session, &(struct message){.type = MESSAGE_PAUSE, .paused = paused});
+  actor_wake(&receiver->party.actor);
 }
 
 void receiver_stats(const struct receiver *receiver, ask_stats *stats) {
-  const struct lease_client *lease = &receiver->lease;
-  stats->cells = lease->drain.cells;
-  uint64_t sent = receiver->reported.tuples_sent;
+  const struct round_counters *rounds = &receiver->rounds.counters;
+  const struct membership *membership = &receiver->membership;
+  struct store_counters store = store_counters(receiver->store);
+  uint64_t streamed = tuples_streamed(receiver);
+  stats->cells = receiver->rounds.drain.cells;
   bool went_round =
-      receiver->whole && sent && sent == receiver->tuples_direct + receiver->tuples_bypassed;
-  stats->backend = stats->cells && !went_round ? lease->terms.backend : "none";
-  stats->tuples_in = receiver->reported.tuples_in;
-  stats->tuples_sent = receiver->reported.tuples_sent;
-  stats->tuples_bypassed = receiver->tuples_bypassed;
-  stats->tuples_forwarded = receiver->tuples_forwarded;
-  stats->cells_drained = lease->drain.cells_drained;
-  stats->drain_bytes = lease->drain.bytes;
-  stats->swaps = lease->drain.swaps;
-  stats->keys = receiver->merge.table.count;
-  stats->memory = merge_memory(&receiver->merge);
-  stats->senders_joined = receiver->joined;
-  stats->senders_finished = receiver->finished;
+      receiver->whole && membership->tuples_sent && membership->tuples_sent == streamed;
+  stats->backend = stats->cells && !went_round ? receiver->lease.backend_held : "none";
+  stats->tuples_in = membership->tuples_in;
+  stats->tuples_sent = membership->tuples_sent;
+  stats->tuples_bypassed = membership->tuples_bypassed;
+  stats->tuples_forwarded = streamed + rounds->forwarded;
+  stats->cells_drained = rounds->cells_drained;
+  stats->drain_bytes = rounds->drain_bytes;
+  stats->swaps = rounds->swaps;
+  stats->switch_losses = rounds->dropped;
+  stats->reconnections += receiver->sessions.reconnections;
+  stats->keys = store.keys;
+  stats->memory = store.memory;
+  stats->senders_joined = membership->joined;
+  stats->senders_finished = membership->finished;
   struct message_verdict verdict =
       receiver->whole ? verdict_of(receiver) : (struct message_verdict){0};
   verdict_stats(&verdict, stats);

@@ -1,5 +1,7 @@
 #include "core/task/receive/receivers.h"
 
+#include <stdio.h>
+
 static bool is_running(const struct receiver *receiver) {
   return !receiver->whole && !receiver->party.failure.status;
 }
@@ -19,7 +21,8 @@ static struct receiver *find_receiver(struct receiver *all, const struct link *l
         (link->listener && receiver->listener != link->listener))
       continue;
     int score = 8 * (known->partition == task->partition) + 4 * run_matches(receiver, task) +
-                2 * is_running(receiver) + (receiver->joined < receiver->senders);
+                2 * is_running(receiver) +
+                (receiver->membership.joined < receiver->membership.senders);
     if (score >= best_score) {
       *is_tie = score == best_score;
       best = receiver;
@@ -59,6 +62,21 @@ static int check_number(const char *what, unsigned of_sender, unsigned of_receiv
               of_sender, of_receiver);
 }
 
+static void check_schema(const struct schema *of_sender, const struct schema *of_receiver,
+                         struct failure *why) {
+  if (check_number("columns", of_sender->words, of_receiver->words, why))
+    return;
+  for (size_t i = 0; i < of_sender->words; i++) {
+    if (of_sender->ops[i] == ASK_OP_DEFAULT || of_sender->ops[i] == of_receiver->ops[i])
+      continue;
+    char column[32] = "";
+    if (of_sender->words > 1)
+      snprintf(column, sizeof column, " of column %zu", i);
+    fail(why, ASK_ERROR_REFUSED, "operator%s: the sender has %s, and the receiver has %s", column,
+         ask_op_name(of_sender->ops[i]), ask_op_name(of_receiver->ops[i]));
+  }
+}
+
 static int check_terms(const struct receiver *receiver, const struct message_join *join,
                        struct failure *why) {
   const struct task_identity *task = &join->task, *known = &receiver->party.config.task;
@@ -68,52 +86,17 @@ static int check_terms(const struct receiver *receiver, const struct message_joi
   if (receiver->party.failure.status)
     fail(why, ASK_ERROR_PEER, "the run failed: %s",
          receiver_failure_for_senders(receiver)->message);
-  if (task->op != ASK_OP_DEFAULT && task->op != known->op)
-    fail(why, ASK_ERROR_REFUSED, "operator: the sender has %s, and the receiver has %s",
-         ask_op_name(task->op), ask_op_name(known->op));
+  check_schema(&task->schema, &known->schema, why);
   check_number("partitions", task->partitions, known->partitions, why);
   check_number("value type", task->value_type, known->value_type, why);
-  check_number("columns", task->columns, known->columns, why);
+
   check_number("decimals", task->decimals, known->decimals, why);
   const char *backend = receiver->lease.terms.backend;
-  bool has_switch = receiver->lease.drain.cells || receiver->lease.terms.refusal[0];
+  bool has_switch = receiver->lease.terms.cells || receiver->lease.terms.refusal[0];
   if (join->backend[0] && (!has_switch || strcmp(join->backend, backend) != 0))
     fail(why, ASK_ERROR_BACKEND, "backend: the sender asks for %s, and the receiver has %s",
          join->backend, has_switch && *backend ? backend : "no switch");
   return why->status;
-}
-
-/* Fails for a sender of this very task that has no place in it. */
-static int choose_rank(struct receiver *receiver, const struct message_join *join, uint32_t *rank,
-                       struct failure *why) {
-  uint32_t senders = receiver->senders;
-  bool may_be_back =
-      receiver->vanished.status && (!join->has_rank || receiver->vanished_without_rank);
-  MARK_IF(may_be_back, "receiver: a sender follows a vanished one");
-  if (may_be_back)
-    return fail_like(why, &receiver->vanished);
-  *rank = join->rank;
-  if (*rank == ANY_RANK) {
-    MARK_IF(receiver->joined == senders, "receiver: surplus sender");
-    if (receiver->joined == senders)
-      return fail(why, ASK_ERROR_REFUSED,
-                  "more senders came than the %u expected: give the receiver their number with "
-                  "--senders, and give a --rank to each that may be started again",
-                  senders);
-    while (receiver->ranks[receiver->lowest_free_rank].taken)
-      receiver->lowest_free_rank++;
-    *rank = receiver->lowest_free_rank;
-  }
-  if (*rank >= senders)
-    return fail(why, ASK_ERROR_REFUSED,
-                "rank %u is out of range: by the receiver's --senders, the task has ranks 0 to %u",
-                *rank, senders - 1);
-  const struct rank *known = &receiver->ranks[*rank];
-  if (known->taken && (known->is_assigned || !join->has_rank))
-    return fail(why, ASK_ERROR_REFUSED,
-                "rank %u went to two senders, since one had none: give each sender its own --rank",
-                *rank);
-  return ASK_OK;
 }
 
 static void on_join(struct receivers *self, struct link *link, const struct message *message) {
@@ -127,24 +110,20 @@ static void on_join(struct receivers *self, struct link *link, const struct mess
   }
   if (!check_terms(receiver, join, &why) && is_tie && is_running(receiver))
     fail(&why, ASK_ERROR_REFUSED, "several runs of it are open: give an address or a run id");
-  uint32_t rank = ANY_RANK;
-  /* Without this sender's tuples, or with another's in their place, the result would be wrong. */
-  if (!why.status && choose_rank(receiver, join, &rank, &why) && !receiver->whole)
-    receiver_fail(receiver, &why);
-  if (!why.status && !member_open(receiver, link, message, rank))
-    fail_no_memory(&why);
-  if (!why.status)
-    return;
-  node_log(link->node, ASK_LOG_INFO, "task \"%s\" refused a sender at %s: %s", join->task.name,
-           address_show(&link->peer).text, why.message);
-  memcpy(receiver->last_refusal, why.message, sizeof receiver->last_refusal);
-  link_refuse(link, message->session, &why, false);
+  receiver_admit(receiver, link, message, &why);
 }
 
+/* A sender whose connection broke before its welcome joins again, under the same name. */
 static bool on_session(struct role *role, struct link *link, const struct message *opening) {
-  if (opening->type == MESSAGE_JOIN)
-    on_join(CONTAINER_OF(role, struct receivers, role), link, opening);
-  return opening->type == MESSAGE_JOIN;
+  static const struct failure unknown = {ASK_ERROR_PEER, "no such stream"};
+  struct receivers *self = CONTAINER_OF(role, struct receivers, role);
+  if (opening->type == MESSAGE_JOIN &&
+      !streams_resume(&self->streams, link, opening->session, &opening->join.stream))
+    on_join(self, link, opening);
+  if (opening->type == MESSAGE_RESUME &&
+      !streams_resume(&self->streams, link, opening->session, &opening->resume))
+    link_refuse(link, opening->session, &unknown, true);
+  return opening->type == MESSAGE_JOIN || opening->type == MESSAGE_RESUME;
 }
 
 void receivers_init(struct receivers *self, struct node *node) {
@@ -172,5 +151,8 @@ struct receiver *receivers_open(struct receivers *self, const struct receiver_co
          config->party.task.partition, config->party.task.name);
     return NULL;
   }
-  return receiver_open(&self->all, self->node, config, failure);
+  struct receiver *receiver = receiver_open(&self->all, self->node, &self->streams, config);
+  if (!receiver)
+    fail_no_memory(failure);
+  return receiver;
 }

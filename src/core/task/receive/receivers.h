@@ -7,6 +7,7 @@
 struct receivers {
   struct role role;
   struct node *node;
+  struct streams streams;
   struct receiver *all;
 };
 

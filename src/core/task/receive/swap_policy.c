@@ -91,3 +91,11 @@ const struct seed *swap_policy_on_swap(struct swap_policy *policy) {
 void swap_policy_on_drained(struct swap_policy *policy, uint64_t wasted) {
   policy->price = LOWEST_PRICE + wasted;
 }
+
+const struct seed *swap_policy_seeds(const struct swap_policy *policy) {
+  return policy->hot_keys.seeds.at;
+}
+
+size_t swap_policy_memory(const struct swap_policy *policy) {
+  return table_memory(&policy->hot_keys.counts) + policy->hot_keys.seeds.size;
+}

@@ -38,6 +38,9 @@ void swap_policy_weigh(struct swap_policy *policy, uint32_t offered);
 bool swap_policy_wants_swap(const struct swap_policy *policy);
 /* Starts the next epoch's count. Returns the keys to seed its copy with, or NULL. */
 const struct seed *swap_policy_on_swap(struct swap_policy *policy);
+/* For a swap that it did not ask for: the keys that it has chosen keep their cells. */
+const struct seed *swap_policy_seeds(const struct swap_policy *policy);
+size_t swap_policy_memory(const struct swap_policy *policy);
 /* `wasted` counts the drained cells whose keys the receiver had already. */
 void swap_policy_on_drained(struct swap_policy *policy, uint64_t wasted);
 

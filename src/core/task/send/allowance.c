@@ -2,25 +2,23 @@
 
 #include "core/agg/op.h"
 
-void allowance_init(struct allowance *allowance, ask_layout layout, ask_op op, uint32_t senders,
-                    uint32_t epoch) {
+void allowance_init(struct allowance *allowance, ask_layout layout, ask_op op, uint32_t senders) {
   bool can_overflow = layout.cell_bits == 32 && op_arithmetic(op) == ASK_OP_SUM;
-  *allowance = (struct allowance){can_overflow ? INT32_MAX / senders : 0, epoch, {0}};
+  *allowance = (struct allowance){can_overflow ? INT32_MAX / senders : 0, {0}};
 }
 
 uint32_t allowance_largest_value(const struct allowance *allowance) {
-  return allowance->per_slot ? allowance->per_slot / 16 : INT32_MAX;
+  return allowance->per_slot ? MAX(allowance->per_slot / 16, 1) : INT32_MAX;
 }
 
-void allowance_on_epoch(struct allowance *allowance, uint32_t epoch) {
-  if (epoch > allowance->epoch)
-    *allowance = (struct allowance){allowance->per_slot, epoch, {0}};
+void allowance_renew(struct allowance *allowance) {
+  memset(allowance->spent, 0, sizeof allowance->spent);
 }
 
-uint32_t allowance_charge(struct allowance *allowance, const struct geometry *geometry,
-                          const uint8_t *row) {
+bool allowance_charge(struct allowance *allowance, const struct geometry *geometry,
+                      const uint8_t *row) {
   if (!allowance->per_slot)
-    return EPOCH_ANY;
+    return true;
   struct allowance charged = *allowance;
   const uint8_t *in = row + ROW_HEADER_SIZE;
   for (uint32_t bits = load_be32(row + ROW_BITMAP_AT); bits; bits &= bits - 1, in += 4) {
@@ -29,8 +27,8 @@ uint32_t allowance_charge(struct allowance *allowance, const struct geometry *ge
     charged.spent[slot] += (uint32_t)magnitude((int32_t)load_be32(in));
     MARK_IF(charged.spent[slot] > allowance->per_slot, "sender: allowance used up");
     if (charged.spent[slot] > allowance->per_slot)
-      return EPOCH_NONE;
+      return false;
   }
   *allowance = charged;
-  return allowance->epoch;
+  return true;
 }

@@ -1,21 +1,31 @@
 #include "core/task/send/lane.h"
 
-#include "core/agg/op.h"
+#include "core/agg/digest.h"
 
 #define FIRST_COMBINER_SIZE (64 * KIB)
 #define SMALLEST_COMBINER_SIZE ((size_t)128)
 #define LARGEST_COMBINER_SIZE (4096 * MIB)
 enum { FEW_LONGS = 32, GROWTH = 4, REST_FACTOR = 16 };
 
+static size_t words_of(const struct lane *lane) {
+  return lane->config.schema->words;
+}
+
 struct lane *lane_new(const struct lane_config *config) {
+  size_t words = LANE_BATCH * (size_t)config->schema->words;
   struct lane *lane = calloc(1, sizeof *lane + config->partitions * sizeof(struct packer));
-  if (!lane)
+  if (!lane || !(lane->words = malloc(3 * words * sizeof(int64_t)))) {
+    free(lane);
     return NULL;
+  }
   lane->config = *config;
-  lane->shorts.op = op_arithmetic(config->op);
-  table_init(&lane->longs, config->seed, op_identity(config->op));
+  lane->set_aside.values = lane->words + words;
+  lane->waiting.values = lane->words + 2 * words;
+  lane->shorts.op = op_arithmetic(config->schema->ops[0]);
+  table_init(&lane->table, config->seed, config->schema);
   for (uint32_t i = 0; i < config->partitions; i++)
-    packer_init(&lane->packers[i], config->terms[i], i, config->partitions, &lane->out);
+    packer_init(&lane->packers[i], &config->terms[i], config->schema, i, config->partitions,
+                &lane->out);
   config->budget->lanes++;
   return lane;
 }
@@ -26,15 +36,16 @@ void lane_free(struct lane *lane) {
   for (uint32_t i = 0; i < lane->config.partitions; i++)
     packer_free(&lane->packers[i]);
   combiner_free(&lane->shorts);
-  table_free(&lane->longs);
+  table_free(&lane->table);
   block_queue_free(&lane->out);
+  free(lane->words);
   free(lane);
 }
 
 /* What both combiners of this lane may hold: an equal share, if the others have left that much. */
 static size_t memory_allowed(struct lane *lane) {
   struct combiner_budget *budget = lane->config.budget;
-  size_t held = combiner_size(&lane->shorts) + table_memory(&lane->longs);
+  size_t held = combiner_size(&lane->shorts) + table_memory(&lane->table);
   if (held != lane->budget_held)
     budget->used += held - lane->budget_held;
   lane->budget_held = held;
@@ -42,22 +53,31 @@ static size_t memory_allowed(struct lane *lane) {
   return MAX(held, MIN(budget->limit / budget->lanes, held + unused));
 }
 
+static struct packer *packer_for(struct lane *lane, uint64_t fingerprint) {
+  struct packer *packer =
+      &lane->packers[fingerprint_partition(fingerprint, lane->config.partitions)];
+  packer_update(packer);
+  return packer;
+}
+
 static void pack_shorts(struct lane *lane, const struct short_tuple *tuples, size_t count) {
-  uint32_t partitions = lane->config.partitions;
-  for (size_t i = 0, run = partitions == 1 ? count : 1; i < count; i += run) {
-    uint64_t fingerprint = short_key_hash(tuples[i].key, FINGERPRINT_SEED);
-    struct packer *packer = &lane->packers[fingerprint_partition(fingerprint, partitions)];
-    packer_add_short(packer, &tuples[i], run);
-    lane->out_of_memory |= packer->out_of_memory;
+  for (size_t i = 0, run = lane->config.partitions == 1 ? count : 1; i < count; i += run) {
+    struct packer *packer = packer_for(lane, short_key_hash(tuples[i].key, FINGERPRINT_SEED));
+    packer_add_tuples(packer, &tuples[i], run);
+    lane->out_of_memory |= packer_has_lost_any(packer);
   }
 }
 
-static void pack_long(struct lane *lane, struct long_key key, int64_t value) {
-  uint64_t fingerprint = long_key_hash(key, FINGERPRINT_SEED);
-  struct packer *packer =
-      &lane->packers[fingerprint_partition(fingerprint, lane->config.partitions)];
-  packer_add_record(packer, key, value, fingerprint);
-  lane->out_of_memory |= packer->out_of_memory;
+/* A tuple that fits no row. */
+static void pack_record(struct lane *lane, struct key_batch keys, size_t i, const int64_t *values) {
+  uint64_t fingerprint = keys.longs ? long_key_hash(keys.longs[i], FINGERPRINT_SEED)
+                                    : short_key_hash(keys.shorts[i], FINGERPRINT_SEED);
+  struct packer *packer = packer_for(lane, fingerprint);
+  if (keys.longs)
+    scatter_add_long(&packer->records, keys.longs[i], fingerprint, values);
+  else
+    scatter_add_short(&packer->records, keys.shorts[i], fingerprint, values);
+  lane->out_of_memory |= packer_has_lost_any(packer);
 }
 
 static bool is_resting(struct payoff *payoff, size_t tuples) {
@@ -75,9 +95,10 @@ static void judge(struct payoff *payoff) {
 static bool grow_shorts(struct lane *lane) {
   size_t size = combiner_size(&lane->shorts);
   size_t wanted = size ? MIN(GROWTH * size, LARGEST_COMBINER_SIZE) : FIRST_COMBINER_SIZE;
-  size_t allowed = floor_power_of_two(memory_allowed(lane) - table_memory(&lane->longs));
+  size_t allowed = floor_power_of_two(memory_allowed(lane) - table_memory(&lane->table));
   size_t next = MIN(wanted, allowed);
-  return next > size && next >= SMALLEST_COMBINER_SIZE && combiner_resize(&lane->shorts, next);
+  return next > size && next >= SMALLEST_COMBINER_SIZE &&
+         combiner_begin_resize(&lane->shorts, next);
 }
 
 /* It grows with the keys that it has met, so that a longer stream of the same keys takes no more.
@@ -94,7 +115,10 @@ static void add_shorts(struct lane *lane, const struct short_key *keys, const ui
                        const int64_t *values, size_t count) {
   struct short_tuple *passed = lane->passed;
   size_t passed_count = 0;
-  if ((lane->shorts.bucket_count || grow_shorts(lane)) && !is_resting(&lane->short_payoff, count)) {
+  if ((combiner_size(&lane->shorts) || grow_shorts(lane)) &&
+      !is_resting(&lane->short_payoff, count)) {
+    while (!combiner_resize_some(&lane->shorts))
+      continue;
     passed_count = combiner_add(&lane->shorts, keys, hashes, values, count, passed);
     lane->short_payoff.taken += count;
     lane->short_payoff.passed += passed_count;
@@ -109,55 +133,66 @@ static void add_shorts(struct lane *lane, const struct short_key *keys, const ui
 }
 
 /* Returns true when the table is empty. */
-static bool flush_some_longs(struct lane *lane) {
-  struct table *table = &lane->longs;
-  for (size_t bytes = 0; lane->longs_flushed < table->count; lane->longs_flushed++) {
+static bool flush_some_entries(struct lane *lane) {
+  struct table *table = &lane->table;
+  for (size_t bytes = 0; lane->entries_flushed < table->count; lane->entries_flushed++) {
     if (bytes >= 64 * KIB)
       return false;
-    const struct short_tuple *entry = table_entry(table, lane->longs_flushed);
-    pack_long(lane, table_key(table, entry), entry->value);
-    bytes += table_key(table, entry).size;
+    const struct table_entry *entry = table_entry(table, lane->entries_flushed);
+    struct long_key key = table_key(table, entry);
+    pack_record(lane, (struct key_batch){&entry->key, table_key_is_long(entry) ? &key : NULL, 1}, 0,
+                entry->words);
+    bytes += key.size + words_of(lane) * sizeof(int64_t);
   }
   table_free(table);
-  lane->longs_flushed = 0;
+  lane->entries_flushed = 0;
   return true;
 }
 
-static bool combine_longs(struct lane *lane, const struct long_key *keys, const int64_t *values,
-                          size_t count) {
-  struct table *table = &lane->longs;
-  size_t key_bytes = 0;
-  for (size_t i = 0; i < count; i++)
-    key_bytes += keys[i].size;
-  size_t allowed = memory_allowed(lane) - combiner_size(&lane->shorts);
-  if (table_memory_after(table, count, key_bytes) > allowed ||
-      !table_reserve(table, count, key_bytes)) {
-    lane->long_payoff.passed = table->count;
-    judge(&lane->long_payoff);
-    MARK_IF(table->count, "sender: table of long keys is full");
-    lane->longs_full = true;
+static bool table_may_take(struct lane *lane, size_t keys, size_t key_bytes) {
+  return table_memory_after(&lane->table, keys, key_bytes) <=
+         memory_allowed(lane) - combiner_size(&lane->shorts);
+}
+
+static bool combine_in_table(struct lane *lane, struct key_batch keys, const int64_t *values) {
+  struct table *table = &lane->table;
+  size_t key_bytes = key_batch_bytes(keys), words = words_of(lane);
+  if (!table_may_take(lane, keys.count, key_bytes) ||
+      !table_reserve(table, keys.count, key_bytes)) {
+    lane->table_payoff.passed = table->count;
+    judge(&lane->table_payoff);
+    MARK_IF(table->count, "sender: table is full");
+    lane->table_is_full = true;
     return false;
   }
   uint32_t positions[TABLE_BATCH];
-  table_find_long(table, keys, count, positions);
-  for (size_t i = 0; i < count; i++)
-    if (!op_apply(lane->config.op, &table_entry(table, positions[i])->value, values[i]))
-      pack_long(lane, keys[i], values[i]);
-  lane->long_payoff.taken += count;
+  table_find(table, keys, positions);
+  for (size_t i = 0; i < keys.count; i++)
+    if (!schema_apply(lane->config.schema, table_entry(table, positions[i])->words,
+                      values + i * words))
+      pack_record(lane, keys, i, values + i * words);
+  lane->table_payoff.taken += keys.count;
   return true;
 }
 
-/* Long keys gather in a table until it is full. It then empties a little with each batch. */
-static void add_longs(struct lane *lane, const struct long_batch *batch) {
-  for (size_t first = 0; first < batch->count; first += TABLE_BATCH) {
-    size_t count = MIN(batch->count - first, TABLE_BATCH);
-    if (lane->longs_full)
-      lane->longs_full = !flush_some_longs(lane);
-    if (lane->longs_full || is_resting(&lane->long_payoff, count) ||
-        !combine_longs(lane, batch->keys + first, batch->values + first, count))
-      for (size_t i = first; i < first + count; i++)
-        pack_long(lane, batch->keys[i], batch->values[i]);
+/* Keys gather in the table until it is full. It then empties a little with each batch. */
+static void add_to_table(struct lane *lane, struct key_batch all, const int64_t *values) {
+  for (size_t first = 0; first < all.count; first += TABLE_BATCH) {
+    struct key_batch keys = {all.shorts ? all.shorts + first : NULL,
+                             all.longs ? all.longs + first : NULL,
+                             MIN(all.count - first, TABLE_BATCH)};
+    const int64_t *words = values + first * words_of(lane);
+    if (lane->table_is_full)
+      lane->table_is_full = !flush_some_entries(lane);
+    if (lane->table_is_full || is_resting(&lane->table_payoff, keys.count) ||
+        !combine_in_table(lane, keys, words))
+      for (size_t i = 0; i < keys.count; i++)
+        pack_record(lane, keys, i, words + i * words_of(lane));
   }
+}
+
+static void add_longs(struct lane *lane, const struct long_batch *batch) {
+  add_to_table(lane, (struct key_batch){NULL, batch->keys, batch->count}, batch->values);
 }
 
 static void add_waiting_longs(struct lane *lane) {
@@ -165,10 +200,16 @@ static void add_waiting_longs(struct lane *lane) {
   lane->waiting.count = lane->waiting_size = 0;
 }
 
+static void append_long(struct long_batch *batch, struct long_key key, const int64_t *values,
+                        size_t words) {
+  for (size_t i = 0; i < words; i++)
+    batch->values[batch->count * words + i] = values[i];
+  batch->keys[batch->count++] = key;
+}
+
 static void add_or_keep_longs(struct lane *lane, const struct long_batch *batch) {
-  size_t size = 0;
-  for (size_t i = 0; i < MIN(batch->count, FEW_LONGS); i++)
-    size += batch->keys[i].size;
+  size_t size =
+      key_batch_bytes((struct key_batch){NULL, batch->keys, MIN(batch->count, FEW_LONGS)});
   if (batch->count > FEW_LONGS || size > sizeof lane->waiting_bytes) {
     add_longs(lane, batch);
     return;
@@ -179,69 +220,106 @@ static void add_or_keep_longs(struct lane *lane, const struct long_batch *batch)
     struct long_key key = batch->keys[i];
     key.bytes = memcpy(lane->waiting_bytes + lane->waiting_size, key.bytes, key.size);
     lane->waiting_size += key.size;
-    lane->waiting.keys[lane->waiting.count] = key;
-    lane->waiting.values[lane->waiting.count++] = batch->values[i];
+    append_long(&lane->waiting, key, batch->values + i * words_of(lane), words_of(lane));
   }
 }
 
-/* Moves the keys that the loader cut to `longs`, and leaves blanks in their places. */
-static void set_longs_aside(const struct key_column *column, const int64_t *values,
-                            const uint8_t *cut, struct short_key *keys, uint32_t *hashes,
-                            struct long_batch *longs) {
+/* Moves the keys that the loader cut to `set_aside`, and leaves blanks in their places. */
+static void set_longs_aside(struct lane *lane, const struct key_column *column,
+                            const int64_t *values, const uint8_t *cut) {
+  lane->set_aside.count = 0;
   for (size_t first = 0; first < column->count; first += 64) {
     for (uint64_t bits = load64(cut + first / 8); bits; bits &= bits - 1) {
       size_t i = first + (size_t)__builtin_ctzll(bits);
       struct long_key key = {column->bytes + column->starts[i], column->sizes[i]};
-      if (short_key_from(&keys[i], key.bytes, key.size)) {
-        hashes[i] = combiner_hash(keys[i]);
+      if (short_key_from(&lane->keys[i], key.bytes, key.size)) {
+        lane->hashes[i] = combiner_hash(lane->keys[i]);
         continue;
       }
-      keys[i] = (struct short_key){0};
-      hashes[i] = 0;
-      longs->keys[longs->count] = key;
-      longs->values[longs->count++] = values[i];
+      lane->keys[i] = (struct short_key){0};
+      lane->hashes[i] = 0;
+      append_long(&lane->set_aside, key, values + i * words_of(lane), words_of(lane));
     }
   }
 }
 
-static uint64_t digest_of_input(const struct key_column *column, const int64_t *values) {
+/* Closes the gaps that long keys have left. */
+static void add_shorts_of_several_words(struct lane *lane, const int64_t *values, size_t count) {
+  size_t words = words_of(lane), kept = 0;
+  for (size_t i = 0; lane->set_aside.count && i < count; i++) {
+    memmove(lane->words + kept * words, values + i * words, words * sizeof *values);
+    lane->keys[kept] = lane->keys[i];
+    kept += !short_key_blank(lane->keys[i]);
+  }
+  add_to_table(lane, (struct key_batch){lane->keys, NULL, count - lane->set_aside.count},
+               kept ? lane->words : values);
+}
+
+/* Not linear in the values, as a sum's digest is: 1 and 3 have another maximum than 2 and 2. */
+static uint64_t digest_of_input(const struct key_column *column, const int64_t *values,
+                                size_t words) {
   uint64_t digest = 0;
   for (size_t i = 0; i < column->count; i++) {
-    uint64_t fingerprint = key_fingerprint(column->bytes + column->starts[i], column->sizes[i]);
-    /* Not linear in the value, as a sum's is: 1 and 3 have another maximum than 2 and 2. */
-    digest +=
-        short_key_hash((struct short_key){fingerprint, (uint64_t)values[i]}, FINGERPRINT_SEED);
+    uint64_t hash = key_fingerprint(column->bytes + column->starts[i], column->sizes[i]);
+    for (size_t word = 0; word < words; word++)
+      hash = short_key_hash((struct short_key){hash, (uint64_t)*values++}, FINGERPRINT_SEED);
+    digest += hash;
   }
   return digest;
 }
 
-void lane_add(struct lane *lane, const struct key_column *column, const int64_t *values) {
+/* With 1 for each word that counts, or that has no value. */
+static const int64_t *values_to_merge(struct lane *lane, const int64_t *values, size_t count) {
   static const int64_t ones[LANE_BATCH] = {[0 ... LANE_BATCH - 1] = 1};
-  if (!values || lane->config.op == ASK_OP_COUNT)
-    values = ones;
+  const struct schema *schema = lane->config.schema;
+  if (values && !memchr(schema->ops, ASK_OP_COUNT, schema->words))
+    return values;
+  if (schema->words == 1)
+    return ones;
+  for (size_t first = 0; first < count * schema->words; first += schema->words)
+    for (size_t word = 0; word < schema->words; word++)
+      lane->words[first + word] =
+          values && schema->ops[word] != ASK_OP_COUNT ? values[first + word] : 1;
+  return lane->words;
+}
+
+bool lane_is_ready(struct lane *lane) {
+  enum { MOST_NEW_KEYS = 2 * LANE_BATCH, FEW_ENTRIES = 8 * LANE_BATCH };
+  if (!combiner_resize_some(&lane->shorts))
+    return false;
+  return lane->table.count < FEW_ENTRIES || lane->table_is_full ||
+         !table_is_crowded(&lane->table, MOST_NEW_KEYS) ||
+         !table_may_take(lane, MOST_NEW_KEYS, 0) || !table_grow(&lane->table);
+}
+
+void lane_add(struct lane *lane, const struct key_column *column, const int64_t *given) {
+  const int64_t *values = values_to_merge(lane, given, column->count);
   if (lane->config.digests_input)
-    lane->input_digest += digest_of_input(column, values);
+    lane->input_digest += digest_of_input(column, values, words_of(lane));
   uint8_t cut[LANE_BATCH / 8] = {0};
   lane->config.load(column, lane->keys, lane->hashes, cut);
   memset(lane->hashes + column->count, 0, COMBINER_LOOKAHEAD * sizeof *lane->hashes);
-  lane->set_aside.count = 0;
-  set_longs_aside(column, values, cut, lane->keys, lane->hashes, &lane->set_aside);
-  if (lane->set_aside.count < column->count)
+  set_longs_aside(lane, column, values, cut);
+  if (words_of(lane) > 1)
+    add_shorts_of_several_words(lane, values, column->count);
+  else if (lane->set_aside.count < column->count)
     add_shorts(lane, lane->keys, lane->hashes, values, column->count);
   add_or_keep_longs(lane, &lane->set_aside);
 }
 
 bool lane_flush(struct lane *lane) {
+  if (!combiner_resize_some(&lane->shorts))
+    return false;
   add_waiting_longs(lane);
   struct short_tuple *passed = lane->passed;
   size_t count = combiner_flush(&lane->shorts, passed, LANE_BATCH);
   pack_shorts(lane, passed, count);
-  if (count || !flush_some_longs(lane))
+  if (count || !flush_some_entries(lane))
     return false;
   combiner_free(&lane->shorts);
   for (uint32_t i = 0; i < lane->config.partitions; i++) {
     packer_flush(&lane->packers[i]);
-    lane->out_of_memory |= lane->packers[i].out_of_memory;
+    lane->out_of_memory |= packer_has_lost_any(&lane->packers[i]);
   }
   return true;
 }

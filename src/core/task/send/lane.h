@@ -20,7 +20,7 @@ struct combiner_budget {
 };
 
 struct lane_config {
-  ask_op op;
+  const struct schema *schema;
   uint32_t partitions;
   const struct packing_terms *terms; /* For each partition. */
   key_load_fn *load;
@@ -38,7 +38,7 @@ struct payoff {
 struct long_batch {
   size_t count;
   struct long_key keys[LANE_BATCH];
-  int64_t values[LANE_BATCH];
+  int64_t *values;
 };
 
 struct lane {
@@ -48,18 +48,19 @@ struct lane {
   size_t budget_held;
   uint64_t input_digest; /* Of the tuples as they were added, in whatever order. */
 
-  struct combiner shorts;
+  struct combiner shorts; /* For a schema of one word. */
   struct payoff short_payoff;
-  struct table longs;
-  struct payoff long_payoff;
-  bool longs_full;
-  size_t longs_flushed;
+  struct table table; /* For all other keys. */
+  struct payoff table_payoff;
+  bool table_is_full;
+  size_t entries_flushed;
 
   /* Too large for the stack of a caller's thread. */
   struct short_key keys[LANE_BATCH];
   uint32_t hashes[LANE_BATCH + COMBINER_LOOKAHEAD];
   struct short_tuple passed[LANE_BATCH];
   struct long_batch set_aside;
+  int64_t *words; /* Of a batch whose values cannot be used as they are. */
 
   /* Long keys that come a few at a time wait for company, so that their cache misses overlap. */
   struct long_batch waiting;
@@ -72,8 +73,11 @@ struct lane {
 struct lane *lane_new(const struct lane_config *config);
 void lane_free(struct lane *lane);
 
-/* Takes at most LANE_BATCH tuples; NULL values are ones. Like lane_flush(), it adds a bounded
- * amount to `out`, and sets out_of_memory if it has lost any. */
+/* Does a short step of any growing that the next add would otherwise stall for. Returns true if
+ * there was none. */
+bool lane_is_ready(struct lane *lane);
+/* Takes at most LANE_BATCH tuples, each with its words side by side; NULL values are ones. Like
+ * lane_flush(), it adds a bounded amount to `out`, and sets out_of_memory if it has lost any. */
 void lane_add(struct lane *lane, const struct key_column *column, const int64_t *values);
 /* Moves some of what the lane holds to `out`. Returns true when nothing is left. No add may follow.
  */

@@ -1,63 +1,32 @@
 #include "core/task/send/packer.h"
 
+#include "core/agg/digest.h"
 #include "core/wire/frame.h"
 #include "core/wire/slot_key.h"
 
-enum { SORT_BATCH = 256, RECORD_BYTES_PER_ROW = 256, MIN_DEPTH = 8 };
+enum { SORT_BATCH = 256, MIN_DEPTH = 8 };
 
-void packer_init(struct packer *packer, struct packing_terms terms, uint32_t partition,
-                 uint32_t partitions, struct block_queue *out) {
+void packer_init(struct packer *packer, const struct packing_terms *terms,
+                 const struct schema *schema, uint32_t partition, uint32_t partitions,
+                 struct block_queue *out) {
   *packer =
-      (struct packer){.out = out,
-                      .partition = partition,
-                      .largest_value = terms.largest_value,
-                      .geometry = geometry_of(terms.layout),
+      (struct packer){.terms = terms,
+                      .neutral = digest_neutral(schema->ops[0]),
                       .depth = MAX(MIN(4 * WINDOW_SIZE / partitions, WINDOW_SIZE), MIN_DEPTH)};
+  scatter_init(&packer->records,
+               (struct scatter_terms){schema, partition, terms->shards,
+                                      scatter_block_size((size_t)partitions * terms->shards)},
+               out);
+  packer_update(packer);
 }
 
 void packer_free(struct packer *packer) {
   free(packer->waiting);
-  free(packer->records);
+  scatter_free(&packer->records);
 }
 
-static struct block *new_block(struct packer *packer, enum stream stream, size_t capacity) {
-  struct block *block = malloc(sizeof *block + capacity);
-  if (block)
-    *block = (struct block){.stream = stream, .partition = packer->partition};
-  else
-    packer->out_of_memory = true;
-  return block;
-}
-
-static void flush_records(struct packer *packer) {
-  if (packer->records)
-    block_queue_push(packer->out, packer->records);
-  packer->records = NULL;
-}
-
-void packer_add_record(struct packer *packer, struct long_key key, int64_t value,
-                       uint64_t fingerprint) {
-  uint32_t size = RECORD_HEADER_SIZE + key.size;
-  if (!packer->records || packer->records->size + size > packer->records_capacity) {
-    flush_records(packer);
-    packer->records_capacity = MAX(size, packer->depth * RECORD_BYTES_PER_ROW);
-    packer->records = new_block(packer, STREAM_BYPASS, packer->records_capacity);
-    if (!packer->records)
-      return;
-  }
-  struct block *block = packer->records;
-  uint8_t *out = block->bytes + block->size;
-  store_be16(out, (uint16_t)key.size);
-  store_be64(out + 2, (uint64_t)value);
-  memcpy(out + RECORD_HEADER_SIZE, key.bytes, key.size);
-  block->size += size;
-  block->tuples++;
-  block->digest += digest_term(fingerprint, value);
-}
-
-static void bypass_short(struct packer *packer, const struct short_tuple *tuple) {
-  struct long_key key = {(const uint8_t *)&tuple->key, short_key_size(tuple->key)};
-  packer_add_record(packer, key, tuple->value, short_key_hash(tuple->key, FINGERPRINT_SEED));
+static ask_layout layout_of(struct row_format format) {
+  return (ask_layout){.singles = format.singles, .pairs = format.pairs, .quads = format.quads};
 }
 
 static inline uint8_t *waiting_at(const struct packer *packer, unsigned slot, uint32_t row,
@@ -87,7 +56,8 @@ static void flush_rows(struct packer *packer) {
     size += queued * (4 * geometry_width_at(geometry, slot) + 4);
   }
   size += rows * ROW_HEADER_SIZE;
-  struct block *block = rows ? new_block(packer, STREAM_ROWS, size) : NULL;
+  struct block *block = rows ? block_new(BLOCK_ROWS, size) : NULL;
+  packer->out_of_memory |= rows && !block;
   if (!block)
     return;
   uint8_t *out = block->bytes;
@@ -102,8 +72,12 @@ static void flush_rows(struct packer *packer) {
   block->size = size;
   block->tuples = tuples;
   block->digest = packer->waiting_digest;
+  block->partition = packer->records.terms.partition;
+  block->layout = layout_of(packer->format);
+  block->has_negative = packer->has_negative;
   packer->waiting_digest = 0;
-  block_queue_push(packer->out, block);
+  packer->has_negative = false;
+  block_queue_push(packer->records.out, block);
 }
 
 SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples,
@@ -114,7 +88,7 @@ SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples
     uint8_t encoded[SHORT_KEY_SIZE];
     if (UNLIKELY(!slot_key_encode(encoded, tuple->key, width))) {
       MARK("sender: key that looks blank");
-      bypass_short(packer, tuple);
+      scatter_add_tuples(&packer->records, tuple, 1);
       continue;
     }
     unsigned slot = slot_key_slot(&geometry, encoded, width);
@@ -123,7 +97,8 @@ SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples
     memcpy(out, encoded, 4 * width);
     store_be32(out + 4 * width, (uint32_t)tuple->value);
     packer->waiting_digest +=
-        digest_term(short_key_hash(tuple->key, FINGERPRINT_SEED), tuple->value);
+        digest_term(short_key_hash(tuple->key, FINGERPRINT_SEED), tuple->value - packer->neutral);
+    packer->has_negative |= tuple->value < 0;
     if (UNLIKELY(row + 1 == packer->depth))
       flush_rows(packer);
   }
@@ -132,12 +107,14 @@ SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples
 /* Sorts by width first: a branch on each key's size would be mispredicted on most text. */
 static void add_batch(struct packer *packer, const struct short_tuple *tuples, size_t count) {
   const struct geometry geometry = packer->geometry;
-  uint32_t largest_value = packer->largest_value;
+  uint32_t largest_value = packer->format.largest_value;
   uint8_t singles[SORT_BATCH], pairs[SORT_BATCH], quads[SORT_BATCH], others[SORT_BATCH];
   size_t single_count = 0, pair_count = 0, quad_count = 0, other_count = 0;
   for (size_t i = 0; i < count; i++) {
-    unsigned width =
-        slot_key_width(&geometry, tuples[i].key) * (magnitude(tuples[i].value) <= largest_value);
+    /* The digest cannot see what a switch does to the key of a neutral value. */
+    bool fits =
+        (magnitude(tuples[i].value) <= largest_value) & (tuples[i].value != packer->neutral);
+    unsigned width = slot_key_width(&geometry, tuples[i].key) * fits;
     singles[single_count] = pairs[pair_count] = quads[quad_count] = others[other_count] = i;
     single_count += width == 1;
     pair_count += width == 2;
@@ -148,10 +125,24 @@ static void add_batch(struct packer *packer, const struct short_tuple *tuples, s
   enqueue(packer, tuples, pairs, pair_count, 2);
   enqueue(packer, tuples, quads, quad_count, 4);
   for (size_t i = 0; i < other_count; i++)
-    bypass_short(packer, &tuples[others[i]]);
+    scatter_add_tuples(&packer->records, &tuples[others[i]], 1);
 }
 
-void packer_add_short(struct packer *packer, const struct short_tuple *tuples, size_t count) {
+void packer_update(struct packer *packer) {
+  struct row_format format = atomic_load_explicit(&packer->terms->format, memory_order_relaxed);
+  if (memcmp(&format, &packer->format, sizeof format) == 0)
+    return;
+  packer_flush(packer);
+  packer->format = format;
+  packer->geometry = geometry_of(layout_of(format));
+  packer->records.is_bypass = format.largest_value != 0;
+}
+
+void packer_add_tuples(struct packer *packer, const struct short_tuple *tuples, size_t count) {
+  if (!packer->format.largest_value) {
+    scatter_add_tuples(&packer->records, tuples, count);
+    return;
+  }
   if (count && !packer->waiting && !(packer->waiting = malloc(8 * packer->depth * ROW_SLOTS))) {
     packer->out_of_memory = true;
     return;
@@ -162,5 +153,5 @@ void packer_add_short(struct packer *packer, const struct short_tuple *tuples, s
 
 void packer_flush(struct packer *packer) {
   flush_rows(packer);
-  flush_records(packer);
+  scatter_flush(&packer->records);
 }

@@ -1,40 +1,54 @@
-/* Packs one partition's tuples into rows, and what fits no row into bypass records. */
+/* Packs one partition's tuples into rows while a switch can use them, and otherwise into records.
+ */
 #ifndef ASK_TASK_SEND_PACKER_H
 #define ASK_TASK_SEND_PACKER_H
 
-#include "core/net/block.h"
-#include "core/wire/key.h"
+#include "core/agg/scatter.h"
 #include "core/wire/layout.h"
 
+#include <stdatomic.h>
+
+/* The rows that a route takes just now. All zero is none. */
+struct row_format {
+  _Alignas(8) uint8_t singles;
+  uint8_t pairs, quads, reserved;
+  uint32_t largest_value; /* In magnitude. */
+};
+
 struct packing_terms {
-  ask_layout layout;
-  uint32_t largest_value; /* In magnitude, that a row may carry. */
+  uint32_t shards;
+  _Atomic(struct row_format) format; /* Changes under the lanes, as switches come and go. */
 };
 
 struct packer {
-  struct block_queue *out;
+  const struct packing_terms *terms;
+  struct scatter records;
   bool out_of_memory;
-  uint32_t partition;
-  uint32_t largest_value;
+  struct row_format format;
   struct geometry geometry;
+  int64_t neutral;
 
   uint32_t depth;   /* Rows that wait at most. */
   uint8_t *waiting; /* Each group's queue of encoded tuples, from 8 * depth * its first slot. */
   uint32_t queued[ROW_SLOTS];
   uint64_t waiting_digest;
-
-  struct block *records;
-  uint32_t records_capacity;
+  bool has_negative;
 };
 
 /* The more partitions, the less each packer may hold. Allocates on first use. */
-void packer_init(struct packer *packer, struct packing_terms terms, uint32_t partition,
-                 uint32_t partitions, struct block_queue *out);
+void packer_init(struct packer *packer, const struct packing_terms *terms,
+                 const struct schema *schema, uint32_t partition, uint32_t partitions,
+                 struct block_queue *out);
 void packer_free(struct packer *packer);
 
-void packer_add_short(struct packer *packer, const struct short_tuple *tuples, size_t count);
-void packer_add_record(struct packer *packer, struct long_key key, int64_t value,
-                       uint64_t fingerprint);
+/* For a schema of one word. Other tuples go straight to `records`. */
+void packer_add_tuples(struct packer *packer, const struct short_tuple *tuples, size_t count);
+/* Takes up the route's format, as it is now. */
+void packer_update(struct packer *packer);
 void packer_flush(struct packer *packer);
+
+static inline bool packer_has_lost_any(const struct packer *packer) {
+  return packer->out_of_memory || packer->records.out_of_memory;
+}
 
 #endif

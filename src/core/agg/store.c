@@ -1,0 +1,213 @@
+#include "core/agg/store.h"
+
+#include "core/agg/shard.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+/* After these, a caller that merges for itself leaves the rest to the workers. */
+enum { MOST_STEPS_HERE = 256 };
+
+/* Whoever sets `is_busy` owns the shard, and holds a reference to the store, until it is idle. */
+struct inbox {
+  _Alignas(64) pthread_mutex_t lock;
+  struct block_queue blocks;
+  bool is_busy;
+
+  _Alignas(64) struct work work;
+  struct store *store;
+  struct block *in_hand;
+  bool is_sealed;
+  atomic_uint keys;
+  struct shard shard;
+};
+
+struct store {
+  struct store_config config;
+  size_t queue_charged;
+  atomic_bool is_sealing, is_abandoned;
+  _Atomic(const struct failure *) failure;
+
+  _Alignas(64) atomic_size_t references, queued, submitted;
+  atomic_uint_fast64_t tuples;
+  atomic_uint sealed;
+  struct memory_budget budget;
+  struct inbox inboxes[];
+};
+
+struct store *store_retain(struct store *store) {
+  store->references++;
+  return store;
+}
+
+void store_release(struct store *store) {
+  if (!store || --store->references)
+    return;
+  for (struct inbox *inbox = store->inboxes; inbox < store->inboxes + store->config.shards;
+       inbox++) {
+    shard_free(&inbox->shard);
+    pthread_mutex_destroy(&inbox->lock);
+  }
+  free(store);
+}
+
+static void notify(struct store *store) {
+  store->config.workers->notify(store->config.workers);
+}
+
+static void note_failure(struct inbox *inbox) {
+  const struct failure *none = NULL;
+  if (inbox->shard.failure.status &&
+      atomic_compare_exchange_strong(&inbox->store->failure, &none, &inbox->shard.failure))
+    notify(inbox->store);
+}
+
+static void merge_some(struct inbox *inbox) {
+  struct store *store = inbox->store;
+  struct block *block = inbox->in_hand;
+  if (!store->failure && !store->is_abandoned && !shard_merge(&inbox->shard, block))
+    return;
+  inbox->keys = inbox->shard.table.count;
+  note_failure(inbox);
+  size_t left = store->queued -= block->size, low = store->config.queue_limit / 2;
+  if (left <= low && left + block->size > low)
+    notify(store);
+  free(block);
+  inbox->in_hand = NULL;
+}
+
+static void seal_some(struct inbox *inbox) {
+  struct store *store = inbox->store;
+  if (store->is_abandoned)
+    shard_free(&inbox->shard);
+  else if (!store->failure && !shard_seal(&inbox->shard))
+    return;
+  inbox->is_sealed = true;
+  note_failure(inbox);
+  if (++store->sealed == store->config.shards)
+    notify(store);
+}
+
+static bool step(struct work *work) {
+  struct inbox *inbox = CONTAINER_OF(work, struct inbox, work);
+  struct store *store = inbox->store;
+  bool is_busy = true;
+  if (!inbox->in_hand) {
+    pthread_mutex_lock(&inbox->lock);
+    inbox->in_hand = block_queue_pop(&inbox->blocks);
+    is_busy = inbox->is_busy = inbox->in_hand || (store->is_sealing && !inbox->is_sealed);
+    pthread_mutex_unlock(&inbox->lock);
+  }
+  if (!is_busy)
+    store_release(store);
+  else if (inbox->in_hand)
+    merge_some(inbox);
+  else
+    seal_some(inbox);
+  return is_busy;
+}
+
+/* The block may be NULL. */
+static void wake(struct inbox *inbox, struct block *block, bool here) {
+  struct store *store = inbox->store;
+  pthread_mutex_lock(&inbox->lock);
+  if (block)
+    block_queue_push(&inbox->blocks, block);
+  bool was_busy = inbox->is_busy;
+  inbox->is_busy = true;
+  pthread_mutex_unlock(&inbox->lock);
+  if (was_busy)
+    return;
+  store_retain(store);
+  here |= store->submitted < store->config.workers->small_work;
+  for (size_t steps = 0; here && steps < MOST_STEPS_HERE; steps++)
+    if (!step(&inbox->work))
+      return;
+  store->config.workers->offer(store->config.workers, &inbox->work);
+}
+
+struct store *store_open(const struct store_config *config) {
+  size_t size = sizeof(struct store) + config->shards * sizeof(struct inbox);
+  struct store *store = aligned_alloc(_Alignof(struct store), size);
+  if (!store)
+    return NULL;
+  memset(store, 0, size);
+  store->config = *config;
+  store->references = 1;
+  store->budget.limit = config->memory_limit;
+
+  memory_budget_raise(&store->budget, &store->queue_charged, store->config.queue_limit);
+  for (struct inbox *inbox = store->inboxes; inbox < store->inboxes + config->shards; inbox++) {
+    pthread_mutex_init(&inbox->lock, NULL);
+    inbox->work.step = step;
+    inbox->store = store;
+    shard_init(&inbox->shard, &store->config.schema, config->seed, &store->budget);
+  }
+  return store;
+}
+
+void store_submit(struct store *store, struct block *block, bool here) {
+  store->tuples += block->tuples;
+  store->submitted += block->size;
+  store->queued += block->size;
+  wake(&store->inboxes[block->shard], block, here);
+}
+
+bool store_is_full(const struct store *store) {
+  return store->queued > store->config.queue_limit;
+}
+
+struct store_counters store_counters(const struct store *store) {
+  struct store_counters counters = {store->tuples, 0, store->budget.used, store->queued};
+  for (size_t i = 0; i < store->config.shards; i++)
+    counters.keys += store->inboxes[i].keys;
+  return counters;
+}
+
+static int fail_over_the_limit(const struct store *store, struct failure *failure) {
+  return fail(failure, ASK_ERROR_MEMORY,
+              OVER_THE_LIMIT " of %" PRIu64 " bytes with %" PRIu64 " keys", store->budget.limit,
+              store_counters(store).keys);
+}
+
+int store_charge(struct store *store, size_t *charged, size_t size, struct failure *failure) {
+  return memory_budget_raise(&store->budget, charged, size) ? ASK_OK
+                                                            : fail_over_the_limit(store, failure);
+}
+
+int store_status(const struct store *store, struct failure *failure) {
+  const struct failure *cause = store->failure;
+  if (!cause)
+    return ASK_OK;
+  return strcmp(cause->message, OVER_THE_LIMIT) == 0 ? fail_over_the_limit(store, failure)
+                                                     : fail_like(failure, cause);
+}
+
+bool store_seal(struct store *store) {
+  if (!atomic_exchange(&store->is_sealing, true))
+    for (size_t i = 0; i < store->config.shards; i++)
+      wake(&store->inboxes[i], NULL, false);
+  return store->sealed == store->config.shards;
+}
+
+void store_abandon(struct store *store) {
+  store->is_abandoned = true;
+  store_seal(store);
+}
+
+uint64_t store_digest(const struct store *store) {
+  uint64_t digest = 0;
+  for (size_t i = 0; i < store->config.shards; i++)
+    digest += store->inboxes[i].shard.digest;
+  return digest;
+}
+
+const struct table *store_table_at(const struct store *store, uint64_t *position) {
+  for (size_t i = 0; i < store->config.shards; i++) {
+    const struct table *table = &store->inboxes[i].shard.table;
+    if (*position < table->count)
+      return table;
+    *position -= table->count;
+  }
+  return NULL;
+}

@@ -1,0 +1,55 @@
+/* A receiver's totals, in shards that different threads merge at once. Each shard has an inbox with
+ * a lock of its own, and they share only counters. Any thread may make these calls. */
+#ifndef ASK_AGG_STORE_H
+#define ASK_AGG_STORE_H
+
+#include "core/agg/table.h"
+#include "core/base/failure.h"
+#include "core/base/memory_budget.h"
+#include "core/base/work.h"
+#include "core/wire/block.h"
+
+struct store_config {
+  struct schema schema;
+  uint32_t shards;
+  uint64_t memory_limit;
+  size_t queue_limit; /* Bytes that wait to be merged, past which it is full. */
+  struct hash_seed seed;
+  struct workers *workers; /* Notified when it has room again, is sealed, or has failed. */
+};
+
+struct store_counters {
+  uint64_t tuples, keys, memory;
+  size_t queued; /* Bytes that wait to be merged. */
+};
+
+struct store;
+
+/* NULL without memory. */
+struct store *store_open(const struct store_config *config);
+/* It is freed once it has been released as often as it was opened and retained. */
+struct store *store_retain(struct store *store);
+void store_release(struct store *store);
+/* From now on it drops what it is given, and its tables go. */
+void store_abandon(struct store *store);
+
+/* Takes over a block of records. With `here`, the caller merges it, unless its shard is busy. */
+void store_submit(struct store *store, struct block *block, bool here);
+/* Whether those who feed it should wait. */
+bool store_is_full(const struct store *store);
+/* For whatever else its receiver holds: memory_budget_raise(), with an error past the limit. */
+int store_charge(struct store *store, size_t *charged, size_t size, struct failure *failure);
+/* Passes on the first failure of any shard. */
+int store_status(const struct store *store, struct failure *failure);
+
+/* No block may follow. May be repeated. Once it returns true, the totals can be read. */
+bool store_seal(struct store *store);
+/* Of a sealed store: what the digests of all of its blocks must add up to. */
+uint64_t store_digest(const struct store *store);
+/* Of a sealed store: the table that has the total at `*position` of all, which becomes the position
+ * in that table. NULL past the last. */
+const struct table *store_table_at(const struct store *store, uint64_t *position);
+
+struct store_counters store_counters(const struct store *store);
+
+#endif

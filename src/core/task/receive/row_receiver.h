@@ -1,0 +1,26 @@
+/* The receiving end of one sender's channel: it answers probes, and takes each row once. */
+#ifndef ASK_TASK_RECEIVE_ROW_RECEIVER_H
+#define ASK_TASK_RECEIVE_ROW_RECEIVER_H
+
+#include "core/task/receive/rounds.h"
+
+enum arrival { ARRIVAL_NEW, ARRIVAL_REPEAT, ARRIVAL_DROPPED };
+
+struct row_receiver {
+  struct sink sink;
+  struct rounds *rounds;
+  uint32_t offered;
+  uint64_t tuples; /* Over all of the sender's channels. */
+  /* It never sees the rows that the switch absorbs, so parity cannot tell it what is new. */
+  uint32_t highest;
+  uint64_t seen[WINDOW_SIZE / 64];
+};
+
+/* Fails only without memory. */
+bool row_receiver_start(struct row_receiver *self, struct rounds *rounds, uint64_t generation);
+/* Accepts one that was never started. */
+void row_receiver_stop(struct row_receiver *self);
+
+enum arrival row_receiver_admit(struct row_receiver *self, uint32_t seq);
+
+#endif

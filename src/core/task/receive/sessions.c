@@ -1,0 +1,401 @@
+#include "core/task/receive/sessions.h"
+
+#include "core/task/receive/row_receiver.h"
+
+/* What reading one remote sender's blocks takes. */
+#define CONNECTION_MEMORY (72 * KIB)
+
+/* A sender that is flushed has sent all that it has, but may yet have to replay its rows. */
+enum session_stage { SESSION_SENDING, SESSION_FLUSHED, SESSION_FINISHED };
+
+struct sender_session {
+  struct sessions *sessions;
+  struct stream stream;
+  uint32_t rank;
+  uint32_t arrival; /* From 1; or 0 for a repeat, which adds nothing and is only compared. */
+  bool is_awaited, is_holding;
+  enum session_stage stage;
+  struct message_finish finish;
+  struct failure loss; /* Of one that ended while flushed: the task's error if it has to replay. */
+
+  bool uses_switch; /* Since it was last told to replay. */
+  uint32_t replays, next_round;
+  struct channel_grant channel; /* Until it has ended its last round. */
+  uint64_t generation;          /* Of that channel, until the lease ends. */
+  struct row_receiver rows;
+  struct sender_progress progress;
+  struct sender_session *prev, *next;
+};
+
+static void send(struct sender_session *session, struct message message) {
+  stream_send(&session->stream, &message);
+}
+
+static void set_awaited(struct sender_session *session, bool is_awaited) {
+  session->sessions->awaited += (uint32_t)is_awaited - (uint32_t)session->is_awaited;
+  session->is_awaited = is_awaited;
+}
+
+static void set_holding(struct sender_session *session, bool is_holding) {
+  session->sessions->holding += (uint32_t)is_holding - (uint32_t)session->is_holding;
+  session->is_holding = is_holding;
+  session_hold(stream_session(&session->stream), is_holding);
+}
+
+static void stop_taking_rows(struct sender_session *session) {
+  row_receiver_stop(&session->rows);
+  session->channel = (struct channel_grant){0};
+}
+
+static void close_session(struct sender_session *session, const struct failure *why) {
+  struct sessions *self = session->sessions;
+  set_holding(session, false);
+  set_awaited(session, false);
+  stream_close(&session->stream, why);
+  stop_taking_rows(session);
+  progress_remove(&self->progress, &session->progress, NULL, 0);
+  self->reconnections += session->stream.resumptions;
+  self->remote -= session->stream.peer.kind != ADDRESS_LOCAL;
+  if (session->arrival)
+    self->by_rank[session->rank] = NULL;
+  DL_DELETE(self->all, session);
+  free(session);
+}
+
+static bool has_ended(const struct sender_session *session) {
+  return session->loss.status != ASK_OK;
+}
+
+/* From here on the sender's tuples count, whatever becomes of it or of the switch. */
+static void finish_if_committed(struct sender_session *session) {
+  struct sessions *self = session->sessions;
+  if (session->stage != SESSION_FLUSHED ||
+      (session->uses_switch && session->finish.rounds_needed > self->rounds->committed))
+    return;
+  session->stage = SESSION_FINISHED;
+  if (session->arrival)
+    membership_add_finished(self->membership, session->rank, &session->finish);
+  send(session, (struct message){.type = MESSAGE_FINISHED});
+  MARK_IF(has_ended(session), "receiver: a sender counts, though it ended before the commit");
+  if (has_ended(session))
+    close_session(session, &session->loss);
+}
+
+static void on_finish(struct sender_session *session, const struct message_finish *finish) {
+  struct sessions *self = session->sessions;
+  struct failure why = {0};
+  MARK_IF(finish->replays != session->replays, "receiver: a finish crosses a replay");
+  if (finish->replays != session->replays)
+    return;
+  if (membership_compare(self->membership, session->rank, finish, &why)) {
+    if (!self->is_settled)
+      fail_like(&self->party->failure, &why);
+    close_session(session, &why);
+    return;
+  }
+  session->stage = SESSION_FLUSHED;
+  session->finish = *finish;
+  MARK_IF(!session->arrival, "receiver: a repeat adds nothing");
+  if (session->arrival) {
+    self->flushed++;
+    progress_remove(&self->progress, &session->progress, &finish->progress, session->rows.tuples);
+  } else {
+    set_awaited(session, false);
+  }
+  if (session->uses_switch && finish->rounds_needed) {
+    self->rounds_needed = MAX(self->rounds_needed, finish->rounds_needed);
+    if (!finish->is_patient)
+      rounds_end(self->rounds, finish->rounds_needed - 1, true);
+  }
+  finish_if_committed(session);
+}
+
+/* What a sender has added to the store cannot be taken out, so one that fails midway fails the
+ * task.
+ */
+static void on_end(struct sender_session *session, const struct message_end *end) {
+  struct sessions *self = session->sessions;
+  const ask_address *address = &session->stream.peer;
+  bool is_silent = end->lost && end->status == ASK_ERROR_TIMEOUT && session->uses_switch;
+  const char *crossing = is_silent ? self->lease->crossing : "";
+  fail(&session->loss, status_from_peer(end),
+       end->lost ? "lost sender %u at %s: %s%s%s" : "sender %u at %s failed: %s%s%s", session->rank,
+       address_show(address).text, end->text, *crossing ? BEHIND_SWITCH : "", crossing);
+  if (session->arrival && session->stage == SESSION_SENDING)
+    fail_like(&self->party->failure, &session->loss);
+  else if (session->arrival && end->status && !self->is_settled)
+    membership_on_vanished(
+        self->membership,
+        (struct vanished_sender){session->rank, session->arrival, *address, session->is_awaited},
+        end->text);
+  set_awaited(session, false);
+  if (session->stage == SESSION_FLUSHED)
+    rounds_end(self->rounds, session->finish.rounds_needed - 1, false);
+  else
+    close_session(session, &session->loss);
+}
+
+static void on_block(struct sender_session *session, const struct message_block *given) {
+  struct sessions *self = session->sessions;
+  if (given->shard >= self->rounds->records.shards) {
+    fail(&self->party->failure, ASK_ERROR_CORRUPT,
+         "sender %u sent a block for a shard that there is not", session->rank);
+    return;
+  }
+  struct block *block = block_new(BLOCK_RECORDS, given->size);
+  if (!block) {
+    fail_no_memory(&self->party->failure);
+    return;
+  }
+  block->shard = given->shard;
+  block->tuples = given->tuples;
+  block->size = given->size;
+  memset(mempcpy(block->bytes, given->bytes, given->size), 0, BLOCK_SLACK);
+  store_submit(self->store, block, false);
+  MARK_IF(store_is_full(self->store), "receiver: stops reading while its store is full");
+  if (store_is_full(self->store))
+    set_holding(session, true);
+}
+
+static void on_round_end(struct sender_session *session, const struct message_round *end) {
+  struct sessions *self = session->sessions;
+  if (end->number != session->next_round++ || !rounds_on_sender_end(self->rounds, end)) {
+    fail(&self->party->failure, ASK_ERROR_CORRUPT, "sender %u ended a round out of turn",
+         session->rank);
+  } else if (end->is_last) {
+    lease_client_return_channel(self->lease, session->channel);
+    stop_taking_rows(session);
+  }
+}
+
+static void on_round_message(struct sender_session *session, const struct message *message) {
+  struct sessions *self = session->sessions;
+  MARK_IF(message->round.generation != session->channel.generation,
+          "receiver: word of an earlier lease's round");
+  if (!session->channel.generation || message->round.generation != session->channel.generation ||
+      self->lease->stage != LEASE_HELD)
+    return;
+  if (message->type == MESSAGE_ROUND_END) {
+    on_round_end(session, &message->round);
+  } else if (message->type == MESSAGE_LOG_FILLS) {
+    rounds_end(self->rounds, message->round.number, false);
+  } else {
+    struct failure why = {0};
+    fail(&why, ASK_ERROR_SWITCH, "the rows of sender %u at %s get no answer over UDP",
+         session->rank, address_show(&session->stream.peer).text);
+    lease_client_abandon(self->lease, why.message);
+  }
+}
+
+static void on_message(struct stream *stream, const struct message *message) {
+  struct sender_session *session = CONTAINER_OF(stream, struct sender_session, stream);
+  struct sessions *self = session->sessions;
+  bool is_sending = session->stage == SESSION_SENDING;
+  actor_wake(&self->party->actor);
+  if (message->type == MESSAGE_END)
+    on_end(session, &message->end);
+  else if (message->type == MESSAGE_BLOCK && is_sending && session->arrival)
+    on_block(session, &message->block);
+  else if (message->type == MESSAGE_FINISH && is_sending)
+    on_finish(session, &message->finish);
+  else if (message->type == MESSAGE_ROLL_CALL && session->arrival)
+    set_awaited(session, false);
+  else if (message->type == MESSAGE_PROGRESS && is_sending && session->arrival)
+    progress_update(&self->progress, &session->progress, &message->progress, session->rows.tuples,
+                    self->party->node->now);
+  else if (message->type >= MESSAGE_ROUND_END && message->type <= MESSAGE_STALLED)
+    on_round_message(session, message);
+}
+
+/* A host that loses power says nothing, and its sender may be back before it is missed. One that
+ * answers after all have joined is none of the others. */
+static void call_roll(struct sessions *self) {
+  for (struct sender_session *each = self->all; each; each = each->next) {
+    if (!each->arrival || each->arrival == self->membership->joined || has_ended(each))
+      continue;
+    set_awaited(each, true);
+    send(each, (struct message){.type = MESSAGE_ROLL_CALL});
+  }
+}
+
+static void ask_for_channel(struct sender_session *session) {
+  session->uses_switch = true;
+  lease_client_ask_channel(session->sessions->lease, session->rank);
+}
+
+static void welcome(struct sender_session *session) {
+  const struct sessions *self = session->sessions;
+  const struct task_identity *task = &self->party->config.task;
+  struct message message = {.type = MESSAGE_WELCOME,
+                            .welcome = {.rank = session->rank,
+                                        .senders = self->membership->senders,
+                                        .shards = self->rounds->records.shards,
+                                        .schema = task->schema,
+                                        .paused = self->is_paused,
+                                        .is_repeat = !session->arrival,
+                                        .has_switch = session->uses_switch}};
+  memcpy(message.welcome.run, task->run, sizeof task->run);
+  send(session, message);
+}
+
+bool sessions_add(struct sessions *self, struct link *link, const struct message *join,
+                  uint32_t rank) {
+  struct membership *membership = self->membership;
+  struct sender_session *session = calloc(1, sizeof *session);
+  if (!session)
+    return false;
+  session->sessions = self;
+  session->rank = rank;
+  stream_init(&session->stream, self->party->node, &self->party->actor, self->party->config.timeout,
+              on_message);
+  if (!stream_accept(&session->stream, self->streams, link, join->session, &join->join.stream)) {
+    stream_close(&session->stream, NULL);
+    free(session);
+    return false;
+  }
+  stream_session(&session->stream)->shared = self->store;
+  DL_APPEND(self->all, session);
+  self->remote += !link_is_local(link);
+  if (join->join.is_repeat || membership->ranks[rank].is_taken) {
+    set_awaited(session, true);
+  } else {
+    session->arrival = membership_add(membership, rank, !join->join.has_rank, !link_is_local(link));
+    self->by_rank[rank] = session;
+    progress_add(&self->progress, &session->progress, rank, &link->peer);
+    if (self->has_switch)
+      ask_for_channel(session);
+    if (membership->joined == membership->senders && membership->has_assigned_ranks)
+      call_roll(self);
+  }
+  welcome(session);
+  actor_wake(&self->party->actor);
+  return true;
+}
+
+void sessions_on_granted(struct sessions *self, const struct message_channel *grant) {
+  struct sender_session *session =
+      grant->rank < self->membership->senders ? self->by_rank[grant->rank] : NULL;
+  if (!session || !session->uses_switch || session->stage != SESSION_SENDING ||
+      session->channel.generation) {
+    if (grant->channel.generation)
+      lease_client_return_channel(self->lease, grant->channel);
+    return;
+  }
+  struct message message = {.type = MESSAGE_CHANNEL,
+                            .channel = lease_client_row_terms(self->lease, grant->channel)};
+  message.channel.round = session->next_round = self->rounds->current;
+  session->channel = grant->channel;
+  session->generation = grant->channel.generation;
+  if (grant->channel.generation) {
+    rounds_add_sender(self->rounds);
+    if (!row_receiver_start(&session->rows, self->rounds, grant->channel.generation))
+      fail_no_memory(&self->party->failure);
+  }
+  send(session, message);
+}
+
+static void order_replay(struct sender_session *session) {
+  struct sessions *self = session->sessions;
+  stop_taking_rows(session);
+  session->uses_switch = false;
+  session->generation = 0;
+  if (session->stage == SESSION_FINISHED)
+    return;
+  MARK_IF(has_ended(session), "receiver: a sender is gone when it should replay");
+  if (has_ended(session))
+    fail(&self->party->failure, session->loss.status,
+         "%s, before the rows that it had sent were safe", session->loss.message);
+  self->flushed -= session->stage == SESSION_FLUSHED;
+  session->stage = SESSION_SENDING;
+  session->replays++;
+  send(session, (struct message){.type = MESSAGE_REPLAY});
+}
+
+static void follow_lease(struct sessions *self) {
+  self->has_switch = self->rounds->is_open;
+  self->round_told = self->commits_told = self->rounds_needed = 0;
+  for (struct sender_session *each = self->all; each; each = each->next) {
+    if (self->has_switch && each->arrival && each->stage == SESSION_SENDING)
+      ask_for_channel(each);
+    else if (each->uses_switch)
+      order_replay(each);
+  }
+}
+
+static void tell_of_round(struct sessions *self, uint8_t type, uint32_t number) {
+  struct sender_session *each, *following;
+  DL_FOREACH_SAFE (self->all, each, following) {
+    if (each->generation && each->stage != SESSION_FINISHED)
+      send(each, (struct message){.type = type, .round = {each->generation, .number = number}});
+    finish_if_committed(each);
+  }
+}
+
+void sessions_step(struct sessions *self, bool is_paused) {
+  const struct rounds *rounds = self->rounds;
+  store_charge(self->store, &self->charged, self->remote * CONNECTION_MEMORY,
+               &self->party->failure);
+  /* A commit stands even if the lease was lost right after it. */
+  if (self->has_switch && self->commits_told < rounds->committed) {
+    self->commits_told = rounds->committed;
+    tell_of_round(self, MESSAGE_COMMIT, rounds->committed - 1);
+  }
+  if (self->has_switch != rounds->is_open)
+    follow_lease(self);
+  if (self->has_switch && self->round_told < rounds->current)
+    tell_of_round(self, MESSAGE_ROUND, self->round_told = rounds->current);
+  if (self->has_switch && self->flushed == self->membership->senders && self->rounds_needed)
+    rounds_end(self->rounds, self->rounds_needed - 1, false);
+  bool releases = self->holding && !store_is_full(self->store);
+  for (struct sender_session *each = self->all; each && (releases || is_paused != self->is_paused);
+       each = each->next) {
+    if (releases)
+      set_holding(each, false);
+    if (is_paused != self->is_paused)
+      send(each, (struct message){.type = MESSAGE_PAUSE, .paused = is_paused});
+  }
+  self->is_paused = is_paused;
+}
+
+void sessions_give_verdict(struct sessions *self, const struct message_verdict *verdict) {
+  struct sender_session *each, *following;
+  self->is_settled = true;
+  DL_FOREACH_SAFE (self->all, each, following) {
+    if (each->stage != SESSION_FINISHED)
+      continue;
+    send(each, (struct message){.type = MESSAGE_VERDICT, .verdict = *verdict});
+    close_session(each, &(struct failure){0});
+  }
+}
+
+void sessions_report(struct sessions *self, bool at_once) {
+  struct party *party = self->party;
+  if (!at_once &&
+      !actor_due(&party->actor, next_report_after(self->progress.reported_at), party->node->now))
+    return;
+  struct message_report report = {.partition = party->config.task.partition,
+                                  .senders = self->membership->senders,
+                                  .joined = self->membership->joined,
+                                  .finished = self->flushed,
+                                  .tuples_arrived = self->rounds->counters.cells_drained,
+                                  .swaps = self->rounds->counters.swaps};
+  if (progress_complete_report(&self->progress, &report, party->node->now) || at_once)
+    lease_client_report(self->lease, &report);
+  actor_wake_by(&party->actor, next_report_after(party->node->now));
+}
+
+bool sessions_init(struct sessions *self) {
+  return (self->by_rank = calloc(self->membership->senders, sizeof(struct sender_session *))) !=
+         NULL;
+}
+
+void sessions_close(struct sessions *self, const struct failure *why) {
+  struct sender_session *each, *following;
+  DL_FOREACH_SAFE (self->all, each, following) {
+    close_session(each, why);
+  }
+}
+
+void sessions_free(struct sessions *self) {
+  free(self->by_rank);
+}

@@ -1,0 +1,48 @@
+/* A receiver's sessions with its senders, each from its welcome to its end. */
+#ifndef ASK_TASK_RECEIVE_SESSIONS_H
+#define ASK_TASK_RECEIVE_SESSIONS_H
+
+#include "core/net/stream.h"
+#include "core/task/receive/membership.h"
+#include "core/task/receive/progress.h"
+#include "core/task/receive/rounds.h"
+
+struct sessions {
+  struct party *party;
+  struct streams *streams;
+  struct membership *membership;
+  struct lease_client *lease;
+  struct rounds *rounds;
+  struct store *store;
+
+  struct sender_session *all, **by_rank;
+  uint32_t remote;  /* Of all. */
+  uint32_t flushed; /* Ranks that have sent all that they have, committed or not. */
+  uint32_t
+      awaited; /* The result waits for a repeat to finish, or for an answer to the roll call. */
+  uint32_t holding; /* Those whose links wait for room in the store. */
+  bool has_switch, is_paused;
+  bool is_settled; /* The verdict is out, so no sender can fail the task any more. */
+  uint32_t round_told, commits_told, rounds_needed;
+  size_t charged;
+  uint64_t reconnections;
+  struct progress progress;
+};
+
+/* Needs the fields above the blank line. These two fail only without memory. */
+bool sessions_init(struct sessions *self);
+bool sessions_add(struct sessions *self, struct link *link, const struct message *join,
+                  uint32_t rank);
+/* Ends them all. */
+void sessions_close(struct sessions *self, const struct failure *why);
+void sessions_free(struct sessions *self);
+
+/* Tells the senders of whatever has changed in the rounds, the store or `is_paused`. */
+void sessions_step(struct sessions *self, bool is_paused);
+void sessions_on_granted(struct sessions *self, const struct message_channel *grant);
+/* To each sender that has finished, whose session then ends. */
+void sessions_give_verdict(struct sessions *self, const struct message_verdict *verdict);
+/* Sends the switch any news, when it is time to or `at_once`. */
+void sessions_report(struct sessions *self, bool at_once);
+
+#endif

@@ -1,0 +1,83 @@
+/* A sender's dealings with one receiver. It picks each block's carrier: the receiver's store if
+ * that is in this node, rows through a switch, or else the stream. */
+#ifndef ASK_TASK_SEND_ROUTE_H
+#define ASK_TASK_SEND_ROUTE_H
+
+#include "core/agg/store.h"
+#include "core/net/dial.h"
+#include "core/task/party.h"
+#include "core/task/send/row_sender.h"
+
+enum sender_stage {
+  STAGE_JOINING,
+  STAGE_PROBING,
+  STAGE_SENDING,
+  STAGE_FINISHING,
+  STAGE_FINISHED,
+  STAGE_WHOLE,
+  STAGES
+};
+
+/* What a sender tells all of its routes. */
+struct route_orders {
+  uint32_t rank;
+  bool has_rank; /* Of its own. */
+  bool is_repeat, log_fills, is_finishing;
+  struct message_finish finish; /* The fields that are the same for every receiver. */
+};
+
+/* Sums over a sender's routes, which they keep up. */
+struct route_totals {
+  uint32_t at_stage[STAGES];
+  uint32_t paused_in_memory; /* Routes whose receiver is in this node, and has asked for a pause. */
+  size_t backlog, logged;    /* Bytes that are yet to be delivered, and that await a commit. */
+  struct message_verdict verdict;
+};
+
+struct route_config {
+  struct party *party;
+  const struct route_orders *orders;
+  struct route_totals *totals;
+  struct packing_terms *terms;
+  uint32_t partition;
+};
+
+struct route {
+  struct route_config config;
+  struct actor actor;
+  enum sender_stage stage;
+  struct dial dial;
+  struct stream stream;
+  struct message_welcome welcome;
+  uint64_t welcomed_at;
+  bool awaits_channel;
+  struct store *store; /* From the welcome until it is freed. */
+
+  struct row_sender rows;
+  struct block_queue replay;
+  struct scatter replayed;
+  struct block_queue records;
+  uint32_t replays;
+
+  /* Lanes add to these without the node, for a store. */
+  atomic_uint_fast64_t digest, tuples_sent, tuples_streamed, tuples_bypassed;
+  uint64_t tuples_replayed;
+  size_t backlog, logged;
+  struct message_progress progress; /* The latest. */
+  uint64_t progress_at;
+};
+
+void route_init(struct route *route, struct route_config config, const struct endpoint *receiver);
+void route_start(struct route *route);
+/* Sends `why`, unless it has stopped already. */
+void route_stop(struct route *route, const struct failure *why);
+/* Once it has stopped. */
+void route_free(struct route *route);
+
+/* Takes over the block. */
+void route_submit(struct route *route, struct block *block);
+/* As that, for records and a route that has a store. It needs no node, so any thread may call it.
+ */
+void route_submit_to_store(struct route *route, struct block *block, bool here);
+
+#endif

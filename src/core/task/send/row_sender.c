@@ -1,0 +1,240 @@
+#include "core/task/send/row_sender.h"
+
+#include "core/task/party.h"
+
+/* The receiver must see a row now and then, or it could not place the next one after a wrap. */
+enum { LANDMARK_INTERVAL = 1 << 16 };
+/* A process that was itself stopped has waited long, but has not tried. */
+enum { TIMEOUTS_BEFORE_STALL = 2 };
+
+static void on_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
+  (void)from;
+  struct row_sender *self = CONTAINER_OF(sink, struct row_sender, sink);
+  if (self->stage == ROWS_PROBING && frame->header.type == FRAME_PROBE_ACK) {
+    self->missed_switch |= !(frame->header.flags & FLAG_CROSSED);
+    probe_on_answer(&self->probe, frame, self->node->now);
+  } else if (self->window && frame->header.type == FRAME_ROWS_ACK) {
+    window_on_acks(self->window, frame, self->node->now);
+  }
+  actor_wake(self->owner);
+}
+
+static ask_address address_of_hop(ask_address hop, ask_address receiver) {
+  if (hop.kind == ADDRESS_NONE)
+    return receiver;
+  /* The receiver's loopback is its host, not ours. */
+  if (address_is_loopback(&hop) && receiver.kind != ADDRESS_LOCAL &&
+      !address_is_loopback(&receiver)) {
+    receiver.port = hop.port;
+    return receiver;
+  }
+  return hop;
+}
+
+bool row_sender_start(struct row_sender *self, const struct message_row_terms *terms,
+                      struct row_sender_setting setting) {
+  self->terms = *terms;
+  self->sink = (struct sink){terms->grant.generation, .on_frame = on_frame};
+  if (!node_add_sink(self->node, SINKS_OF_SENDERS, &self->sink))
+    return false;
+  self->stage = ROWS_PROBING;
+  self->geometry = geometry_of(terms->layout);
+  self->round = (struct message_round){terms->grant.generation, .number = terms->round};
+  self->missed_switch = self->owes_last_round = self->has_asked_for_end = self->has_stalled =
+      self->has_left = false;
+  self->offered = 0;
+  allowance_init(&self->allowance, terms->layout, setting.op, setting.senders);
+  struct header header = {
+      .type = FRAME_PROBE, .generation = terms->grant.generation, .index = terms->grant.index};
+  ask_address hop = address_of_hop(terms->hop, setting.receiver);
+  probe_start(&self->probe, self->node, &header, &hop, setting.timeout);
+  return true;
+}
+
+void row_sender_stop(struct row_sender *self) {
+  node_remove_sink(self->node, SINKS_OF_SENDERS, &self->sink);
+  block_queue_move(self->replay, &self->log);
+  if (self->window)
+    window_stop(self->window, self->replay);
+  free(self->window);
+  self->window = NULL;
+  self->stage = ROWS_OFF;
+  self->rounds_needed = 0;
+}
+
+struct row_format row_sender_format(const struct row_sender *self) {
+  ask_layout layout = self->terms.layout;
+  if (self->stage != ROWS_ON)
+    return (struct row_format){0};
+  return (struct row_format){layout.singles, layout.pairs, layout.quads,
+                             .largest_value = allowance_largest_value(&self->allowance)};
+}
+
+/* A lane may have packed it for an earlier switch. */
+void row_sender_add(struct row_sender *self, struct block *block) {
+  ask_layout layout = self->terms.layout;
+  bool fits = self->stage == ROWS_ON && block->layout.singles == layout.singles &&
+              block->layout.pairs == layout.pairs;
+
+  if (fits)
+    window_append(self->window, block);
+  else
+    block_queue_push(self->replay, block);
+}
+
+void row_sender_pause(struct row_sender *self, bool is_paused) {
+  self->is_paused = is_paused;
+}
+
+static void tell(struct row_sender *self, uint8_t type, struct message_round round) {
+  stream_send(self->stream, &(struct message){.type = type, .round = round});
+}
+
+void row_sender_on_round(struct row_sender *self, const struct message *message) {
+  if (self->stage == ROWS_OFF || message->round.generation != self->round.generation)
+    return;
+  if (message->type == MESSAGE_COMMIT) {
+    while (self->log.first && self->log.first->round <= message->round.number)
+      free(block_queue_pop(&self->log));
+  } else if (!self->has_left) {
+    self->last_round = self->round;
+    self->owes_last_round = true;
+    self->has_asked_for_end = false;
+    self->round = (struct message_round){self->round.generation, .number = message->round.number};
+    allowance_renew(&self->allowance);
+  }
+}
+
+/* A block lies in one round, so it must go on even in a pause, or that round could never end. */
+static struct window_item *take_new_row(struct row_sender *self) {
+  struct window *window = self->window;
+  size_t left;
+  uint8_t *row = window_peek(window, &left);
+  if (!row || (self->is_paused && !window->unsent_at))
+    return NULL;
+  struct block *block = window->unsent;
+  if (!window->unsent_at) {
+    block->round = self->round.number;
+    self->rounds_needed = block->round + 1;
+    self->round.digest += block->digest;
+    self->round.has_negative |= block->has_negative;
+  }
+  struct window_item *item =
+      window_take(window, row_size(&self->geometry, row, row + left), self->node->now);
+  bool passes = item->seq % LANDMARK_INTERVAL == LANDMARK_INTERVAL - 1;
+  /* The allowance is that of the current round. */
+  passes = passes || (self->allowance.per_slot && block->round != self->round.number) ||
+           !allowance_charge(&self->allowance, &self->geometry, row);
+  store_be32(row + ROW_SEQ_AT, item->seq);
+  store_be32(row + ROW_EPOCH_AT, block->round | (passes ? ROUND_PASSES_SWITCH : 0));
+  MARK_IF(item->seq == 0, "sender: row seq wraps");
+  self->rows_sent++;
+  return item;
+}
+
+static void write_row(struct row_sender *self, struct frame_builder *builder,
+                      const struct window_item *row) {
+  size_t size = self->terms.layout.full_rows ? FULL_ROW_SIZE : row->size;
+  uint8_t *out = frame_builder_append(builder, size);
+  self->bytes_sent += size + (builder->body_size == size ? HEADER_SIZE : 0);
+  if (self->terms.layout.full_rows)
+    row_expand(out, row->data, &self->geometry);
+  else
+    memcpy(out, row->data, size);
+  if (!row->resent)
+    self->offered += count_bits(load_be32(row->data + ROW_BITMAP_AT));
+  builder->header.offered = self->offered;
+}
+
+static void send_rows(struct row_sender *self) {
+  struct node *node = self->node;
+  bool full = self->terms.layout.full_rows;
+  struct header header = self->probe.header;
+  header.type = full ? FRAME_FULL_ROW : FRAME_ROWS;
+  header.offered = self->offered;
+  window_expire(self->window, node->now);
+  frame_builder_begin(&node->builder, &header, &self->probe.to,
+                      full ? HEADER_SIZE + FULL_ROW_SIZE : self->probe.frame_limit);
+  for (;;) {
+    struct window_item *item = window_take_lost(self->window, node->now);
+    self->resends += item != NULL;
+    if (!item && !(item = take_new_row(self)))
+      break;
+    write_row(self, &node->builder, item);
+  }
+  actor_wake_by(self->owner, window_next_expiry(self->window));
+}
+
+static void watch_for_stall(struct row_sender *self) {
+  const struct window *window = self->window;
+  if (!window_awaits_ack(window) || window->timeouts_in_a_row < TIMEOUTS_BEFORE_STALL ||
+      !actor_due(self->owner, window->waiting_since + stall_time(window_round_trip(window)),
+                 self->node->now))
+    return;
+  MARK("sender: rows stall");
+  self->has_stalled = true;
+  tell(self, MESSAGE_STALLED, self->round);
+}
+
+static void end_last_round(struct row_sender *self) {
+  const struct window *window = self->window;
+  bool has_begun = window && window->blocks.first &&
+                   (window->blocks.first != window->unsent || window->unsent_at);
+  if (!self->owes_last_round ||
+      (has_begun && window->blocks.first->round == self->last_round.number))
+    return;
+  self->owes_last_round = false;
+  tell(self, MESSAGE_ROUND_END, self->last_round);
+}
+
+bool row_sender_leave(struct row_sender *self) {
+  if (self->stage == ROWS_OFF || self->has_left)
+    return true;
+  if (self->window && !window_empty(self->window))
+    return false;
+  end_last_round(self);
+  self->has_left = self->round.is_last = true;
+  tell(self, MESSAGE_ROUND_END, self->round);
+  if (!self->rounds_needed)
+    row_sender_stop(self);
+  return true;
+}
+
+/* While nothing answers it goes on asking, since a blocked path may open. */
+static bool step_probing(struct row_sender *self) {
+  if (self->missed_switch) {
+    MARK("sender: probe missed the switch");
+    node_log(self->node, ASK_LOG_INFO, "the path to %s does not cross its switch",
+             address_show(&self->stream->peer).text);
+    row_sender_leave(self);
+  } else if (probe_step(&self->probe, self->node, self->owner)) {
+    if (!(self->window = malloc(sizeof *self->window)))
+      return false;
+    window_init(self->window, MAX_ROW_SIZE, self->probe.round_trip, self->probe.longest_pause,
+                &self->log);
+    node_log(self->node, ASK_LOG_INFO,
+             "rows for %s go through its %s switch, in frames of %zu bytes",
+             address_show(&self->stream->peer).text, self->terms.backend, self->probe.frame_limit);
+    self->stage = ROWS_ON;
+    self->has_reached_switch = true;
+  }
+  return true;
+}
+
+bool row_sender_step(struct row_sender *self, bool log_fills) {
+  if (self->stage == ROWS_PROBING && !step_probing(self))
+    return false;
+  if (self->stage == ROWS_OFF || self->has_left)
+    return true;
+  if (self->window && !window_empty(self->window) && !self->has_stalled) {
+    send_rows(self);
+    watch_for_stall(self);
+  }
+  end_last_round(self);
+  if (log_fills && self->rounds_needed > self->round.number && !self->has_asked_for_end) {
+    MARK("sender: its log ends a round");
+    self->has_asked_for_end = true;
+    tell(self, MESSAGE_LOG_FILLS, self->round);
+  }
+  return true;
+}

@@ -1,0 +1,67 @@
+/* Sends one route's rows through a switch. It keeps each block in a replay log until the receiver
+ * has committed its round, and gives the blocks back if the switch is lost. */
+#ifndef ASK_TASK_SEND_ROW_SENDER_H
+#define ASK_TASK_SEND_ROW_SENDER_H
+
+#include "core/net/probe.h"
+#include "core/net/stream.h"
+#include "core/net/window.h"
+#include "core/task/send/allowance.h"
+#include "core/task/send/packer.h"
+
+enum row_stage { ROWS_OFF, ROWS_PROBING, ROWS_ON };
+
+struct row_sender {
+  struct node *node;
+  struct actor *owner;
+  struct stream *stream;      /* To the receiver. */
+  struct block_queue *replay; /* For blocks that must go as records after all. */
+
+  enum row_stage stage;
+  struct message_row_terms terms;
+  struct sink sink;
+  struct probe probe;
+  bool missed_switch, has_reached_switch, is_paused;
+  struct geometry geometry;
+  struct allowance allowance;
+  struct window *window; /* While it is on. */
+  uint32_t offered;
+  struct block_queue log; /* The window's blocks follow these. */
+
+  /* The round of new blocks, and the one before it, whose end is owed once its rows are through. */
+  struct message_round round, last_round;
+  bool owes_last_round, has_asked_for_end, has_stalled, has_left;
+  uint32_t rounds_needed;
+  uint64_t rows_sent, resends, bytes_sent;
+};
+
+struct row_sender_setting {
+  ask_address receiver;
+  ask_op op;
+  uint32_t senders;
+  uint64_t timeout;
+};
+
+/* Needs the fields above the first blank line. Fails only without memory. */
+bool row_sender_start(struct row_sender *self, const struct message_row_terms *terms,
+                      struct row_sender_setting setting);
+/* Moves every block that is not committed to `replay`. Accepts one that is off. */
+void row_sender_stop(struct row_sender *self);
+
+struct row_format row_sender_format(const struct row_sender *self);
+/* Takes over a block of rows. */
+void row_sender_add(struct row_sender *self, struct block *block);
+void row_sender_pause(struct row_sender *self, bool is_paused);
+/* MESSAGE_ROUND or MESSAGE_COMMIT. */
+void row_sender_on_round(struct row_sender *self, const struct message *message);
+/* Sends what may go, and sets the owner's timer. Fails only without memory. */
+bool row_sender_step(struct row_sender *self, bool log_fills);
+/* Gives up the channel, once all of its rows are acknowledged. Returns whether they are. */
+bool row_sender_leave(struct row_sender *self);
+
+/* The blocks that are not yet wholly acknowledged. */
+static inline struct block_queue row_sender_backlog(const struct row_sender *self) {
+  return self->window ? self->window->blocks : (struct block_queue){0};
+}
+
+#endif

@@ -1,0 +1,97 @@
+/* A tuple as it travels where no switch reads it: a tag, the key, and its words, in as few bytes as
+ * they need. These calls touch up to BLOCK_SLACK bytes past a record. */
+#ifndef ASK_WIRE_RECORD_H
+#define ASK_WIRE_RECORD_H
+
+#include "core/wire/key.h"
+
+/* The tag has the key's size in its low bits, and the size code of the first word in the others. */
+enum { TAG_KEY_BITS = 5, TAG_LONG_KEY = (1 << TAG_KEY_BITS) - 1, LARGEST_SIZE_CODE = 7 };
+
+static inline size_t record_size_bound(size_t key_size, size_t words) {
+  return 2 + key_size + 9 * words;
+}
+
+/* Zigzag, around 1: the most common value then takes no room. */
+static inline uint64_t word_encode(int64_t value) {
+  uint64_t less_one = (uint64_t)value - 1;
+  return less_one << 1 ^ (uint64_t)((int64_t)less_one >> 63);
+}
+
+static inline unsigned word_size_code(uint64_t encoded) {
+  unsigned size = (71 - (unsigned)__builtin_clzll(encoded | 1)) / 8 - !encoded;
+  return MIN(size, LARGEST_SIZE_CODE);
+}
+
+static inline unsigned word_size(unsigned code) {
+  return code + (code == LARGEST_SIZE_CODE);
+}
+
+static inline int64_t word_decode(const uint8_t *in, unsigned code) {
+  static const uint64_t masks[] = {0,          0xFF,         0xFFFF,         0xFFFFFF,
+                                   0xFFFFFFFF, 0xFFFFFFFFFF, 0xFFFFFFFFFFFF, UINT64_MAX};
+  uint64_t encoded = load64(in) & masks[code];
+  return (int64_t)((encoded >> 1 ^ -(encoded & 1)) + 1);
+}
+
+/* Each word after the first has its size code in a byte before it. Returns the record's end. */
+SPECIALISED uint8_t *record_write_words(uint8_t *tag, unsigned key_tag, uint8_t *out,
+                                        const int64_t *values, size_t words) {
+  for (size_t i = 0; i < words; i++) {
+    uint64_t encoded = word_encode(values[i]);
+    unsigned code = word_size_code(encoded);
+    if (i)
+      *out++ = (uint8_t)code;
+    else
+      *tag = (uint8_t)(code << TAG_KEY_BITS | key_tag);
+    store64(out, encoded);
+    out += word_size(code);
+  }
+  return out;
+}
+
+SPECIALISED uint8_t *record_write_short(uint8_t *out, struct short_key key, const int64_t *values,
+                                        size_t words) {
+  unsigned size = short_key_size(key);
+  memcpy(out + 1, &key, sizeof key);
+  return record_write_words(out, size, out + 1 + size, values, words);
+}
+
+static inline uint8_t *record_write_long(uint8_t *tag, struct long_key key, const int64_t *values,
+                                         size_t words) {
+  uint8_t *out = tag + (key.size < TAG_LONG_KEY ? 1 : 3);
+  store16(tag + 1, (uint16_t)key.size);
+  memcpy(out, key.bytes, key.size);
+  return record_write_words(tag, MIN(key.size, TAG_LONG_KEY), out + key.size, values, words);
+}
+
+/* `in` is before `end`. Returns the record's end, or NULL if that lies past `end`. */
+SPECIALISED const uint8_t *record_read(const uint8_t *in, const uint8_t *end, struct long_key *key,
+                                       int64_t *values, size_t words) {
+  unsigned code = *in >> TAG_KEY_BITS;
+  *key = (struct long_key){in + 1, *in & TAG_LONG_KEY};
+  if (UNLIKELY(key->size == TAG_LONG_KEY))
+    *key = (struct long_key){in + 3, load16(in + 1)};
+  size_t at = (size_t)(key->bytes - in) + key->size, left = (size_t)(end - in);
+  for (size_t i = 0; i < words && at <= left; i++) {
+    if (i)
+      code = in[at++] & LARGEST_SIZE_CODE;
+    values[i] = word_decode(in + at, code);
+    at += word_size(code);
+  }
+  return at <= left ? in + at : NULL;
+}
+
+/* As short_key_from(), with no branch on the size of most keys. */
+static inline bool record_short_key(struct short_key *out, struct long_key key) {
+  static const uint8_t masks[2 * SHORT_KEY_SIZE] = {[0 ... SHORT_KEY_SIZE - 1] = 0xFF};
+  if (key.size >= SHORT_KEY_SIZE)
+    return short_key_from(out, key.bytes, key.size);
+  const uint8_t *mask = masks + SHORT_KEY_SIZE - key.size;
+  *out = (struct short_key){load64(key.bytes) & load64(mask),
+                            (load64(key.bytes + 8) & load64(mask + 8)) |
+                                (uint64_t)(KEY_MARK + key.size) << 56};
+  return true;
+}
+
+#endif

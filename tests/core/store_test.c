@@ -1,0 +1,179 @@
+#include "core/agg/scatter.h"
+#include "core/task/receive/row_receiver.h"
+#include "support/stores.h"
+
+#include <criterion/criterion.h>
+
+static struct workers workers;
+static struct schema schema;
+static struct store *store;
+static struct scatter scatter;
+static struct block_queue blocks;
+static struct failure failure;
+static uint64_t digest;
+
+static void open_store(struct schema given, uint32_t shards, uint64_t memory_limit) {
+  workers = WORKERS_AT_ONCE;
+  schema = given;
+  digest = 0;
+  store = store_open(&(struct store_config){schema, shards, memory_limit, KIB, {1, 2}, &workers});
+  cr_assert_not_null(store);
+  scatter_init(&scatter, (struct scatter_terms){&schema, 0, shards, 2 * KIB}, &blocks);
+}
+
+static void close_store(void) {
+  scatter_free(&scatter);
+  store_release(store);
+  store = NULL;
+}
+
+TestSuite(store, .fini = close_store);
+
+static void submit(void) {
+  for (struct block *block; (block = block_queue_pop(&blocks));) {
+    digest += block->digest;
+    store_submit(store, block, false);
+  }
+}
+
+static void add_words(const void *key, size_t size, const int64_t *values) {
+  scatter_add_long(&scatter, (struct long_key){key, (uint32_t)size}, key_fingerprint(key, size),
+                   values);
+  submit();
+}
+
+static void add(const char *key, int64_t value) {
+  add_words(key, strlen(key), &value);
+}
+
+static int seal(void) {
+  scatter_flush(&scatter);
+  submit();
+  cr_assert(store_seal(store));
+  return store_status(store, &failure);
+}
+
+static void assert_totals(const struct tuples *input, size_t column) {
+  struct tuples result = {0};
+  tuples_add_store(&result, store, column);
+  const char *difference = oracle_check(&result, input, schema.ops[column]);
+  cr_assert_null(difference, "%s", difference);
+  cr_assert_eq(store_digest(store), digest);
+  tuples_free(&result);
+}
+
+/* So many that some share the 32 bits of hash that the index holds, and it grows in several steps.
+ */
+Test(store, keeps_keys_with_equal_hashes_apart) {
+  open_store(schema_of(ASK_OP_SUM), 1, UINT64_MAX);
+  struct tuples input = {0};
+  for (uint64_t i = 0; i < 600000; i++) {
+    uint64_t key[3] = {i % 300000, 7, 7};
+    size_t size = i % 2 ? sizeof key : sizeof *key;
+    tuples_add(&input, key, size, (int64_t)i);
+    add_words(key, size, &(int64_t){(int64_t)i});
+  }
+  cr_assert_eq(seal(), ASK_OK);
+  assert_totals(&input, 0);
+  tuples_free(&input);
+}
+
+Test(store, merges_each_word_by_its_own_operator_in_any_number_of_shards) {
+  struct random random = {3};
+  struct tuples input = {0};
+  tuples_draw(&input, &random, &(struct stream_shape){0, 300, 40, VALUES_EDGES}, 3000);
+  static const uint8_t longest[ASK_MAX_KEY_SIZE];
+  tuples_add(&input, longest, sizeof longest, 9);
+  for (uint32_t shards = 1; shards <= 7; shards += 3, close_store()) {
+    open_store((struct schema){3, {ASK_OP_MAX, ASK_OP_SUM, ASK_OP_MIN}}, shards, UINT64_MAX);
+    for (size_t i = 0; i < input.count; i++)
+      add_words(input.keys + input.offsets[i], input.offsets[i + 1] - input.offsets[i],
+                (int64_t[]){input.values[i], input.values[i], input.values[i]});
+    cr_assert_eq(seal(), ASK_OK);
+    for (size_t column = 0; column < 3; column++)
+      assert_totals(&input, column);
+  }
+  tuples_free(&input);
+}
+
+Test(store, has_a_digest_that_sees_a_changed_total_under_every_operator) {
+  for (ask_op op = ASK_OP_SUM; op <= ASK_OP_MAX; op++, close_store()) {
+    open_store(schema_of(op), 1, UINT64_MAX);
+    add("key", 5);
+    add("key", 7);
+    scatter_flush(&scatter);
+    submit();
+    table_entry(store_table_at(store, &(uint64_t){0}), 0)->words[0] ^= 1 << 20;
+    cr_assert_eq(seal(), ASK_OK);
+    cr_assert_neq(store_digest(store), digest);
+  }
+}
+
+Test(store, returns_a_total_that_left_the_range_and_came_back) {
+  open_store(schema_of(ASK_OP_SUM), 1, UINT64_MAX);
+  const int64_t parts[] = {INT64_MAX, INT64_MAX, INT64_MAX, 5, INT64_MIN, INT64_MIN, -10};
+  for (size_t i = 0; i < COUNT_OF(parts); i++)
+    add("key", parts[i]);
+  cr_assert_eq(seal(), ASK_OK);
+  cr_assert_eq(table_entry(store_table_at(store, &(uint64_t){0}), 0)->words[0], INT64_MAX - 7);
+}
+
+Test(store, names_the_key_whose_total_does_not_fit) {
+  open_store(schema_of(ASK_OP_SUM), 2, UINT64_MAX);
+  add("fine", INT64_MIN);
+  add("a rather long key\n", INT64_MIN);
+  add("a rather long key\n", -1);
+  cr_assert_eq(seal(), ASK_ERROR_OVERFLOW);
+  cr_assert_not_null(strstr(failure.message, "\"a rather long key\\x0a\""), "%s", failure.message);
+}
+
+Test(store, refuses_a_block_that_ends_within_a_record) {
+  open_store(schema_of(ASK_OP_SUM), 1, UINT64_MAX);
+  add("key", 1000);
+  scatter_flush(&scatter);
+  blocks.first->size--;
+  blocks.bytes--;
+  cr_assert_eq(seal(), ASK_ERROR_CORRUPT);
+}
+
+Test(store, never_holds_more_than_its_limit) {
+  open_store(schema_of(ASK_OP_SUM), 2, 100000);
+  for (uint64_t key = 0; key < 10000; key++) {
+    add_words(&key, sizeof key, &(int64_t){1});
+    struct store_counters counters = store_counters(store);
+    cr_assert(counters.memory <= 100000 && counters.memory >= counters.keys * 32);
+  }
+  cr_assert_eq(seal(), ASK_ERROR_MEMORY);
+  cr_assert_not_null(strstr(failure.message, "memory limit of 100000 bytes"));
+}
+
+static size_t longest_cluster(const struct table *table) {
+  size_t longest = 0, run = 0;
+  for (size_t i = 0; i < table->index_size; i++) {
+    run = ((const uint64_t *)table->index.at)[i] ? run + 1 : 0;
+    longest = MAX(longest, run);
+  }
+  return longest;
+}
+
+Test(store, spreads_keys_chosen_to_collide_under_the_public_hash) {
+  open_store(schema_of(ASK_OP_SUM), 1, UINT64_MAX);
+  for (uint64_t high = 1; high <= 2000; high++)
+    add_words((uint64_t[]){FINGERPRINT_SEED.low, high}, 16, &(int64_t){1});
+  scatter_flush(&scatter);
+  submit();
+  cr_assert_eq(store_counters(store).keys, 2000);
+  cr_assert_lt(longest_cluster(store_table_at(store, &(uint64_t){0})), 200);
+}
+
+Test(row_receiver, tells_new_rows_from_repeats_across_gaps_and_the_wrap) {
+  struct row_receiver rows = {.highest = FIRST_SEQ - 1};
+  /* A whole lap is absorbed by the switch each time, which would defeat the parity trick. */
+  for (uint32_t seq = FIRST_SEQ + 5, lap = 0; lap < 8; lap++, seq += 2 * WINDOW_SIZE) {
+    cr_assert_eq(row_receiver_admit(&rows, seq), ARRIVAL_NEW);
+    cr_assert_eq(row_receiver_admit(&rows, seq), ARRIVAL_REPEAT);
+    cr_assert_eq(row_receiver_admit(&rows, seq - WINDOW_SIZE + 1), ARRIVAL_NEW);
+    cr_assert_eq(row_receiver_admit(&rows, seq - WINDOW_SIZE + 1), ARRIVAL_REPEAT);
+    cr_assert_eq(row_receiver_admit(&rows, seq - WINDOW_SIZE), ARRIVAL_DROPPED);
+  }
+}
