@@ -299,8 +299,11 @@ static void on_ready(struct watch *watch, uint32_t events) {
 
 static struct connection *new_connection(struct loop *loop, bool accepted) {
   struct connection *self = calloc(1, sizeof *self);
-  if (!self)
+  /* So that it can still say why it fails once memory has run out. */
+  if (!self || !pages_reserve(&self->out.bytes, 2 * MAX_MESSAGE_SIZE)) {
+    free(self);
     return NULL;
+  }
   self->loop = loop;
   self->accepted = accepted;
   self->phase = accepted ? PHASE_GREETING : PHASE_CONNECTING;
