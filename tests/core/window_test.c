@@ -113,7 +113,7 @@ Test(window, resends_early_only_what_the_receiver_has_passed) {
   window_expire(&window, now += 6 * MILLISECOND);
   const struct window_item *item = window_take_lost(&window, now);
   cr_assert(item && item->seq == oldest);
-  cr_assert_lt(window.allowed, WINDOW_SIZE * 3 / 4);
+  cr_assert_lt(recovery_allowed(&window.recovery), WINDOW_SIZE * 3 / 4);
 }
 
 Test(allowance, keeps_all_senders_together_within_32_bits) {

@@ -18,6 +18,7 @@ ARRAYS = "src/backends/softswitch/arrays.c"
 READOUT = "src/backends/softswitch/readout.c"
 DRAIN = "src/core/task/receive/drain.c"
 WINDOW = "src/core/net/window.c"
+RECOVERY = "src/core/net/recovery.c"
 POOL = "src/core/group/pool/pool.c"
 CHUNK_WINDOW = "src/core/group/rank/chunk_window.c"
 FORMATION = "src/core/group/coordinator/formation.c"
@@ -94,13 +95,13 @@ BUGS = [
         "{sizeof terms, (uintptr_t)self + channel->index,"),
     Bug(9, "the digest is not checked", "src/core/agg/merge.c",
         "digest_of(&merge->table) != senders_digest", "false"),
-    Bug(10, "the timeout ignores the round trip", WINDOW,
+    Bug(10, "the timeout ignores the round trip", RECOVERY,
         "MAX(2 * expected, SHORTEST_TIMEOUT)", "SHORTEST_TIMEOUT"),
-    Bug(10, "the timeout does not back off", WINDOW, "<< window->backoff,", ","),
+    Bug(10, "the timeout does not back off", RECOVERY, "self->backoff + repeats", "repeats"),
     Bug(10, "the ACK of a resent row ends the backing off", WINDOW,
-        "if (!acked) return;", "if (!acked) return; window->backoff = 0;"),
-    Bug(10, "loss and marks do not shrink the window", WINDOW,
-        "MAX(window->allowed / 2, window->fewest)", "window->allowed"),
+        "if (!acked) return;", "if (!acked) { return; } window->recovery.backoff = 0;"),
+    Bug(10, "loss and marks do not shrink the window", "src/core/net/congestion.c",
+        "MAX(self->allowed / 2, self->limits.fewest)", "self->allowed"),
     Bug(10, "a slow receiver does not slow its senders", "src/api/task.h",
         "#define MOST_BACKLOG (2 * MIB)", "#define MOST_BACKLOG (2048 * MIB)"),
     Bug(10, "a small probe vouches for large frames", "src/core/net/probe.c",

@@ -8,6 +8,19 @@ static bool is_before(uint32_t number, uint32_t other) {
   return (int32_t)(number - other) < 0;
 }
 
+static void round_trip_measure(struct round_trip *trip, uint64_t sample) {
+  if (!trip->smoothed) {
+    *trip = (struct round_trip){sample, sample / 2};
+    return;
+  }
+  trip->variation = (3 * trip->variation + magnitude((int64_t)(trip->smoothed - sample))) / 4;
+  trip->smoothed = (7 * trip->smoothed + sample) / 8;
+}
+
+static uint64_t round_trip_bound(const struct round_trip *trip) {
+  return trip->smoothed + 4 * trip->variation;
+}
+
 void recovery_init(struct recovery *self, struct recovery_terms terms) {
   *self = (struct recovery){.terms = terms,
                             .round_trips[AT_FAR_END] = {terms.round_trip, terms.round_trip / 2},

@@ -5,7 +5,11 @@
 #define ASK_NET_RECOVERY_H
 
 #include "core/net/congestion.h"
-#include "core/net/round_trip.h"
+
+/* An estimate, as in RFC 6298. */
+struct round_trip {
+  uint64_t smoothed, variation;
+};
 
 /* When an item last went out, and its number, which rises with each new one and may wrap. */
 struct sending {

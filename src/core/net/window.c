@@ -5,8 +5,6 @@
 #define FIRST_BYTES_IN_FLIGHT (16 * KIB)
 #define FEWEST_BYTES_IN_FLIGHT (1 * KIB)
 
-/* A busy host can leave a process waiting for milliseconds, which is no loss. */
-#define SHORTEST_TIMEOUT (12 * MILLISECOND)
 #define SHORTEST_TIMEOUT_IF_OVERTAKEN (250 * MICROSECOND)
 
 static uint32_t items_in(size_t bytes, size_t item_size) {
@@ -15,16 +13,13 @@ static uint32_t items_in(size_t bytes, size_t item_size) {
 
 void window_init(struct window *window, size_t item_size, uint64_t round_trip,
                  uint64_t longest_timeout, struct block_queue *acknowledged) {
-  *window = (struct window){.acknowledged = acknowledged,
-                            .oldest = FIRST_SEQ,
-                            .next = FIRST_SEQ,
-                            .recovering_until = FIRST_SEQ,
-                            .allowed = items_in(FIRST_BYTES_IN_FLIGHT, item_size),
-                            .threshold = WINDOW_SIZE,
-                            .fewest = items_in(FEWEST_BYTES_IN_FLIGHT, item_size),
-                            .most = items_in(MOST_BYTES_IN_FLIGHT, item_size),
-                            .to_receiver = {round_trip, round_trip / 2},
-                            .longest_timeout = longest_timeout};
+  struct congestion_limits items = {items_in(FEWEST_BYTES_IN_FLIGHT, item_size),
+                                    items_in(FIRST_BYTES_IN_FLIGHT, item_size),
+                                    items_in(MOST_BYTES_IN_FLIGHT, item_size)};
+  *window = (struct window){.acknowledged = acknowledged, .oldest = FIRST_SEQ, .next = FIRST_SEQ};
+  recovery_init(&window->recovery,
+                (struct recovery_terms){round_trip, SHORTEST_TIMEOUT_IF_OVERTAKEN, longest_timeout,
+                                        items, FIRST_SEQ});
 }
 
 void window_stop(struct window *window, struct block_queue *out) {
@@ -41,7 +36,7 @@ void window_append(struct window *window, struct block *block) {
 }
 
 uint8_t *window_peek(const struct window *window, size_t *left) {
-  if (!window->unsent || window->in_flight >= window->allowed ||
+  if (!window->unsent || window->in_flight >= recovery_allowed(&window->recovery) ||
       window->next - window->oldest >= WINDOW_SIZE)
     return NULL;
   *left = window->unsent->size - window->unsent_at;
@@ -67,7 +62,7 @@ struct window_item *window_take(struct window *window, size_t size, uint64_t now
 }
 
 struct window_item *window_take_lost(struct window *window, uint64_t now) {
-  if (!window->lost || window->in_flight >= window->allowed)
+  if (!window->lost || window->in_flight >= recovery_allowed(&window->recovery))
     return NULL;
   while (window->items[window->next_lost % WINDOW_SIZE].state != ITEM_LOST)
     window->next_lost++;
@@ -80,31 +75,15 @@ struct window_item *window_take_lost(struct window *window, uint64_t now) {
   return item;
 }
 
-/* Halves the window, once for all that was in flight together. */
-static void slow_down(struct window *window, uint32_t seq) {
-  if (seq_diff(seq, window->recovering_until) < 0)
-    return;
-  window->recovering_until = window->next;
-  window->allowed = window->threshold = MAX(window->allowed / 2, window->fewest);
-}
-
-static void speed_up(struct window *window, uint32_t acked) {
-  if (window->allowed < window->threshold) {
-    window->allowed = MIN(window->allowed + acked, window->threshold);
-  } else {
-    window->growth += acked * window->fewest;
-    uint32_t steps = window->growth / window->allowed;
-    window->growth %= window->allowed;
-    window->allowed += steps;
-  }
-  window->allowed = MIN(window->allowed, window->most);
+static struct sending sending_of(const struct window_item *item) {
+  return (struct sending){item->sent_at, item->seq};
 }
 
 static void acknowledge(struct window *window, struct window_item *item) {
   if (item->state == ITEM_LOST) {
     /* It was only late, so the timeout that cut the window was a mistake. */
     MARK("sender: ACK after the timeout");
-    window->allowed = MAX(window->allowed, window->allowed_before_timeout);
+    recovery_on_late_answer(&window->recovery);
     window->lost--;
   } else {
     window->in_flight--;
@@ -131,24 +110,16 @@ void window_on_acks(struct window *window, const struct frame *frame, uint64_t n
   if (!acked)
     return;
 
-  bool from_switch = frame->header.flags & FLAG_ABSORBED;
-  if (timed) {
-    round_trip_measure(from_switch ? &window->to_switch : &window->to_receiver,
-                       now - timed->sent_at);
-    window->allowed_before_timeout = 0;
-    window->backoff = 0; /* Only now, or a timeout that is too short would never be corrected. */
-  }
-  if (timed && !from_switch && timed->sent_at >= window->receiver_got_sent_at) {
-    window->receiver_got_sent_at = timed->sent_at;
-    window->receiver_got_seq = timed->seq;
-  }
+  enum responder responder = frame->header.flags & FLAG_ABSORBED ? ON_THE_WAY : AT_FAR_END;
+  if (timed)
+    recovery_on_timed_answer(&window->recovery, sending_of(timed), responder, now);
   window->waiting_since = now;
   window->timeouts_in_a_row = 0;
   MARK_IF(frame->header.flags & FLAG_CONGESTED, "sender: congestion mark");
   if (frame->header.flags & FLAG_CONGESTED)
-    slow_down(window, last_seq);
+    recovery_on_congestion(&window->recovery, last_seq, window->next);
   else
-    speed_up(window, acked);
+    recovery_on_delivery(&window->recovery, acked, window->oldest);
 
   for (; window_awaits_ack(window); window->oldest++) {
     const struct window_item *item = &window->items[window->oldest % WINDOW_SIZE];
@@ -157,31 +128,10 @@ void window_on_acks(struct window *window, const struct frame *frame, uint64_t n
     if (item->ends_block)
       block_queue_push(window->acknowledged, block_queue_pop(&window->blocks));
   }
-  if (seq_diff(window->recovering_until, window->oldest) < 0)
-    window->recovering_until = window->oldest;
 }
 
-/* The switch answers sooner than the receiver, so only the receiver's ACKs can overtake an item. */
 static bool overtaken(const struct window *window, const struct window_item *item) {
-  return item->sent_at < window->receiver_got_sent_at ||
-         (item->sent_at == window->receiver_got_sent_at &&
-          seq_diff(item->seq, window->receiver_got_seq) < 0);
-}
-
-struct timeouts {
-  uint64_t usual, if_overtaken;
-};
-
-uint64_t window_round_trip(const struct window *window) {
-  return MAX(round_trip_bound(&window->to_switch), round_trip_bound(&window->to_receiver));
-}
-
-static struct timeouts timeouts_of(const struct window *window) {
-  uint64_t expected = window_round_trip(window);
-  uint64_t first = MAX(2 * expected, SHORTEST_TIMEOUT), longest = window->longest_timeout;
-  /* Backing off stops at the limit, which only a measured round trip may pass, and not by far. */
-  uint64_t usual = MAX(MIN(first << window->backoff, longest), MIN(first, 8 * longest));
-  return (struct timeouts){usual, MIN(usual, MAX(expected, SHORTEST_TIMEOUT_IF_OVERTAKEN))};
+  return recovery_is_overtaken(&window->recovery, sending_of(item));
 }
 
 static uint64_t expiry_of(const struct window *window, const struct window_item *item,
@@ -192,8 +142,7 @@ static uint64_t expiry_of(const struct window *window, const struct window_item 
 }
 
 void window_expire(struct window *window, uint64_t now) {
-  struct timeouts timeouts = timeouts_of(window);
-  uint32_t allowed = window->allowed;
+  struct timeouts timeouts = recovery_timeouts(&window->recovery, 0);
   bool silence = false;
   for (uint32_t seq = window->oldest; seq != window->next; seq++) {
     struct window_item *item = &window->items[seq % WINDOW_SIZE];
@@ -203,21 +152,20 @@ void window_expire(struct window *window, uint64_t now) {
     item->state = ITEM_LOST;
     window->in_flight--;
     window->lost++;
-    silence |= window->waiting_since <= item->sent_at;
-    slow_down(window, seq);
+    if (!silence && window->waiting_since <= item->sent_at) {
+      MARK("sender: backs off");
+      silence = true;
+      window->timeouts_in_a_row++;
+      recovery_on_silence(&window->recovery, seq, window->next);
+    } else if (!silence) {
+      recovery_on_congestion(&window->recovery, seq, window->next);
+    }
   }
   window->next_lost = window->oldest;
-  if (silence) {
-    MARK("sender: backs off");
-    window->timeouts_in_a_row++;
-    window->allowed_before_timeout = MAX(window->allowed_before_timeout, allowed);
-    window->allowed = window->fewest;
-    window->backoff += timeouts.usual < window->longest_timeout;
-  }
 }
 
 uint64_t window_next_expiry(const struct window *window) {
-  struct timeouts timeouts = timeouts_of(window);
+  struct timeouts timeouts = recovery_timeouts(&window->recovery, 0);
   uint64_t soonest = NEVER;
   for (uint32_t seq = window->oldest; seq != window->next; seq++) {
     uint64_t expiry = expiry_of(window, &window->items[seq % WINDOW_SIZE], timeouts);

@@ -2,7 +2,7 @@
 #ifndef ASK_NET_WINDOW_H
 #define ASK_NET_WINDOW_H
 
-#include "core/net/round_trip.h"
+#include "core/net/recovery.h"
 #include "core/wire/block.h"
 #include "core/wire/frame.h"
 
@@ -29,15 +29,8 @@ struct window {
   uint32_t in_flight, lost, next_lost;
   uint64_t waiting_since; /* The last sign of progress. */
 
-  uint32_t allowed, threshold, fewest, most, growth;
-  uint32_t recovering_until; /* Losses before this seq belong to the last cut. */
-  uint32_t allowed_before_timeout;
-
-  struct round_trip to_switch, to_receiver;
-  uint64_t receiver_got_sent_at; /* When the latest item that the receiver acknowledged was sent. */
-  uint32_t receiver_got_seq;
-  unsigned backoff, timeouts_in_a_row;
-  uint64_t longest_timeout;
+  unsigned timeouts_in_a_row;
+  struct recovery recovery;
 
   struct window_item items[WINDOW_SIZE];
 };
@@ -61,9 +54,6 @@ uint8_t *window_peek(const struct window *window, size_t *left);
 /* These count the item as sent. */
 struct window_item *window_take(struct window *window, size_t size, uint64_t now);
 struct window_item *window_take_lost(struct window *window, uint64_t now);
-
-/* The longest that an answer should take. */
-uint64_t window_round_trip(const struct window *window);
 
 void window_on_acks(struct window *window, const struct frame *frame, uint64_t now);
 /* Marks what is overdue as lost. */

@@ -4,8 +4,6 @@
 #include "core/task/party.h"
 #include "core/wire/slot_key.h"
 
-#define SHORTEST_PAUSE (12 * MILLISECOND)
-
 void drain_init(struct drain *drain, struct node *node, const struct probe *path,
                 const struct message_terms *terms, ask_op op,
                 void (*on_cells)(struct drain *, const struct short_tuple *, size_t)) {
@@ -115,6 +113,11 @@ static void enter_stage(struct drain *drain, uint8_t stage) {
 }
 
 void drain_begin(struct drain *drain, const struct seed *seeds, bool is_last) {
+  /* Only now is the path sure to have been probed. */
+  if (!drain->recovery.terms.longest_timeout)
+    recovery_init(&drain->recovery,
+                  (struct recovery_terms){drain->path->round_trip,
+                                          .longest_timeout = drain->path->longest_pause});
   drain->is_last = is_last;
   drain->discarded = 0;
   drain->seeds = seeds;
@@ -209,7 +212,8 @@ void drain_on_reply(struct drain *drain, const struct frame *frame) {
   drain->repeats = 0;
   uint64_t took =
       (uint32_t)(drain->progress_at / MICROSECOND - frame->header.sent_at) * MICROSECOND;
-  drain->round_trip = (3 * drain->round_trip + took) / 4;
+  recovery_on_timed_answer(&drain->recovery, (struct sending){.at = drain->progress_at - took},
+                           AT_FAR_END, drain->progress_at);
   if (stripe->at < stripe->end)
     request(drain, stripe);
   else
@@ -217,10 +221,8 @@ void drain_on_reply(struct drain *drain, const struct frame *frame) {
 }
 
 void drain_step(struct drain *drain, struct actor *actor) {
-  uint64_t now = drain->node->now, quiet_for = now - drain->progress_at;
-  uint64_t pause = MAX(4 * MAX(drain->path->round_trip, drain->round_trip), SHORTEST_PAUSE);
-  pause = MAX(pause, quiet_for / 2);
-  pause = MIN(pause, drain->path->longest_pause);
+  uint64_t now = drain->node->now,
+           pause = recovery_timeouts(&drain->recovery, drain->repeats).usual;
   bool has_repeated = false;
   for (size_t i = 0; i < DRAIN_STRIPES; i++) {
     struct stripe *stripe = &drain->stripes[i];
@@ -236,7 +238,7 @@ void drain_step(struct drain *drain, struct actor *actor) {
 
 /* A process that was itself stopped has waited long, but has not tried. */
 bool drain_has_stalled(const struct drain *drain, struct actor *actor) {
-  uint64_t round_trip = MAX(drain->path->round_trip, drain->round_trip);
+  uint64_t round_trip = recovery_round_trip(&drain->recovery);
   return !drain_idle(drain) && drain->repeats > 2 &&
          actor_due(actor, drain->progress_at + stall_time(round_trip), drain->node->now);
 }

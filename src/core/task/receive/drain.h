@@ -5,6 +5,7 @@
 #define ASK_TASK_RECEIVE_DRAIN_H
 
 #include "core/net/probe.h"
+#include "core/net/recovery.h"
 #include "core/task/receive/hot_keys.h"
 
 enum { DRAIN_STRIPES = 16 };
@@ -32,8 +33,8 @@ struct drain {
   uint32_t epoch;
   const struct seed *seeds;
   uint64_t progress_at;
-  unsigned repeats;    /* Since then. */
-  uint64_t round_trip; /* On a slow link, replies queue behind one another. */
+  unsigned repeats;         /* Since then. */
+  struct recovery recovery; /* For timeouts alone, as the stripes bound what is in flight. */
   struct stripe stripes[DRAIN_STRIPES];
 
   bool is_malformed;  /* A reply was. */

@@ -168,7 +168,8 @@ static void send_rows(struct row_sender *self) {
 static void watch_for_stall(struct row_sender *self) {
   const struct window *window = self->window;
   if (!window_awaits_ack(window) || window->timeouts_in_a_row < TIMEOUTS_BEFORE_STALL ||
-      !actor_due(self->owner, window->waiting_since + stall_time(window_round_trip(window)),
+      !actor_due(self->owner,
+                 window->waiting_since + stall_time(recovery_round_trip(&window->recovery)),
                  self->node->now))
     return;
   MARK("sender: rows stall");
