@@ -9,11 +9,11 @@ local PROBE, PROBE_ACK, SEED, READ, READ_VALUES = 4, 7, 9, 11, 13
 local CHUNK, REPLICA, DESCRIBE, BLANK_POOL = 16, 20, 0x80, 0x83
 local STAMPED_BIT, SPARSE_BIT, WIDE_BIT, DISCARDED_BIT = 0, 0, 1, 8
 local SEALED_BIT, SEAL_SIZE = 7, 28
-local KEY_MARK = 0xC0
+local KEY_MARK, PASSES_BIT = 0xC0, 31
 
 local TYPES = {
-  "rows", "full row", "segment", "probe", "ACK of rows", "ACK of segments", "ACK of a probe",
-  "attach", "seed", "swap", "read", "clear", "read values",
+  [1] = "rows", [2] = "full row", [4] = "probe", [5] = "ACK of rows", [7] = "ACK of a probe",
+  [8] = "attach", [9] = "seed", [10] = "swap", [11] = "read", [12] = "clear", [13] = "read values",
   [16] = "chunk", [17] = "query", [18] = "result", [19] = "missing", [20] = "replica",
   [0x80] = "describe", [0x81] = "exchange channel", [0x82] = "reset window",
   [0x83] = "blank pool", [0x89] = "exchange lease", [0x8A] = "blank",
@@ -75,9 +75,6 @@ field("int64", "value", "Value")
 field("uint32", "cell", "Cell")
 field("uint32", "ack.seq", "First seq")
 field("uint32", "ack.mask", "Mask", base.HEX)
-field("uint32", "segment.seq", "Seq")
-field("uint32", "segment.size", "Size")
-field("bytes", "segment.data", "Bypass stream")
 field("uint32", "probe.size", "Size probed")
 field("uint32", "range.first", "First index")
 field("uint32", "range.end", "End index")
@@ -257,7 +254,7 @@ local function rows_fit(frame, layout, bitmap_at, value_size)
   return at == frame.stop
 end
 
--- No frame names its layout. A sender that goes round a P4 switch packs rows in the paper's.
+-- No frame names its layout. Rows for min and max are packed in the paper's too.
 local function add_layout(frame, tree, bitmap_at, value_size)
   for _, layout in ipairs({ layout_of(ask.prefs.layout), PAPER }) do
     if rows_fit(frame, layout, bitmap_at, value_size) then
@@ -294,7 +291,9 @@ end
 local function add_row_header(frame, row)
   row:append_text(" " .. add_word(frame, row, "row.seq"))
   local epoch, item = add(frame, row, "row.epoch", 4)
-  item:append_text(({ [0xFFFFFFFE] = " (any)", [0xFFFFFFFF] = " (none)" })[epoch:uint()] or "")
+  if has_bit(epoch:uint(), PASSES_BIT) then
+    item:append_text((" (passes the switch, in round %d)"):format(epoch:uint() % 0x80000000))
+  end
 end
 
 local function add_ack(frame, tree)
@@ -352,11 +351,6 @@ end
 
 local function add_rows(frame, tree)
   add_packed_rows(frame, tree, 8, 4)
-end
-
-local function add_segment(frame, tree)
-  add_word(frame, tree, "segment.seq")
-  add_bytes(frame, tree, "segment.data", add_word(frame, tree, "segment.size"))
 end
 
 local function add_probe(frame, tree)
@@ -449,7 +443,7 @@ local function add_blank(frame, tree)
 end
 
 local BODIES = {
-  add_rows, add_full_row, add_segment, add_probe, add_acks, add_acks, add_probe,
+  add_rows, add_full_row, nil, add_probe, add_acks, nil, add_probe,
   add_probe, add_request, add_request, add_request, add_request, add_full_row,
   [16] = add_chunk, [17] = add_chunk, [18] = add_chunk, [19] = add_chunk, [20] = add_replica,
   [0x80] = add_description, [0x81] = add_exchange, [0x82] = add_reset,

@@ -42,10 +42,8 @@ control Classifier(in headers_t hdr, inout metadata_t meta) {
             FULL_FRAME_FROM(_, FRAME_READ): take();
             FULL_FRAME_FROM(_, FRAME_READ_VALUES): take();
             FULL_FRAME_FROM(_, FRAME_CLEAR): take();
-            ANY_FRAME(FRAME_SEGMENT): take();
             ANY_FRAME(FRAME_PROBE): take();
             ANY_FRAME(FRAME_ROWS_ACK): take();
-            ANY_FRAME(FRAME_SEGMENT_ACK): take();
             ANY_FRAME(FRAME_PROBE_ACK): take();
             ANY_FRAME(FRAME_ATTACH): take();
             ANY_FRAME(FRAME_SWAP): take();

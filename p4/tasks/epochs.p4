@@ -64,8 +64,6 @@ control Epochs(in frame_h frame, in row_h row, inout metadata_t meta) {
             }
         } else if (row.epoch == meta.epoch) {
             meta.work.is_current = 1;
-        } else if (row.epoch == EPOCH_ANY) {
-            meta.work.is_current = 1;
         }
     }
 }

@@ -60,10 +60,8 @@ control AskIngress(inout headers_t hdr, inout metadata_t meta, INTRINSIC_PARAMET
             ANSWER(FRAME_READ_VALUES, 1);
             ANSWER(FRAME_CLEAR, 1);
             RELAY_OF_SENDER(FRAME_FULL_ROW);
-            RELAY_OF_SENDER(FRAME_SEGMENT);
             RELAY_OF_SENDER(FRAME_PROBE);
             RELAY(FRAME_ROWS_ACK, _, STAMP);
-            RELAY(FRAME_SEGMENT_ACK, _, STAMP);
             RELAY(FRAME_PROBE_ACK, _, STAMP);
             /* A stale row, or a request of another epoch. */
             (_, 1, 1, _, _, _, _): drop();

@@ -17,7 +17,7 @@ struct ear {
 /* A switch on the path lets by what it does not handle. A trial sends the stamped frames among
  * those with an epoch that no lease reaches. */
 static bool is_untouched(const struct header *header) {
-  return !(header->flags & FLAG_STAMPED) || header->epoch == EPOCH_ANY;
+  return !(header->flags & FLAG_STAMPED) || header->epoch == UNREACHED_EPOCH;
 }
 
 static void on_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {

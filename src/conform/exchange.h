@@ -4,6 +4,8 @@
 
 #include "conform/trial.h"
 
+#define UNREACHED_EPOCH UINT32_MAX
+
 /* From now on, frames with this token count as answers. */
 void trial_listen(struct trial *trial, uint64_t token);
 /* Forgets all tokens, and with them any answer that is still on its way. */

@@ -18,9 +18,10 @@ void check_attach(struct trial_lease *lease, struct trial_channel *channel) {
 void check_relays(struct trial_lease *lease, struct trial_channel *channel) {
   (void)lease;
   static const size_t bodies[] = {ACK_SIZE, 2 * ACK_SIZE, FULL_ROW_SIZE, FULL_ROW_SIZE + 4};
-  for (unsigned type = FRAME_SEGMENT; type <= FRAME_PROBE_ACK; type++)
+  for (size_t kind = 0; kind < COUNT_OF(relayed_types); kind++)
     for (size_t i = 0; i < COUNT_OF(bodies); i++)
-      send_to_relay(channel, type, i % 2 ? FLAG_CONGESTED : 0, HEADER_SIZE + bodies[i]);
+      send_to_relay(channel, relayed_types[kind], i % 2 ? FLAG_CONGESTED : 0,
+                    HEADER_SIZE + bodies[i]);
   send_to_relay(channel, FRAME_PROBE_ACK, FLAG_CROSSED, HEADER_SIZE + ACK_SIZE);
 }
 
@@ -34,7 +35,7 @@ void check_swap(struct trial_lease *lease, struct trial_channel *channel) {
     struct header attach = header_of_lease(lease, FRAME_ATTACH);
     attach.epoch++;
     trial_probe(lease->trial, attach, SHORT_FRAME);
-    send_to_relay(channel, FRAME_SEGMENT, 0, HEADER_SIZE + 16);
+    send_to_relay(channel, FRAME_ROWS_ACK, 0, HEADER_SIZE + 16);
   }
 }
 
@@ -44,7 +45,7 @@ void check_largest_frame(struct trial_lease *lease, struct trial_channel *channe
   snprintf(trial->note, sizeof trial->note, "%zu bytes", largest);
   trial_probe(trial, header_of_lease(lease, FRAME_ATTACH), largest);
   trial_probe(trial, header_of_channel(channel, FRAME_PROBE), largest);
-  send_to_relay(channel, FRAME_SEGMENT, 0, largest);
+  send_to_relay(channel, FRAME_ROWS_ACK, 0, largest);
   if (trial->layout.full_rows)
     return;
   /* Rows that are spent and rows that are left, and then more cells than one reply holds. */
@@ -91,7 +92,7 @@ static void send_spoilt_frames(struct trial_channel *channel, spoil_fn *spoil, u
 }
 
 static const uint64_t token_errors[] = {1, 0x80, 0x100, UINT64_C(1) << 32, UINT64_C(1) << 63};
-static const uint32_t index_errors[] = {1, 0x100, 0x10000, INDEX_NONE};
+static const uint32_t index_errors[] = {1, 0x100, 0x10000, UINT32_MAX};
 
 static void spoil_token(struct trial *trial, struct header *header, unsigned way) {
   const struct trial_lease *lease = trial->leases;
@@ -115,7 +116,7 @@ void check_wrong_tokens(struct trial_lease *lease, struct trial_channel *channel
 static void stamp(struct trial *trial, struct header *header, unsigned way) {
   (void)trial;
   header->flags = FLAG_STAMPED | (way ? FLAG_CONGESTED : 0);
-  header->epoch = EPOCH_ANY;
+  header->epoch = UNREACHED_EPOCH;
 }
 
 void check_stamped_frames(struct trial_lease *lease, struct trial_channel *channel) {

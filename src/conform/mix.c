@@ -71,7 +71,7 @@ static struct row row_at(const struct mixer *mixer, uint32_t seq) {
 
 static uint32_t new_seq(struct mixer *mixer, struct dice *dice) {
   uint32_t now = mixer->channel->lease->epoch, seq = mixer->channel->next_seq++;
-  const uint32_t epochs[] = {now - 1, now + 1, EPOCH_NONE, EPOCH_ANY, EPOCH_ANY, EPOCH_ANY};
+  const uint32_t epochs[] = {now - 1, now + 1, now | 1U << 31};
   uint32_t which = roll(dice, 16);
   mixer->epochs[seq % HISTORY] = which < COUNT_OF(epochs) ? epochs[which] : now;
   mixer->rows = MIN(mixer->rows + 1, HISTORY);
@@ -154,7 +154,7 @@ void check_mix(struct trial_lease *lease, struct trial_channel *channel) {
     } else if (choice < 97) {
       act_as_receiver(mixer->channel->lease, &dice);
     } else {
-      uint8_t type = FRAME_SEGMENT + roll(&dice, FRAME_ATTACH - FRAME_SEGMENT);
+      uint8_t type = relayed_types[roll(&dice, COUNT_OF(relayed_types))];
       send_to_relay(mixer->channel, type, 0, HEADER_SIZE + ACK_SIZE * (1 + roll(&dice, 64)));
     }
   }

@@ -35,7 +35,7 @@ void row_flip(struct row *row, const struct trial_lease *lease, unsigned slot, u
 struct row row_with(const struct trial_lease *lease, uint32_t groups, uint32_t cell,
                     uint32_t value) {
   struct row row = {0};
-  store_be32(row.bytes + ROW_EPOCH_AT, EPOCH_ANY);
+  store_be32(row.bytes + ROW_EPOCH_AT, lease->epoch);
   for (groups &= lease->trial->geometry.all_heads; groups; groups &= groups - 1)
     row_put(&row, lease, __builtin_ctz(groups), cell, value + __builtin_ctz(groups));
   return row;

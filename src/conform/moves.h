@@ -20,7 +20,7 @@ void row_put(struct row *row, const struct trial_lease *lease, unsigned slot, ui
              uint32_t value);
 /* Makes another key for the same cell. No part ever becomes 0. */
 void row_flip(struct row *row, const struct trial_lease *lease, unsigned slot, unsigned bit);
-/* Of any epoch, with the groups in `groups` that exist. Each has `value` plus its slot. */
+/* Of the current epoch, with the groups in `groups` that exist. Each has `value` plus its slot. */
 struct row row_with(const struct trial_lease *lease, uint32_t groups, uint32_t cell,
                     uint32_t value);
 /* The same, with the channel's next seq. */
@@ -30,7 +30,8 @@ struct row next_row(struct trial_channel *channel, uint32_t groups, uint32_t cel
 void send_rows_as(struct trial *trial, struct header header, const struct row *rows, size_t count);
 void send_rows(struct trial_channel *channel, const struct row *rows, size_t count);
 void send_row(struct trial_channel *channel, struct row row);
-/* A segment, a probe or an ACK, of that size in all. */
+static const uint8_t relayed_types[] = {FRAME_PROBE, FRAME_ROWS_ACK, FRAME_PROBE_ACK};
+/* One of those, of that size in all. */
 void send_to_relay(struct trial_channel *channel, uint8_t type, uint8_t flags, size_t size);
 
 /* A swap, a read or a clear. Returns the cell that comes after those that it covered. */

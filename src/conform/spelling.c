@@ -26,10 +26,8 @@ PRINTF_LIKE(2) static void put(struct page *page, const char *format, ...) {
 static const char *name_of_type(uint8_t type) {
   static const char *const names[LAST_FRAME_TYPE + 1] = {[FRAME_ROWS] = "rows",
                                                          [FRAME_FULL_ROW] = "full row",
-                                                         [FRAME_SEGMENT] = "segment",
                                                          [FRAME_PROBE] = "probe",
                                                          [FRAME_ROWS_ACK] = "ACK of rows",
-                                                         [FRAME_SEGMENT_ACK] = "ACK of segments",
                                                          [FRAME_PROBE_ACK] = "ACK of a probe",
                                                          [FRAME_ATTACH] = "attach",
                                                          [FRAME_SEED] = "seed",

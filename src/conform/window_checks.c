@@ -1,8 +1,8 @@
 /* Checks of what a channel remembers. */
 #include "conform/checks.h"
 
-/* The same for the same seq. Once cell 0 is claimed, what is left of it differs from what is left
- * of its neighbours and of the rows a lap away. */
+/* The same groups for the same seq. Once cell 0 is claimed, what is left of it differs from what is
+ * left of its neighbours and of the rows a lap away. */
 static struct row row_at(const struct trial_lease *lease, uint32_t seq) {
   struct row row = row_with(lease, 0x00010011, 0, 1);
   store_be32(row.bytes + ROW_SEQ_AT, seq);

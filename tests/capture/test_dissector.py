@@ -118,7 +118,7 @@ def record(host, folder, work, options, model_options=None):
 
 
 def draw_records(rounds):
-    """Keys of every width, and for the bypass. Those that miss in every round earn seeds."""
+    """Keys of every width, and for the stream. Those that miss in every round earn seeds."""
     draw = random.Random(1)
     keys = [b"%d" % n + b"-" * draw.choice([0, 0, 0, 0, 0, 0, 4, 4, 12]) for n in range(600)]
     keys += [b"", b"\0", b"\\x41", b"abc\xc1", "é".encode(), b"8 bytes!", b"sixteen bytes ok"]
@@ -196,15 +196,11 @@ def tuples_of(items):
     return [each for item in items for each in item.tuples()]
 
 
-def bypassed(frames):
-    segments = firsts(of_type(frames, "SEGMENT", stamped=False), "segment.seq")
-    segments.sort(key=lambda segment: (segment["segment.seq"] + 1024) % 2**32)
-    stream, records = b"".join(segment.data("segment.data") for segment in segments), []
-    while stream:
-        size, value = struct.unpack_from(">Hq", stream)
-        records.append((stream[10 : 10 + size], value))
-        stream = stream[10 + size :]
-    return records
+def streamed(run):
+    """The records that are in no row of the sender's."""
+    in_rows = Counter(tuples_of(rows_of(run.frames, stamped=False)))
+    assert in_rows <= Counter(run.records)
+    return list((Counter(run.records) - in_rows).elements())
 
 
 def acknowledged(frames, name):
@@ -216,16 +212,14 @@ def acknowledged(frames, name):
 @pytest.mark.parametrize("name", ["packed", "full", "device"])
 def test_the_senders_frames_hold_its_input(runs, name):
     run = runs[name]
-    rows, records = rows_of(run.frames, stamped=False), bypassed(run.frames)
-    assert Counter(tuples_of(rows) + records) == Counter(run.records)
+    rows, records = rows_of(run.frames, stamped=False), streamed(run)
     assert (len(rows), len(records)) == (run.send["rows_sent"], run.send["tuples_bypassed"])
-    data = of_type(run.frames, "ROWS", "FULL_ROW", "SEGMENT", stamped=False)
+    data = of_type(run.frames, "ROWS", "FULL_ROW", stamped=False)
     sent = [frame for frame in data if frame.port == data[0].port]
-    assert sum(frame["size"] for frame in sent) == run.send["bytes_sent"]
+    in_stream = run.send["bytes_sent"] - sum(frame["size"] for frame in sent)
+    assert 0 < in_stream - sum(len(key) for key, _ in records) < 64 * len(records)
     assert max(frame["offered"] for frame in sent) == sum(row["row.tuples"] for row in rows)
     assert acknowledged(run.frames, "ROWS_ACK") == {row["row.seq"] for row in rows}
-    segments = {seq for frame in sent for seq in frame.numbers("segment.seq")}
-    assert acknowledged(run.frames, "SEGMENT_ACK") == segments
     for probe in of_type(run.frames, "PROBE", "ATTACH", stamped=False):
         assert probe["probe.size"] == probe["size"]
 
@@ -234,7 +228,7 @@ def test_the_senders_frames_hold_its_input(runs, name):
 def test_the_switchs_frames_hold_the_result(runs, name):
     reply, place = ("READ", "range.first") if name == "packed" else ("READ_VALUES", "row.seq")
     run = runs[name]
-    forwarded = tuples_of(rows_of(run.frames, stamped=True)) + bypassed(run.frames)
+    forwarded = tuples_of(rows_of(run.frames, stamped=True)) + streamed(run)
     drained = tuples_of(firsts(of_type(run.frames, reply, stamped=True), "epoch", place))
     assert len(forwarded) == run.recv["tuples_forwarded"]
     assert len(drained) == run.recv["cells_drained"] > 0
@@ -262,7 +256,7 @@ def test_management_frames_prepare_the_lease(runs):
     run = runs["device"]
     described = of_type(run.frames, "DESCRIBE", stamped=True)[0]
     names = ["version", "target", "pipes", "may_control", "layout", "cells", "channels", "leases"]
-    assert [described[f"device.{n}"] for n in names] == [1, 2, 1, 1, 0x10080020, 8192, 256, 128]
+    assert [described[f"device.{n}"] for n in names] == [2, 2, 1, 1, 0x10080020, 8192, 256, 128]
     blanks = of_type(run.frames, "BLANK", stamped=True)
     assert len(blanks) == run.device["blanks"]
     assert {blank["cell"] for blank in blanks} == set(range(CELLS))

@@ -96,10 +96,10 @@ static struct alias *alias_of(const struct header *header) {
 }
 
 /* Returns false to drop it. */
-static bool bend_row(uint8_t *row) {
+static bool bend_row(uint8_t *row, uint32_t epoch) {
   uint8_t *first_value = row + full_row_value_at(0), *second_part = row + full_row_key_at(17);
   if (has("any-epoch"))
-    store_be32(row + ROW_EPOCH_AT, EPOCH_ANY);
+    store_be32(row + ROW_EPOCH_AT, epoch);
   if (has("saturates") && (int32_t)load_be32(first_value) > 1 << 30)
     store_be32(first_value, 1 << 30);
   if (has("loose-pairs"))
@@ -124,7 +124,7 @@ static bool bend_input(struct header *header, uint8_t *body) {
   if (has("falls-silent") && header->offered > FRAMES_BEFORE_SILENCE &&
       header->type != FRAME_ATTACH)
     return false;
-  return header->type != FRAME_FULL_ROW || bend_row(body);
+  return header->type != FRAME_FULL_ROW || bend_row(body, epochs[0]);
 }
 
 static void put_out(const ask_address *to, struct header header, const uint8_t *body, size_t size) {
@@ -166,7 +166,7 @@ static void pass(void *instance, const ask_frame *raw) {
     bool is_absorbed = answer.header.flags & FLAG_ABSORBED;
     if (has("other-framing") && is_absorbed)
       put_out_as_empty_rows(&each.peer, answer);
-    else if (!(has("no-segments") && answer.header.type == FRAME_SEGMENT))
+    else if (!(has("no-probe-acks") && answer.header.type == FRAME_PROBE_ACK))
       put_out(&each.peer, answer.header, answer.body, answer.body_size);
     if (has("acks-twice") && is_absorbed)
       put_out(&each.peer, answer.header, answer.body, answer.body_size);

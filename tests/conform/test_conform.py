@@ -66,7 +66,7 @@ def test_the_seed_picks_the_mix():
 @pytest.mark.parametrize(
     ("fault", "check", "summary"),
     [
-        ("no-segments", "relays", "no answer"),
+        ("no-probe-acks", "relays", "no answer"),
         ("early-swap", "swap", "epoch: expected 0x1, got 0x2"),
         ("acks-twice", "claiming", "an answer too many"),
         ("dead-array", "read", "value of slot 13: expected 0x00000014, got 0x00000000"),

@@ -10,7 +10,7 @@ static const ask_address sender = {.kind = ADDRESS_IPV4, .port = 1};
 static const ask_address receiver = {.kind = ADDRESS_IPV4, .port = 2};
 static const ask_backend *const backend = &softswitch_backend;
 static void *instance;
-static uint32_t next_seq = FIRST_SEQ;
+static uint32_t next_seq = FIRST_SEQ, epoch_now;
 
 /* The one frame that comes out, or one of type SILENCE. */
 static struct frame exchange(struct header header, const uint32_t *words, size_t count) {
@@ -29,6 +29,7 @@ static struct frame exchange(struct header header, const uint32_t *words, size_t
     cr_assert(frame_parse(&frame, out->data, out->size) && (frame.header.flags & FLAG_STAMPED));
     cr_assert(
         address_equal(&out->peer, frame_goes_to_sender(frame.header.type) ? &sender : &receiver));
+    epoch_now = frame.header.epoch;
   }
   return frame;
 }
@@ -43,12 +44,12 @@ static struct frame control(uint8_t type, uint32_t epoch) {
 }
 
 static struct frame add(uint32_t key, int32_t value) {
-  return ROW(next_seq++, EPOCH_ANY, 1, key, (uint32_t)value);
+  return ROW(next_seq++, epoch_now, 1, key, (uint32_t)value);
 }
 
 /* So that a key of index 1 has only the first single, or the first pair, to try. */
 static void fill_other_ways(void) {
-  ROW(next_seq++, EPOCH_ANY, 14 | 0x54 << PAIR_SLOT, 101, 0, 201, 0, 301, 0, 101, 1, 0, 201, 1, 0,
+  ROW(next_seq++, epoch_now, 14 | 0x54 << PAIR_SLOT, 101, 0, 201, 0, 301, 0, 101, 1, 0, 201, 1, 0,
       301, 1, 0);
 }
 
@@ -93,7 +94,7 @@ TestSuite(softswitch, .init = set_up, .fini = tear_down);
 Test(softswitch, acknowledges_what_it_absorbs_and_forwards_only_the_rest) {
   fill_other_ways();
   cr_assert_eq(add(1, 10).header.type, FRAME_ROWS_ACK);
-  struct frame out = ROW(next_seq, EPOCH_ANY, 3, 1 + CELLS, 20, 2, 30);
+  struct frame out = ROW(next_seq, epoch_now, 3, 1 + CELLS, 20, 2, 30);
   cr_assert_eq(out.header.type, FRAME_ROWS);
   cr_assert_eq(out.body_size, ROW_HEADER_SIZE + 8);
   cr_assert(load_be32(out.body + ROW_BITMAP_AT) == 1 && load_be32(out.body + 16) == 20);
@@ -121,9 +122,9 @@ Test(softswitch, reads_values_in_32_bits_until_one_needs_more) {
 Test(softswitch, gives_a_repeat_its_stored_bitmap_even_after_a_swap) {
   fill_other_ways();
   add(1, 10);
-  ROW(next_seq, EPOCH_ANY, 3, 1 + CELLS, 20, 2, 30);
+  ROW(next_seq, epoch_now, 3, 1 + CELLS, 20, 2, 30);
   control(FRAME_SWAP, 1);
-  struct frame out = ROW(next_seq, EPOCH_ANY, 3, 1 + CELLS, 20, 2, 30);
+  struct frame out = ROW(next_seq, epoch_now, 3, 1 + CELLS, 20, 2, 30);
   cr_assert(out.header.type == FRAME_ROWS && load_be32(out.body + ROW_BITMAP_AT) == 1);
 }
 
@@ -132,8 +133,8 @@ Test(softswitch, counts_each_row_once_over_many_laps_and_the_wrap) {
   for (uint32_t i = 0; i < ROWS; i++) {
     add(1, 1);
     uint32_t oldest_in_window = next_seq - MIN(i + 1, WINDOW_SIZE);
-    cr_assert_eq(ROW(oldest_in_window, EPOCH_ANY, 1, 1, 1).header.type, FRAME_ROWS_ACK);
-    cr_assert_eq(ROW(next_seq - 1 - WINDOW_SIZE, EPOCH_ANY, 1, 1, 1).header.type, SILENCE);
+    cr_assert_eq(ROW(oldest_in_window, epoch_now, 1, 1, 1).header.type, FRAME_ROWS_ACK);
+    cr_assert_eq(ROW(next_seq - 1 - WINDOW_SIZE, epoch_now, 1, 1, 1).header.type, SILENCE);
   }
   cr_assert_eq(total_after_swap(), ROWS);
 }
@@ -148,10 +149,10 @@ Test(softswitch, passes_a_row_of_another_epoch_whole_and_still_sees_it) {
 
 Test(softswitch, matches_a_pair_only_as_a_whole) {
   fill_other_ways();
-  cr_assert_eq(ROW(next_seq++, EPOCH_ANY, 1 << PAIR_SLOT, 1, 2, 5).header.type, FRAME_ROWS_ACK);
-  cr_assert_eq(ROW(next_seq++, EPOCH_ANY, 1 << PAIR_SLOT, 1 + CELLS, 2, 5).header.type, FRAME_ROWS);
-  cr_assert_eq(ROW(next_seq++, EPOCH_ANY, 1 << PAIR_SLOT, 1, 3, 5).header.type, FRAME_ROWS);
-  cr_assert_eq(ROW(next_seq++, EPOCH_ANY, 1 << PAIR_SLOT, 1, 2, 5).header.type, FRAME_ROWS_ACK);
+  cr_assert_eq(ROW(next_seq++, epoch_now, 1 << PAIR_SLOT, 1, 2, 5).header.type, FRAME_ROWS_ACK);
+  cr_assert_eq(ROW(next_seq++, epoch_now, 1 << PAIR_SLOT, 1 + CELLS, 2, 5).header.type, FRAME_ROWS);
+  cr_assert_eq(ROW(next_seq++, epoch_now, 1 << PAIR_SLOT, 1, 3, 5).header.type, FRAME_ROWS);
+  cr_assert_eq(ROW(next_seq++, epoch_now, 1 << PAIR_SLOT, 1, 2, 5).header.type, FRAME_ROWS_ACK);
 }
 
 Test(softswitch, takes_only_the_step_to_the_next_epoch) {
@@ -184,7 +185,7 @@ Test(softswitch, a_seed_holds_its_cell_for_the_next_epoch_only) {
 
 Test(softswitch, gives_a_frame_without_the_token_no_answer_and_no_effect) {
   struct header row = {FRAME_ROWS, .generation = LEASE_TOKEN};
-  cr_assert_eq(exchange(row, WORDS(next_seq + 5000, EPOCH_ANY, 1, 1, 99)).header.type, SILENCE);
+  cr_assert_eq(exchange(row, WORDS(next_seq + 5000, epoch_now, 1, 1, 99)).header.type, SILENCE);
   struct header swap = {FRAME_SWAP, .generation = CHANNEL_TOKEN, .epoch = 1};
   cr_assert_eq(exchange(swap, WORDS(0, 0, 0)).header.type, SILENCE);
   struct frame out = add(1, 10);

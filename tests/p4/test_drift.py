@@ -20,4 +20,4 @@ def test_the_softswitch_answers_as_bmv2_did():
     for at, (from_bmv2, from_softswitch) in enumerate(zip(recorded, replayed, strict=True)):
         assert from_softswitch == from_bmv2, f"line {at + 2}, after: {recorded[at - 1]}"
     answers = [bytes.fromhex(line[4:]) for line in recorded if line.startswith("out ")]
-    assert {answer[bmv2_trace.TYPE_AT] for answer in answers} == set(range(2, 14))
+    assert {answer[bmv2_trace.TYPE_AT] for answer in answers} == {2, 4, 5, *range(7, 14)}

@@ -10,7 +10,7 @@ import wire
 from askrack.rack import DEVICE_ADDRESS, DEVICE_MAC
 from packets import BROADCAST, IPV4, UDP, checked_payload, open_tap, receive
 
-FULL_ROW, SEGMENT = 2, 3
+FULL_ROW = 2
 DESCRIBE, EXCHANGE_CHANNEL, RESET_WINDOW, EXCHANGE_LEASE, BLANK = 0x80, 0x81, 0x82, 0x89, 0x8A
 STAMPED = 1
 WHOLE_PIPE = 32  # The note of a region of all cells.
@@ -20,7 +20,7 @@ LEASE = wire.Token(0x7766554433221100 | WHOLE_PIPE, 6)
 HERE, THERE = "192.0.2.201", "192.0.2.202"
 
 
-def full_row(seq=0, keys=(), bitmap=0, epoch=wire.ANY_EPOCH):
+def full_row(seq=0, keys=(), bitmap=0, epoch=0):
     slots = b"".join(struct.pack(">II", key, 1) for key in keys)
     return struct.pack(">III", seq, epoch, bitmap) + slots.ljust(256, b"\0")
 
@@ -156,7 +156,7 @@ def test_changed_frames_have_valid_checksums(controller, sender, receiver):
 
     dice = random.Random(3)
     for size in [*range(8, 300), 1439, 1440]:
-        relay(wire.frame(SEGMENT, CHANNEL, dice.randbytes(size), flags=wire.UNCHECKED))
+        relay(wire.frame(wire.PROBE, CHANNEL, dice.randbytes(size), flags=wire.UNCHECKED))
     assert sender.ask_device(row_frame(1, 0x10001) + b"padding")[3] == wire.ROWS_ACK
     relay(row_frame(2, 0x20001))
     relay(row_frame(2, 0x20001) + b"odd")

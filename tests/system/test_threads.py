@@ -11,8 +11,19 @@ from subprocess import DEVNULL
 import pytest
 import wire
 from askrack.namespaces import Network
-from harness import Process, Start, address_of, aggregate, as_tsv, ask, finish, output, totals
-from jobs import RECORDS, await_log, close_input, read_stats
+from harness import (
+    Process,
+    Start,
+    address_of,
+    aggregate,
+    as_tsv,
+    ask,
+    eventually,
+    finish,
+    output,
+    totals,
+)
+from jobs import RECORDS, close_input, read_stats
 from wire import Control, Token
 
 UDP_SEGMENT = 103
@@ -130,10 +141,8 @@ def test_senders_on_several_threads_share_the_cells(start: Start, op: str) -> No
     options += ["--switch", address_of(switch), "--listen", "127.0.0.1:0"]
     receiver = start("recv", *options, stdin=DEVNULL)
     send = ["send", "--to", address_of(receiver), "--task", "t", "--no-combine", *common]
-    senders = [start(*send, env={"ASK_LOG": "info"}) for _ in range(3)]
-    for sender in senders:
-        await_log(sender, "joined task")
-    assert len(shard_threads(switch)) == 2
+    senders = [start(*send) for _ in range(3)]
+    eventually(lambda: len(shard_threads(switch)) == 2)
     for sender in senders:
         assert sender.stdin
         sender.stdin.write(as_tsv(RECORDS))

@@ -13,7 +13,7 @@ UNCHECKED = 2
 
 GREETING_SIZE = 37
 HEADER = struct.Struct(">HBBBBHQIII")
-FIRST_SEQ, ANY_EPOCH = 0xFFFFFC00, 0xFFFFFFFE
+FIRST_SEQ = 0xFFFFFC00
 SUM = 1
 
 
@@ -141,8 +141,8 @@ def parse_frame(data: bytes) -> Frame:
 
 
 def row(seq: int, key: bytes, value: int) -> bytes:
-    """One tuple, in slot 0."""
-    return struct.pack(">III4si", seq % 2**32, ANY_EPOCH, 1, key, value)
+    """One tuple, in slot 0 and epoch 0."""
+    return struct.pack(">III4si", seq % 2**32, 0, 1, key, value)
 
 
 def cell_range(first: int, end: int) -> bytes:

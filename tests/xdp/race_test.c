@@ -96,7 +96,7 @@ static void make_datagram(struct packet *packet, struct datagram datagram) {
   for (uint32_t row = 0; row < ROWS; row++) {
     uint32_t bitmap = ((uint32_t)random_word(&random) & HEADS) | 1 << QUAD_SLOT;
     *out++ = datagram.first_seq + row;
-    *out++ = EPOCH_ANY;
+    *out++ = cleared_epoch + random_below(&random, 2);
     *out++ = bitmap;
     for (; bitmap; bitmap &= bitmap - 1) {
       unsigned slot = __builtin_ctz(bitmap);

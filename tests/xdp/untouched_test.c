@@ -17,7 +17,7 @@ TestSuite(untouched, .init = set_up, .fini = close_device);
 
 static struct packet row_with(struct envelope envelope, struct header header) {
   struct packet packet;
-  make_frame(&packet, envelope, header, WORDS(FIRST_SEQ, EPOCH_ANY, 1, 1, 1000));
+  make_frame(&packet, envelope, header, WORDS(FIRST_SEQ, 0, 1, 1, 1000));
   return packet;
 }
 
@@ -157,6 +157,11 @@ Test(untouched, frames_of_every_type_without_a_live_token_or_with_a_stamp) {
   assert_nothing_changed();
 }
 
+Test(untouched, frames_of_the_free_types) {
+  cr_assert(passes(row_with(ipv4, (struct header){3, .generation = CHANNEL_TOKEN})));
+  cr_assert(passes(row_with(ipv4, (struct header){6, .generation = CHANNEL_TOKEN})));
+}
+
 Test(untouched, random_datagrams) {
   struct random random = {1};
   uint8_t noise[1500];
@@ -176,14 +181,14 @@ static void assert_not_taken(struct header header, const uint32_t *words, size_t
 }
 
 Test(untouched, malformed_rows_change_nothing) {
-  const uint32_t words[] = {FIRST_SEQ, EPOCH_ANY, 1 | 1 << QUAD_SLOT, 1, 1000, 1, 2, 3, 4, 1000};
+  const uint32_t words[] = {FIRST_SEQ, 0, 1 | 1 << QUAD_SLOT, 1, 1000, 1, 2, 3, 4, 1000};
   for (size_t count = 0; count < COUNT_OF(words); count++)
     assert_not_taken(rows, words, count);
   /* Bits in the middle of a group. */
-  assert_not_taken(rows, WORDS(FIRST_SEQ, EPOCH_ANY, 1 | 2 << PAIR_SLOT, 1, 1000, 1, 2, 1000));
-  assert_not_taken(rows, WORDS(FIRST_SEQ, EPOCH_ANY, 1 | 1U << 31, 1, 1000, 1, 2, 3, 4, 1000));
+  assert_not_taken(rows, WORDS(FIRST_SEQ, 0, 1 | 2 << PAIR_SLOT, 1, 1000, 1, 2, 1000));
+  assert_not_taken(rows, WORDS(FIRST_SEQ, 0, 1 | 1U << 31, 1, 1000, 1, 2, 3, 4, 1000));
   /* Had it moved the window, the first row would be stale. */
-  assert_not_taken(rows, WORDS(FIRST_SEQ + 4 * WINDOW_SIZE, EPOCH_ANY, 3, 1, 1000));
+  assert_not_taken(rows, WORDS(FIRST_SEQ + 4 * WINDOW_SIZE, 0, 3, 1, 1000));
   assert_nothing_changed();
 }
 

@@ -59,11 +59,11 @@ SPECIALISED size_t process_row(struct pipeline_channel *channel, const uint8_t *
   uint32_t *stored = &channel->bitmaps[seq % WINDOW_SIZE];
   uint8_t *end = out + ROW_HEADER_SIZE;
   bool is_new = !see(channel, seq);
-  if (is_new && (epoch == EPOCH_ANY || epoch == lease->epoch)) {
+  if (is_new && epoch == lease->epoch) {
     *stored = arrays_aggregate(arrays, row, &end);
   } else {
     MARK_IF(!is_new, "switch: repeated row");
-    MARK_IF(is_new && epoch != EPOCH_NONE, "switch: row charged to another epoch");
+    MARK_IF(is_new, "switch: row of another epoch");
     *stored = load_be32(row + ROW_BITMAP_AT) & (is_new ? UINT32_MAX : *stored);
     end = copy_groups(end, row, *stored, &arrays->geometry);
   }

@@ -54,7 +54,7 @@ static const struct figure of_task[] = {
     {OF_TENANT(tuples_per_second), GAUGE, "Tuples acknowledged a second.", NULL},
     {OF_TENANT(kept), SHARE, "Share kept from the receiver, before the last drain.", has_sent},
     {OF_TENANT(swaps), COUNTER, "Swaps of the two copies.", NULL},
-    {OF_TENANT(resends), COUNTER, "Rows and segments sent again.", NULL},
+    {OF_TENANT(resends), COUNTER, "Rows sent again.", NULL},
     {OF_TENANT(slowest_rank), GAUGE, "The unfinished sender with the lowest rate.", has_sender},
     {OF_TENANT(slowest_tuples_per_second), GAUGE, "That sender's tuples a second.", has_sender},
     {0},

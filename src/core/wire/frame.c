@@ -17,8 +17,7 @@ enum {
 bool frame_parse(struct frame *frame, const uint8_t *data, size_t size) {
   if (size < HEADER_SIZE || load_be16(data + MAGIC_AT) != WIRE_MAGIC ||
       data[VERSION_AT] != WIRE_VERSION || data[SHAPE_AT] != WIRE_SHAPE ||
-      data[TYPE_AT] < FRAME_ROWS ||
-      (data[TYPE_AT] > LAST_FRAME_TYPE && !frame_is_of_group(data[TYPE_AT])))
+      (!frame_is_of_task(data[TYPE_AT]) && !frame_is_of_group(data[TYPE_AT])))
     return false;
   size_t stated = load_be16(data + SIZE_AT);
   if (stated < HEADER_SIZE || stated > MIN(size, MAX_FRAME_SIZE) || stated % 4)

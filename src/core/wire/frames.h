@@ -20,20 +20,15 @@
 #define PAPER_PAIRS 8
 #define PAPER_CELL_BITS 32
 
-/* A row that any epoch may aggregate, and one that none may. */
-#define EPOCH_ANY 0xFFFFFFFE
-#define EPOCH_NONE 0xFFFFFFFF
-/* Of a sender without a channel. */
+/* Of a group's probe, which has no channel. */
 #define INDEX_NONE 0xFFFFFFFF
 
-/* From a sender. */
+/* From a sender. Types 3 and 6 are free. */
 #define FRAME_ROWS 1
 #define FRAME_FULL_ROW 2
-#define FRAME_SEGMENT 3
 #define FRAME_PROBE 4
 /* To a sender. */
 #define FRAME_ROWS_ACK 5
-#define FRAME_SEGMENT_ACK 6
 #define FRAME_PROBE_ACK 7
 /* From the receiver to the switch, which answers with the same type. */
 #define FRAME_ATTACH 8

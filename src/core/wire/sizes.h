@@ -17,10 +17,8 @@ enum {
   ROW_BITMAP_AT = 8,
   MAX_ROW_SIZE = FULL_ROW_SIZE,
 
-  SEGMENT_HEADER_SIZE = 8, /* Its seq and its size. */
-  RECORD_HEADER_SIZE = 10, /* In the bypass stream: the key's size and the value. */
-  PROBE_SIZE = 4,          /* The size of the frame that was sent. */
-  RANGE_SIZE = 12,         /* First cell, end cell, and the largest reply. */
+  PROBE_SIZE = 4,  /* The size of the frame that was sent. */
+  RANGE_SIZE = 12, /* First cell, end cell, and the largest reply. */
 
   /* Beside the size of a value, in a read's reply: the range is followed by the sum of the digest's
    * terms for the values that a minimum or a maximum has discarded there. */
@@ -29,6 +27,11 @@ enum {
 
   CELL_WAYS = 4, /* The groups that a key of a packed row may try. */
 };
+
+static inline int frame_is_of_task(unsigned type) {
+  return type == FRAME_ROWS || type == FRAME_FULL_ROW || type == FRAME_PROBE ||
+         type == FRAME_ROWS_ACK || (type >= FRAME_PROBE_ACK && type <= LAST_FRAME_TYPE);
+}
 
 static inline unsigned checksum_of_sums(unsigned long long sum, unsigned long long sum_of_sums) {
   unsigned long long mixed = sum * 0x9E3779B97F4A7C15 + sum_of_sums;

@@ -7,8 +7,7 @@
 static __always_inline bool is_for_a_switch(const struct frame_header *header) {
   return header->magic == bpf_htons(WIRE_MAGIC) && header->version == WIRE_VERSION &&
          header->shape == WIRE_SHAPE && !(header->flags & FLAG_STAMPED) && header->token &&
-         ((header->type >= FRAME_ROWS && header->type <= LAST_FRAME_TYPE &&
-           header->type != FRAME_FULL_ROW) ||
+         ((frame_is_of_task(header->type) && header->type != FRAME_FULL_ROW) ||
           header->type == FRAME_CHUNK);
 }
 

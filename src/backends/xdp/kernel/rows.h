@@ -72,7 +72,7 @@ static long process_row(__u32 number, struct work *work) {
   __u32 *out = words_at(&desk->out, desk->out_at), *stored = &channel->bitmaps[seq % WINDOW_SIZE];
   desk->out_at += ROW_HEADER_SIZE;
   bool is_repeat = see(channel, seq);
-  if (!is_repeat && (epoch == EPOCH_ANY || epoch == desk->epoch)) {
+  if (!is_repeat && epoch == desk->epoch) {
     offer_row(work);
   } else {
     desk->left &= is_repeat ? *stored : ~0U;
