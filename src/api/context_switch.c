@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/epoll.h>
 
 static void log_for_backend(void *user, ask_log_level level, const char *message) {
@@ -48,14 +47,6 @@ int context_start_transport(ask_context *context, struct failure *failure) {
                : ASK_OK;
 }
 
-static unsigned cores_at_hand(void) {
-  cpu_set_t cores;
-  /* It fails only on a machine with more cores than the set holds. */
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0)
-    return MOST_THREADS;
-  return MIN((unsigned)CPU_COUNT(&cores), MOST_THREADS);
-}
-
 int context_start_switch(ask_context *context, const ask_switch_options *options,
                          struct failure *failure) {
   ask_backend_config config = config_of(context);
@@ -66,7 +57,7 @@ int context_start_switch(ask_context *context, const ask_switch_options *options
     config.interface_count = options->interface_count;
     config.cells = options->cells;
     config.threads = context->pollers.threads = options->threads ? options->threads
-                                                : has_shards     ? cores_at_hand()
+                                                : has_shards     ? usable_cores()
                                                                  : 1;
     /* Most operators take less time than handing their chunks to another thread. */
     config.share = options->threads > 1 ? pollers_share : NULL;

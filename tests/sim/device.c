@@ -9,8 +9,11 @@
 struct device *device_new(struct device_config config) {
   struct device *device = must_allocate(sizeof *device);
   device->config = config;
-  ask_backend_config inner = {
-      .cells = config.cells, .kernels = config.kernels.items, .kernel_count = config.kernels.count};
+  device->shards = config.cells ? 1 + __builtin_ctz(config.cells) % 3 : 0;
+  ask_backend_config inner = {.cells = config.cells,
+                              .kernels = config.kernels.items,
+                              .kernel_count = config.kernels.count,
+                              .threads = device->shards};
   if (config.cells && softswitch_backend.open(&device->softswitch, &inner))
     abort();
   return device;
@@ -29,6 +32,10 @@ void device_lose_registers(struct device *device) {
 
 static void *inner(void *instance) {
   return ((struct device *)instance)->softswitch;
+}
+
+static void *shard_at(const struct device *device, uint32_t number) {
+  return number ? softswitch_backend.shard(device->softswitch, number) : device->softswitch;
 }
 
 static void device_capabilities(void *instance, ask_capabilities *offer) {
@@ -63,6 +70,9 @@ static void device_release(void *instance, uint32_t index) {
 }
 
 static int device_grant(void *instance, ask_channel *channel) {
+  channel->shard = channel->index % ((struct device *)instance)->shards;
+  if (!shard_at(instance, channel->shard))
+    return ASK_ERROR_MEMORY;
   return softswitch_backend.grant(inner(instance), channel);
 }
 
@@ -104,6 +114,13 @@ static bool spoil(struct device *device, ask_frame *raw, uint8_t type) {
   return true;
 }
 
+static uint32_t shard_for(const struct device *device, const ask_frame *raw) {
+  struct frame frame;
+  bool is_of_channel =
+      frame_parse(&frame, raw->data, raw->size) && frame.header.type < FRAME_ATTACH;
+  return is_of_channel ? frame.header.index % device->shards : 0;
+}
+
 static void device_send(void *instance, const ask_frame *frames, size_t count) {
   struct device *device = instance;
   if (device->blank)
@@ -111,13 +128,20 @@ static void device_send(void *instance, const ask_frame *frames, size_t count) {
   ask_frame first = count ? *frames : (ask_frame){0};
   if (count == 1 && device->pool_fault == POOL_FLIPS_IN_CELL && spoil(device, &first, FRAME_CHUNK))
     frames = &first;
-  softswitch_backend.send(inner(instance), frames, count);
+  for (size_t at = 0, end = 0; at < count; at = end) {
+    uint32_t number = shard_for(device, &frames[at]);
+    while (++end < count && shard_for(device, &frames[end]) == number)
+      continue;
+    softswitch_backend.send(shard_at(device, number), frames + at, end - at);
+  }
 }
 
 /* The checksum is made afterwards, so only the digest can notice. */
 static size_t device_receive(void *instance, ask_frame *frames, size_t capacity) {
   struct device *device = instance;
-  size_t count = softswitch_backend.receive(device->softswitch, frames, capacity);
+  size_t count = 0;
+  for (uint32_t number = 0; number < device->shards && !count; number++)
+    count = softswitch_backend.receive(shard_at(device, number), frames, capacity);
   for (size_t i = 0; device->pool_fault > POOL_FLIPS_IN_CELL && i < count; i++)
     if (spoil(device, &frames[i], FRAME_RESULT))
       break;

@@ -35,6 +35,7 @@ struct device {
   uint8_t garbled[MAX_FRAME_SIZE];
   struct device_config config;
   void *softswitch;
+  uint32_t shards; /* Which take turns here, each with some of the channels. */
   uint64_t boot_id;
   size_t leases, pools;
   bool blank;     /* It has lost its registers, and drops frames until their users are gone. */
