@@ -85,6 +85,8 @@ static void send_tuple(struct sender *sender, unsigned id, int32_t value) {
   struct short_key key = {0};
   short_key_from(&key, (uint8_t *)text, spell(text, id));
   unsigned width = slot_key_width(&geometry, key);
+  if (!width)
+    abort();
   uint8_t bytes[HEADER_SIZE + MAX_ROW_SIZE], *row = bytes + HEADER_SIZE;
   slot_key_encode(row + ROW_HEADER_SIZE, key, width);
   store_be32(row + ROW_SEQ_AT, sender->seq++);

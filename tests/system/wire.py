@@ -61,7 +61,7 @@ def text(value: str) -> bytes:
 
 
 def message(kind: int, fields: bytes = b"", session: int = 1) -> bytes:
-    return struct.pack(">HBI", 5 + len(fields), kind, session) + fields
+    return struct.pack(">IBI", 5 + len(fields), kind, session) + fields
 
 
 def join_fields(task: str) -> bytes:
@@ -92,7 +92,7 @@ class Control:
     def receive(self, expected: int) -> bytes:
         """The fields of the next message, pings aside."""
         while True:
-            body = read_exactly(self.stream, *struct.unpack(">H", read_exactly(self.stream, 2)))
+            body = read_exactly(self.stream, *struct.unpack(">I", read_exactly(self.stream, 4)))
             if body[0] != PING:
                 assert body[0] == expected, body
                 return body[5:]
