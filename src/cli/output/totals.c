@@ -58,7 +58,8 @@ bool totals_share(const struct totals *totals, unsigned threads, block_work *wor
 
 bool totals_charge(struct totals *totals, int64_t bytes, const char *option,
                    struct failure *failure) {
-  return (totals->memory += (uint64_t)bytes) <= totals->memory_limit ||
+  uint64_t memory = atomic_fetch_add(&totals->memory, (uint64_t)bytes) + (uint64_t)bytes;
+  return memory <= totals->memory_limit ||
          FAIL(failure,
               "the receiver reached its memory limit of %ju bytes with the copies that %s needs",
               (uintmax_t)totals->memory_limit, option);

@@ -69,7 +69,8 @@ static void merge_some(struct inbox *inbox) {
     return;
   inbox->keys = inbox->shard.table.count;
   note_failure(inbox);
-  size_t left = store->queued -= block->size, low = store->config.queue_limit / 2;
+  size_t left = atomic_fetch_sub(&store->queued, block->size) - block->size;
+  size_t low = store->config.queue_limit / 2;
   if (left <= low && left + block->size > low)
     notify(store);
   free(block);

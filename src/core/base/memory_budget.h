@@ -17,7 +17,7 @@ static inline bool memory_budget_raise(struct memory_budget *budget, size_t *cha
   if (size <= *charged)
     return true;
   size_t more = size - *charged;
-  if ((budget->used += more) > budget->limit) {
+  if (atomic_fetch_add(&budget->used, more) + more > budget->limit) {
     budget->used -= more;
     return false;
   }
