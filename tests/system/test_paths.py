@@ -6,19 +6,19 @@ from pathlib import Path
 import pytest
 from askrack.namespaces import ARRIVING, Host
 from harness import as_tsv, assert_refused, finish, write
-from jobs import PARTS, TIMEOUT, Job, Rack, await_log, close_input, without_log
+from jobs import PARTS, TIMEOUT, Job, Rack, await_log, close_input
 
 UDP = "meta l4proto udp"
 LARGE_UDP = f"{UDP} ip length > 1300"
+NO_ANSWER = "no answer over UDP through the switch of the receiver"
+
+each_place = pytest.mark.parametrize(
+    ("kind", "where"), [("embedded", "receiver"), ("daemon", "receiver"), ("daemon", "switch")]
+)
 
 
 def switch_for(rack: Rack, kind: str) -> str:
     return rack.start_switch()[1] if kind == "daemon" else ""
-
-
-def assert_all_refused(job: Job, *causes: str) -> None:
-    for party in [job.receiver, *job.senders]:
-        assert_refused(without_log(finish(party)), *causes)
 
 
 def assert_switch_helped(job: Job) -> None:
@@ -43,24 +43,29 @@ def test_frames_fill_the_mtu(rack: Rack) -> None:
     assert_switch_helped(job)
 
 
-def test_udp_blocked_at_the_receiver(rack: Rack) -> None:
+@each_place
+def test_udp_blocked_from_the_start(rack: Rack, kind: str, where: str) -> None:
     rack.env |= {"ASK_TIMEOUT": str(TIMEOUT)}
-    rack.receiver.add_rule(ARRIVING, UDP, "drop")
-    job = rack.start_job("")
-    assert_all_refused(job, "UDP blocked", job.address)
+    getattr(rack, where).add_rule(ARRIVING, UDP, "drop")
+    job = rack.start_job(switch_for(rack, kind))
+    if kind == "daemon":
+        assert "no answer over UDP" in await_log(job.receiver, "runs without the switch")
+    logs = job.assert_exact()
+    assert kind == "daemon" or all(NO_ANSWER in log for log in logs)
+    assert job.stats()["backend"] == "none"
+    assert getattr(rack, where).matched("drop")
 
 
-def test_udp_blocked_at_the_switch(rack: Rack) -> None:
-    rack.switch.add_rule(ARRIVING, UDP, "drop")
-    switch = switch_for(rack, "daemon")
-    recv = ["recv", "--listen", f"{rack.receiver.address}:0", "--task", "t", "--switch", switch]
-    receiver = rack.start(rack.receiver, *recv, "--timeout", TIMEOUT)
-    assert_refused(finish(receiver), switch, "granted cells", "no answer over UDP")
+@pytest.mark.parametrize("backend", ["auto", "none"])
+def test_without_a_switch_no_udp_is_sent(rack: Rack, backend: str) -> None:
+    rack.env |= {"ASK_BACKEND": backend}
+    for host in rack.hosts:
+        host.add_rule(ARRIVING, UDP, "drop")
+    assert rack.start_job("").assert_exact() == ["", ""]
+    assert not any(host.matched("drop") for host in rack.hosts)
 
 
-@pytest.mark.parametrize(
-    ("kind", "where"), [("embedded", "receiver"), ("daemon", "receiver"), ("daemon", "switch")]
-)
+@each_place
 def test_large_frames_vanish_from_the_start(rack: Rack, kind: str, where: str) -> None:
     getattr(rack, where).add_rule(ARRIVING, LARGE_UDP, "drop")
     switch = switch_for(rack, kind)
@@ -81,14 +86,32 @@ def start_and_then_drop(rack: Rack, kind: str, where: Host, match: str) -> Job:
     return job
 
 
-@pytest.mark.parametrize(
-    ("kind", "where"), [("embedded", "receiver"), ("daemon", "receiver"), ("daemon", "switch")]
-)
+def feed(job: Job) -> None:
+    for sender, part in zip(job.senders, PARTS, strict=True):
+        write(sender, as_tsv(part))
+        close_input(sender)
+
+
+def assert_outlives_the_lease(job: Job, cause: str) -> None:
+    feed(job)
+    assert cause in await_log(job.receiver, "goes on without the switch")
+    job.assert_exact()
+    assert job.stats()["switch_losses"] >= 1
+    assert job.stats("send0")["tuples_replayed"] > 0
+
+
+@each_place
+def test_udp_blocked_midway(rack: Rack, kind: str, where: str) -> None:
+    job = start_and_then_drop(rack, kind, getattr(rack, where), UDP)
+    assert_outlives_the_lease(job, "over UDP")
+
+
+@each_place
 def test_large_frames_vanish_midway(rack: Rack, kind: str, where: str) -> None:
+    """It must not crawl on with the few small frames that follow each timeout."""
     job = start_and_then_drop(rack, kind, getattr(rack, where), LARGE_UDP)
-    busy = job.senders.pop()
-    assert_refused(without_log(finish(busy, as_tsv(PARTS[0]))), "1444 bytes", "MTU")
-    assert_all_refused(job, "1444 bytes", "MTU")
+    feed(job)
+    assert 1204 in frame_sizes(job.assert_exact()) or job.stats()["switch_losses"]
 
 
 def test_large_frames_vanish_while_the_cells_are_drained(rack: Rack) -> None:
@@ -96,19 +119,7 @@ def test_large_frames_vanish_while_the_cells_are_drained(rack: Rack) -> None:
     job = start_and_then_drop(
         rack, "daemon", rack.receiver, f"{UDP} ip length > 1000 @th,88,8 >= 8"
     )
-    for sender in job.senders:
-        write(sender, as_tsv((b"%d" % key, 1) for key in range(20_000)))
-    for sender in job.senders:
-        close_input(sender)
-    assert_all_refused(job, "switch at", "1444 bytes", "MTU")
-
-
-def test_udp_blocked_midway_is_not_blamed_on_the_mtu(rack: Rack) -> None:
-    job = start_and_then_drop(rack, "embedded", rack.receiver, UDP)
-    ended = without_log(finish(job.senders.pop(), as_tsv(PARTS[0])))
-    assert_refused(ended, "UDP blocked")
-    assert b"MTU" not in ended.stderr
-    assert_all_refused(job, "UDP blocked")
+    assert_outlives_the_lease(job, "it has stopped answering over UDP")
 
 
 def test_sender_that_cannot_reach_the_switch_goes_round_it(rack: Rack) -> None:
@@ -118,7 +129,7 @@ def test_sender_that_cannot_reach_the_switch_goes_round_it(rack: Rack) -> None:
     job = rack.start_job(switch)
     near, far = job.assert_exact()
     assert near == ""
-    assert f"switch at {switch}; sending without it" in far
+    assert f"{NO_ANSWER} at {job.address}; sending without it" in far
     assert [job.stats(f"send{rank}")["backend"] for rank in (0, 1)] == ["softswitch", "none"]
 
 
@@ -128,7 +139,7 @@ def test_sender_on_a_second_interface_without_a_route_to_the_switch(rack: Rack) 
     rack.senders = [rack.network.add_host(f"far{rank}", segment=1) for rank in (0, 1)]
     switch = switch_for(rack, "daemon")
     job = rack.start_job(switch, listen="0.0.0.0", to=second_address)
-    assert all(f"switch at {switch}; sending without it" in log for log in job.assert_exact())
+    assert all(NO_ANSWER in log for log in job.assert_exact())
 
 
 def admit_only_answers(host: Host) -> None:

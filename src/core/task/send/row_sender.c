@@ -6,11 +6,14 @@
 enum { LANDMARK_INTERVAL = 1 << 16 };
 /* A process that was itself stopped has waited long, but has not tried. */
 enum { TIMEOUTS_BEFORE_STALL = 2 };
+/* It probes again after an interval with more than one resend for so many rows. */
+#define LOSS_INTERVAL (500 * MILLISECOND)
+enum { ROWS_A_RESEND = 8 };
 
 static void on_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
   (void)from;
   struct row_sender *self = CONTAINER_OF(sink, struct row_sender, sink);
-  if (self->stage == ROWS_PROBING && frame->header.type == FRAME_PROBE_ACK) {
+  if (frame->header.type == FRAME_PROBE_ACK) {
     self->missed_switch |= !(frame->header.flags & FLAG_CROSSED);
     probe_on_answer(&self->probe, frame, self->node->now);
   } else if (self->window && frame->header.type == FRAME_ROWS_ACK) {
@@ -41,7 +44,8 @@ bool row_sender_start(struct row_sender *self, const struct message_row_terms *t
   self->geometry = geometry_of(terms->layout);
   self->round = (struct message_round){terms->grant.generation, .number = terms->round};
   self->missed_switch = self->owes_last_round = self->has_asked_for_end = self->has_stalled =
-      self->has_left = false;
+      self->has_left = self->is_probing_again = false;
+  self->timeout = setting.timeout;
   self->offered = 0;
   allowance_init(&self->allowance, terms->layout, setting.op, setting.senders);
   struct header header = {
@@ -154,7 +158,7 @@ static void send_rows(struct row_sender *self) {
   header.offered = self->offered;
   window_expire(self->window, node->now);
   frame_builder_begin(&node->builder, &header, &self->probe.to,
-                      full ? HEADER_SIZE + FULL_ROW_SIZE : self->probe.frame_limit);
+                      full ? HEADER_SIZE + FULL_ROW_SIZE : self->frame_limit);
   for (;;) {
     struct window_item *item = window_take_lost(self->window, node->now);
     self->resends += item != NULL;
@@ -201,6 +205,34 @@ bool row_sender_leave(struct row_sender *self) {
   return true;
 }
 
+static void adopt_frame_limit(struct row_sender *self) {
+  self->frame_limit = self->probe.frame_limit;
+  node_log(self->node, ASK_LOG_INFO, "rows for %s go through its %s switch, in frames of %zu bytes",
+           address_show(&self->stream->peer).text, self->terms.backend, self->frame_limit);
+}
+
+static void begin_loss_interval(struct row_sender *self) {
+  self->looked_at = self->node->now;
+  self->rows_at_look = self->rows_sent;
+  self->resends_at_look = self->resends;
+}
+
+/* If the path's MTU shrinks, rows do not stall: a few at a time get through after each timeout. */
+static void watch_frame_limit(struct row_sender *self) {
+  if (self->is_probing_again) {
+    self->is_probing_again = !probe_step(&self->probe, self->node, self->owner);
+    if (!self->is_probing_again && self->probe.frame_limit != self->frame_limit)
+      adopt_frame_limit(self);
+  } else if (self->node->now - self->looked_at >= LOSS_INTERVAL) {
+    self->is_probing_again = (self->resends - self->resends_at_look) * ROWS_A_RESEND >
+                             self->rows_sent - self->rows_at_look;
+    begin_loss_interval(self);
+    struct probe last = self->probe;
+    if (self->is_probing_again)
+      probe_start(&self->probe, self->node, &last.header, &last.to, self->timeout);
+  }
+}
+
 /* While nothing answers it goes on asking, since a blocked path may open. */
 static bool step_probing(struct row_sender *self) {
   if (self->missed_switch) {
@@ -213,9 +245,8 @@ static bool step_probing(struct row_sender *self) {
       return false;
     window_init(self->window, MAX_ROW_SIZE, self->probe.round_trip, self->probe.longest_pause,
                 &self->log);
-    node_log(self->node, ASK_LOG_INFO,
-             "rows for %s go through its %s switch, in frames of %zu bytes",
-             address_show(&self->stream->peer).text, self->terms.backend, self->probe.frame_limit);
+    adopt_frame_limit(self);
+    begin_loss_interval(self);
     self->stage = ROWS_ON;
     self->has_reached_switch = true;
   }
@@ -228,6 +259,8 @@ bool row_sender_step(struct row_sender *self, bool log_fills) {
   if (self->stage == ROWS_OFF || self->has_left)
     return true;
   if (self->window && !window_empty(self->window) && !self->has_stalled) {
+    if (!self->terms.layout.full_rows)
+      watch_frame_limit(self);
     send_rows(self);
     watch_for_stall(self);
   }

@@ -21,6 +21,10 @@ struct row_sender {
   struct message_row_terms terms;
   struct sink sink;
   struct probe probe;
+  uint64_t timeout;
+  size_t frame_limit;
+  bool is_probing_again;
+  uint64_t looked_at, rows_at_look, resends_at_look; /* When it last weighed its losses. */
   bool missed_switch, has_reached_switch, is_paused;
   struct geometry geometry;
   struct allowance allowance;
