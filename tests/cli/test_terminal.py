@@ -126,7 +126,7 @@ def test_stats_name_the_cause_too(tmp_path) -> None:
 def test_closing_line_says_that_there_was_no_lease(start: Start, terminal: Terminal) -> None:
     address = address_of(start("switch", "--listen", "127.0.0.1:0", "--backend", "none"))
     ask("wordcount", "--switch", address, data=b"a a", stderr=terminal.device)
-    assert terminal.read_line_after(b"with no switch") == b": no lease was granted"
+    assert terminal.read_line_after(b"with no switch") == b": it gave no lease, or was lost"
 
 
 def test_a_named_backend_that_did_nothing_gets_no_credit(terminal: Terminal) -> None:

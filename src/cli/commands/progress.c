@@ -103,7 +103,7 @@ void progress_stop(struct progress *progress) {
 static const char *why_little_is_kept(const ask_stats *stats) {
   static const char *const reasons[] = {
       [ASK_MISS_NONE] = "",
-      [ASK_MISS_NO_LEASE] = ": no lease was granted",
+      [ASK_MISS_NO_LEASE] = ": it gave no lease, or was lost",
       [ASK_MISS_NO_CHANNEL] = ": senders went round it",
       [ASK_MISS_TOO_LARGE] = ": keys too long for its cells, or values too large",
       [ASK_MISS_NEW_KEYS] = ": few keys were sent more than once after combining",

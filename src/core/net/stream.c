@@ -11,6 +11,9 @@ enum { MESSAGES_WORTH_TELLING = 32, MOST_VAIN_RESUMPTIONS = 16 };
 
 static const struct message_end closed = {ASK_ERROR_PEER, .lost = true,
                                           .text = "the connection closed"};
+static const struct message_end keeps_breaking = {
+    ASK_ERROR_PEER, .lost = true,
+    .text = "the connection breaks each time that it is made again, before any data gets through"};
 
 static struct session *former_session(struct stream *self) {
   return &self->ends[self->current == self->ends].session;
@@ -194,7 +197,8 @@ static bool mend(struct stream *self) {
       actor_due(&self->actor, self->give_up_at, now)) {
     MARK("stream: stays broken");
     note_breakage(self, &closed);
-    give_up(self, &self->breakage);
+    give_up(self, is_hopeless && self->breakage.status == ASK_ERROR_PEER ? &keeps_breaking
+                                                                         : &self->breakage);
     return false;
   }
   if (!self->streams && actor_due(&self->actor, self->retry_at, now))

@@ -44,7 +44,7 @@ struct streams {
 };
 
 void stream_init(struct stream *self, struct node *node, struct actor *owner, uint64_t timeout,
-                 void (*on_message)(struct stream *, const struct message *));
+                 void (*deliver)(struct stream *, const struct message *));
 /* Sends `why` if it can, and drops the rest. Accepts a stream that is over, or is all zeros. */
 void stream_close(struct stream *self, const struct failure *why);
 

@@ -92,9 +92,11 @@ static void attach(struct lease_client *self) {
 static void on_terms(struct lease_client *self, const struct message_terms *terms) {
   struct party *party = self->party;
   struct failure why = {0};
-  if (backend_choice_check(party->config.backend, terms->backend, self->dial.where,
-                           self->is_opening ? &party->failure : &why)) {
-    rest(self, why.message, false);
+  if (backend_choice_check(party->config.backend, terms->backend, self->dial.where, &why)) {
+    if (self->is_opening)
+      fail_like(&party->failure, &why);
+    else
+      rest(self, why.message, false);
     return;
   }
   self->terms = *terms;

@@ -255,7 +255,7 @@ void receiver_stats(const struct receiver *receiver, ask_stats *stats) {
   stats->drain_bytes = rounds->drain_bytes;
   stats->swaps = rounds->swaps;
   stats->switch_losses = rounds->dropped;
-  stats->reconnections += receiver->sessions.reconnections;
+  stats->reconnections += sessions_reconnections(&receiver->sessions);
   stats->keys = store.keys;
   stats->memory = store.memory;
   stats->senders_joined = membership->joined;

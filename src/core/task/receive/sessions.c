@@ -384,6 +384,13 @@ void sessions_report(struct sessions *self, bool at_once) {
   actor_wake_by(&party->actor, next_report_after(party->node->now));
 }
 
+uint64_t sessions_reconnections(const struct sessions *self) {
+  uint64_t count = self->reconnections;
+  for (const struct sender_session *each = self->all; each; each = each->next)
+    count += each->stream.resumptions;
+  return count;
+}
+
 bool sessions_init(struct sessions *self) {
   return (self->by_rank = calloc(self->membership->senders, sizeof(struct sender_session *))) !=
          NULL;

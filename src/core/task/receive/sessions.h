@@ -44,5 +44,6 @@ void sessions_on_granted(struct sessions *self, const struct message_channel *gr
 void sessions_give_verdict(struct sessions *self, const struct message_verdict *verdict);
 /* Sends the switch any news, when it is time to or `at_once`. */
 void sessions_report(struct sessions *self, bool at_once);
+uint64_t sessions_reconnections(const struct sessions *self);
 
 #endif
