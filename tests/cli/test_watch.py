@@ -353,7 +353,9 @@ def test_the_wait_can_be_cut_short(start, ending):
     ended = finish(switch.process)
     assert ended.returncode == 0
     assert (b"stopped waiting; leases left: 1" in ended.stderr) == (ending != "interrupt")
-    assert_refused(finish(receiver), "lost the switch")
+    assert b"goes on without the switch" in receiver.stderr.readline()
+    output(finish(switch.send(receiver), WORDS))
+    assert totals(finish(receiver)) == {b"w%d" % n: 500 for n in range(100)}
 
 
 def test_a_switch_combines_on_one_thread_unless_told(start):

@@ -17,7 +17,7 @@ from users import ALICE, BOB, NOBODY, ROOT, as_user, ask_inside
 TASK = ["--task", "payroll"]
 ANY_PORT = ["--listen", "127.0.0.1:0"]
 WAY_OUT = ["ASK_KEY_FILE", "--insecure"]
-REFUSAL = bytes(2)
+REFUSAL = bytes(4)
 
 each_pair = pytest.mark.parametrize(
     ("owner", "stranger"), [(ALICE, BOB), (ALICE, ROOT), (ROOT, BOB)]

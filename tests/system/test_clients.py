@@ -102,7 +102,7 @@ def test_oversized_and_malformed_messages_end_their_connection(start: Start, rol
     too_large, padded = message(wire.PING, bytes(2049 - 5)), message(wire.PING, b"\0")
     long_name = message(wire.JOIN, wire.join_fields("t" * 256))
     cut_short = message(wire.LEASE, wire.lease_fields(64)[:-1])
-    sizes = [struct.pack(">H", size) for size in (0, 65535)]
+    sizes = [struct.pack(">I", size) for size in (0, 2**20, 2**32 - 1)]
     for bad in [too_large, padded, *sizes, long_name, cut_short]:
         with wire.connect(address) as stream:
             Control(stream).ask(message(wire.PING), wire.PONG)

@@ -78,7 +78,7 @@ class Trial:
     def names_of_victim(self) -> list[str]:
         sender = f"sender {self.rank} at {self.rack.senders[self.rank].address}:"
         return {
-            "switch": [f"switch at {self.switch_address}"],
+            "switch": [f"softswitch at {self.switch_address}"],
             "receiver": [f"receiver at {self.job.address}"],
             "sender": [sender, f'never joined task "t" (rank {self.rank})'],
         }[self.role]
@@ -119,10 +119,15 @@ def judge(trial: Trial, blow: str, moment: float) -> tuple[str, float]:
     survivors = [p for p in trial.parties if p is not trial.victim or blow == "stop_briefly"]
     ends = {party: finish_by(party, struck + TIMEOUT + SLACK) for party in survivors}
     seconds = time.monotonic() - struck
+    # The backend is named, so a task whose switch is gone before it has opened must not run.
+    failed_to_open = trial.role == "switch" and ends[trial.job.receiver].stderr.startswith(
+        b"ask: cannot use backend softswitch"
+    )
     for party, ended in ends.items():
         trial.assert_exact_or_refused(party, ended)
         if ended.returncode:
             assert blow != "stop_briefly", ended.stderr
+            assert trial.role != "switch" or failed_to_open, ended.stderr
             trial.assert_names_victim(ended)
 
     if blow == "stop_past_the_timeout":

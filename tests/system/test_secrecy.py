@@ -77,6 +77,10 @@ def as_in_a_row(key: int) -> int:
     return mixed ^ mixed >> 16
 
 
+def as_in_a_record(value: int) -> int:
+    return 2 * (value - 1)
+
+
 def start_on_loopback(rack: Rack, backend: str, has_secret: bool) -> list[str]:
     """Returns the options that name the switch."""
     rack.env["ASK_BACKEND"] = backend
@@ -112,7 +116,7 @@ def test_a_capture_of_a_task_holds_no_key_or_value(
     shares = [
         max(share_seen(words, short), share_seen(words, [as_in_a_row(key) for key in short])),
         share_seen(words, long),
-        share_seen(words, values),
+        share_seen(words, values) + share_seen(words, [as_in_a_record(v) for v in values]),
     ]
     assert max(shares) < 0.02 if has_secret else min(shares) > 0.9, shares
 
@@ -218,7 +222,8 @@ def forgeries(kind: int, token: Token, other: Token, body: bytes, epoch: int = 0
     """Frames that would do their work, but for the token or the checksum."""
     near = [Token(token.generation ^ 1 << bit, token.index) for bit in (0, 31, 32, 63)]
     wrong = [*near, Token(0, token.index), Token(other.generation, token.index)]
-    forged = [frame(kind, t, body, epoch, flags) for t in wrong for flags in (0, wire.UNCHECKED)]
+    all_flags = range((wire.STAMPED | wire.UNCHECKED) + 1)
+    forged = [frame(kind, t, body, epoch, flags) for t in wrong for flags in all_flags]
     true = frame(kind, token, body, epoch)
     flipped = [true[:at] + bytes([true[at] ^ 1]) + true[at + 1 :] for at in range(len(true))]
     return [*forged, *flipped, true[:-4], true[:20], b""]
@@ -268,8 +273,8 @@ def test_the_switch_ignores_frames_without_the_token(start: Start) -> None:
 
 
 def test_the_receiver_ignores_frames_without_the_token(start: Start) -> None:
-    """With max, whose result no digest checks, a row that got in would be printed."""
-    receiver = start("recv", *ANY_PORT, "--task", "t", "--op", "max", "--backend", "none")
+    """A row that got in would spoil its round, and the receiver would warn of that."""
+    receiver = start("recv", *ANY_PORT, "--task", "t", "--backend", "softswitch")
     address = address_of(receiver)
     with (
         wire.connect(address) as stream,
@@ -277,14 +282,14 @@ def test_the_receiver_ignores_frames_without_the_token(start: Start) -> None:
         wire.datagram_socket(address) as stranger,
     ):
         control = Control(stream)
-        welcome = control.ask(message(wire.JOIN, wire.join_fields("t")), wire.WELCOME)
-        token = Token(*struct.unpack_from(">Q", welcome, 16))
+        control.ask(message(wire.JOIN, wire.join_fields("t")), wire.WELCOME)
+        token = Token(*struct.unpack_from(">QI", control.receive(wire.CHANNEL)))
         probe = struct.pack(">I", 36)
         for kind, body in [(wire.PROBE, probe), (wire.ROWS, row(FIRST_SEQ, b"key!", 1000))]:
             for forged in forgeries(kind, token, Token(1), body):
                 stranger.send(forged)
             sender.send(frame(wire.PROBE, token, probe))
             assert parse_frame(sender.recv(65536)).kind == wire.PROBE_ACK
-        control.ask(message(wire.FINISH, bytes(32) + wire.text("")), wire.FINISHED)
+        stream.sendall(wire.finish_of_empty_round(token))
         assert totals(finish(receiver)) == {}
         assert not select.select([stranger], [], [], 0)[0]

@@ -1,5 +1,6 @@
 """Tasks that share one `ask switch`, on loopback."""
 
+import json
 import signal
 import socket
 import time
@@ -17,12 +18,13 @@ from harness import (
     ask,
     assert_refused,
     draw_records,
+    eventually,
     finish,
     output,
     totals,
     write,
 )
-from jobs import EXPECTED, RECORDS, SLACK, TIMEOUT, await_log, close_input, read_stats
+from jobs import EXPECTED, RECORDS, SLACK, TIMEOUT, await_log, close_input, read_stats, without_log
 from wire import Control
 
 ANY_PORT = ["--listen", "127.0.0.1:0"]
@@ -43,33 +45,51 @@ def assert_exact(receiver: Process, address: str, name: str) -> int:
     return read_stats(f"{name}.json")["cells"]
 
 
+def await_finished(switch: str, names: set[str]) -> None:
+    def look() -> bool:
+        top = ask("top", "--switch", switch, "--key-file", "key", "--json", "--once")
+        tasks = json.loads(output(top))["tasks"]
+        return all(task["senders_finished"] == 3 for task in tasks if task["name"] in names)
+
+    eventually(look)
+
+
 def test_64_tasks_at_once_with_4_senders_each(start: Start) -> None:
     """The tasks have the same keys, so that a cell shared by mistake would show."""
     output(ask("keygen", "key"))
     patient = ["--key-file", "key", "--timeout", PATIENCE]
     switch = address_of(start("switch", *ANY_PORT, "--key-file", "key"))
-    receivers = [
-        receive(start, switch, f"t{task}", "--senders", 4, "--op", OPERATORS[task % 4], *patient)
-        for task in range(64)
-    ]
-    senders = []
-    for task, receiver in enumerate(receivers):
-        send = ["send", "--to", address_of(receiver), "--task", f"t{task}", "--no-combine"]
+    receivers, senders = [], []
+    for task in range(64):  # In turn: 320 processes that start at once leave the switch no core.
+        options = ["--senders", 4, "--op", OPERATORS[task % 4], *patient]
+        receivers.append(receive(start, switch, f"t{task}", *options))
+        send = ["send", "--to", address_of(receivers[-1]), "--task", f"t{task}", "--no-combine"]
         senders += [start(*send, *patient, env=VERBOSE, stdout=DEVNULL) for _ in range(4)]
-    for sender in senders:
-        await_log(sender, "joined task")
+        for sender in senders[-4:]:
+            await_log(sender, "go through its softswitch")
 
     base = draw_records(seed=64, count=8_000, key_count=500)
     inputs = [[(key, value + task) for key, value in base] for task in range(64)]
     for number, sender in enumerate(senders):
         write(sender, as_tsv(inputs[number // 4][number % 4 :: 4]))
-    for sender in senders:
-        close_input(sender)
+    # In waves, so that the switch keeps up. Each task's last sender keeps its tuples in the cells.
+    for first in range(0, 64, 8):
+        for task in range(first, first + 8):
+            for sender in senders[4 * task : 4 * task + 3]:
+                close_input(sender)
+        await_finished(switch, {f"t{task}" for task in range(first, first + 8)})
     for task, receiver in enumerate(receivers):
-        assert totals(finish(receiver)) == aggregate(inputs[task], OPERATORS[task % 4])
+        close_input(senders[4 * task + 3])
+        ended = finish(receiver)
+        assert totals(without_log(ended)) == aggregate(inputs[task], OPERATORS[task % 4])
+        # A switch that is starved of a core may be given up on, but never for what it computed.
+        assert all(b"over UDP" in line or b"now uses" in line for line in ended.stderr.splitlines())
     assert [sender.wait(PATIENCE) for sender in senders] == [0] * 256
     stats = [read_stats(f"t{task}.json") for task in range(64)]
-    assert all(task["cells_drained"] for task in stats)
+    undisturbed = [task for task in stats if not task["switch_losses"]]
+    print(f"{len(undisturbed)} tasks kept their leases")
+    assert len(undisturbed) > 32
+    assert all(task["cells_drained"] for task in undisturbed)
     assert sum(task["cells"] for task in stats) <= SWITCH_CELLS
 
 
@@ -87,7 +107,7 @@ def test_lease_is_renewed_while_its_task_idles(start: Start) -> None:
 def test_lease_of_a_stopped_receiver_expires_and_is_reused(start: Start) -> None:
     switch = start("switch", *ANY_PORT, "--cells", 64, env=VERBOSE)
     switch_address = address_of(switch)
-    stopped = receive(start, switch_address, "old", "--senders", 2, "--timeout", TIMEOUT)
+    stopped = receive(start, switch_address, "old", "--timeout", TIMEOUT)
     # Its rows go into the cells, where the next lease must not find them.
     send = ["send", "--to", address_of(stopped), "--task", "old", "--timeout", PATIENCE]
     sender = start(*send, "--no-combine")
@@ -102,8 +122,10 @@ def test_lease_of_a_stopped_receiver_expires_and_is_reused(start: Start) -> None
     await_log(switch, 'lease 2: 32 cells for task "new"')
     stopped.send_signal(signal.SIGCONT)
     assert assert_exact(heir, heir_address, "new") == 32
-    assert_refused(finish(stopped), f"lost the switch at {switch_address}", "heard nothing")
-    assert_refused(finish(sender), "lost the switch")
+    assert "heard nothing" in await_log(stopped, f"goes on without the switch at {switch_address}")
+    close_input(sender)
+    assert totals(without_log(finish(stopped))) == EXPECTED
+    assert output(without_log(finish(sender))) == b""
 
 
 def test_one_task_gets_at_most_half(start: Start) -> None:

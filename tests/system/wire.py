@@ -8,8 +8,9 @@ from harness import PATIENCE
 
 PING, PONG, END, JOIN, WELCOME, PAUSE, FINISH, FINISHED, VERDICT = range(1, 10)
 LEASE, TERMS, GRANT, GRANTED = range(10, 14)
+CHANNEL, ROUND_END = 34, 38
 ROWS, PROBE, ROWS_ACK, PROBE_ACK, ATTACH, SWAP, READ, CLEAR = 1, 4, 5, 7, 8, 10, 11, 12
-UNCHECKED = 2
+STAMPED, UNCHECKED = 1, 2
 
 GREETING_SIZE = 37
 HEADER = struct.Struct(">HBBBBHQIII")
@@ -65,8 +66,9 @@ def message(kind: int, fields: bytes = b"", session: int = 1) -> bytes:
 
 
 def join_fields(task: str) -> bytes:
-    terms = struct.pack(">IIBBBBI??", 0, 1, 0, 0, 1, 0, 0xFFFFFFFF, False, False)
-    return text(task) + text("") + terms + text("")
+    stream = struct.pack(">QIQ", 1, 1, 0)
+    terms = struct.pack(">IIBBBBI??", 0, 1, 1, 0, 0, 0, 0xFFFFFFFF, False, False)
+    return stream + text(task) + text("") + terms + text("")
 
 
 def lease_fields(cells: int) -> bytes:
@@ -78,6 +80,13 @@ def lease_fields(cells: int) -> bytes:
 class Token:
     generation: int
     index: int = 0
+
+
+def finish_of_empty_round(channel: Token) -> bytes:
+    """Round 0 has the digest 0 and is the sender's last, and the sender waits for its commit."""
+    end = struct.pack(">QIQ??", channel.generation, 0, 0, False, True)
+    finish = bytes(72) + struct.pack(">II?", 0, 1, False) + text("")
+    return message(ROUND_END, end) + message(FINISH, finish)
 
 
 class Control:
