@@ -151,6 +151,7 @@ int main(void) {
     [
         ("docs/allreduce.md", "ask_allreduce", 4, "gradient 2.5 of 2"),
         ("docs/api.md", "ask_snapshot_open", 1, " kept 0.00"),
+        ("docs/api.md", "column_ops", 1, "count 2, sum 8, max 5"),
         ("docs/api.md", "ask_conform", 1, ": no fault"),
     ],
 )
