@@ -14,4 +14,5 @@ find_package(Java COMPONENTS Runtime)
 # Without Spark's jars, which the plain API must not need.
 add_test(NAME java COMMAND ${Java_JAVA_EXECUTABLE} -Xcheck:jni -cp ${class_path}:.
                            org.junit.runner.JUnitCore TaskTest)
-set_tests_properties(java PROPERTIES LABELS frameworks FAIL_REGULAR_EXPRESSION "WARNING in native method")
+set_tests_properties(java PROPERTIES LABELS frameworks FAIL_REGULAR_EXPRESSION "WARNING in native method"
+                     ENVIRONMENT ASK_COMMAND=$<TARGET_FILE:ask_cli>)

@@ -123,6 +123,28 @@ public final class TaskTest {
   }
 
   @Test
+  public void statsCountWhatALostSwitchCost() throws Exception {
+    Process ask =
+        new ProcessBuilder(System.getenv("ASK_COMMAND"), "switch", "--listen", "127.0.0.1:0")
+            .start();
+    try {
+      String address = ask.errorReader().readLine().replaceAll(".* ", "");
+      TaskOptions options = new TaskOptions().switchAddress(address).combine(false);
+      try (Task task = Task.open(options.threads(3).replayMemory(16 << 20))) {
+        Map<String, Long> expected = pushRandom(task, Op.SUM, 1, 30_000);
+        ask.destroyForcibly().waitFor();
+        assertEquals(expected, pullAll(task, new Batch()));
+        assertEquals(1, task.stats().switchLosses);
+        assertTrue(task.stats().tuplesReplayed > 1);
+        assertEquals(0, task.stats().reconnections);
+      }
+    } finally {
+      ask.destroyForcibly();
+    }
+    assertFails(Status.USAGE, "threads", () -> Task.open(new TaskOptions().threads(1000)));
+  }
+
+  @Test
   public void sendersShuffleToReceiversWithASecret() {
     TaskOptions common = new TaskOptions()
                              .name("t\uD83D\uDE00")

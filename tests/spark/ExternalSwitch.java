@@ -17,7 +17,7 @@ final class ExternalSwitch {
   final Path keyFile = Cluster.folder.resolve(UUID.randomUUID() + ".key");
   final String address;
   private final Process process;
-  private final long idleSockets;
+  private final long idleStreams;
 
   ExternalSwitch() throws IOException, InterruptedException {
     assertEquals(0, ask("keygen", keyFile).waitFor());
@@ -25,7 +25,7 @@ final class ExternalSwitch {
     Files.writeString(keyFile, "\uFEFF" + Files.readString(keyFile) + "\r\n");
     process = ask("switch", "--listen", "127.0.0.1:0", "--cells", CELLS, "--key-file", keyFile);
     address = process.inputReader().readLine().replaceAll(".* ", "");
-    idleSockets = Remains.sockets(process.toHandle());
+    idleStreams = Remains.streams(process.toHandle());
   }
 
   private static Process ask(Object... arguments) throws IOException {
@@ -45,7 +45,7 @@ final class ExternalSwitch {
       return;
     }
     Patience.until("the switch has no connection",
-                   () -> Remains.sockets(process.toHandle()) == idleSockets);
+                   () -> Remains.streams(process.toHandle()) == idleStreams);
     Process job =
         ask("reduce", "--switch", address, "--key-file", keyFile, "--stats", "/dev/stdout");
     job.getOutputStream().close();

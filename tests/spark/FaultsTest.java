@@ -128,7 +128,7 @@ public final class FaultsTest extends ClusterCase {
     external.kill();
     killed.raise();
     assertEquals(expected, mapOf(job.get()));
-    assertFellBack("switch");
+    assertWentThroughLibask();
   }
 
   @Test

@@ -23,11 +23,8 @@ final class Remains {
         continue;
       }
     }
-    remains.retainAll(Set.of("ask-context", "libask-receiver"));
-    Set<String> udp = Files.readAllLines(Path.of("/proc/net/udp"))
-                          .stream()
-                          .map(line -> "socket:[" + line.strip().split(" +")[INODE_COLUMN] + "]")
-                          .collect(Collectors.toSet());
+    remains.retainAll(Set.of("ask-context", "ask-worker", "libask-receiver"));
+    Set<String> udp = udpSockets();
     files(process)
         .stream()
         .filter(file -> udp.contains(file) || file.equals("anon_inode:[io_uring]"))
@@ -35,8 +32,18 @@ final class Remains {
     return remains;
   }
 
-  static long sockets(ProcessHandle process) {
-    return files(process).stream().filter(file -> file.startsWith("socket:")).count();
+  /** Not for UDP, where a switch opens a socket with each of its threads. */
+  static long streams(ProcessHandle process) throws IOException {
+    List<String> files = files(process);
+    files.removeAll(udpSockets());
+    return files.stream().filter(file -> file.startsWith("socket:")).count();
+  }
+
+  private static Set<String> udpSockets() throws IOException {
+    return Files.readAllLines(Path.of("/proc/net/udp"))
+        .stream()
+        .map(line -> "socket:[" + line.strip().split(" +")[INODE_COLUMN] + "]")
+        .collect(Collectors.toSet());
   }
 
   private static List<String> files(ProcessHandle process) {

@@ -64,7 +64,9 @@ static int open_handle(struct handle *handle, const char *const *texts, const jl
                               .layout = TEXT(LAYOUT),
                               .cells = (uint32_t)NUMBER(CELLS),
                               .combine = (ask_toggle)NUMBER(COMBINE),
-                              .combiner_memory = (uint64_t)NUMBER(COMBINER_MEMORY)};
+                              .combiner_memory = (uint64_t)NUMBER(COMBINER_MEMORY),
+                              .replay_memory = (uint64_t)NUMBER(REPLAY_MEMORY),
+                              .threads = (uint32_t)NUMBER(THREADS)};
   return status ? status : ask_task_open(&handle->task, &options);
 }
 
@@ -181,9 +183,10 @@ JNIEXPORT jbyteArray NATIVE(stats)(JNIEnv *env, UNUSED jclass class, jlong handl
   uint64_t kept_bits;
   memcpy(&kept_bits, &stats.kept, sizeof kept_bits);
   const uint64_t counters[CONSTANT(COUNTERS)] = {
-      stats.tuples_in,     stats.tuples_sent, stats.tuples_bypassed, stats.tuples_forwarded,
-      stats.cells_drained, stats.keys,        stats.memory,          stats.resends,
-      stats.bytes_sent,    kept_bits,         stats.miss_cause};
+      stats.tuples_in,       stats.tuples_sent,  stats.tuples_bypassed, stats.tuples_forwarded,
+      stats.cells_drained,   stats.keys,         stats.memory,          stats.resends,
+      stats.bytes_sent,      kept_bits,          stats.miss_cause,      stats.switch_losses,
+      stats.tuples_replayed, stats.reconnections};
   (*env)->SetLongArrayRegion(env, out, 0, CONSTANT(COUNTERS), (const jlong *)counters);
   return bytes_of(env, stats.backend);
 }

@@ -16,8 +16,9 @@ final class Native {
   static final int SECRET_SIZE = 0, INSECURE = 1, OP = 2, SENDERS = 3, RANK = 4, HAS_RANK = 5,
                    PARTITION = 6, PARTITIONS = 7, TIMEOUT = 8, JOIN_TIMEOUT = 9, DEADLINE = 10,
                    MEMORY_LIMIT = 11, CELLS = 12, COMBINE = 13, COMBINER_MEMORY = 14, DECIMALS = 15,
-                   DEFER_VERDICT = 16, WAITS_TO_OPEN = 17, NUMBERS = 18;
-  static final int COUNTERS = 11;
+                   DEFER_VERDICT = 16, WAITS_TO_OPEN = 17, REPLAY_MEMORY = 18, THREADS = 19,
+                   NUMBERS = 20;
+  static final int COUNTERS = 14;
 
   private static final String OBSTACLE = load();
 

@@ -8,6 +8,7 @@ public final class Stats {
   public final String backend;
   public final long tuplesIn, tuplesSent, tuplesBypassed, tuplesForwarded, cellsDrained;
   public final long keys, memory, resends, bytesSent;
+  public final long switchLosses, tuplesReplayed, reconnections;
   public final double kept;
   public final MissCause missCause;
 
@@ -24,5 +25,8 @@ public final class Stats {
     bytesSent = counters[8];
     kept = Double.longBitsToDouble(counters[9]);
     missCause = MissCause.values()[(int)counters[10]];
+    switchLosses = counters[11];
+    tuplesReplayed = counters[12];
+    reconnections = counters[13];
   }
 }

@@ -103,6 +103,15 @@ public final class TaskOptions {
     return number(Native.COMBINER_MEMORY, "combinerMemory", bytes);
   }
 
+  public TaskOptions replayMemory(long bytes) {
+    return number(Native.REPLAY_MEMORY, "replayMemory", bytes);
+  }
+
+  /** How many merge at once in a receiver. */
+  public TaskOptions threads(int count) {
+    return number(Native.THREADS, "threads", count);
+  }
+
   public TaskOptions backend(String name) {
     return text(Native.BACKEND, name);
   }

@@ -142,8 +142,10 @@ record Settings(boolean enabled, int partitions, Duration timeout, long memoryLi
     return !name.isEmpty() && !name.equals("auto");
   }
 
+  /** The partitions share out the cores, so one thread merges for each. */
   TaskOptions options() {
     TaskOptions options = new TaskOptions()
+                              .threads(1)
                               .timeout(timeout)
                               .memoryLimit(memoryLimit)
                               .combinerMemory(combinerMemory)
