@@ -64,7 +64,7 @@ final class OpeningRdd extends RDD<Product2<Object, Number>> {
       }
     } catch (AskException error) {
       // A backend's name is binding, so the job must not succeed without it.
-      if (plan.settings().namesBackend()) {
+      if (plan.settings().namesBackend() && error.status() != AskException.Status.MEMORY) {
         throw error;
       }
       party.abort("cannot open receiver " + slot.index() + ": " + error.getMessage());
