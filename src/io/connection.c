@@ -96,7 +96,8 @@ bool connection_send(void *user, void *handle, struct iovec head, struct iovec t
     queue_sealed(self, head, tail);
   }
   actor_wake(&self->actor);
-  self->is_full = self->out.size >= MOST_UNSENT;
+  /* Only link_on_room() may end that, since it wakes those who wait. */
+  self->is_full |= self->out.size >= MOST_UNSENT;
   return !self->is_full;
 }
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import packets
@@ -14,10 +15,12 @@ import pytest
 from askrack import signals, text
 from askrack.bridge import Bridge
 from askrack.cable import Quality
+from askrack.parties import Parties
 from askrack.paths import SOURCE
 from askrack.xdp import Xdp, XdpOnReceiver
 from harness import PATIENCE
 from rack_command import has_namespaces, interrupt, report, require, run_rack, runs
+from rack_jobs import start_words
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +33,7 @@ def number(words):
 
 
 def test_counts_files_over_bad_links():
-    words = text.gcide_words(200_000)
+    words = text.gcide_words(100_000) * 4  # A switch saves nothing on words that do not repeat.
     Path("one").write_bytes(b"\xef\xbb\xbf" + b" ".join(words[:9000]))
     Path("two").write_bytes(b"\r\n".join(words[9000:]))
     options = ["--senders", 2, "--loss", 2, "--duplicate", "5%", "--no-combine", "one", "two"]
@@ -40,8 +43,18 @@ def test_counts_files_over_bad_links():
     assert number(through["kept by the switch"]) > 50
     assert number(direct["kept by the switch"]) == 0
     received = number(direct["receiver's link"])
-    assert received > max(8 * len(words), number(through["receiver's link"]))
+    assert received > max(sum(map(len, words)), number(through["receiver's link"]))
     assert number(direct["time"]) > (received - 32_768) * 8 / 2e6, "the link is shaped"
+
+
+def test_a_slow_link_stays_busy_while_control_messages_join_the_data(new_rack):
+    """With this timeout, no timer rescues a sender that misses the news that there is room."""
+    rack = new_rack(Bridge(), senders=3, quality=Quality("4mbit"), receiver_rate="100mbit")
+    parties = Parties(rack, os.environ["ASK_COMMAND"])
+    parties.env["ASK_TIMEOUT"] = str(10 * PATIENCE)
+    words = [b"%030d" % n for n in range(1000)] * 200
+    job = start_words(parties, parties.start_switch("none")[1], words)
+    assert job.totals(PATIENCE) == Counter(words)
 
 
 def test_says_what_is_wrong():
