@@ -33,15 +33,25 @@ static inline void party_changed(const struct party *party) {
   party->config.on_change(party->config.user);
 }
 
+/* A P4 device on the path gets more time. BMv2 keeps frames waiting for seconds, and while such a
+ * device is down, so is the hosts' TCP. */
+static inline bool switch_may_be_slow(bool on_path, ask_layout layout) {
+  return on_path && layout.full_rows;
+}
+
 /* How long a party waits for a switch that it can do without. */
-static inline uint64_t party_patience_with_switch(const struct party *party) {
-  return MIN(party->config.timeout / 3, 3 * SECOND);
+static inline uint64_t party_patience_with_switch(const struct party *party, bool may_be_slow) {
+  return MIN(party->config.timeout / 3, may_be_slow ? NEVER : 3 * SECOND);
 }
 
 /* Frames that have had no answer for this long are taken for lost with their switch. A mistake
  * costs only a replay. */
-static inline uint64_t stall_time(uint64_t round_trip) {
-  return MAX(750 * MILLISECOND, 8 * round_trip);
+static inline uint64_t stall_time(uint64_t round_trip, uint64_t shortest) {
+  return MAX(shortest, 8 * round_trip);
+}
+
+static inline uint64_t party_shortest_stall(const struct party *party, bool may_be_slow) {
+  return MAX(750 * MILLISECOND, may_be_slow ? party_patience_with_switch(party, true) : 0);
 }
 
 /* In a row's round: no switch may absorb it. */

@@ -79,6 +79,7 @@ static void code_welcome(struct codec *codec, struct message_welcome *welcome) {
   code_flag(codec, &welcome->paused);
   code_flag(codec, &welcome->is_repeat);
   code_flag(codec, &welcome->has_switch);
+  code_flag(codec, &welcome->switch_may_be_slow);
   CODE_TEXT(welcome->run);
   codec->failed |= welcome->rank >= welcome->senders || welcome->senders > ASK_MAX_SENDERS ||
                    !welcome->shards || welcome->shards > MAX_SHARDS;

@@ -116,6 +116,7 @@ struct message_welcome {
   bool paused;
   bool is_repeat;  /* The rank has come before, so this sender sends only its digest. */
   bool has_switch; /* So MESSAGE_CHANNEL or MESSAGE_REPLAY follows. */
+  bool switch_may_be_slow;
   char run[NAME_SIZE];
 };
 

@@ -237,8 +237,9 @@ void drain_step(struct drain *drain, struct actor *actor) {
 }
 
 /* A process that was itself stopped has waited long, but has not tried. */
-bool drain_has_stalled(const struct drain *drain, struct actor *actor) {
+bool drain_has_stalled(const struct drain *drain, struct actor *actor, uint64_t shortest_stall) {
   uint64_t round_trip = recovery_round_trip(&drain->recovery);
   return !drain_idle(drain) && drain->repeats > 2 &&
-         actor_due(actor, drain->progress_at + stall_time(round_trip), drain->node->now);
+         actor_due(actor, drain->progress_at + stall_time(round_trip, shortest_stall),
+                   drain->node->now);
 }

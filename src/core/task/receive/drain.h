@@ -52,7 +52,7 @@ void drain_on_reply(struct drain *drain, const struct frame *frame);
 void drain_step(struct drain *drain, struct actor *actor);
 
 /* Whether its requests have gone unanswered for too long. If not yet, the actor wakes then. */
-bool drain_has_stalled(const struct drain *drain, struct actor *actor);
+bool drain_has_stalled(const struct drain *drain, struct actor *actor, uint64_t shortest_stall);
 
 static inline bool drain_idle(const struct drain *drain) {
   return !drain->stage;

@@ -152,8 +152,9 @@ static void step_asking(struct lease_client *self) {
   /* One that answers may need a while to set up its cells. One that was named gets as long. */
   bool answers =
       session_is_answered(&self->session) && session_silence(&self->session) < timeout / 2;
-  uint64_t patience =
-      answers || party->config.backend.required ? timeout : party_patience_with_switch(party);
+  uint64_t patience = answers || party->config.backend.required
+                          ? timeout
+                          : party_patience_with_switch(party, false);
   if (actor_due(&party->actor, self->asked_at + patience, party->node->now) &&
       self->dial.attempts) {
     struct failure why = {0};
@@ -185,7 +186,7 @@ static void step_asking(struct lease_client *self) {
 
 static void step_attaching(struct lease_client *self) {
   struct party *party = self->party;
-  uint64_t patience = party_patience_with_switch(party);
+  uint64_t patience = party_patience_with_switch(party, lease_client_may_be_slow(self));
   if (!self->probe.frame_limit &&
       actor_due(&party->actor, self->probe.started_at + patience, party->node->now)) {
     snprintf(self->terms.refusal, sizeof self->terms.refusal,

@@ -67,8 +67,10 @@ static void step_switch(struct receiver *receiver) {
     sessions_report(&receiver->sessions, is_new);
     rounds_step(rounds, receiver->sessions.flushed == receiver->membership.senders);
   }
-  if (lease->stage != LEASE_HELD)
+  if (lease->stage != LEASE_HELD && rounds->is_open) {
     rounds_close(rounds);
+    actor_wake(&receiver->party.actor); /* To time the next lease, even if no sender speaks. */
+  }
 }
 
 static void seal(struct receiver *receiver) {

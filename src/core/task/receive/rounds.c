@@ -213,7 +213,9 @@ static void begin_swap_if_due(struct rounds *self, bool is_last) {
 static const char *fault_of_switch(struct rounds *self) {
   if (self->drain.is_malformed)
     return "it sent malformed cells";
-  if (drain_has_stalled(&self->drain, &self->party->actor)) {
+  uint64_t shortest_stall =
+      party_shortest_stall(self->party, lease_client_may_be_slow(self->lease));
+  if (drain_has_stalled(&self->drain, &self->party->actor, shortest_stall)) {
     MARK("receiver: a drain stalls");
     return "it has stopped answering over UDP";
   }

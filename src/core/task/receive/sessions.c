@@ -116,8 +116,10 @@ static void on_finish(struct sender_session *session, const struct message_finis
 static void on_end(struct sender_session *session, const struct message_end *end) {
   struct sessions *self = session->sessions;
   const ask_address *address = &session->stream.peer;
-  bool is_silent = end->lost && end->status == ASK_ERROR_TIMEOUT && session->uses_switch;
-  const char *crossing = is_silent ? self->lease->crossing : "";
+  bool is_silent = end->lost && end->status == ASK_ERROR_TIMEOUT;
+  /* A switch that stops forwarding loses its lease before the senders behind it are missed. */
+  bool has_crossed = session->uses_switch || session->replays;
+  const char *crossing = is_silent && has_crossed ? self->lease->crossing : "";
   fail(&session->loss, status_from_peer(end),
        end->lost ? "lost sender %u at %s: %s%s%s" : "sender %u at %s failed: %s%s%s", session->rank,
        address_show(address).text, end->text, *crossing ? BEHIND_SWITCH : "", crossing);
@@ -226,14 +228,16 @@ static void ask_for_channel(struct sender_session *session) {
 static void welcome(struct sender_session *session) {
   const struct sessions *self = session->sessions;
   const struct task_identity *task = &self->party->config.task;
-  struct message message = {.type = MESSAGE_WELCOME,
-                            .welcome = {.rank = session->rank,
-                                        .senders = self->membership->senders,
-                                        .shards = self->rounds->records.shards,
-                                        .schema = task->schema,
-                                        .paused = self->is_paused,
-                                        .is_repeat = !session->arrival,
-                                        .has_switch = session->uses_switch}};
+  struct message message = {
+      .type = MESSAGE_WELCOME,
+      .welcome = {.rank = session->rank,
+                  .senders = self->membership->senders,
+                  .shards = self->rounds->records.shards,
+                  .schema = task->schema,
+                  .paused = self->is_paused,
+                  .is_repeat = !session->arrival,
+                  .has_switch = session->uses_switch,
+                  .switch_may_be_slow = lease_client_may_be_slow(self->lease)}};
   memcpy(message.welcome.run, task->run, sizeof task->run);
   send(session, message);
 }

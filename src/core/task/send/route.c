@@ -107,8 +107,10 @@ static void on_channel(struct route *route, const struct message_row_terms *term
   route->awaits_channel = false;
   if (!terms->grant.generation || route->rows.stage != ROWS_OFF)
     return;
+  bool may_be_slow = switch_may_be_slow(terms->crossing[0], terms->layout);
   struct row_sender_setting setting = {route->stream.peer, route->welcome.schema.ops[0],
-                                       route->welcome.senders, config_of(route)->timeout};
+                                       route->welcome.senders, config_of(route)->timeout,
+                                       party_shortest_stall(route->config.party, may_be_slow)};
   if (!row_sender_start(&route->rows, terms, setting))
     FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
   else if (route->stage > STAGE_SENDING || config_of(route)->backend.avoids_switch ||
@@ -128,7 +130,8 @@ static void on_replay(struct route *route) {
 }
 
 static void fail_silent(struct route *route, const char *how) {
-  const char *crossing = route->rows.stage ? route->rows.terms.crossing : "";
+  const struct row_sender *rows = &route->rows;
+  const char *crossing = rows->stage || rows->has_reached_switch ? rows->terms.crossing : "";
   FAIL_SENDER(route, ASK_ERROR_TIMEOUT, "lost the receiver at %s: %s%s%s", route->dial.where, how,
               *crossing ? BEHIND_SWITCH : "", crossing);
 }
@@ -215,7 +218,7 @@ static void step_probing(struct route *route) {
   bool is_probing = route->rows.stage == ROWS_PROBING;
   uint64_t patience = route->awaits_channel && party->config.backend.required
                           ? party->config.timeout / 2
-                          : party_patience_with_switch(party);
+                          : party_patience_with_switch(party, route->welcome.switch_may_be_slow);
   if (route->awaits_channel || is_probing) {
     uint64_t since = is_probing ? route->rows.probe.started_at : route->welcomed_at;
     if (!actor_due(&route->actor, since + patience, party->node->now))

@@ -37,6 +37,7 @@ static ask_address address_of_hop(ask_address hop, ask_address receiver) {
 bool row_sender_start(struct row_sender *self, const struct message_row_terms *terms,
                       struct row_sender_setting setting) {
   self->terms = *terms;
+  self->shortest_stall = setting.shortest_stall;
   self->sink = (struct sink){terms->grant.generation, .on_frame = on_frame};
   if (!node_add_sink(self->node, SINKS_OF_SENDERS, &self->sink))
     return false;
@@ -171,10 +172,9 @@ static void send_rows(struct row_sender *self) {
 
 static void watch_for_stall(struct row_sender *self) {
   const struct window *window = self->window;
+  uint64_t patience = stall_time(recovery_round_trip(&window->recovery), self->shortest_stall);
   if (!window_awaits_ack(window) || window->timeouts_in_a_row < TIMEOUTS_BEFORE_STALL ||
-      !actor_due(self->owner,
-                 window->waiting_since + stall_time(recovery_round_trip(&window->recovery)),
-                 self->node->now))
+      !actor_due(self->owner, window->waiting_since + patience, self->node->now))
     return;
   MARK("sender: rows stall");
   self->has_stalled = true;

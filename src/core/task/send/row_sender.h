@@ -29,6 +29,7 @@ struct row_sender {
   struct geometry geometry;
   struct allowance allowance;
   struct window *window; /* While it is on. */
+  uint64_t shortest_stall;
   uint32_t offered;
   struct block_queue log; /* The window's blocks follow these. */
 
@@ -43,7 +44,7 @@ struct row_sender_setting {
   ask_address receiver;
   ask_op op;
   uint32_t senders;
-  uint64_t timeout;
+  uint64_t timeout, shortest_stall;
 };
 
 /* Needs the fields above the first blank line. Fails only without memory. */
