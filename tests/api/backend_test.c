@@ -160,7 +160,10 @@ Test(backend, senders_come_one_after_another_and_reuse_a_channel) {
   struct tuples input = {0};
   for (size_t i = 0; i < 20; i++) {
     ask_task *sender = new_far_task(TASK(.context = elsewhere, .to = address_of(receiver)));
-    cr_assert_eq(switch_info(sw).channels, has_switch());
+    /* A sender whose path misses the switch gives its channel back at once. */
+    bool crosses = has_switch() && (has_far_side() || !is_on_path());
+    cr_assert_leq(switch_info(sw).channels, has_switch());
+    cr_assert_geq(switch_info(sw).channels, crosses);
     push_drawn(sender, &input, i, &mixed_keys, 100 * i);
     cr_assert_eq(ask_finish(sender), ASK_OK);
     close_task(sender);

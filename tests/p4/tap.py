@@ -3,6 +3,7 @@
 import select
 import socket
 import threading
+from contextlib import suppress
 
 from harness import PATIENCE
 
@@ -42,10 +43,11 @@ class Tap:
     def _relay(self):
         while self._is_open:
             ready = select.select([self._front, self._back], [], [], 0.05)[0]
-            if self._front in ready:
-                frame, controller = self._front.recvfrom(65536)
-                self.frames.append(frame)
-                if frame[TYPE_AT] not in self.withheld_types:
-                    self._back.send(frame)
-            if self._back in ready:
-                self._front.sendto(self._back.recv(65536), controller)
+            with suppress(ConnectionRefusedError):  # The device is down.
+                if self._front in ready:
+                    frame, controller = self._front.recvfrom(65536)
+                    self.frames.append(frame)
+                    if frame[TYPE_AT] not in self.withheld_types:
+                        self._back.send(frame)
+                if self._back in ready:
+                    self._front.sendto(self._back.recv(65536), controller)

@@ -19,13 +19,17 @@ from harness import (
     draw_records,
     finish,
     totals,
+    write,
 )
+from jobs import await_log, without_log
 from tap import BLANK, DESCRIBE, EXCHANGE_LEASE, FULL_ROW, PROBE, TYPE_AT, Tap, connect
 
 LISTEN = ["--listen", "127.0.0.1:0"]
 TOFINO = ["--backend", "tofino"]
 ROWS = draw_records(1, 20_000, 600)
 REPEATS = 3
+TOKEN = slice(8, 16)
+GOES_ON = "goes on without the switch"
 
 
 def on(device, backend="tofino"):
@@ -56,6 +60,12 @@ def start_task(start, *options, env=None):
     return receiver, start("send", "--task", "t", "--to", address_of(receiver), "--no-combine")
 
 
+def assert_outlives_a_loss(receiver, sender, repeats_so_far=0):
+    assert finish(sender, as_tsv(ROWS)).returncode == 0
+    assert totals(without_log(finish(receiver))) == aggregate(ROWS * (repeats_so_far + 1))
+    assert stats()["switch_losses"] > 0
+
+
 def first_line_of_a_task(start, switch):
     """Where it listens, once it has attached to its lease, or `auto`'s warning that it has none."""
     receiver = start("recv", "--task", "t", *LISTEN, "--switch", switch, "--cells", 256)
@@ -70,7 +80,7 @@ def gets_a_lease(start, switch):
 
 def answers_to(device, frames):
     """The answer to a description behind each frame shows that it has been handled."""
-    describe = (b"\xa5\xc1\x01%c\x00\x01\x01\x2c" % DESCRIBE).ljust(300, b"\0")
+    describe = (b"\xa5\xc1\x02%c\x00\x01\x01\x2c" % DESCRIBE).ljust(300, b"\0")
     answers = []
     with connect(device.address) as line:
         for frame in frames:
@@ -129,7 +139,7 @@ def test_a_wrong_option_is_refused_and_leaves_the_device_free(new_model, options
 
 def owner_of(device):
     """Exchanges 0 for 0 in lease 128, which reads it."""
-    header = b"\xa5\xc1\x01\x89\x00\x01\x01\x2c" + bytes(8) + (128).to_bytes(4, "big")
+    header = b"\xa5\xc1\x02\x89\x00\x01\x01\x2c" + bytes(8) + (128).to_bytes(4, "big")
     (answer,) = answers_to(device, [header.ljust(300, b"\0")])
     return int.from_bytes(answer[48:52] + answer[56:60], "big")
 
@@ -197,27 +207,28 @@ def test_a_controller_that_was_replaced_says_so_and_comes_back(start, new_model)
     model = new_model()
     first = start("switch", *LISTEN, env=on(model))
     address = address_of(first)
-    receiver = start("recv", "--task", "t", *LISTEN, "--switch", address, *TOFINO, "--cells", 256)
-    address_of(receiver)
+    receiver, sender = start_task(start, "--switch", address, *TOFINO, "--cells", 256)
     first.send_signal(signal.SIGSTOP)
     second = start("switch", *LISTEN, env=on(model))
     second_address = address_of(second)
     first.send_signal(signal.SIGCONT)
-    assert_refused(finish(receiver), f"another controller has the device at {model.address}")
+    assert f"another controller has the device at {model.address}" in await_log(receiver, GOES_ON)
+    assert_outlives_a_loss(receiver, sender)
     assert "runs without the switch" in first_line_of_a_task(start, address)
     assert gets_a_lease(start, second_address)
     second.terminate()
     eventually(lambda: gets_a_lease(start, address))
 
 
-def test_a_restart_ends_the_task_and_not_the_controller(start, new_model):
+def test_a_task_and_the_controller_outlive_a_restart(start, new_model):
     model = new_model("--pipes", 2)
     address = address_of(start("switch", *LISTEN, env=on(model)))
-    receiver = start("recv", "--task", "t", *LISTEN, "--switch", address, *TOFINO, "--cells", 256)
-    address_of(receiver)
+    receiver, sender = start_task(start, "--switch", address, *TOFINO, "--cells", 256)
     model.stop()
     model = new_model("--pipes", 2, "--listen", model.address)
-    assert_refused(finish(receiver), f"lost the switch at {address}", "restarted")
+    assert "restarted" in await_log(receiver, f"{GOES_ON} at {address}")
+    await_log(receiver, f"now uses the switch at {address}")
+    assert_outlives_a_loss(receiver, sender)
     eventually(lambda: gets_a_lease(start, address))
 
     model.stop()
@@ -225,16 +236,42 @@ def test_a_restart_ends_the_task_and_not_the_controller(start, new_model):
     eventually(lambda: "had 2 pipes, and now has 4" in first_line_of_a_task(start, address))
 
 
-def test_a_device_that_dies_is_named(start, new_model):
+def test_a_device_that_dies_costs_a_replay(start, new_model):
     model = new_model()
-    receiver, _ = start_task(start, "--timeout", 8, env=on(model))
+    with closing(Tap(model.address)) as tap:
+        receiver, sender = rows_under_way(start, tap)
+        model.stop()
+        assert_outlives_a_loss(receiver, sender, REPEATS)
+
+
+def test_a_device_that_dies_under_an_idle_task_is_named(start, new_model):
+    model = new_model()
+    receiver, sender = start_task(start, "--timeout", 8, env=on(model))
     model.stop()
-    assert_refused(finish(receiver), f"the device at {model.address} does not answer")
+    assert f"the device at {model.address} does not answer" in await_log(receiver, GOES_ON)
+    assert_outlives_a_loss(receiver, sender)
+
+
+def test_a_device_that_restarts_with_rows_in_its_cells_is_used_again(start, new_model):
+    model = new_model()
+    with closing(Tap(model.address)) as tap:
+        receiver, sender = rows_under_way(start, tap)
+        model.stop()
+        old_token = tap.of_type(FULL_ROW)[-1][TOKEN]
+        new_model("--listen", model.address)
+        await_log(receiver, "now uses the switch")
+        repeats = REPEATS
+        while tap.of_type(FULL_ROW)[-1][TOKEN] == old_token:
+            write(sender, as_tsv(ROWS))
+            repeats += 1
+            time.sleep(0.2)
+        assert_outlives_a_loss(receiver, sender, repeats)
+    assert stats()["cells_drained"] > 0
 
 
 def await_heartbeats(tap):
     def count():
-        return len({frame[8:16] for frame in tap.of_type(EXCHANGE_LEASE)})
+        return len({frame[TOKEN] for frame in tap.of_type(EXCHANGE_LEASE)})
 
     enough = count() + 3
     eventually(lambda: count() >= enough)
@@ -251,7 +288,7 @@ def test_a_stalled_hairpin_holds_back_rows_and_not_heartbeats(start, new_model):
         await_heartbeats(tap)
         assert len(tap.of_type(FULL_ROW)) <= 24
         tap.withheld_types = set()
-        assert totals(finish(receiver)) == aggregate(ROWS)
+        assert totals(without_log(finish(receiver))) == aggregate(ROWS)
 
 
 def test_a_stalled_set_up_leaves_the_heartbeat_and_ends_with_its_task(start, new_model):

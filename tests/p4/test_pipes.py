@@ -2,11 +2,14 @@
 any of them."""
 
 import os
+import signal
+import time
 
 import pytest
 from askrack.parties import Parties
 from device_model import Tofino
 from harness import PATIENCE, aggregate, as_tsv, draw_records
+from trial import FIRST_CHUNKS, Trial
 
 TENANTS = 3
 
@@ -35,6 +38,19 @@ def test_tenants_in_several_pipes_get_rows_from_the_others(new_rack, tmp_path, f
 
     for pipe in tofino.model.stop()["pipes"][:TENANTS]:
         assert pipe["steered_rows"] > pipe["rows"] / 2
+
+
+def test_a_device_that_keeps_frames_waiting_for_seconds_is_not_given_up(new_rack):
+    """As BMv2 does under load."""
+    tofino = Tofino()
+    trial = Trial(Parties(new_rack(tofino), os.environ["ASK_COMMAND"]), timeout=60)
+    tofino.model.process.send_signal(signal.SIGSTOP)
+    trial.feed(FIRST_CHUNKS)
+    trial.end_input()
+    time.sleep(2)
+    tofino.model.process.send_signal(signal.SIGCONT)
+    stats = trial.assert_exact()
+    assert (stats["switch_losses"], stats["backend"]) == (0, "tofino")
 
 
 def test_only_the_controllers_port_may_control(new_rack):

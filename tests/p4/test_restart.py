@@ -1,42 +1,29 @@
-"""BMv2 restarts under a controller that stays."""
+"""BMv2 restarts under a controller that stays. The hosts' TCP crosses it too."""
 
-import time
-
-import pytest
-from askrack.cable import End
-from askrack.rack import DEVICE_ADDRESS
-from harness import PATIENCE, as_tsv, draw_records, write
-from rack_jobs import CELLS, run_records
+from askrack.bmv2 import Bmv2
+from askrack.parties import Parties
+from harness import PATIENCE
+from rack_jobs import run_records
+from trial import RECORDS, Trial
 
 
-@pytest.mark.parametrize("set_up_again", [True, False])
-def test_a_restart_fails_everyone_by_the_switchs_name(rack, parties, set_up_again):
-    _, switch = parties.start_switch("bmv2")
-    timeout = ["--timeout", 8]
-    job = parties.start_job(switch, ["-"] * 3, [*CELLS, *timeout], ["--no-combine", *timeout])
-    chunk = as_tsv((b"k%d" % (n % 100), 1) for n in range(4_000))
-    deadline = time.monotonic() + PATIENCE
-    for host, sender in zip(rack.senders, job.senders, strict=True):
-        while End(host, "eth0").carried_bytes()[1] < 100_000:
-            assert time.monotonic() < deadline
-            write(sender.process, chunk)
+def test_a_task_outlives_a_restart_and_uses_the_switch_again(
+    middle: Bmv2, parties: Parties
+) -> None:
+    def restart() -> None:
+        middle.kill()
+        middle.boot()
+        middle.set_up()
 
-    rack.middle.kill()
-    rack.middle.boot()
-    if set_up_again:
-        rack.middle.set_up()
-    for sender in job.senders:
-        sender.process.stdin.close()
-    for party in job.parties:
-        party.process.wait(PATIENCE)
-        print(f"{party.name}: {party.log()}")
-    for party in job.parties:
-        assert (party.process.returncode, party.output()) == (1, b"")
-        error = party.log().splitlines()[-1]
-        assert "switch" in error
-        assert switch in error or DEVICE_ADDRESS in error
+    assert Trial(parties, PATIENCE).assert_used_again(restart)["switch_losses"] == 1
 
-    if not set_up_again:
-        rack.middle.set_up()
-    records = draw_records(seed=7, count=4_000, key_count=100)
-    run_records(parties, switch, records)
+
+def test_a_switch_that_is_not_set_up_again_is_named(middle: Bmv2, parties: Parties) -> None:
+    trial = Trial(parties, timeout=30)
+    middle.kill()
+    trial.end_input()
+    middle.boot()
+    trial.assert_all_name(f"bmv2 switch controlled from {trial.switch_address}")
+
+    middle.set_up()
+    run_records(parties, trial.switch_address, RECORDS)

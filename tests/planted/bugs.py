@@ -279,7 +279,7 @@ BUGS = [
     Bug(33, "a sender waits for ever for a silent switch", ROW_SENDER,
         "tell(self, MESSAGE_STALLED, self->round);", ""),
     Bug(33, "a receiver waits for ever for a silent switch", ROUNDS,
-        "drain_has_stalled(&self->drain, &self->party->actor)", "false"),
+        "drain_has_stalled(&self->drain, &self->party->actor, shortest_stall)", "false"),
     Bug(33, "a full log does not end the round", ROW_SENDER,
         "tell(self, MESSAGE_LOG_FILLS, self->round);", ""),
     Bug(33, "a pause stops a block midway, and with it its round", ROW_SENDER,

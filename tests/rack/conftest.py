@@ -12,7 +12,7 @@ import pytest
 TESTS = Path(__file__).parent.parent
 FOLDERS = [TESTS, TESTS / "cli", TESTS / "rack", TESTS / "system", TESTS.parent / "scripts"]
 sys.path += map(str, FOLDERS)
-pytest.register_assert_rewrite("backend_suite", "packets", "rack_command", "rack_jobs")
+pytest.register_assert_rewrite("backend_suite", "packets", "rack_command", "rack_jobs", "trial")
 
 from askrack.backends import MIDDLES  # noqa: E402
 from askrack.namespaces import Network  # noqa: E402

@@ -1,94 +1,104 @@
-"""A party is killed or stopped midway, on links that lose and duplicate."""
+"""A party is killed, stopped or cut off midway, on links that lose and duplicate."""
 
 import signal
 import time
-from contextlib import suppress
-from threading import Thread
 
 import pytest
-from harness import PATIENCE, aggregate, as_tsv, draw_records, write
-from jobs import SLACK, TIMEOUT
-from rack_jobs import CELLS, run_records
+from askrack.parties import Parties, Party
+from askrack.rack import Rack
+from harness import PATIENCE, eventually
+from jobs import TIMEOUT
+from rack_jobs import run_records
+from trial import RECORDS, Trial
 
-RECORDS = draw_records(seed=8, count=4_000, key_count=500)
-CHUNK = as_tsv(RECORDS)
-MIDWAY_BYTES = 100_000
-
-
-class Trial:
-    """A task whose senders have all sent rows, and wait for more input."""
-
-    def __init__(self, parties, role):
-        rack = parties.rack
-        rack.set_faults(loss=2, duplicate=5)
-        parties.env["ASK_TIMEOUT"] = str(TIMEOUT)
-        self.switch, self.switch_address = parties.start_switch(rack.middle.backend)
-        self.job = parties.start_job(self.switch_address, ["-"] * 2, CELLS, ["--no-combine"])
-        receiver_address = self.job.receiver.await_log("listening on ").split()[-1]
-        self.victim, self.name = {
-            "switch": (self.switch, self.switch_address),
-            "receiver": (self.job.receiver, f"receiver at {receiver_address}"),
-            "sender": (self.job.senders[1], f"sender 1 at {rack.senders[1].address}:"),
-        }[role]
-        self.chunks = 0
-        cables = [rack.port_of(host).cable for host in rack.senders[:2]]
-        deadline = time.monotonic() + PATIENCE
-        while any(cable.carried_bytes()[1] < MIDWAY_BYTES for cable in cables):
-            assert time.monotonic() < deadline
-            for sender in self.job.senders:
-                write(sender.process, CHUNK)
-                self.chunks += 1
-
-    def end_input(self):
-        """In the background, since a sender may have stopped reading."""
-
-        def feed(process):
-            with suppress(BrokenPipeError), process.stdin:
-                process.stdin.write(CHUNK)
-
-        for sender in self.job.senders:
-            Thread(target=feed, args=[sender.process], daemon=True).start()
-            self.chunks += 1
-
-    def assert_exact(self):
-        assert self.job.totals(PATIENCE) == aggregate(RECORDS * self.chunks)
-        assert self.job.receiver.stats()["kept"] > 0
+BLOWS = pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["kill", "stop"])
+BRIDGES = {"dpdk"}  # The hosts' TCP crosses their process too.
+FAULTS = {"loss": 2, "duplicate": 5}
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["kill", "stop"])
-@pytest.mark.parametrize("role", ["switch", "sender", "receiver"])
-def test_exact_or_named(parties, role, blow):
-    trial = Trial(parties, role)
-    trial.victim.process.send_signal(blow)
-    deadline = time.monotonic() + TIMEOUT + SLACK
+@pytest.fixture(autouse=True)
+def _bad_links(rack: Rack) -> None:
+    rack.set_faults(**FAULTS)
+
+
+def party_in(trial: Trial, role: str) -> Party:
+    job = trial.job
+    return {"switch": trial.switch, "receiver": job.receiver, "sender": job.senders[1]}[role]
+
+
+def restart_switch(trial: Trial) -> None:
+    trial.switch.process.kill()
+    trial.switch.process.wait()
+    rack = trial.parties.rack
+    host = rack.middle.controller(rack)
+    # The kernel closes a dead process's files a moment later if io_uring held any.
+    eventually(lambda: trial.switch_address not in host.listening())
+    command = ["switch", "--backend", rack.middle.backend, *rack.middle.switch_options()]
+    trial.parties.start("controller", host, *command, "--listen", trial.switch_address)
+    eventually(lambda: trial.switch_address in host.listening())
+
+
+@BLOWS
+@pytest.mark.parametrize("role", ["sender", "receiver"])
+def test_a_lost_host_is_named(rack: Rack, parties: Parties, role: str, blow: int) -> None:
+    trial = Trial(parties, TIMEOUT)
+    receiver_address = trial.job.receiver.await_log("listening on ").split()[-1]
+    name = {
+        "receiver": f"receiver at {receiver_address}",
+        "sender": f"sender 1 at {rack.senders[1].address}:",
+    }[role]
+    victim = party_in(trial, role)
+    victim.process.send_signal(blow)
     trial.end_input()
-    survivors = [party for party in trial.job.parties if party is not trial.victim]
-    for party in survivors:
-        party.process.wait(max(deadline - time.monotonic(), 0.1))
-    if role == "switch" and trial.job.receiver.process.returncode == 0:
-        # Cells in the kernel or in a device go on working without their controller.
-        trial.assert_exact()
+    trial.assert_all_name(name, but=victim)
+
+    rack.set_faults(0, 0)
+    run_records(parties, trial.switch_address, RECORDS)
+
+
+@BLOWS
+def test_a_switch_that_never_comes_back(rack: Rack, parties: Parties, blow: int) -> None:
+    trial = Trial(parties, TIMEOUT)
+    trial.switch.process.send_signal(blow)
+    trial.end_input()
+    if rack.middle.backend in BRIDGES:
+        trial.assert_all_name(f"switch controlled from {trial.switch_address}")
     else:
-        for party in survivors:
-            assert (party.process.returncode, party.output()) == (1, b""), party.log()
-            error = party.log().splitlines()[-1]
-            assert role in error
-            assert trial.name in error
+        stats = trial.assert_exact()
+        # Cells in the kernel go on working while their controller is stopped.
+        assert stats["switch_losses"] > 0 or (blow == signal.SIGSTOP and stats["kept"] > 0)
 
-    parties.rack.set_faults(0, 0)
-    address = trial.switch_address
-    if role == "switch":
-        trial.switch.process.kill()
-        trial.switch.process.wait()
-        _, address = parties.start_switch(parties.rack.middle.backend)
-    run_records(parties, address, RECORDS)
+    rack.set_faults(0, 0)
+    restart_switch(trial)
+    run_records(parties, trial.switch_address, RECORDS)
 
 
+def test_a_switch_that_restarts_is_used_again(parties: Parties) -> None:
+    trial = Trial(parties, PATIENCE)
+    trial.assert_used_again(lambda: restart_switch(trial))
+
+
+def test_a_switch_that_udp_could_not_reach_is_used_again(rack: Rack, parties: Parties) -> None:
+    trial = Trial(parties, PATIENCE)
+
+    def block_udp() -> None:
+        rack.set_faults(loss=100, duplicate=0)
+        trial.feed(2)
+        trial.job.receiver.await_log("goes on without the switch")
+        rack.set_faults(**FAULTS)
+
+    trial.assert_used_again(block_udp)
+
+
+@pytest.mark.parametrize("seconds", [0.2, 1], ids=["brief", "past a stall"])
 @pytest.mark.parametrize("role", ["switch", "sender", "receiver"])
-def test_a_brief_stop_does_no_harm(parties, role):
-    trial = Trial(parties, role)
-    trial.victim.process.send_signal(signal.SIGSTOP)
+def test_a_stop_does_no_harm(parties: Parties, role: str, seconds: float) -> None:
+    trial = Trial(parties, TIMEOUT)
+    victim = party_in(trial, role).process
+    victim.send_signal(signal.SIGSTOP)
     trial.end_input()
-    time.sleep(TIMEOUT / 6)
-    trial.victim.process.send_signal(signal.SIGCONT)
-    trial.assert_exact()
+    time.sleep(seconds)
+    victim.send_signal(signal.SIGCONT)
+    stats = trial.assert_exact()
+    if seconds < 1:
+        assert stats["kept"] > 0

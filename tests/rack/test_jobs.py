@@ -36,7 +36,8 @@ def test_sums_that_outgrow_the_cells(parties, switch):
     # Small enough for a row, and each key's total is 46 times what 32 bits hold.
     records = [(b"k%d" % n, (-1) ** n * 20_000_000) for n in range(7)] * 5_000
     stats = run_records(parties, switch, records)
-    assert stats["tuples_bypassed"] == 0
+    # Each sender's first record, since no row holds a value of 0.
+    assert stats["tuples_bypassed"] == len(parties.rack.senders)
 
 
 def test_keeps_as_much_as_the_softswitch(parties, switch, new_rack):

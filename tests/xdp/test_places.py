@@ -10,7 +10,6 @@ from askrack.cable import Quality
 from askrack.parties import Parties
 from askrack.xdp import Xdp, XdpOnReceiver
 from harness import PATIENCE, aggregate, as_tsv, draw_records
-from jobs import TIMEOUT
 from places import (
     GENERIC,
     NATIVE,
@@ -65,16 +64,16 @@ def test_exact_and_absorbed(new_rack, place, quality, mode):
         assert damaged_packets(host) == {}
 
 
-def test_a_card_that_strips_vlan_tags_causes_an_error(new_rack):
+def test_a_card_that_strips_vlan_tags_costs_a_replay(new_rack):
     """The program cannot see the tag, so its ACKs go back without one."""
     rack = new_rack(OverVlan(), senders=1)
     rack.network.hub.run("ethtool", "-K", "cable3b", "txvlan", "on")
     parties = Parties(rack, os.environ["ASK_COMMAND"])
-    parties.env["ASK_TIMEOUT"] = str(TIMEOUT)
-    job = start_records(parties, parties.start_switch("xdp")[1], [(b"key", 1)] * 1000)
-    with pytest.raises(OSError, match=r"through the xdp switch .* went unanswered"):
-        job.totals(PATIENCE)
-    assert job.receiver.output() == b""
+    records = [(b"key", 1)] * 1000
+    job = start_records(parties, parties.start_switch("xdp")[1], records)
+    assert job.totals(PATIENCE) == totals_of(records)
+    assert "get no answer over UDP" in job.receiver.await_log("goes on without the switch")
+    assert job.senders[0].stats()["tuples_replayed"] == len(records)
 
 
 @pytest.mark.parametrize("op", ["sum", "min", "max"])
