@@ -11,8 +11,10 @@ if(TARGET ask_cli_parts)
   target_link_libraries(bench_split PRIVATE ask_cli_parts)
 endif()
 
-add_executable(bench_party tools/party.c)
-target_link_libraries(bench_party PRIVATE ask)
+foreach(tool local party)
+  add_executable(bench_${tool} tools/${tool}.c)
+  target_link_libraries(bench_${tool} PRIVATE ask)
+endforeach()
 
 add_executable(bench_pipeline tools/pipeline.c tools/pipeline_paths.c)
 target_link_libraries(bench_pipeline PRIVATE ask_core ask_runtime)

@@ -19,11 +19,14 @@ from . import (
     in_python,
     in_spark,
     kept,
+    local,
     network,
     pipeline,
     pool,
     prepare,
     publish,
+    release,
+    rounds,
     secrecy,
     speed,
 )
@@ -64,6 +67,7 @@ SWITCH_TABLES = (
     Table("Unaggregated hot keys", network.HOT_COLUMNS, network.HOT_ROWS, network.hot_keys),
     Table("Goodput per sender", network.GOODPUT_COLUMNS, network.GOODPUT_ROWS, network.goodput),
     Table("The cost of a key", secrecy.COLUMNS, secrecy.ROWS, secrecy.cost_of_a_key),
+    Table("The cost of rounds", rounds.COST_COLUMNS, rounds.COST_ROWS, rounds.cost),
 )
 ALLREDUCE_TABLES = (
     Table("Dense allreduce", allreduce.DENSE_COLUMNS, allreduce.DENSE_ROWS, allreduce.dense),
@@ -71,9 +75,15 @@ ALLREDUCE_TABLES = (
     Table("Allreduce by size", allreduce.SIZE_COLUMNS, allreduce.SIZE_ROWS, allreduce.sizes),
     Table("Training under DDP", ddp.COLUMNS, ddp.ROWS, ddp.training),
 )
-POOL_TABLE = Table("A pool alone", pool.COLUMNS, pool.ROWS, pool.alone)
-CYCLES_TABLE = Table("The cycles of one word", cycles.COLUMNS, cycles.ROWS, cycles.of_a_word)
-TABLES = (CYCLES_TABLE, *TABLES_WITH_PEERS, *SWITCH_TABLES, *ALLREDUCE_TABLES, POOL_TABLE)
+OTHER_TABLES = (
+    Table("The cycles of one word", cycles.COLUMNS, cycles.ROWS, cycles.of_a_word),
+    Table("Beside the last release", release.COLUMNS, release.ROWS, release.beside_last),
+    Table("A receiver on two threads", local.THREADS_COLUMNS, local.THREADS_ROWS, local.on_threads),
+    Table("The longest call", local.CALL_COLUMNS, local.CALL_ROWS, local.longest_call),
+    Table("Losing the switch", rounds.FAILOVER_COLUMNS, rounds.FAILOVER_ROWS, rounds.failover),
+    Table("A pool alone", pool.COLUMNS, pool.ROWS, pool.alone),
+)
+TABLES = (*OTHER_TABLES, *TABLES_WITH_PEERS, *SWITCH_TABLES, *ALLREDUCE_TABLES)
 ROW_NAMES = [name for table in TABLES for name in table.row_names]
 
 

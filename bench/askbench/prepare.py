@@ -9,6 +9,7 @@ from pathlib import Path
 from .process import BenchError, Command, output_of, say
 
 SOURCE_DIR = Path(__file__).resolve().parents[2]
+RELEASE, RELEASE_COMMIT = "0.1", "a6acd7b"
 
 # Each conda-forge package, and a program that shows it to be there.
 PEERS = {"pyspark=4.1": "spark-submit", "openjdk=17": "javac", "duckdb-cli=1.5": "duckdb"}
@@ -39,6 +40,18 @@ def build(directory: Path, peers: Path | None) -> Path:
         options += [f"-DSPARK_HOME={spark_home(peers)}", f"-DJAVA_HOME={peers}/lib/jvm"]
     _run_visibly([SOURCE_DIR / "scripts/build", directory, *options])
     return directory / "bin"
+
+
+def build_release(directory: Path) -> Path:
+    """As `build`, for the last release, whose source comes from this repository's history."""
+    if not (directory / "scripts").exists():
+        directory.mkdir(exist_ok=True)
+        archive = directory / "source.tar"
+        _run_visibly(["git", "-C", SOURCE_DIR, "archive", "--output", archive, RELEASE_COMMIT])
+        shutil.unpack_archive(archive, directory)
+    options = ["-DCMAKE_BUILD_TYPE=Release", "-DASK_BUILD_BENCH=ON"]
+    _run_visibly([directory / "scripts/build", directory / "build", *options])
+    return directory / "build/bin"
 
 
 def install_switch_packages() -> None:

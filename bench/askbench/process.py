@@ -103,10 +103,13 @@ class Process:
         errors = self._errors.read_text(errors="replace")[-4000:]
         return BenchError(f"{self._name} {what}\n{errors}".rstrip())
 
-    def _kill(self) -> None:
+    def send_signal(self, number: signal.Signals) -> None:
         if self._child.returncode is None:
             with suppress(ProcessLookupError):
-                os.killpg(self._child.pid, signal.SIGKILL)
+                os.killpg(self._child.pid, number)
+
+    def _kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
 
 
 def run_into(output: Path, command: Command, settings: Mapping[str, str] | None = None) -> Usage:

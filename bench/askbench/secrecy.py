@@ -1,19 +1,14 @@
 """What a key costs: the same task with one and without, on a loopback of its own."""
 
-import json
-import os
-import resource
-import subprocess
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from askrack.namespaces import Host, Network, why_unavailable
-
+from . import loopback
 from .inputs import Ids
 from .lab import Lab
-from .process import BenchError, output_of, say
-from .race import Job, check_result, make_job, run_racers
+from .loopback import Run
+from .process import output_of, say
+from .race import make_job
 from .report import MEGABYTES, PERCENT, RATIO, Unit, at_least, at_most, ratios
 
 SPEED_TARGET, BYTES_TARGET = 0.85, 0.03
@@ -48,39 +43,6 @@ COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
-class Run:
-    seconds: float
-    cpu_seconds: float
-    bytes: int
-
-
-def _bytes_so_far(host: Host) -> int:
-    return int(json.loads(host.ip("-json -stats link show lo"))[0]["stats64"]["rx"]["bytes"])
-
-
-def _cpu_seconds_so_far() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def _run(lab: Lab, host: Host, row: Row, job: Job, settings: Mapping[str, str]) -> Run:
-    env = {name: text for name, text in os.environ.items() if not name.startswith("ASK_")}
-    env |= {**settings, "ASK_BACKEND": row.backend, "ASK_COMBINE": str(int(row.combine))}
-    bytes_before, cpu_before = _bytes_so_far(host), _cpu_seconds_so_far()
-    with ExitStack() as stack:
-        if row.backend != "none":
-            command = [str(lab.programs / "ask"), "switch", "--listen", "127.0.0.1:0"]
-            switch = stack.enter_context(host.start(command, env=env, stderr=subprocess.PIPE))
-            stack.callback(switch.terminate)
-            assert switch.stderr is not None
-            env["ASK_SWITCH"] = switch.stderr.readline().decode().split()[-1]
-        times = run_racers(lab, row.backend, job, env, host, "127.0.0.1", [host] * SENDERS)
-    run = Run(times.seconds, _cpu_seconds_so_far() - cpu_before, _bytes_so_far(host) - bytes_before)
-    check_result(lab, row.backend, job)
-    return run
-
-
 def _cells(clear: Sequence[Run], keyed: Sequence[Run]) -> list[str]:
     tuples = SENDERS * TUPLES
     speed = ratios([run.seconds for run in clear], [run.seconds for run in keyed])
@@ -99,19 +61,16 @@ def _cells(clear: Sequence[Run], keyed: Sequence[Run]) -> list[str]:
 
 
 def cost_of_a_key(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
-    if reason := why_unavailable():
-        raise BenchError(f"there can be no network namespace: {reason}")
     key = lab.scratch / "key"
     output_of([lab.programs / "ask", "keygen", key])
     streams = [Ids("zipf", 8, 2**20, 0, TUPLES, rank) for rank in range(SENDERS)]
     job = make_job(lab, streams, None)
-    with Network() as network:
-        host = network.add_unplugged_host("alone")
-        host.ip("link set lo mtu 1500")
+    with loopback.open_host() as host:
         for name in names:
+            backend, job = ROWS[name].backend, replace(job, combine=ROWS[name].combine)
             clear, keyed = [], []
             for repeat in range(lab.repeats):
                 say(f"{name}, run {repeat + 1} of {lab.repeats}")
-                clear.append(_run(lab, host, ROWS[name], job, {}))
-                keyed.append(_run(lab, host, ROWS[name], job, {"ASK_KEY_FILE": str(key)}))
+                clear.append(loopback.run(lab, host, backend, job, {}))
+                keyed.append(loopback.run(lab, host, backend, job, {"ASK_KEY_FILE": str(key)}))
             yield [name, *_cells(clear, keyed)]

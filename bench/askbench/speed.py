@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from . import ask, duckdb, spark
 from .inputs import KEY_SIZES, key_stream
@@ -78,10 +79,14 @@ def against_spark(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
         yield _row(name, peer["groupBy"], ours[name], None)
 
 
+def records_of(lab: Lab, name: str) -> Path:
+    stream = _STREAMS.get(name)
+    return lab.inputs.synthetic(stream) if stream else lab.inputs.gcide_words(10)
+
+
 def against_duckdb(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
     for name in names:
-        stream = _STREAMS.get(name)
-        records = lab.inputs.synthetic(stream) if stream else lab.inputs.gcide_words(10)
+        records = records_of(lab, name)
         peer: list[Outcome] = []
         ours: dict[str, list[float]] = defaultdict(list)
         for _ in range(lab.repeats):
