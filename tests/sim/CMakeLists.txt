@@ -25,7 +25,7 @@ add_test(NAME sim_bits COMMAND ask_sim bits 1000)
 set_tests_properties(sim_scale sim_fat_tree sim_bits PROPERTIES LABELS sim_long)
 
 # Seeds that once failed, and that the range above does not reach.
-foreach(seed 16177 20112)
+foreach(seed 16177 20112 50749)
   math(EXPR end "${seed} + 1")
   add_test(NAME sim_groups_${seed} COMMAND ask_sim groups ${seed} ${end})
 endforeach()

@@ -196,8 +196,8 @@ static void on_message_from_above(struct session *session, const struct message 
 static void step_entering(struct relay *relay, struct failure *why) {
   if (actor_due(&relay->actor, relay->opened_at + relay->terms.join_timeout, relay->node->now) &&
       relay->dial.attempts)
-    fail(why, ASK_ERROR_SWITCH, "its leaf cannot reach the root switch at %s: %s",
-         relay->dial.where, relay->dial.problem);
+    fail(why, ASK_ERROR_SWITCH, "its leaf cannot reach the root switch at %s within %g s: %s",
+         relay->dial.where, seconds_of(relay->terms.join_timeout), relay->dial.problem);
   else if (!dial_step(&relay->dial, &relay->above, &relay->actor, relay->node, relay->terms.timeout,
                       &(struct message){.type = MESSAGE_ENTER, .enter = relay->terms}))
     fail_no_memory(why);
