@@ -3,10 +3,17 @@
 import os
 from collections import Counter
 
+import pytest
 from askrack.bridge import Bridge
 from askrack.parties import Parties
 from harness import PATIENCE, aggregate, as_tsv, draw_records, write
 from rack_jobs import CELLS, assert_exact, edge_records, real_words, run_records, start_words
+
+
+@pytest.fixture(autouse=True)
+def _patient(parties: Parties) -> None:
+    """Senders wait a third of it for their channels, which a busy BMv2 sets up one by one."""
+    parties.env["ASK_TIMEOUT"] = str(2 * PATIENCE)
 
 
 def test_exact_with_loss_and_duplication_on_every_link(rack, parties, switch):

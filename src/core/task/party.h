@@ -50,6 +50,10 @@ static inline uint64_t stall_time(uint64_t round_trip, uint64_t shortest) {
   return MAX(shortest, 8 * round_trip);
 }
 
+/* Time alone proves nothing. A process that was itself stopped has not tried, and on a lossy path a
+ * timer that has backed off tries only once or twice. */
+enum { TIMEOUTS_BEFORE_STALL = 5 };
+
 static inline uint64_t party_shortest_stall(const struct party *party, bool may_be_slow) {
   return MAX(750 * MILLISECOND, may_be_slow ? party_patience_with_switch(party, true) : 0);
 }

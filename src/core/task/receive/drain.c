@@ -236,10 +236,9 @@ void drain_step(struct drain *drain, struct actor *actor) {
   drain->repeats += has_repeated;
 }
 
-/* A process that was itself stopped has waited long, but has not tried. */
 bool drain_has_stalled(const struct drain *drain, struct actor *actor, uint64_t shortest_stall) {
   uint64_t round_trip = recovery_round_trip(&drain->recovery);
-  return !drain_idle(drain) && drain->repeats > 2 &&
+  return !drain_idle(drain) && drain->repeats >= TIMEOUTS_BEFORE_STALL &&
          actor_due(actor, drain->progress_at + stall_time(round_trip, shortest_stall),
                    drain->node->now);
 }

@@ -4,8 +4,6 @@
 
 /* The receiver must see a row now and then, or it could not place the next one after a wrap. */
 enum { LANDMARK_INTERVAL = 1 << 16 };
-/* A process that was itself stopped has waited long, but has not tried. */
-enum { TIMEOUTS_BEFORE_STALL = 2 };
 /* It probes again after an interval with more than one resend for so many rows. */
 #define LOSS_INTERVAL (500 * MILLISECOND)
 enum { ROWS_A_RESEND = 8 };
