@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { ROWS_AFTER_CLAIM = 2 };
+
 bool arrays_init(struct arrays *arrays, const ask_lease *lease) {
   *arrays = (struct arrays){.geometry = geometry_of(lease->layout),
                             .op = lease->op,
@@ -31,7 +33,7 @@ bool arrays_share(struct arrays *first) {
 
 void arrays_join(struct arrays *arrays, struct arrays *first) {
   arrays->claims = first->claims;
-  arrays->part = (uint8_t)first->claims->count++;
+  arrays->lender = arrays->part = (uint8_t)first->claims->count++;
   first->claims->parts[arrays->part] = arrays;
 }
 
@@ -46,8 +48,20 @@ void arrays_free(struct arrays *arrays) {
   }
 }
 
+SPECIALISED void prefetch_claims(const struct arrays *arrays, const uint8_t *in, uint32_t bits,
+                                 unsigned width) {
+  struct plane plane = plane_of(arrays->claims->parts[arrays->lender], width);
+  for (; bits; bits &= bits - 1, in += 4 * width + 4) {
+    uint32_t index = slot_key_cell(in, arrays->cells);
+    __builtin_prefetch(owner_at(arrays->claims, index, 0), 1);
+    __builtin_prefetch(cell_at(plane, index, __builtin_ctz(bits)));
+  }
+}
+
 SPECIALISED const uint8_t *prefetch_groups(const struct arrays *arrays, const uint8_t *in,
                                            uint32_t bits, unsigned width) {
+  if (UNLIKELY(arrays->rows_of_claiming))
+    prefetch_claims(arrays, in, bits, width);
   for (; bits; bits &= bits - 1, in += 4 * width + 4) {
     uint32_t index = slot_key_cell(in, arrays->cells);
     /* All the cells that the key may try, which lie side by side in two cache lines at most. */
@@ -87,11 +101,13 @@ SPECIALISED void claim(struct arrays *arrays, uint8_t *cell, const uint8_t *key,
                        unsigned slot, unsigned width) {
   memcpy(cell, key, 4 * width);
   uint8_t owner = 0;
+  arrays->rows_of_claiming = arrays->claims ? ROWS_AFTER_CLAIM : 0;
   if (arrays->claims &&
       !__atomic_compare_exchange_n(owner_at(arrays->claims, index, slot), &owner, arrays->part + 1,
                                    false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
     memcpy(cell, cell_at(plane_of(arrays->claims->parts[owner - 1], width), index, slot),
            4 * width);
+  arrays->lender = owner ? owner - 1 : arrays->lender;
   store64(cell + 4 * width, (uint64_t)arrays->neutral << VALUE_SHIFT);
   *occupied_at(arrays, index) |= 1U << slot;
 }
@@ -170,6 +186,7 @@ SPECIALISED void aggregate_groups(struct arrays *arrays, struct progress *row, u
 
 uint32_t arrays_aggregate(struct arrays *arrays, const uint8_t *row, uint8_t **left) {
   struct progress progress = {row + ROW_HEADER_SIZE, *left, load_be32(row + ROW_BITMAP_AT), 0};
+  arrays->rows_of_claiming -= arrays->rows_of_claiming > 0;
   aggregate_groups(arrays, &progress, 1);
   aggregate_groups(arrays, &progress, 2);
   aggregate_groups(arrays, &progress, 4);

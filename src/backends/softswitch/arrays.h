@@ -34,6 +34,8 @@ struct arrays {
   struct pages discarded; /* For min and max, the digest of what has lost at each index. */
   struct claims *claims;  /* The first part's, or NULL if there will be no other. */
   uint8_t part;
+  /* While cells are being claimed, the part that last had a key first will often have the next. */
+  uint8_t lender, rows_of_claiming;
 };
 
 /* Free the arrays even if one of these two fails. */
