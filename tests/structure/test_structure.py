@@ -24,6 +24,7 @@ ORDER = {
     "src/cli": ". < input | output | watch < commands < arguments < main",
 }
 
+
 def places(path: Path) -> list[tuple[str, int]]:
     """A file's part and its height in each folder above it, from src down."""
     found = []
