@@ -76,19 +76,22 @@ def _feed(sender: Process, lines: bytes) -> list[float]:
 def _fail_over(lab: Lab, blow: signal.Signals) -> tuple[float, int]:
     """A sender holds little that is not delivered, so its pipe stands still while nothing flows."""
     ask, listen = lab.programs / "ask", ["--listen", "127.0.0.1:0"]
+    task = ["--task", "bench"]
     keys = [b"%d" % key for key in range(FAILOVER_KEYS)]
     lines = b"".join(key + b"\t1\n" for key in keys)
     with Process([ask, "switch", *listen]) as switch, lab.result.open("wb") as result:
         settings = {"ASK_SWITCH": switch.wait_for_message("listening on "), "ASK_COMBINE": "0"}
-        with Process([ask, "recv", *listen, "--senders", "1"], settings, stdout=result) as receiver:
-            send: Command = [ask, "send", "--to", receiver.wait_for_message("listening on ")]
+        with Process(
+            [ask, "recv", *listen, *task, "--senders", "1"], settings, stdout=result
+        ) as receiver:
+            send: Command = [ask, "send", *task, "--to", receiver.wait_for_message("listening on ")]
             with Process(send, settings, stdin=subprocess.PIPE) as sender:
                 before = _feed(sender, lines)
                 switch.send_signal(blow)
                 after = _feed(sender, lines)
+                receiver.wait_for_message("goes on without the switch")
                 sender.stdin.close()
                 peak = sender.wait().peak_bytes
-            receiver.wait_for_message("goes on without the switch")
             receiver.wait()
     copies = len(before) + len(after) - 2
     if sorted(lab.result.read_bytes().splitlines()) != sorted(
