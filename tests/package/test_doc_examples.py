@@ -151,7 +151,6 @@ int main(void) {
     [
         ("docs/allreduce.md", "ask_allreduce", 4, "gradient 2.5 of 2"),
         ("docs/api.md", "ask_snapshot_open", 1, " kept 0.00"),
-        ("docs/api.md", "column_ops", 1, "count 2, sum 8, max 5"),
         ("docs/api.md", "ask_conform", 1, ": no fault"),
     ],
 )
@@ -166,6 +165,10 @@ until ask top --json | grep -q '"t"'; do sleep 0.05; done
 for rank in $(seq 1 {parties - 1}); do echo $rank | ./a.out >/dev/null & done
 echo 0 | ./a.out""")
     assert any(expected in line for line in lines), lines
+
+
+def test_columns(manual, shell, tmp_path):
+    test_c(manual, shell, tmp_path, "docs/api.md", "column_ops", 1, "count 2, sum 8, max 5")
 
 
 def test_every_option_in_an_example_exists(manual, prefix):
