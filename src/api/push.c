@@ -7,7 +7,7 @@
 #define MOST_HELD_BY_LANES (2 * MIB)
 
 /* What a non-blocking call may do, in batches of a lane. */
-enum { MOST_STEPS = 16, STEPS_FOR_GROWING = 6 };
+enum { MOST_STEPS = 16, STEPS_FOR_GROWING = 15 };
 
 /* Before each step of a call, which has taken `steps` so far. */
 static int await_room(ask_task *task, size_t steps) {
@@ -57,13 +57,15 @@ static struct locked_lane *take_lane(ask_task *task) {
 /* The sender has joined, so what this reads of it no longer changes. */
 static struct lane *new_lane(ask_task *task) {
   const struct task_identity *identity = &task->sender->party.config.task;
+  struct workers *workers = task->nonblocking ? task->sender->party.node->workers : NULL;
   return lane_new(&(struct lane_config){.schema = &identity->schema,
                                         .partitions = identity->partitions,
                                         .terms = task->sender->terms,
                                         .load = task->context->loader->load,
                                         .seed = task->seed,
                                         .budget = &task->budget,
-                                        .digests_input = sender_needs_input_digest(task->sender)});
+                                        .digests_input = sender_needs_input_digest(task->sender),
+                                        .workers = workers});
 }
 
 struct slice {

@@ -82,6 +82,11 @@ int ask_task_open(ask_task **out, const ask_task_options *given) {
 void ask_task_close(ask_task *task) {
   if (!task || (task->context && context_is_foreign(task->context)))
     return;
+  /* First, since the context's workers may get their memory. */
+  for (size_t i = 0; i < MAX_LANES; i++) {
+    lane_free(task->lanes[i].lane);
+    pthread_mutex_destroy(&task->lanes[i].lock);
+  }
   if (task->context) {
     context_enter(task->context);
     sender_close(task->sender);
@@ -90,10 +95,6 @@ void ask_task_close(ask_task *task) {
     context_leave(task->context);
     if (task->shares_context)
       shared_context_release(task->context);
-  }
-  for (size_t i = 0; i < MAX_LANES; i++) {
-    lane_free(task->lanes[i].lane);
-    pthread_mutex_destroy(&task->lanes[i].lock);
   }
   ask_cursor_close(task->cursor);
   if (task->event_fd >= 0)

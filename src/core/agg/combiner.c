@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-enum { WAYS = 2, BUCKETS_A_STEP = 4096 };
+enum { WAYS = 2, BUCKETS_A_STEP = 2048 };
 
 struct total {
   int64_t value;
@@ -44,6 +44,10 @@ bool combiner_resize_some(struct combiner *combiner) {
   size_t bucket_count = combiner->resized_count;
   size_t end = MIN(combiner->moved + BUCKETS_A_STEP, combiner->bucket_count);
   unsigned shift = 32 - (unsigned)__builtin_ctzll(bucket_count);
+  /* A fresh page that is read before it is written faults twice. */
+  size_t bytes_for_each = bucket_count / MAX(combiner->bucket_count, 1) * sizeof(struct bucket);
+  for (size_t at = combiner->moved * bytes_for_each; at < end * bytes_for_each; at += 4 * KIB)
+    ((uint8_t *)resized.at)[at] = 0;
   /* The top of the hash picks the bucket, so no two old pairs meet in a new one. */
   for (size_t i = combiner->moved; i < end; i++) {
     const struct bucket *from = (struct bucket *)combiner->buckets.at + i;
@@ -61,11 +65,9 @@ bool combiner_resize_some(struct combiner *combiner) {
   combiner->moved = end;
   if (end < combiner->bucket_count)
     return false;
-  pages_free(&combiner->buckets);
-  combiner->buckets = resized;
+  pages_move(&combiner->buckets, &combiner->resized);
   combiner->bucket_count = bucket_count;
   combiner->shift = shift;
-  combiner->resized = (struct pages){0};
   combiner->resized_count = combiner->moved = 0;
   return true;
 }
@@ -73,7 +75,8 @@ bool combiner_resize_some(struct combiner *combiner) {
 void combiner_free(struct combiner *combiner) {
   pages_free(&combiner->buckets);
   pages_free(&combiner->resized);
-  *combiner = (struct combiner){.op = combiner->op};
+  *combiner = (struct combiner){
+      .op = combiner->op, .buckets = combiner->buckets, .resized = combiner->resized};
 }
 
 /* The place in the bucket of the key's total, or 0. Which way holds it is a coin toss, so that must

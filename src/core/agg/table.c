@@ -73,9 +73,7 @@ bool table_grow(struct table *table) {
   table->slots_moved = end;
   if (end < table->index_size)
     return true;
-  pages_free(&table->index);
-  table->index = table->next_index;
-  table->next_index = (struct pages){0};
+  pages_move(&table->index, &table->next_index);
   table->index_size = size;
   table->index_shift = shift;
   table->slots_moved = 0;

@@ -7,7 +7,7 @@ enum { CACHE_LINE = 64 };
 #define MAPPED_FROM (1 * MIB)
 #define HUGE_PAGE (2 * MIB)
 
-static void *allocate(size_t size) {
+static void *allocate(size_t size, bool is_huge) {
   if (size < MAPPED_FROM) {
     void *at = aligned_alloc(CACHE_LINE, size);
     return at ? memset(at, 0, size) : NULL;
@@ -15,7 +15,7 @@ static void *allocate(size_t size) {
   void *at = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (at == MAP_FAILED)
     return NULL;
-  madvise(at, size, MADV_HUGEPAGE);
+  madvise(at, size, is_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   return at;
 }
 
@@ -32,21 +32,45 @@ bool pages_reserve(struct pages *pages, size_t size) {
     if (at == MAP_FAILED)
       return false;
   } else {
-    at = allocate(size);
+    at = allocate(size, !pages->workers);
     if (!at)
       return false;
     if (pages->size)
       memcpy(at, pages->at, pages->size);
     pages_free(pages);
   }
-  *pages = (struct pages){at, size};
+  *pages = (struct pages){at, size, pages->workers};
   return true;
 }
 
+/* Lies at the start of the pages that it unmaps. */
+struct unmapping {
+  struct work work;
+  size_t size;
+};
+
+static bool unmap_some(struct work *work) {
+  struct unmapping *self = CONTAINER_OF(work, struct unmapping, work);
+  size_t left = self->size -= HUGE_PAGE;
+  munmap((uint8_t *)self + left, HUGE_PAGE);
+  return left > 0;
+}
+
 void pages_free(struct pages *pages) {
-  if (pages->size >= MAPPED_FROM)
-    munmap(pages->at, pages->size);
-  else
+  if (pages->size < MAPPED_FROM) {
     free(pages->at);
-  *pages = (struct pages){0};
+  } else if (pages->workers) {
+    struct unmapping *unmapping = pages->at;
+    *unmapping = (struct unmapping){{.step = unmap_some}, pages->size};
+    pages->workers->offer(pages->workers, &unmapping->work);
+  } else {
+    munmap(pages->at, pages->size);
+  }
+  *pages = (struct pages){.workers = pages->workers};
+}
+
+void pages_move(struct pages *to, struct pages *from) {
+  pages_free(to);
+  *to = (struct pages){from->at, from->size, to->workers};
+  *from = (struct pages){.workers = from->workers};
 }

@@ -2,15 +2,20 @@
 #ifndef ASK_BASE_PAGES_H
 #define ASK_BASE_PAGES_H
 
-#include "core/base/base.h"
+#include "core/base/work.h"
 
 struct pages {
   void *at;
   size_t size;
+  /* Set for an owner that must not stall. It gets small pages, since in a virtual machine the fault
+   * of a huge one can take 3 ms, and these workers unmap them. */
+  struct workers *workers;
 };
 
 /* Makes room for at least `size` bytes, keeping the contents. On failure nothing changes. */
 bool pages_reserve(struct pages *pages, size_t size);
+/* These two leave `workers` as it is. */
 void pages_free(struct pages *pages);
+void pages_move(struct pages *to, struct pages *from);
 
 #endif

@@ -27,6 +27,7 @@ struct lane_config {
   struct hash_seed seed;
   struct combiner_budget *budget;
   bool digests_input;
+  struct workers *workers; /* For a lane that must not stall, as in struct pages. */
 };
 
 /* Whether a combiner is worth its time. One that is not rests, then gets another try. */
