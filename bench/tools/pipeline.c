@@ -41,7 +41,7 @@ static void capture_frame(void *user, const ask_address *to, const uint8_t *data
                               .tot_len = htons(sizeof packet->ip + sizeof packet->udp + size),
                               .protocol = IPPROTO_UDP};
   packet->ip.check = ip_checksum((uint8_t *)packet + sizeof packet->ethernet);
-  frame_seal(memcpy(packet->frame, data, size));
+  frame_set_checksum(memcpy(packet->frame, data, size));
 }
 
 static const struct schema sum = {1, {ASK_OP_SUM}};
@@ -218,7 +218,7 @@ static struct half half_of(tuples input, struct device device, uint32_t index, u
     frame_parse(&frame, bytes, FRAME_LIMIT);
     frame.header.index = index;
     frame_write_header(bytes, &frame.header, frame.body_size);
-    frame_seal(bytes);
+    frame_set_checksum(bytes);
   }
   return half;
 }

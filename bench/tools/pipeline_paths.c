@@ -39,7 +39,7 @@ static double run_in_bursts(struct device *device, struct wire_packet *packets, 
     device->backend->send(device->instance, frames, taken);
     while ((taken = device->backend->receive(device->instance, frames, BURST))) {
       for (size_t i = 0; i < taken; i++) {
-        frame_seal(memcpy(out.frame, frames[i].data, frames[i].size));
+        frame_set_checksum(memcpy(out.frame, frames[i].data, frames[i].size));
         if (wrap)
           wrap(&out, frames[i].size);
         keep_if_rows(device, out.frame, frames[i].size);

@@ -7,7 +7,7 @@
 Test(wire, the_checksum_notices_any_one_or_two_flipped_bits) {
   uint8_t data[HEADER_SIZE + 48] = {0};
   frame_write_header(data, &(struct header){FRAME_ROWS, .generation = 5}, 48);
-  frame_seal(data);
+  frame_set_checksum(data);
   struct frame frame;
   cr_assert(frame_parse(&frame, data, sizeof data) && frame_checksum_holds(data));
   size_t unnoticed = 0;

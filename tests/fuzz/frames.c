@@ -107,7 +107,7 @@ static void deliver_forgery(struct scene *scene, struct input *input, struct hos
   take_patches(input, bytes, size);
   struct frame frame;
   if (frame_parse(&frame, bytes, size) && !take_rare(input))
-    frame_seal(bytes);
+    frame_set_checksum(bytes);
   scene->may_be_wrong |= !scene->network.has_key && scene->op == ASK_OP_SUM &&
                          frame_parse(&frame, bytes, size) && frame_checksum_holds(bytes);
   host_receive(to, from, bytes, size, take_rare(input));
@@ -168,7 +168,7 @@ static void send_noise(struct scene *scene, struct input *input) {
   if (frame_parse(&frame, bytes, size)) {
     frame.header.generation &= UINT32_MAX;
     frame_write_header(bytes, &frame.header, frame.body_size);
-    frame_seal(bytes);
+    frame_set_checksum(bytes);
   }
   host_receive(TAKE_FROM(input, scene->network.hosts), &scene->network.hosts[0]->address, bytes,
                size, false);

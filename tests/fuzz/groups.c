@@ -160,7 +160,7 @@ static void change_frame(struct stage *stage, struct input *input) {
     memset(body + LABEL_SIZE, (int)take_below(input, 2) * UINT8_MAX,
            body_size - MIN(body_size, LABEL_SIZE));
   size_t size = frame_write_header(bytes, &header, body_size);
-  frame_seal(bytes);
+  frame_set_checksum(bytes);
   stage->may_be_wrong |= !network->has_key;
   host_receive(packet->host, &packet->from, bytes, size, false);
   free(packet);
@@ -190,7 +190,7 @@ static void flip_bit(struct stage *stage, struct input *input) {
   REQUIRE(frame_parse(&frame, packet->bytes, packet->size) && chunk_parse(&chunk, &frame));
   if (chunk.size && is_checked(stage, &frame, &chunk)) {
     packet->bytes[CHUNK_AT + take_number(input, 2) % chunk.size] ^= 1U << take_below(input, 8);
-    frame_seal(packet->bytes);
+    frame_set_checksum(packet->bytes);
     /* Of a sum that may wrap, only one wrong element in a chunk is sure to show. */
     for (size_t i = 0; stage->has_flipped && i < stage->call_count; i++)
       stage->may_be_wrong |= stage->exercises[i].options.wrap;

@@ -88,7 +88,7 @@ static void pass_off_as_clear(struct event *copy, const struct frame *frame) {
   struct header header = frame->header;
   header.flags &= ~FLAG_SEALED;
   copy->size = frame_write_header(copy->bytes, &header, frame->body_size - SEAL_SIZE);
-  frame_seal(copy->bytes);
+  frame_set_checksum(copy->bytes);
 }
 
 static void meddle(const struct event *taken) {

@@ -78,7 +78,7 @@ void make_frame(struct packet *packet, struct envelope envelope, struct header h
   for (size_t i = 0; i < count; i++)
     store_be32(frame + HEADER_SIZE + 4 * i, words[i]);
   size_t size = frame_write_header(frame, &header, 4 * count);
-  frame_seal(frame);
+  frame_set_checksum(frame);
   packet_wrap(packet, envelope, frame, size);
 }
 

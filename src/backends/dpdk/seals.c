@@ -88,7 +88,7 @@ ask_frame seals_finish(struct seals *self, uint8_t *out, const ask_frame *raw,
   ask_frame finished = {out, raw->size, .peer = *to};
   struct frame frame;
   if (!self || to->kind == ADDRESS_LOCAL)
-    frame_seal(memcpy(out, raw->data, raw->size));
+    frame_set_checksum(memcpy(out, raw->data, raw->size));
   else if ((finished.size += SEAL_SIZE) <= MAX_FRAME_SIZE &&
            frame_parse(&frame, raw->data, raw->size))
     sealer_seal(&self->sealer, out, &frame, to);

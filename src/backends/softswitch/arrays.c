@@ -1,5 +1,7 @@
 #include "backends/softswitch/arrays.h"
 
+#include "core/agg/digest.h"
+
 #include <stdlib.h>
 
 enum { ROWS_AFTER_CLAIM = 2 };
@@ -7,9 +9,7 @@ enum { ROWS_AFTER_CLAIM = 2 };
 bool arrays_init(struct arrays *arrays, const ask_lease *lease) {
   *arrays = (struct arrays){.geometry = geometry_of(lease->layout),
                             .op = lease->op,
-                            .neutral = lease->op == ASK_OP_MIN   ? INT32_MAX
-                                       : lease->op == ASK_OP_MAX ? INT32_MIN
-                                                                 : 0,
+                            .neutral = digest_neutral(lease->op),
                             .narrow = lease->layout.cell_bits == 32,
                             .ways = lease->layout.full_rows ? 1 : CELL_WAYS,
                             .cells = lease->cells};

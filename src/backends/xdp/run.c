@@ -30,7 +30,7 @@ bool xdp_run(const struct xdp_program *program, const ask_frame *raw, const ask_
                              .protocol = IPPROTO_UDP};
   packet.udp = (struct udphdr){.len = htons(sizeof packet.udp + size)};
   frame_write_header(memcpy(packet.frame, raw->data, size), &frame.header, frame.body_size);
-  frame_seal(packet.frame);
+  frame_set_checksum(packet.frame);
 
   LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = &packet,
               .data_size_in = offsetof(struct packet, frame) + size, .data_out = &packet,

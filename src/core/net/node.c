@@ -44,7 +44,7 @@ static void emit(void *user, const ask_address *to, const uint8_t *data, size_t 
   if (out && seal_size)
     sealer_seal(&node->sealing->sealer, out, &frame, to);
   else if (out)
-    frame_seal(memcpy(out, data, HEADER_SIZE + frame.body_size));
+    frame_set_checksum(memcpy(out, data, HEADER_SIZE + frame.body_size));
 }
 
 void node_init(struct node *node, const struct node_host *host, void *user,

@@ -1,6 +1,6 @@
 /* A run of tuples for one partition: records for one of its shards, or packed rows. */
-#ifndef ASK_NET_BLOCK_H
-#define ASK_NET_BLOCK_H
+#ifndef ASK_WIRE_BLOCK_H
+#define ASK_WIRE_BLOCK_H
 
 #include "core/base/base.h"
 

@@ -60,7 +60,7 @@ static uint32_t checksum(const uint8_t *data) {
   return checksum_of_sums(sum, sum_of_sums);
 }
 
-void frame_seal(uint8_t *data) {
+void frame_set_checksum(uint8_t *data) {
   store_be32(data + CHECKSUM_AT, checksum(data));
 }
 

@@ -51,7 +51,7 @@ static inline int32_t seq_diff(uint32_t a, uint32_t b) {
 bool frame_parse(struct frame *frame, const uint8_t *data, size_t size);
 /* The body, a multiple of 4 bytes, follows at out + HEADER_SIZE. Returns the frame's size. */
 size_t frame_write_header(uint8_t *out, const struct header *header, size_t body_size);
-void frame_seal(uint8_t *data);
+void frame_set_checksum(uint8_t *data);
 /* Of a frame that parses. */
 bool frame_checksum_holds(const uint8_t *data);
 
