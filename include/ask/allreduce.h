@@ -154,8 +154,8 @@ typedef struct ask_call_options {
    * the largest finite magnitude of any rank in the same block of ASK_FIXED_POINT_BLOCK elements.
    */
   bool fixed_point;
-  bool
-      wrap; /* An integer sum or product is taken modulo the type's range. Other calls ignore it. */
+  /* An integer sum or product is taken modulo the type's range. Other calls ignore it. */
+  bool wrap;
   uint8_t reserved[6];
   /* What the elements stand for, in any words, such as "bool[3, 2]". All ranks that give it must
    * give the same. */

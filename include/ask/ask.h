@@ -155,9 +155,10 @@ typedef struct ask_task ask_task;
 typedef struct ask_task_options {
   size_t size;
   ask_context *context;
-  const char *name; /* What senders and receivers meet by. Default: "default", or for a handle that
-is both and has no address, a name of its own. */
-  const char *run;  /* ASK_RUN. A sender that gives an id joins only the run with that id. */
+  /* What senders and receivers meet by. Default: "default", or for a handle that is both and has no
+   * address, a name of its own. */
+  const char *name;
+  const char *run;    /* ASK_RUN. A sender that gives an id joins only the run with that id. */
   const char *listen; /* Receiver: HOST:PORT, for TCP and UDP. Port 0 picks a free one. */
   const char *to;     /* Sender: HOST:PORT of each partition's receiver, with commas between.
                          Default: the receivers in this context. */
@@ -183,7 +184,7 @@ is both and has no address, a name of its own. */
   uint64_t deadline_ms;     /* For the whole task, from opening. Default: none. */
 
   uint64_t memory_limit;      /* Receiver: bytes for all that it holds. Default: 3/4 of the host's
-                                 memory,      or of the cgroup's limit. */
+                                 memory, or of the cgroup's limit. */
   const char *switch_address; /* ASK_SWITCH. Receiver: HOST:PORT of `ask switch`. With "", a named
                                  backend is embedded. */
   const char *layout;         /* ASK_LAYOUT. Receiver: "wide", "paper" or "SINGLES/PAIRS/QUADS". */
@@ -195,8 +196,8 @@ is both and has no address, a name of its own. */
   const ask_op *column_ops; /* An operator for each column. Default: `op` for all of them. */
   uint64_t replay_memory;   /* Sender: bytes of rows that it keeps until the receiver has them safe
                                from the switch. Default: 64 MiB, or 104 MiB without the combiner. */
-  uint32_t
-      threads; /* Receiver: how many merge at once, up to ASK_MAX_THREADS. Default: all cores. */
+  /* Receiver: how many merge at once, up to ASK_MAX_THREADS. Default: all cores. */
+  uint32_t threads;
   uint32_t reserved;
 } ask_task_options;
 
