@@ -68,7 +68,7 @@ static void push_on_threads(const struct caller *whole, size_t count) {
 }
 
 static void pull_into(struct caller *self, const char *result) {
-  total *totals = allocate_zeros(self->input.count, sizeof *totals);
+  total *totals = allocate_zeros(self->input.count + 1, sizeof *totals);
   size_t count = 0;
   for (ask_batch batch = {.size = sizeof batch};
        begin(self), end(self, PULL, ask_pull(self->task, &batch));)

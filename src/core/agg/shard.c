@@ -35,7 +35,7 @@ static bool charge(struct shard *shard, size_t keys, size_t key_bytes) {
          "a receiver's thread holds at most %" PRIu32 " keys; use more threads or partitions",
          TABLE_MAX_KEYS);
   else if (!memory_budget_raise(shard->budget, &shard->charged,
-                                roundup(size, floor_power_of_two(size / 256 + 1))))
+                                roundup(size, MAX(floor_power_of_two(size / 256), 1))))
     fail(&shard->failure, ASK_ERROR_MEMORY, "%s", OVER_THE_LIMIT);
   return !shard->failure.status;
 }

@@ -76,7 +76,7 @@ SPECIALISED struct short_key slot_key_decode(const uint8_t *in, unsigned width) 
     uint64_t tail = load_be64(in + 8);
     return (struct short_key){unscramble64(load_be64(in)) ^ tail, unscramble64(tail)};
   }
-  unsigned room = 4 * width;
+  unsigned room = width == 1 ? 4 : 8;
   uint64_t padded = width == 1 ? unscramble32(load_be32(in)) : unscramble64(load_be64(in));
   uint64_t last = padded >> (8 * room - 8);
   uint64_t size = MIN(last - KEY_MARK, room);

@@ -77,9 +77,9 @@ void lane_free(struct lane *lane);
 /* Does a short step of any growing that the next add would otherwise stall for. Returns true if
  * there was none. */
 bool lane_is_ready(struct lane *lane);
-/* Takes at most LANE_BATCH tuples, each with its words side by side; NULL values are ones. Like
+/* Takes at most LANE_BATCH tuples, each with its words side by side; NULL gives ones. Like
  * lane_flush(), it adds a bounded amount to `out`, and sets out_of_memory if it has lost any. */
-void lane_add(struct lane *lane, const struct key_column *column, const int64_t *values);
+void lane_add(struct lane *lane, const struct key_column *column, const int64_t *given);
 /* Moves some of what the lane holds to `out`. Returns true when nothing is left. No add may follow.
  */
 bool lane_flush(struct lane *lane);
