@@ -8,7 +8,7 @@
 
 #include <unistd.h>
 
-enum { SIZE_PREFIX = 2, SWITCH_CELLS = 256 };
+enum { SIZE_PREFIX = 4, SWITCH_CELLS = 256 };
 
 struct peer {
   struct loop loop;
@@ -55,7 +55,7 @@ static void send_message(struct peer *peer, struct input *input) {
   size = take_rare(input) ? MAX_MESSAGE_SIZE : size;
   peer->is_honest &= message_decode(&(struct message){0}, plain, size);
   size = cipher_seal(&peer->cipher, sealed + SIZE_PREFIX, plain, size);
-  store_be16(sealed, (uint16_t)size);
+  store_be32(sealed, (uint32_t)size);
   send_in_parts(peer, input, sealed, SIZE_PREFIX + size);
 }
 
