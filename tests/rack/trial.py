@@ -34,7 +34,16 @@ class Trial:
         self.job = parties.start_job(self.switch_address, ["-"] * SENDERS, CELLS, ["--no-combine"])
         self._await_channels([0] * SENDERS)
         self.feed(FIRST_CHUNKS)
-        eventually(lambda: all(host.matched("accept") > 1 for host in hosts))
+
+        # A lane keeps its blocks until its next push if the context is busy, so more may be needed.
+        def have_sent_rows() -> bool:
+            time.sleep(0.2)
+            if all(host.matched("accept") > 1 for host in hosts):
+                return True
+            self.feed(1)
+            return False
+
+        eventually(have_sent_rows)
 
     def _channels(self) -> list[int]:
         """How many each sender has had."""
