@@ -104,9 +104,10 @@ typedef struct ask_group_info {
   const char *backend; /* Of the switch, or "none" if the hosts have done all the work so far. */
   uint64_t calls;      /* Completed. */
   uint64_t calls_on_hosts;
-  uint64_t bytes_sent; /* In frames, with what this rank sent as a host's share of the work. */
+  uint64_t bytes_sent; /* In frames and streams, with what this rank sent as a host's share of the
+                          work. */
   uint64_t resends;    /* Chunks and results that had to come again. */
-  uint32_t chunk_size; /* Bytes of elements in a frame. */
+  uint32_t chunk_size; /* The most bytes of elements in a chunk. */
   uint32_t slots;      /* The most chunks that a rank has under way. */
 } ask_group_info;
 

@@ -135,8 +135,7 @@ int ask_group_describe(ask_group *group, ask_group_info *info) {
     return group_status(group);
   context_enter(group->context);
   const struct group_rank *rank = group->rank;
-  const struct pool_place *place =
-      rank->formed.at_switch.generation ? &rank->formed.at_switch : &rank->formed.at_hosts;
+  bool has_pool = rank->formed.at_switch.generation != 0;
   uint64_t on_hosts = rank->on_hosts + rank->redoing.moved_to_hosts;
   bool is_on_hosts = !rank->formed.backend[0] || (on_hosts && !rank->has_used_switch);
   ask_group_info known = {
@@ -144,11 +143,10 @@ int ask_group_describe(ask_group *group, ask_group_info *info) {
       .backend = is_on_hosts ? "none" : rank->formed.backend,
       .calls = rank->completed,
       .calls_on_hosts = on_hosts,
-      .bytes_sent = rank->to_switch.bytes_sent + rank->to_hosts.bytes_sent + rank->pool_bytes_sent,
-      .resends = rank->to_switch.resends + rank->to_hosts.resends,
-      .chunk_size = rank->formed.at_switch.generation ? rank->formed.switch_chunk_size
-                                                      : rank->formed.chunk_size,
-      .slots = place->slots};
+      .bytes_sent = rank->to_switch.bytes_sent + rank->hosts.bytes_sent,
+      .resends = rank->to_switch.resends,
+      .chunk_size = has_pool || !rank->formed.chunk_size ? rank->formed.chunk_size : LARGEST_CHUNK,
+      .slots = has_pool ? rank->formed.at_switch.slots : rank->formed.at_hosts.slots};
   context_leave(group->context);
   return sized_write(info, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
 }

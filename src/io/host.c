@@ -36,6 +36,7 @@ static const struct node_host host = {.frame_room = frame_room,
                                       .hold = connection_hold,
                                       .disconnect = connection_hang_up,
                                       .own_listener = listener_at,
+                                      .listen = listener_for_ranks,
                                       .random = random_word,
                                       .log = log_line,
                                       .resolve = resolver_ask};
@@ -48,6 +49,11 @@ void host_close(struct loop *loop) {
   loop_begin(loop);
   resolver_free(loop);
   links_hang_up(&loop->node);
+  struct listener *listener, *following;
+  DL_FOREACH_SAFE (loop->listeners, listener, following) {
+    if (listener->is_for_ranks)
+      listener_release(listener);
+  }
   for (loop_settle(loop); loop->connections; loop_progress(loop))
     poll(&(struct pollfd){.fd = loop->epoll_fd, .events = POLLIN}, 1, -1);
   loop_free(loop);

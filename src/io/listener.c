@@ -93,7 +93,9 @@ static int open_address(struct listener *listener, ask_address address, bool onl
       listen(fd, SOMAXCONN) != 0)
     error = errno;
   address.port = socket_local_address(fd).port;
-  if (error || (error = port_open(&self->udp, listener->loop, &address, only_ipv6))) {
+  if (!error && !listener->is_for_ranks)
+    error = port_open(&self->udp, listener->loop, &address, only_ipv6);
+  if (error) {
     close_address(self);
     return error;
   }
@@ -115,7 +117,7 @@ static int open_addresses(struct listener *listener, const struct endpoint *endp
     ask_address address = endpoint->addresses[i];
     if (listener->count)
       address.port = listener->addresses[0].address.port;
-    error = open_address(listener, address, endpoint->count > 1);
+    error = open_address(listener, address, endpoint->count > 1 || listener->is_for_ranks);
     if (error && error != EADDRNOTAVAIL && error != EAFNOSUPPORT) {
       close_addresses(listener);
       return error;
@@ -164,13 +166,14 @@ static void warn_if_name_is_loopback(struct listener *listener, const char *name
 }
 
 static struct listener *open_listener(struct loop *loop, const struct endpoint *endpoint,
-                                      struct failure *failure) {
+                                      bool is_for_ranks, struct failure *failure) {
   struct listener *listener = calloc(1, sizeof *listener);
   if (!listener) {
     fail_no_memory(failure);
     return NULL;
   }
   listener->loop = loop;
+  listener->is_for_ranks = is_for_ranks;
   /* A port that is free for TCP may be taken for UDP. */
   int error = EADDRINUSE;
   for (int tries = endpoint->addresses[0].port ? 1 : FREE_PORT_TRIES; tries && error == EADDRINUSE;
@@ -202,9 +205,29 @@ struct listener *listener_acquire(struct loop *loop, const struct endpoint *endp
     }
     listener = listener ? listener : find_listener(loop, &endpoint->addresses[i], false);
   }
-  if (listener || (listener = open_listener(loop, endpoint, failure)))
+  if ((listener && !listener->is_for_ranks) ||
+      (listener = open_listener(loop, endpoint, false, failure)))
     listener->users++;
   return listener;
+}
+
+/* It needs no secret: without one, each connection's user is checked, as for those that it dials.
+ */
+uint16_t listener_for_ranks(void *user, const ask_address *like, struct failure *failure) {
+  struct loop *loop = user;
+  ask_address address = address_facing(like);
+  struct listener *listener;
+  DL_FOREACH (loop->listeners, listener) {
+    address.port = listener->addresses[0].address.port;
+    if (listener->is_for_ranks && address_equal(&listener->addresses[0].address, &address))
+      return address.port;
+  }
+  struct endpoint endpoint = {.count = 1, .addresses = {address_facing(like)}};
+  memcpy(endpoint.name, address_show(endpoint.addresses).text, sizeof(struct address_text));
+  if (!(listener = open_listener(loop, &endpoint, true, failure)))
+    return 0;
+  listener->users = 1;
+  return listener->addresses[0].address.port;
 }
 
 void listener_release(struct listener *listener) {

@@ -15,6 +15,7 @@ struct listener {
   struct actor actor;
   struct loop *loop;
   size_t users;
+  bool is_for_ranks; /* It takes only TCP, and stays until the loop closes. */
   bool said_it_is_full;
   struct address_text name;
   size_t count;
@@ -31,5 +32,7 @@ void listener_release(struct listener *listener);
 struct endpoint listener_endpoint(const struct listener *listener);
 /* For the node, as node_host's own_listener. */
 const void *listener_at(void *user, const ask_address *address);
+/* As node_host's listen. */
+uint16_t listener_for_ranks(void *user, const ask_address *like, struct failure *failure);
 
 #endif

@@ -2,6 +2,7 @@
  * Until the input speaks with a peer's authority, every result must be exact. */
 #include "core/group/coordinator/leaf.h"
 #include "core/group/rank/rank.h"
+#include "core/wire/streamed_chunk.h"
 #include "fuzz/messages.h"
 #include "fuzz/network.h"
 #include "sim/exercise.h"
@@ -166,14 +167,7 @@ static void change_frame(struct stage *stage, struct input *input) {
   free(packet);
 }
 
-static bool is_checked(const struct stage *stage, const struct frame *frame,
-                       const struct chunk *chunk) {
-  for (uint32_t rank = 0; rank < stage->rank_count; rank++) {
-    const struct pool_place *hosts = &stage->ranks[rank]->formed.at_hosts;
-    if (frame->header.generation - hosts->generation < MOST_RANKS ||
-        frame->header.generation - hosts->member_generation < MOST_RANKS)
-      return false;
-  }
+static bool is_checked(const struct chunk *chunk) {
   uint32_t operation = chunk->label.operation;
   return !(operation & OPERATION_OF_USER) && !type_is_float(operation >> 8 & 0xFF);
 }
@@ -188,7 +182,7 @@ static void flip_bit(struct stage *stage, struct input *input) {
   struct frame frame;
   struct chunk chunk;
   REQUIRE(frame_parse(&frame, packet->bytes, packet->size) && chunk_parse(&chunk, &frame));
-  if (chunk.size && is_checked(stage, &frame, &chunk)) {
+  if (chunk.size && is_checked(&chunk)) {
     packet->bytes[CHUNK_AT + take_number(input, 2) % chunk.size] ^= 1U << take_below(input, 8);
     frame_set_checksum(packet->bytes);
     /* Of a sum that may wrap, only one wrong element in a chunk is sure to show. */
@@ -200,12 +194,31 @@ static void flip_bit(struct stage *stage, struct input *input) {
   free(packet);
 }
 
+/* As a faulty rank would, with a checksum that holds. */
+static bool change_streamed_chunk(struct packet *packet, struct input *input) {
+  struct message message;
+  struct streamed_chunk given;
+  if (!message_decode(&message, packet->bytes, packet->size) || message.type != MESSAGE_BLOCK ||
+      !streamed_chunk_parse(&given, message.block.bytes, message.block.size))
+    return false;
+  given.number += take_rare(input) ? take_below(input, 1024) - 1 : 0;
+  given.level += take_rare(input) ? take_below(input, 3) - 1 : 0;
+  given.is_result ^= take_rare(input);
+  take_patches(input, (uint8_t *)&given.chunk.label, sizeof given.chunk.label);
+  struct block *block = streamed_chunk_write(&given);
+  REQUIRE(block);
+  memcpy(packet->bytes + packet->size - block->size, block->bytes, block->size);
+  free(block);
+  return true;
+}
+
 static void change_message(struct stage *stage, struct input *input) {
   struct packet *packet = network_take(&stage->network.messages, take_below(input, 4));
   if (!packet)
     return;
   stage->may_be_wrong = true;
-  take_patches(input, packet->bytes, packet->size);
+  if (take_below(input, 2) || !change_streamed_chunk(packet, input))
+    take_patches(input, packet->bytes, packet->size);
   for (size_t copies = take_below(input, 3); copies; copies--)
     end_receive(packet->end, packet->bytes, packet->size);
   free(packet);

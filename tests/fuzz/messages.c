@@ -109,10 +109,12 @@ static struct pool_place take_place(struct input *input) {
 static void take_formed(struct input *input, struct message_formed *formed) {
   static const uint32_t sizes[] = {SMALLEST_CHUNK, SMALLEST_CHUNK, LARGEST_CHUNK, 8};
   formed->chunk_size = TAKE_FROM(input, sizes);
-  formed->switch_chunk_size = TAKE_FROM(input, sizes);
+
   formed->has_leaves = take_below(input, 2);
   formed->at_switch = take_place(input);
-  formed->at_hosts = take_place(input);
+  formed->at_hosts.radix = 2 * take_below(input, 4);
+  formed->at_hosts.slots = take_small(input);
+  formed->token = take_small(input);
   formed->leaf_members = 1 + take_small(input);
   formed->leaf_member = take_small(input);
   take_text(input, formed->backend, sizeof formed->backend, "softswitch");
@@ -227,8 +229,7 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
   }
   struct message message;
   memset(&message, 0, sizeof message);
-  message.type = take_below(input, MESSAGE_STALLED + 3);
-  message.type = message.type == MESSAGE_STALLED + 2 ? MESSAGE_REDO : message.type;
+  message.type = take_below(input, MESSAGE_MET + 2);
   message.session = 1 + take_below(input, 4);
   if (message.type == MESSAGE_END) {
     message.end.status = -(int32_t)take_below(input, 16);
@@ -248,6 +249,10 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
   } else if (message.type == MESSAGE_FINISH) {
     message.finish.replays = take_small(input);
     message.finish.rounds_needed = take_small(input);
+  } else if (message.type == MESSAGE_MEET) {
+    message.meet.token = take_small(input);
+    message.meet.from = take_small(input);
+    message.meet.to = take_small(input);
   } else if (message.type >= MESSAGE_BLOCK && message.type != MESSAGE_REDO) {
     take_stream_message(input, &message);
   } else if (message.type >= MESSAGE_PROGRESS && message.type != MESSAGE_REDO) {

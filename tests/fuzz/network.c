@@ -99,6 +99,11 @@ static const void *own_listener(void *user, const ask_address *address) {
   return address_equal(&((struct host *)user)->address, address) ? user : NULL;
 }
 
+static uint16_t own_port(void *user, const ask_address *like, struct failure *failure) {
+  (void)like, (void)failure;
+  return ((struct host *)user)->address.port;
+}
+
 static uint64_t draw(void *user) {
   return random_word(&((struct host *)user)->network->random);
 }
@@ -110,8 +115,9 @@ static void check_log(void *user, ask_log_level level, const char *message) {
 }
 
 static struct host *open_host(struct network *network, uint8_t number, const ask_backend *backend) {
-  static const struct node_host calls = {frame_room, frame_limit,  dial, send_message, hold,
-                                         disconnect, own_listener, draw, check_log,    NULL};
+  static const struct node_host calls = {frame_room, frame_limit, dial,         send_message,
+                                         hold,       disconnect,  own_listener, own_port,
+                                         draw,       check_log,   NULL};
   struct host *host = calloc(1, sizeof *host);
   REQUIRE(host);
   host->network = network;

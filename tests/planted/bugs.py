@@ -20,6 +20,8 @@ DRAIN = "src/core/task/receive/drain.c"
 WINDOW = "src/core/net/window.c"
 RECOVERY = "src/core/net/recovery.c"
 POOL = "src/core/group/pool/pool.c"
+PEERS = "src/core/group/rank/peers.c"
+BUTTERFLY = "src/core/group/rank/butterfly.c"
 CHUNK_WINDOW = "src/core/group/rank/chunk_window.c"
 FORMATION = "src/core/group/coordinator/formation.c"
 SESSIONS = "src/core/task/receive/sessions.c"
@@ -192,16 +194,15 @@ BUGS = [
     Bug(18, "a leaf does not ask its parent", POOL,
         "cell->asker == member ? ACTION_ASK_ABOVE : ACTION_NONE", "ACTION_NONE"),
     Bug(19, "a pool takes a chunk of an earlier lap", POOL,
-        "frame->header.epoch != cell->lap || cell->stage != CELL_GATHERING",
+        "header->epoch != cell->lap || cell->stage != CELL_GATHERING",
         "cell->stage != CELL_GATHERING"),
     Bug(19, "a leaf takes a result of an earlier lap", POOL,
-        "frame->header.epoch != cell->lap || cell->stage != CELL_PASSED_UP",
+        "header->epoch != cell->lap || cell->stage != CELL_PASSED_UP",
         "cell->stage != CELL_PASSED_UP"),
     Bug(19, "a rank takes a result of an earlier lap", CHUNK_WINDOW,
         "(uint32_t)(chunk / cells) == header->epoch &&", ""),
-    Bug(19, "the hosts' pools keep their token from one group to the next", FORMATION,
-        ".at_hosts = {node_new_generation(node), node_new_generation(node),",
-        ".at_hosts = {(uint64_t)*roster->terms.group << 32, (uint64_t)*roster->terms.group << 40,"),
+    Bug(19, "a rank takes the streams of another group", PEERS,
+        "meet->token != self->token ||", ""),
     Bug(20, "calls are matched whatever their tags", "src/core/group/coordinator/proposals.c",
         "&& strcmp(proposal->post.signature.tag, post->signature.tag) == 0", ""),
     Bug(21, "a group ends as soon as a rank leaves", COORDINATOR,
@@ -209,7 +210,7 @@ BUGS = [
     Bug(22, "the tree reorders the ranks of interleaved leaves", FORMATION,
         "placement.member[rank] < placement.member[rank - 1]", "false"),
     Bug(23, "a leaf ignores its path to the root", "src/core/group/coordinator/leaf.c",
-        "MIN(relay->ready.frame_limit, probe->frame_limit)", "relay->ready.frame_limit"),
+        "MIN(ready.frame_limit, relay->probe.frame_limit)", "ready.frame_limit"),
     Bug(24, "ranks of different runs meet", "src/core/wire/group_messages.h",
         "&& strcmp(one->run, other->run) == 0", ""),
     Bug(25, "a group forms as soon as it is whole", COORDINATOR,
@@ -302,5 +303,13 @@ BUGS = [
         "if (left <= low && left + block->size > low)", "if (left < low && 0)"),
     Bug(35, "a sum that would overflow leaves a key's other sums changed", "src/core/agg/op.h",
         "while (i--) totals[i] -=", "while (false) totals[i] -="),
+    Bug(40, "a rank runs ahead of the hosts' cells", BUTTERFLY,
+        "howmany(self->sizes.slots, subtree.hosts)", "howmany(self->sizes.slots, 2 * subtree.hosts)"),
+    Bug(40, "sums of 16-bit floats are too wide for the level above", BUTTERFLY,
+        "setting.has_leaves = self->levels > 1;", "setting.has_leaves = false;"),
+    Bug(40, "chunks leave on a stream that may yet be dialled again", PEERS,
+        "stream_pause(&self->stream, true);", ""),
+    Bug(40, "a changed chunk is combined", "src/core/wire/streamed_chunk.c",
+        "|| load_be32(bytes) != checksum_of(bytes, size)", ""),
 ]
 # fmt: on

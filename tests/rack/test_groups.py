@@ -69,7 +69,7 @@ def carried_bytes(rack, host):
     return rack.port_of(host).cable.carried_bytes()
 
 
-@pytest.mark.parametrize("backend", ["softswitch", "dpdk", "none"])
+@pytest.mark.parametrize("backend", ["softswitch", "dpdk"])
 def test_the_same_bits_under_loss_and_duplication(new_parties, backend):
     parties = new_parties(Dpdk() if backend == "dpdk" else Gateway(), quality=Quality(None, 3, 5))
     count_full_frames(parties.rack.box)
@@ -79,6 +79,25 @@ def test_the_same_bits_under_loss_and_duplication(new_parties, backend):
     assert (parties.rack.box.matched("accept") > SIZE / CHUNK_SIZE) == (backend == "softswitch")
     assert sum(rank.stats()["resends"] for rank in ranks) > 0
     assert parties.rack.network.hub.matched("dup") > 0
+
+
+def test_without_a_switch_no_udp_is_sent(new_parties):
+    parties = new_parties(Gateway())
+    for host in (parties.rack.box, *parties.rack.senders):
+        host.add_rule("input", "meta l4proto udp", "drop")
+    assert_exact(start_ranks(parties, [parties.start_switch("none")[1]] * RANKS), "none")
+    assert not any(host.matched("drop") for host in (parties.rack.box, *parties.rack.senders))
+
+
+@pytest.mark.parametrize("action", ["drop", "reject with tcp reset"])
+def test_all_name_the_rank_behind_a_firewall(new_parties, action):
+    parties = new_parties(Gateway())
+    parties.env["ASK_TIMEOUT"] = str(TIMEOUT)
+    shut = parties.rack.senders[2]
+    shut.add_rule("input", "tcp flags & (syn | ack) == syn", action)
+    for rank in start_ranks(parties, [parties.start_switch("none")[1]] * RANKS):
+        assert (rank.process.wait(PATIENCE), rank.output()) == (1, b""), rank.log()
+        assert f"cannot reach rank 2 at {shut.address}:" in rank.log()
 
 
 def test_dpdk_also_serves_a_rank_that_crosses_no_port(new_parties):

@@ -9,7 +9,7 @@ target_include_directories(ask_core_marked PUBLIC $<TARGET_PROPERTY:ask_core,INC
 file(GLOB simulator_sources CONFIGURE_DEPENDS *.c)
 add_executable(ask_sim ${simulator_sources} ../group/oracle.c ../group/kernels/ordered.c)
 target_link_libraries(ask_sim PRIVATE ask_core_marked test_support Threads::Threads m)
-target_link_options(ask_sim PRIVATE LINKER:--wrap=pool_sizes_for LINKER:--wrap=sealer_open)
+target_link_options(ask_sim PRIVATE LINKER:--wrap=pool_sizes_for,--wrap=butterfly_sizes_for,--wrap=sealer_open)
 
 set(seeds 2000)
 if(ASK_SANITIZE)
@@ -23,6 +23,11 @@ add_test(NAME sim_scale COMMAND ask_sim scale 2000 1024)
 add_test(NAME sim_fat_tree COMMAND ask_sim fat-tree 256)
 add_test(NAME sim_bits COMMAND ask_sim bits 1000)
 set_tests_properties(sim_scale sim_fat_tree sim_bits PROPERTIES LABELS sim_long)
+
+foreach(ranks 3 33 80)
+  add_test(NAME sim_hosts_${ranks} COMMAND ask_sim hosts ${ranks} 2048)
+  set_tests_properties(sim_hosts_${ranks} PROPERTIES LABELS sim_long)
+endforeach()
 
 # Seeds that once failed, and that the range above does not reach.
 foreach(seed 16177 20112 50749)

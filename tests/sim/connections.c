@@ -145,8 +145,17 @@ void connection_reset(struct event *event) {
     take(end, &(struct event){.kind = EVENT_CLOSE});
 }
 
-void connections_break(struct host *host, bool with_reset) {
+size_t connections_count(const struct host *host) {
+  size_t count;
+  const struct connection_end *end;
+  LL_COUNT(host->ends, end, count);
+  return count;
+}
+
+void connections_break(struct host *host, const struct host *first, bool with_reset) {
   for (struct connection_end *end = host->ends; end; end = end->next) {
+    if (end->peer->host < first)
+      continue;
     sever(end, with_reset);
     sever(end->peer, with_reset);
   }

@@ -35,13 +35,23 @@ static uint64_t cross(const struct host *host, struct cable *cable, uint64_t tim
   return cable->busy_until = start + size * 8 * SECOND / host->bits_per_second;
 }
 
+enum { CABLES_ON_THE_WAY = 4 };
+
+/* Whose cables lead from one host to another: two out, and two in. Those not crossed are NULL. */
+static void find_owners(struct host *owners[CABLES_ON_THE_WAY], struct host *from,
+                        struct host *to) {
+  bool stays_below = from->behind == to->behind || from->behind == to || to->behind == from;
+  owners[0] = to->behind == from ? NULL : from;
+  owners[1] = stays_below ? NULL : from->behind;
+  owners[2] = stays_below ? NULL : to->behind;
+  owners[3] = from->behind == to ? NULL : to;
+}
+
 /* Every queue on the way fills in the order of departure, which is close enough. */
 static uint64_t cross_cables(struct event *frame) {
-  struct host *from = frame->from, *to = frame->host;
-  bool stays_below = from->behind == to->behind || from->behind == to || to->behind == from;
-  struct host *owners[] = {to->behind == from ? NULL : from, stays_below ? NULL : from->behind,
-                           stays_below ? NULL : to->behind, from->behind == to ? NULL : to};
-  uint64_t now = from->world->now, time = now;
+  struct host *owners[CABLES_ON_THE_WAY];
+  find_owners(owners, frame->from, frame->host);
+  uint64_t now = frame->from->world->now, time = now;
   for (size_t i = 0; i < COUNT_OF(owners) && time != NEVER; i++) {
     struct host *owner = owners[i];
     uint64_t crossed = owner ? cross(owner, i < 2 ? &owner->out : &owner->in, now, frame) : now;
@@ -51,13 +61,15 @@ static uint64_t cross_cables(struct event *frame) {
 }
 
 uint64_t cables_carry(struct host *from, struct host *to, size_t size) {
+  struct host *owners[CABLES_ON_THE_WAY];
+  find_owners(owners, from, to);
   uint64_t now = from->world->now, time = now;
   size += size / 1448 * (WIRE_OVERHEAD + 24);
-  for (size_t i = 0; i < 2; i++) {
-    struct host *host = i ? to : from;
-    struct cable *cable = i ? &to->in : &from->out;
-    if (!host->bits_per_second)
+  for (size_t i = 0; i < COUNT_OF(owners); i++) {
+    struct host *host = owners[i];
+    if (!host || !host->bits_per_second)
       continue;
+    struct cable *cable = i < 2 ? &host->out : &host->in;
     cable->bytes += size;
     cable->busy_until = MAX(now, cable->busy_until) + size * 8 * SECOND / host->bits_per_second;
     time = MAX(time, cable->busy_until);

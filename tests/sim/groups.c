@@ -13,6 +13,16 @@ struct pool_sizes fewer_slots(uint32_t members, size_t frame_limit) {
   return sizes;
 }
 
+/* And so small a radix that a few ranks have several levels. */
+static uint32_t largest_radix = UINT32_MAX;
+__typeof__(butterfly_sizes_for) real_butterfly __asm__("__real_butterfly_sizes_for"),
+    smaller_butterfly __asm__("__wrap_butterfly_sizes_for");
+
+struct butterfly_sizes smaller_butterfly(uint32_t ranks) {
+  struct butterfly_sizes sizes = real_butterfly(ranks);
+  return (struct butterfly_sizes){MIN(sizes.radix, largest_radix), MIN(sizes.slots, most_slots)};
+}
+
 /* A leaf's cell is like any other, since all that is wrong in it goes up. */
 static void draw_pool_fault(struct meeting *self, struct host *host) {
   static const unsigned percents[] = {1, 10, 100};
@@ -128,6 +138,26 @@ void meeting_draw_mishaps(struct meeting *self, bool may_be_fatal) {
   }
 }
 
+/* Only those between ranks, since a group does not outlive a connection with its coordinator. */
+static void break_connections(void *subject) {
+  struct meeting *self = subject;
+  struct world *world = &self->world;
+  struct host *first = &world->hosts[1 + self->leaves];
+  struct host *host = first + random_below(&world->random, world->host_count - 1 - self->leaves);
+  bool with_reset = random_percent(&world->random, 70) || self->has_lost_connections;
+  world_say(host, "has its connections with other ranks %s", with_reset ? "reset" : "forgotten");
+  self->has_lost_connections |= !with_reset;
+  connections_break(host, first, with_reset);
+}
+
+static void draw_broken_connections(struct meeting *self) {
+  struct world *world = &self->world;
+  if (self->mishap_count || self->launch != SEPARATE_NAMES)
+    return;
+  for (size_t count = random_below(&world->random, 6); count; count--)
+    world_at(world, draw_time(&world->random, world->weather.until / 2), break_connections, self);
+}
+
 static void draw_meeting(struct meeting *self, uint64_t seed, bool verbose) {
   static const char *const venues[VENUES] = {"at a switch", "at rank 0", "without pools",
                                              "behind leaves", "at both levels"};
@@ -140,6 +170,7 @@ static void draw_meeting(struct meeting *self, uint64_t seed, bool verbose) {
   self->launch =
       random_percent(&first, 50) ? SEPARATE_NAMES : 1 + random_below(&first, LAUNCHES - 1);
   most_slots = random_percent(random, 2) ? UINT32_MAX : 1U << random_below(random, 5);
+  largest_radix = 2U << random_below(&first, 4);
   world_say(world->hosts, "groups meet %s, with %zu leaves, in launch %d", venues[self->venue],
             self->leaves, (int)self->launch);
   draw_network(world);
@@ -149,6 +180,7 @@ static void draw_meeting(struct meeting *self, uint64_t seed, bool verbose) {
   self->calm_at = 3 * world->weather.until;
   draw_hosts(self);
   meeting_launch(self);
+  draw_broken_connections(self);
 }
 
 struct failure groups_run_seed(uint64_t seed, bool verbose, struct tally *tally) {

@@ -13,6 +13,8 @@ static const char usage[] =
     "       ask_sim scale TUPLES SENDERS            prints goodput against the number of senders\n"
     "       ask_sim fat-tree KIB                    times an allreduce of 64 ranks behind 8 "
     "leaves\n"
+    "       ask_sim hosts RANKS KIB                 counts the bytes of an allreduce with no "
+    "switch\n"
     "       ask_sim bits RUNS                       counts the bit patterns of one sum of floats\n";
 
 /* The linker's names for the ends of the section. */
@@ -91,6 +93,8 @@ int main(int argc, char **argv) {
     return !run_seeds(first, second, TASKS, false);
   if (strcmp(command, "fat-tree") == 0 && first)
     return !fat_tree_report(first * KIB);
+  if (strcmp(command, "hosts") == 0 && first && first <= ASK_MAX_RANKS && second)
+    return !hosts_report((uint32_t)first, second * KIB);
   if (strcmp(command, "bits") == 0 && first)
     return !bits_report(first);
   if (strcmp(command, "repeats") == 0 && second > first)

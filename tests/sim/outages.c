@@ -31,7 +31,7 @@ static void strike(void *subject) {
   } else if (outage->kind == OUTAGE_BLOCK_CHANGES) {
     host->changes_block = true;
   } else {
-    connections_break(host, outage->kind == OUTAGE_CONNECTIONS_RESET);
+    connections_break(host, host->world->hosts, outage->kind == OUTAGE_CONNECTIONS_RESET);
   }
 }
 

@@ -60,6 +60,7 @@ bool team_succeeds(struct team *team, struct world *world);
 struct failure groups_run_seed(uint64_t seed, bool verbose, struct tally *tally);
 /* These print a table, and return whether it is as promised. */
 bool fat_tree_report(size_t array_size);
+bool hosts_report(uint32_t ranks, size_t array_size);
 bool bits_report(uint64_t runs);
 
 #endif

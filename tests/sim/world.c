@@ -27,6 +27,11 @@ static const void *own_listener(void *user, const ask_address *address) {
   return address_equal(&((struct host *)user)->address, address) ? user : NULL;
 }
 
+static uint16_t own_port(void *user, const ask_address *like, struct failure *failure) {
+  (void)like, (void)failure;
+  return ((struct host *)user)->address.port;
+}
+
 static uint64_t draw_word(void *user) {
   return random_word(&((struct host *)user)->world->random);
 }
@@ -43,6 +48,7 @@ static const struct node_host simulated = {.frame_room = datagram_room,
                                            .hold = connection_hold,
                                            .disconnect = connection_disconnect,
                                            .own_listener = own_listener,
+                                           .listen = own_port,
                                            .random = draw_word,
                                            .log = log_line};
 

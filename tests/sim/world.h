@@ -106,8 +106,11 @@ bool connection_send(void *user, void *connection, struct iovec head, struct iov
 void connection_hold(void *user, void *connection, bool is_held);
 void connection_on_room(struct event *event);
 void connection_reset(struct event *event);
-/* Both ends of each of its connections see a reset, or else nothing more arrives at either. */
-void connections_break(struct host *host, bool with_reset);
+/* Both ends of its connections with the hosts from `first` on see a reset, or else nothing more
+ * arrives at either. */
+void connections_break(struct host *host, const struct host *first, bool with_reset);
+/* That it has ever had. */
+size_t connections_count(const struct host *host);
 /* Returns when a block has crossed the cables between two hosts. */
 uint64_t cables_carry(struct host *from, struct host *to, size_t size);
 void connection_disconnect(void *user, void *connection);

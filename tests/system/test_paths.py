@@ -110,6 +110,8 @@ def test_udp_blocked_midway(rack: Rack, kind: str, where: str) -> None:
 def test_large_frames_vanish_midway(rack: Rack, kind: str, where: str) -> None:
     """It must not crawl on with the few small frames that follow each timeout."""
     job = start_and_then_drop(rack, kind, getattr(rack, where), LARGE_UDP)
+    # These add up to nothing, and are too many to crawl through before the loss is noticed.
+    write(job.senders[0], as_tsv([*PARTS[0], *((key, -value) for key, value in PARTS[0])]) * 10)
     feed(job)
     assert 1204 in frame_sizes(job.assert_exact()) or job.stats()["switch_losses"]
 

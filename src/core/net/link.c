@@ -16,8 +16,9 @@ struct local_message {
   uint8_t bytes[];
 };
 
-static void send_to_self(struct link *link, const void *listener, const uint8_t *bytes,
-                         size_t size) {
+static void send_to_self(struct link *link, const void *listener, struct iovec head,
+                         struct iovec tail) {
+  size_t size = head.iov_len + tail.iov_len;
   struct links *links = link->node->links;
   struct local_message *local = malloc(sizeof *local + size);
   actor_wake(&links->actor);
@@ -28,22 +29,22 @@ static void send_to_self(struct link *link, const void *listener, const uint8_t 
   local->to = link->dialled ? &links->from_self : &links->to_self;
   local->listener = listener;
   local->size = size;
-  memcpy(local->bytes, bytes, size);
+  memcpy(local->bytes, head.iov_base, head.iov_len);
+  if (tail.iov_len)
+    memcpy(local->bytes + head.iov_len, tail.iov_base, tail.iov_len);
   DL_APPEND(links->local_messages, local);
 }
 
 static void link_send(struct link *link, const struct message *message) {
   uint8_t bytes[MAX_MESSAGE_SIZE];
-  size_t size = message_encode(bytes, message);
-  struct iovec tail = {0};
+  struct iovec head = {bytes, message_encode(bytes, message)}, tail = {0};
   if (message->type == MESSAGE_BLOCK)
     tail = (struct iovec){(void *)message->block.bytes, message->block.size};
   link->spoke_at = link->node->now;
   if (link_is_local(link))
-    send_to_self(link, message->listener, bytes, size);
+    send_to_self(link, message->listener, head, tail);
   else if (link->connection)
-    link->is_full = !link->node->host->send_message(link->node->user, link->connection,
-                                                    (struct iovec){bytes, size}, tail);
+    link->is_full = !link->node->host->send_message(link->node->user, link->connection, head, tail);
 }
 
 void link_refuse(struct link *link, uint32_t session, const struct failure *why, bool try_again) {

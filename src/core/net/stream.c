@@ -80,7 +80,8 @@ static void forget_counted(struct stream *self, uint64_t count) {
 }
 
 static void go_on_from(struct stream *self, uint64_t count) {
-  MARK_IF(self->uncounted.tuples, "stream: resumes with blocks in doubt");
+  MARK_IF(self->uncounted.tuples, "stream: resumes with tuples in doubt");
+  MARK_IF(self->uncounted.bytes && !self->uncounted.tuples, "stream: resumes with chunks in doubt");
   node_log(self->node, ASK_LOG_INFO, "the connection with %s is made again",
            address_show(&self->peer).text);
   session_drop(former_session(self));
@@ -229,8 +230,12 @@ static void run_stream(struct actor *actor) {
   struct stream *self = CONTAINER_OF(actor, struct stream, actor);
   if (self->is_established && !stream_session(self)->link && !mend(self))
     return;
-  if (stream_session(self)->link && link_is_local(stream_session(self)->link))
+  if (stream_session(self)->link && link_is_local(stream_session(self)->link)) {
+    for (struct block *block; !self->is_paused && (block = block_queue_pop(&self->unsent));
+         free(block))
+      transmit(self, block);
     return;
+  }
   if (is_connected(self) && !self->streams)
     watch_for_silence(self);
   if (!is_connected(self))

@@ -66,7 +66,7 @@ bool streams_resume(struct streams *streams, struct link *link, uint32_t session
 
 /* It goes ahead of the blocks that wait. */
 void stream_send(struct stream *self, struct message *message);
-/* Takes over the block. Within a node there is no need for this, and it must not be called. */
+/* Takes over the block. */
 void stream_send_block(struct stream *self, struct block *block);
 /* Keeps its blocks back, or lets them go. */
 void stream_pause(struct stream *self, bool is_paused);

@@ -1,4 +1,5 @@
-/* A run of tuples for one partition: records for one of its shards, or packed rows. */
+/* What a carrier takes at a time. Mostly it is a run of tuples for one partition: records for one
+ * of its shards, or packed rows. */
 #ifndef ASK_WIRE_BLOCK_H
 #define ASK_WIRE_BLOCK_H
 
@@ -13,7 +14,7 @@ enum {
   BLOCK_SLACK = 32, /* Past its end, so that keys and values can be moved in whole words. */
 };
 
-enum block_kind { BLOCK_RECORDS, BLOCK_ROWS, BLOCK_MESSAGE };
+enum block_kind { BLOCK_RECORDS, BLOCK_ROWS, BLOCK_CHUNK, BLOCK_MESSAGE };
 
 struct block {
   struct block *next;

@@ -42,6 +42,15 @@ static inline bool chunk_parse(struct chunk *chunk, const struct frame *frame) {
   return true;
 }
 
+static inline void label_write(uint8_t *out, const struct label *label) {
+  store_be32(out, label->operation);
+  store_be16(out + 4, label->count);
+  store_be16(out + 6, label->member);
+  store_be16(out + 8, label->last_offset);
+  out[10] = label->algorithm;
+  out[11] = label->flags;
+}
+
 /* Returns the place of the body, where the data goes after LABEL_SIZE bytes. */
 static inline uint8_t *chunk_begin(struct frame_builder *builder, const struct header *header,
                                    const ask_address *to) {
@@ -55,12 +64,7 @@ static inline size_t chunk_send(struct frame_builder *builder, const struct labe
                                 size_t data_size) {
   size_t size = LABEL_SIZE + roundup(data_size, 4);
   uint8_t *out = frame_builder_append(builder, size);
-  store_be32(out, label->operation);
-  store_be16(out + 4, label->count);
-  store_be16(out + 6, label->member);
-  store_be16(out + 8, label->last_offset);
-  out[10] = label->algorithm;
-  out[11] = label->flags;
+  label_write(out, label);
   memset(out + LABEL_SIZE + data_size, 0, size - LABEL_SIZE - data_size);
   frame_builder_flush(builder);
   return HEADER_SIZE + size;

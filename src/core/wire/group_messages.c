@@ -59,22 +59,25 @@ static void code_place(struct codec *codec, struct pool_place *place) {
 }
 
 void code_formed(struct codec *codec, struct message_formed *formed) {
+  CODE(formed->token);
+  CODE(formed->at_hosts.radix);
+  CODE(formed->at_hosts.slots);
   CODE(formed->chunk_size);
-  CODE(formed->switch_chunk_size);
   code_flag(codec, &formed->has_leaves);
   code_flag(codec, &formed->would_expose);
   code_place(codec, &formed->at_switch);
-  code_place(codec, &formed->at_hosts);
+
   CODE(formed->leaf_members);
   CODE(formed->leaf_member);
   CODE_TEXT(formed->backend);
-  codec->failed |= formed->chunk_size < SMALLEST_CHUNK || formed->chunk_size > LARGEST_CHUNK ||
-                   formed->chunk_size % 8 || formed->leaf_member >= formed->leaf_members ||
-                   formed->leaf_members > ASK_MAX_RANKS;
-  codec->failed |= !formed->switch_chunk_size || formed->switch_chunk_size % 8 ||
-                   formed->switch_chunk_size > formed->chunk_size;
-  codec->failed |= formed->at_hosts.device.kind ||
-                   (formed->at_switch.device.kind && formed->switch_chunk_size > WORDS_CHUNK_SIZE);
+  struct butterfly_sizes hosts = formed->at_hosts;
+  codec->failed |= hosts.radix < 2 || hosts.radix > ASK_MAX_RANKS ||
+                   (hosts.radix & (hosts.radix - 1)) || !hosts.slots || hosts.slots > MOST_SLOTS;
+  codec->failed |=
+      formed->leaf_member >= formed->leaf_members || formed->leaf_members > ASK_MAX_RANKS;
+  codec->failed |=
+      !formed->chunk_size || formed->chunk_size % 8 ||
+      formed->chunk_size > (formed->at_switch.device.kind ? WORDS_CHUNK_SIZE : LARGEST_CHUNK);
 }
 
 void code_post(struct codec *codec, struct message_post *post) {

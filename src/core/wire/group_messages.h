@@ -41,8 +41,14 @@ struct message_admitted {
   char backend[BACKEND_NAME_SIZE], fault[NAME_SIZE]; /* Of the switch that the rank has dialled. */
 };
 
+/* A rank that can send no chunks to its switch has no need of UDP. */
+static inline bool needs_probe(const struct message_enter *terms,
+                               const struct message_admitted *admitted) {
+  return !terms->avoids_switch && strcmp(admitted->backend, "none") != 0;
+}
+
 struct message_ready {
-  ask_address address; /* Of the rank's frames, as its switch saw them. */
+  ask_address address; /* Where it listens for the other ranks. It knows only the port. */
   uint32_t frame_limit;
 };
 
@@ -51,8 +57,9 @@ struct message_peers {
   ask_address addresses[PEERS_A_MESSAGE];
 };
 
-/* Neighbouring chunks that go to one host, so that they can cross the kernel as one batch. */
-enum { RUN_LENGTH = 4 };
+struct butterfly_sizes {
+  uint32_t radix, slots;
+};
 
 /* A place in a pool. Without a generation there is no pool. */
 struct pool_place {
@@ -63,10 +70,12 @@ struct pool_place {
 };
 
 struct message_formed {
-  uint32_t chunk_size, switch_chunk_size; /* The second is less if the switch has a limit. */
+  uint64_t token; /* That the ranks show each other. */
+  struct butterfly_sizes at_hosts;
+  uint32_t chunk_size; /* In the switch. */
   bool has_leaves;
   bool would_expose; /* It has no pool, since the switch reads only clear frames. */
-  struct pool_place at_switch, at_hosts;
+  struct pool_place at_switch;
   uint32_t leaf_members, leaf_member; /* For a leaf: its ranks, and this one's place among them. */
   char backend[BACKEND_NAME_SIZE];
 };

@@ -146,6 +146,7 @@ static void code_message(struct codec *codec, struct message *message) {
   case MESSAGE_FINISHED:
   case MESSAGE_ROLL_CALL:
   case MESSAGE_REPLAY:
+  case MESSAGE_MET:
     break;
   case MESSAGE_END:
     code_end(codec, &message->end);
@@ -222,6 +223,12 @@ static void code_message(struct codec *codec, struct message *message) {
     break;
   case MESSAGE_REDO:
     code_redo(codec, &message->redo);
+    break;
+  case MESSAGE_MEET:
+    code_resume(codec, &message->meet.stream);
+    CODE(message->meet.token);
+    CODE(message->meet.from);
+    CODE(message->meet.to);
     break;
   case MESSAGE_COMPLETED:
     CODE(message->completed);

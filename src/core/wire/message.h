@@ -63,7 +63,10 @@ enum message_type {
   MESSAGE_LOG_FILLS = 39,
   MESSAGE_STALLED = 40,
   /* From a rank to its coordinator, and from that to the ranks. */
-  MESSAGE_REDO = 48,
+  MESSAGE_REDO = 41,
+  /* Between two ranks. */
+  MESSAGE_MEET = 42,
+  MESSAGE_MET = 43,
 };
 
 /* Closes a session, in either direction. */
@@ -88,6 +91,13 @@ struct message_resume {
   uint64_t token;
   uint32_t attempt;  /* Rises with each, so that a late one can be told. */
   uint64_t received; /* Messages so far. */
+};
+
+/* Opens a stream between two ranks of the group that has this token. */
+struct message_meet {
+  struct message_resume stream;
+  uint64_t token;
+  uint32_t from, to;
 };
 
 struct message_block {
@@ -218,6 +228,7 @@ struct message {
     struct message_post post;
     struct message_go go;
     struct message_redo redo;
+    struct message_meet meet;
     uint64_t completed; /* Calls, so far. */
     struct message_progress progress;
     struct message_report report;

@@ -86,8 +86,8 @@ void formation_form(struct formation *formation, const struct roster *roster) {
   place_ranks(roster, &placement);
   for (uint32_t rank = 1; rank < ranks; rank++)
     formation->is_interleaved |= placement.member[rank] < placement.member[rank - 1];
-  struct pool_sizes sizes = pool_sizes_for(placement.most_members, frame_limit);
-  struct pool_sizes at_switch = within_limits(sizes, &controller->capabilities);
+  struct pool_sizes at_switch =
+      within_limits(pool_sizes_for(placement.most_members, frame_limit), &controller->capabilities);
   ask_pool terms = {.members = placement.members,
                     .ranks = ranks,
                     .cells = 2 * at_switch.slots,
@@ -102,21 +102,20 @@ void formation_form(struct formation *formation, const struct roster *roster) {
 
   struct message message = {
       .type = MESSAGE_FORMED,
-      .formed = {.chunk_size = sizes.chunk_size,
-                 .switch_chunk_size = at_switch.chunk_size,
+      .formed = {.token = node_new_generation(node),
+                 .at_hosts = butterfly_sizes_for(ranks),
+                 .chunk_size = at_switch.chunk_size,
                  .has_leaves = placement.has_leaves && has_pool,
                  .would_expose = would_expose,
                  .at_switch = {formation->lease.terms.generation,
                                formation->lease.terms.member_generation, 0, at_switch.slots,
-                               formation->lease.terms.index, formation->lease.terms.device},
-                 .at_hosts = {node_new_generation(node), node_new_generation(node),
-                              .slots = roundup(sizes.slots, RUN_LENGTH * MAX(ranks, 1))}}};
+                               formation->lease.terms.index, formation->lease.terms.device}}};
   struct message_formed *formed = &message.formed;
   snprintf(formed->backend, sizeof formed->backend, "%s",
            has_pool ? controller->backend->name : "none");
   for (uint32_t rank = 0; rank < ranks; rank++) {
     formed->at_switch.member = placement.member[rank];
-    formed->at_hosts.member = rank;
+
     formed->leaf_members = placement.leaf_members[placement.member[rank]];
     formed->leaf_member = placement.leaf_member[rank];
     send_peers(roster, &roster->ranks[rank].session);

@@ -1,9 +1,9 @@
 #include "core/group/coordinator/leaf.h"
 
-#include "core/group/coordinator/roster.h"
-#include "core/net/dial.h"
-
 #include "core/group/coordinator/pool_lease.h"
+#include "core/group/coordinator/roster.h"
+#include "core/group/rank_address.h"
+#include "core/net/dial.h"
 #include "core/net/probe.h"
 
 #include <stdlib.h>
@@ -23,11 +23,11 @@ struct relay {
   struct dial dial;
   struct message_enter terms;
   uint64_t opened_at;
-  bool is_admitted;
+  bool is_admitted, is_probing;
   struct echo echo;
   struct probe probe; /* Of the path to the parent, which the rank's READY waits for. */
   struct sink echoes;
-  ask_address own_address;
+
   struct message_ready ready;
   bool has_sent_ready, is_formed;
   struct branch *branch;
@@ -130,7 +130,7 @@ static struct branch *branch_for(struct relay *relay, const struct message_forme
   struct branch *branch = calloc(1, sizeof *branch);
   ask_pool terms = {.members = formed->leaf_members,
                     .cells = 2 * above->slots,
-                    .chunk_size = formed->switch_chunk_size,
+                    .chunk_size = formed->chunk_size,
                     .number = above->member,
                     .parent_generation = above->generation,
                     .parent = relay->above.link->peer};
@@ -158,19 +158,22 @@ static bool place_rank(struct relay *relay, struct message_formed *formed) {
 static void on_echo(struct sink *sink, const struct frame *frame, const ask_address *from) {
   (void)from;
   struct relay *relay = CONTAINER_OF(sink, struct relay, echoes);
-  if (!relay->has_sent_ready && echo_parse(&relay->own_address, frame))
+  if (relay->is_probing && frame->header.type == FRAME_PROBE_ACK)
     probe_on_answer(&relay->probe, frame, relay->node->now);
   actor_wake(&relay->actor);
 }
 
-static void on_admitted(struct relay *relay, uint64_t token) {
+static void on_admitted(struct relay *relay, const struct message_admitted *admitted) {
+  uint64_t token = admitted->probe_token;
   struct node *node = relay->node;
   relay->is_admitted = true;
   relay->above.timeout = relay->terms.timeout;
+  actor_wake(&relay->actor);
+  if (!(relay->is_probing = needs_probe(&relay->terms, admitted)))
+    return;
   relay->echoes = (struct sink){token, .on_frame = on_echo};
   struct header header = {.type = FRAME_PROBE, .generation = token, .index = INDEX_NONE};
   probe_start(&relay->probe, node, &header, &relay->above.link->peer, relay->terms.timeout);
-  actor_wake(&relay->actor);
   if (!node_add_sink(node, SINKS_OF_SENDERS, &relay->echoes))
     end_relay(relay, &no_room);
 }
@@ -179,14 +182,14 @@ static void on_message_from_above(struct session *session, const struct message 
   struct relay *relay = CONTAINER_OF(session, struct relay, above);
   struct message message = *given;
   for (uint32_t i = 0; message.type == MESSAGE_PEERS && i < message.peers.count; i++)
-    message.peers.addresses[i] = address_from_afar(message.peers.addresses[i], &relay->probe.to);
+    message.peers.addresses[i] = address_from_afar(message.peers.addresses[i], session->link);
   if (message.type == MESSAGE_END && !relay->is_admitted &&
       dial_retries(&relay->dial, &message.end, relay->node->now))
     actor_wake(&relay->actor);
   else if (message.type == MESSAGE_END)
     pass_on_end(relay, &message.end, true);
   else if (message.type == MESSAGE_ADMITTED && !relay->is_admitted)
-    on_admitted(relay, message.admitted.probe_token);
+    on_admitted(relay, &message.admitted);
   else if (message.type == MESSAGE_FORMED && !place_rank(relay, &message.formed))
     end_relay(relay, &no_room);
   else
@@ -211,12 +214,21 @@ static void step_probing(struct relay *relay, struct failure *why) {
     fail(why, ASK_ERROR_SWITCH,
          "a leaf's UDP probes to the root switch at %s went unanswered for %g s: is UDP blocked?",
          relay->dial.where, seconds_of(timeout));
-  } else if (probe_step(probe, relay->node, &relay->actor) && relay->ready.frame_limit) {
-    struct message_ready ready = {address_from_afar(relay->ready.address, &relay->own_address),
-                                  (uint32_t)MIN(relay->ready.frame_limit, probe->frame_limit)};
-    session_send(&relay->above, &(struct message){.type = MESSAGE_READY, .ready = ready});
-    relay->has_sent_ready = true;
+  } else if (probe_step(probe, relay->node, &relay->actor)) {
+    relay->is_probing = false;
   }
+}
+
+static void pass_on_ready(struct relay *relay, struct failure *why) {
+  struct message_ready ready = relay->ready;
+  ready.address = link_is_local(relay->below.link)
+                      ? address_to_tell(relay->above.link, why)
+                      : address_as_seen(ready.address, relay->below.link);
+  if (relay->probe.frame_limit)
+    ready.frame_limit = (uint32_t)MIN(ready.frame_limit, relay->probe.frame_limit);
+  if (!why->status)
+    session_send(&relay->above, &(struct message){.type = MESSAGE_READY, .ready = ready});
+  relay->has_sent_ready = true;
 }
 
 static void run_relay(struct actor *actor) {
@@ -224,8 +236,11 @@ static void run_relay(struct actor *actor) {
   struct failure why = {0};
   if (!relay->is_admitted)
     step_entering(relay, &why);
-  else if (!relay->has_sent_ready)
+  else if (relay->is_probing)
     step_probing(relay, &why);
+  if (relay->is_admitted && !relay->is_probing && relay->ready.frame_limit &&
+      !relay->has_sent_ready)
+    pass_on_ready(relay, &why);
   if (why.status)
     end_relay(relay, &why);
 }

@@ -6,7 +6,7 @@
 #define LINK_BYTES_A_SECOND 250e6
 #define SECONDS_OF_STALL 0.004 /* For which a busy host may leave a rank waiting. */
 #define MEMORY_OF_POOL (512 * MIB)
-enum { FEWEST_SLOTS = 16, MOST_SLOTS = 256 };
+enum { FEWEST_SLOTS = 16, MOST_SLOTS = 256, LARGEST_RADIX = 32 };
 
 static bool fits(struct pool_sizes sizes, uint32_t members) {
   ask_pool terms = {.members = members, .cells = 2 * sizes.slots, .chunk_size = sizes.chunk_size};
@@ -30,6 +30,15 @@ struct pool_sizes pool_sizes_for(uint32_t members, size_t frame_limit) {
   while (!fits(sizes, members) && sizes.chunk_size > SMALLEST_CHUNK)
     sizes.chunk_size -= 8;
   return sizes;
+}
+
+/* Each level costs two hops, and each member of a pool two connections. So there is one level for a
+ * few ranks, and two for more. */
+struct butterfly_sizes butterfly_sizes_for(uint32_t ranks) {
+  uint32_t radix = ranks <= LARGEST_RADIX ? LARGEST_RADIX : 2;
+  while (radix * radix < ranks)
+    radix *= 2;
+  return (struct butterfly_sizes){radix, MOST_SLOTS};
 }
 
 static bool has_pools(const struct controller *controller) {

@@ -16,6 +16,7 @@ struct pool_sizes {
 
 /* For the most members that any of the group's pools has. */
 struct pool_sizes pool_sizes_for(uint32_t members, size_t frame_limit);
+struct butterfly_sizes butterfly_sizes_for(uint32_t ranks);
 
 bool has_full_pools(const struct controller *controller);
 /* Fills in the terms' size and its two tokens. `parents_generation` is that of a parent's answers.

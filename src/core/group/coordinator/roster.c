@@ -1,5 +1,7 @@
 #include "core/group/coordinator/roster.h"
 
+#include "core/group/rank_address.h"
+
 #include <stdio.h>
 
 enum { MOST_RANKS_NAMED = 8 };
@@ -27,6 +29,7 @@ static void on_message(struct session *session, const struct message *message) {
   } else if (message->type == MESSAGE_READY && !known->is_ready) {
     known->is_ready = true;
     known->ready = message->ready;
+    known->ready.address = address_as_seen(message->ready.address, session->link);
     self->ready++;
   } else if (message->type == MESSAGE_POST) {
     self->on_post(self, rank, &message->post);

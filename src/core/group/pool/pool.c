@@ -109,26 +109,26 @@ static bool belongs(const struct cell *cell, const struct label *label,
 }
 
 /* Returns whether the chunk is new. Bytes that are only copied need no more work. */
-static bool admit(struct pool *pool, const struct frame *frame, const struct chunk *chunk,
+static bool admit(struct pool *pool, const struct header *header, const struct chunk *chunk,
                   const struct recipe *recipe) {
   const struct label *label = &chunk->label;
-  struct cell *cell = cell_at(pool, frame->header.index);
-  if (lap_may_begin(frame->header.epoch, cell->lap, cell->stage == CELL_WHOLE))
-    begin_lap(pool, frame->header.index, label, recipe);
-  MARK_IF(frame->header.epoch != cell->lap, "pool: chunk of an earlier lap");
-  if (frame->header.epoch != cell->lap || cell->stage != CELL_GATHERING ||
-      cell->members[label->member] || !belongs(cell, label, recipe))
+  struct cell *cell = cell_at(pool, header->index);
+  if (lap_may_begin(header->epoch, cell->lap, cell->stage == CELL_WHOLE))
+    begin_lap(pool, header->index, label, recipe);
+  MARK_IF(header->epoch != cell->lap, "pool: chunk of an earlier lap");
+  if (header->epoch != cell->lap || cell->stage != CELL_GATHERING || cell->members[label->member] ||
+      !belongs(cell, label, recipe))
     return false;
   cell->members[label->member] = HAS_GIVEN | (label->flags & LABEL_WANTED ? WANTS_RESULT : 0);
   cell->label.flags |= label->flags & LABEL_WANTED;
-  cell->is_congested |= frame->header.flags & FLAG_CONGESTED;
+  cell->is_congested |= header->flags & FLAG_CONGESTED;
   if (label->operation == OPERATION_COPY && label->count)
     memcpy(cell->result, chunk->data, cell->label.count = label->count);
   return true;
 }
 
-static int on_chunk(struct pool *pool, const struct frame *frame, const struct chunk *chunk) {
-  struct cell *cell = cell_at(pool, frame->header.index);
+static int on_chunk(struct pool *pool, const struct header *header, const struct chunk *chunk) {
+  struct cell *cell = cell_at(pool, header->index);
   const ask_pool *terms = &pool->terms;
   bool is_copy = chunk->label.operation == OPERATION_COPY;
   struct recipe recipe;
@@ -136,7 +136,7 @@ static int on_chunk(struct pool *pool, const struct frame *frame, const struct c
       !recipe_fits(&recipe, chunk, terms->chunk_size) || (is_copy && recipe.is_sparse))
     return ACTION_NONE;
   spin_lock(&cell->lock);
-  bool is_new = admit(pool, frame, chunk, &recipe);
+  bool is_new = admit(pool, header, chunk, &recipe);
   spin_unlock(&cell->lock);
   if (!is_new || (is_copy && atomic_fetch_add(&cell->merged, 1) + 1 < terms->members))
     return ACTION_NONE;
@@ -164,14 +164,14 @@ static int on_query(struct cell *cell, uint32_t lap, uint32_t member) {
   return cell->asker == member ? ACTION_ASK_ABOVE : ACTION_NONE;
 }
 
-static int on_parents_answer(const struct pool *pool, struct cell *cell, const struct frame *frame,
-                             const struct chunk *chunk) {
-  if (frame->header.epoch != cell->lap || cell->stage != CELL_PASSED_UP)
+static int on_parents_answer(const struct pool *pool, struct cell *cell,
+                             const struct header *header, const struct chunk *chunk) {
+  if (header->epoch != cell->lap || cell->stage != CELL_PASSED_UP)
     return ACTION_NONE;
   /* Either way the link to the parent has lost a frame, which the members must slow down for. */
-  cell->is_congested |= frame->header.type == FRAME_MISSING || (chunk->label.flags & LABEL_AGAIN) ||
-                        (frame->header.flags & FLAG_CONGESTED);
-  if (frame->header.type == FRAME_MISSING)
+  cell->is_congested |= header->type == FRAME_MISSING || (chunk->label.flags & LABEL_AGAIN) ||
+                        (header->flags & FLAG_CONGESTED);
+  if (header->type == FRAME_MISSING)
     return ACTION_PASS_UP;
   struct label label = cell->label;
   label.count = chunk->label.count;
@@ -184,75 +184,102 @@ static int on_parents_answer(const struct pool *pool, struct cell *cell, const s
   return ACTION_ANNOUNCE;
 }
 
+static bool is_in_range(const struct pool *pool, const struct header *header,
+                        const struct chunk *chunk) {
+  return header->index < pool->terms.cells &&
+         (frame_goes_to_sender(header->type) || chunk->label.member < pool->terms.members);
+}
+
+struct pool_action pool_take_chunk(struct pool *pool, const struct header *header,
+                                   const struct chunk *chunk) {
+  struct pool_action action = {ACTION_NONE, header->index, header->epoch, chunk->label.member};
+  if (!is_in_range(pool, header, chunk))
+    return action;
+  if (header->type == FRAME_CHUNK) {
+    action.kind = on_chunk(pool, header, chunk);
+    return action;
+  }
+  struct cell *cell = cell_at(pool, header->index);
+  spin_lock(&cell->lock);
+  action.kind = frame_goes_to_sender(header->type) ? on_parents_answer(pool, cell, header, chunk)
+                                                   : on_query(cell, header->epoch, action.member);
+  spin_unlock(&cell->lock);
+  return action;
+}
+
 struct pool_action pool_take(struct pool *pool, const struct frame *frame,
                              const ask_address *from) {
   const struct header *header = &frame->header;
   bool is_answer = frame_goes_to_sender(header->type);
   struct chunk chunk;
   if (!frame_is_of_group(header->type) || !chunk_parse(&chunk, frame) ||
-      header->index >= pool->terms.cells ||
-      is_answer == (header->generation == pool->terms.generation) ||
-      (!is_answer && chunk.label.member >= pool->terms.members))
+      !is_in_range(pool, header, &chunk) ||
+      is_answer == (header->generation == pool->terms.generation))
     return (struct pool_action){0};
-  struct pool_action action = {ACTION_NONE, header->index, header->epoch, chunk.label.member};
   if (!is_answer) {
-    struct member_address *known = &pool->addresses[action.member];
+    struct member_address *known = &pool->addresses[chunk.label.member];
     spin_lock(&known->lock);
     known->address = *from;
     spin_unlock(&known->lock);
   }
-  if (header->type == FRAME_CHUNK) {
-    action.kind = on_chunk(pool, frame, &chunk);
-    return action;
-  }
-  struct cell *cell = cell_at(pool, header->index);
-  spin_lock(&cell->lock);
-  action.kind = is_answer ? on_parents_answer(pool, cell, frame, &chunk)
-                          : on_query(cell, header->epoch, action.member);
-  spin_unlock(&cell->lock);
-  return action;
+  return pool_take_chunk(pool, header, &chunk);
+}
+
+struct chunk pool_sum(const struct pool *pool, uint32_t index) {
+  const struct cell *cell = cell_at(pool, index);
+  struct label label = cell->label;
+  label.flags |= LABEL_WIDE;
+  return (struct chunk){label, cell->result,
+                        label_data_size(&label, cell->recipe.kernel.wide_size)};
+}
+
+struct chunk pool_result(const struct pool *pool, uint32_t index, uint32_t member) {
+  const struct cell *cell = cell_at(pool, index);
+  struct label label = cell->members[member] & WANTS_RESULT ? cell->label : (struct label){0};
+  return (struct chunk){label, cell->result, label_data_size(&label, cell->recipe.kernel.size)};
 }
 
 /* To a member, or with NOBODY to the parent. */
-static size_t send(const struct pool *pool, struct pool_action action, uint8_t type, uint8_t flags,
-                   uint32_t member, struct frame_builder *builder) {
+static void send(const struct pool *pool, struct pool_action action, uint8_t type, uint8_t flags,
+                 uint32_t member, struct frame_builder *builder) {
   const struct cell *cell = cell_at(pool, action.cell);
   const ask_pool *terms = &pool->terms;
   bool goes_up = member == NOBODY;
   bool has_data =
       type == FRAME_CHUNK || (type == FRAME_RESULT && cell->members[member] & WANTS_RESULT);
-  struct label label = has_data ? cell->label : (struct label){0};
-  label.member = (uint16_t)terms->number;
-  label.flags |= flags;
-  const struct kernel *kernel = &cell->recipe.kernel;
-  size_t size = label_data_size(&label, goes_up ? kernel->wide_size : kernel->size);
-  if (size > terms->chunk_size)
-    return 0;
+  struct chunk out = !has_data ? (struct chunk){.data = cell->result}
+                     : goes_up ? pool_sum(pool, action.cell)
+                               : pool_result(pool, action.cell, member);
+  out.label.member = (uint16_t)terms->number;
+  out.label.flags |= flags;
+  if (out.size > terms->chunk_size)
+    return;
   struct header header = {type, has_data && cell->is_congested ? FLAG_CONGESTED : 0,
                           goes_up ? terms->parent_generation : terms->member_generation + member,
                           action.cell, .epoch = action.lap};
   uint8_t *body =
       chunk_begin(builder, &header, goes_up ? &terms->parent : &pool->addresses[member].address);
-  memcpy(body + LABEL_SIZE, cell->result, size);
-  return chunk_send(builder, &label, size);
+  memcpy(body + LABEL_SIZE, out.data, out.size);
+  chunk_send(builder, &out.label, out.size);
 }
 
-size_t pool_run(struct pool *pool, struct pool_action action, struct frame_builder *builder) {
-  size_t sent = 0;
-  if (action.kind == ACTION_SAY_MISSING)
-    return send(pool, action, FRAME_MISSING, 0, action.member, builder);
+void pool_run(struct pool *pool, struct pool_action action, struct frame_builder *builder) {
+  if (action.kind == ACTION_SAY_MISSING) {
+    send(pool, action, FRAME_MISSING, 0, action.member, builder);
+    return;
+  }
   /* A later frame of the same batch may have moved the cell on. */
   const struct cell *cell = cell_at(pool, action.cell);
   bool goes_up = action.kind == ACTION_PASS_UP || action.kind == ACTION_ASK_ABOVE;
   if (!action.kind || action.lap != cell->lap ||
       cell->stage != (goes_up ? CELL_PASSED_UP : CELL_WHOLE))
-    return 0;
+    return;
   if (action.kind == ACTION_REPEAT)
-    return send(pool, action, FRAME_RESULT, LABEL_AGAIN, action.member, builder);
-  if (goes_up)
-    return send(pool, action, action.kind == ACTION_PASS_UP ? FRAME_CHUNK : FRAME_QUERY, LABEL_WIDE,
-                NOBODY, builder);
-  for (uint32_t member = 0; member < pool->terms.members; member++)
-    sent += send(pool, action, FRAME_RESULT, 0, member, builder);
-  return sent;
+    send(pool, action, FRAME_RESULT, LABEL_AGAIN, action.member, builder);
+  else if (goes_up)
+    send(pool, action, action.kind == ACTION_PASS_UP ? FRAME_CHUNK : FRAME_QUERY, LABEL_WIDE,
+         NOBODY, builder);
+  else
+    for (uint32_t member = 0; member < pool->terms.members; member++)
+      send(pool, action, FRAME_RESULT, 0, member, builder);
 }

@@ -12,7 +12,7 @@
 
 struct call_setting {
   uint32_t rank, ranks, chunk_size;
-  bool has_leaves; /* Which send chunks up in the wide form, so those must fit too. */
+  bool has_leaves; /* Such pools send chunks up in the wide form, so those must fit too. */
   bool as_words, on_hosts;
   uint64_t sequence; /* Its place among the calls that have begun, from 1. */
   uint64_t seed;     /* Of the group. */
@@ -53,8 +53,7 @@ struct call {
   struct redo *redo;
   struct call *survey, *surveyed; /* A call in fixed point and its survey point to each other. */
   struct call *prev, *next;       /* Among the rank's unfinished ones. */
-  struct call *in_line,
-      *in_line_prev; /* In its window's queue, until all of its chunks are sent. */
+  struct call *in_line, *in_line_prev; /* In its line, until all of its chunks are sent. */
 };
 
 /* Checks the options. Free the call either way. */

@@ -10,28 +10,21 @@
 /* While nothing comes, another rank may just be late, so few chunks are asked after. */
 enum { FEWEST_IN_FLIGHT = 4, QUERIES_IN_SILENCE = 4 };
 /* A burst crosses the kernels as one batch, and its results come back as one. */
-enum { LONGEST_BURST = 32, BURSTS_IN_FLIGHT = 4, MOST_RANKS_FOR_RUNS = 16 };
+enum { LONGEST_BURST = 32, BURSTS_IN_FLIGHT = 4 };
 
 static struct flight *flight_of(const struct chunk_window *window, uint64_t chunk) {
   return &window->flights[chunk % window->place.slots];
 }
 
-/* All ranks send a run to its host at once, so among many ranks a long one floods that link. */
-static uint32_t run_length_of(const struct chunk_window *window) {
-  return window->pool_count <= MOST_RANKS_FOR_RUNS ? RUN_LENGTH : 1;
-}
-
 static void send(struct chunk_window *window, uint64_t chunk, uint8_t type) {
-  uint32_t cells = 2 * window->place.slots, position = (uint32_t)(chunk % cells);
-  uint32_t length = run_length_of(window), run = position / length, pool = run % window->pool_count;
-  struct header header = {type, 0, window->place.generation + pool,
-                          run / window->pool_count * length + position % length,
+  uint32_t cells = 2 * window->place.slots;
+  struct header header = {type, 0, window->place.generation, (uint32_t)(chunk % cells),
                           .epoch = (uint32_t)(chunk / cells)};
   bool is_words = chunk_window_carries_words(window);
   if (is_words)
     words_address(&header, &window->place, window->ranks);
   struct frame_builder *builder = &window->node->builder;
-  uint8_t *data = chunk_begin(builder, &header, &window->pools[pool]) + LABEL_SIZE;
+  uint8_t *data = chunk_begin(builder, &header, &window->to) + LABEL_SIZE;
   struct flight *flight = flight_of(window, chunk);
   struct label label = {0};
   /* A device keeps no label, and makes its answer out of the query's. */
@@ -46,11 +39,8 @@ static void send(struct chunk_window *window, uint64_t chunk, uint8_t type) {
 }
 
 /* The chunk in flight that an answer is about, or NEVER. */
-static uint64_t chunk_of(const struct chunk_window *window, const struct header *header,
-                         uint32_t sender) {
-  uint64_t cells = 2 * window->place.slots, pool = sender % window->pool_count;
-  uint64_t length = run_length_of(window), run = header->index / length * window->pool_count + pool;
-  uint64_t position = run * length + header->index % length;
+static uint64_t chunk_of(const struct chunk_window *window, const struct header *header) {
+  uint64_t cells = 2 * window->place.slots, position = header->index;
   uint64_t chunk = window->oldest + (position + cells - window->oldest % cells) % cells;
   bool is_awaited = position < cells && chunk < window->next &&
                     (uint32_t)(chunk / cells) == header->epoch && flight_of(window, chunk)->call;
@@ -104,7 +94,7 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
     words_turn(words, answer.data, answer.size);
     answer = (struct chunk){answer.label, words, MIN(answer.size, sizeof words)};
   }
-  uint64_t chunk = chunk_of(window, &header, answer.label.member);
+  uint64_t chunk = chunk_of(window, &header);
   if (chunk == NEVER && (answer.label.flags & LABEL_AGAIN))
     recovery_on_needless_repeat(&window->recovery, (uint32_t)window->oldest,
                                 (uint32_t)window->next);
@@ -132,8 +122,8 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
 }
 
 bool chunk_window_start(struct chunk_window *window, uint32_t chunk_size, uint64_t round_trip) {
-  window->sink = (struct sink){window->place.member_generation + window->place.member,
-                               .on_frame = on_frame, .peers = window->pool_count};
+  window->sink =
+      (struct sink){window->place.member_generation + window->place.member, .on_frame = on_frame};
   struct congestion_limits chunks = {FEWEST_IN_FLIGHT,
                                      MAX(FIRST_BYTES_IN_FLIGHT / chunk_size, FEWEST_IN_FLIGHT),
                                      window->place.slots};
@@ -148,24 +138,16 @@ void chunk_window_stop(struct chunk_window *window) {
     node_remove_sink(window->node, SINKS_OF_SENDERS, &window->sink);
   free(window->flights);
   window->flights = NULL;
-  window->line = NULL;
 }
 
-void chunk_window_append(struct chunk_window *window, struct call *call) {
-  DL_APPEND2(window->line, call, in_line_prev, in_line);
-}
-
-/* A call between two passes holds up those behind it, as it does on every rank. */
 static bool take_next_chunk(struct chunk_window *window) {
-  struct call *call = window->line;
-  if (!call || call->pass.sent == call->pass.chunks)
+  struct call_chunk next;
+  if (!line_take(&window->line, &next))
     return false;
   if (!window->in_flight++)
     window->progress_at = window->node->now;
   *flight_of(window, window->next++) =
-      (struct flight){call, call->pass.sent++, .sent_at = window->node->now};
-  if (call->pass.sent == call->pass.chunks && !call_has_more_passes(call))
-    DL_DELETE2(window->line, call, in_line_prev, in_line);
+      (struct flight){next.call, next.number, .sent_at = window->node->now};
   return true;
 }
 

@@ -1,9 +1,9 @@
-/* A rank's chunks on their way through the switch's pool, or through the pools of all ranks. Every
- * rank numbers them alike, across calls, so no late frame can be taken for one of the next call. */
+/* A rank's chunks on their way through the switch's pool. Every rank numbers them alike, across
+ * calls, so no late frame can be taken for one of the next call. */
 #ifndef ASK_GROUP_RANK_CHUNK_WINDOW_H
 #define ASK_GROUP_RANK_CHUNK_WINDOW_H
 
-#include "core/group/rank/call.h"
+#include "core/group/rank/line.h"
 #include "core/group/rank/replica.h"
 #include "core/net/recovery.h"
 
@@ -18,15 +18,15 @@ struct chunk_window {
   struct sink sink;
   struct node *node;
   struct pool_place place;
-  const ask_address *pools; /* The switch, or each rank. */
-  uint32_t pool_count, ranks;
+  ask_address to;
+  uint32_t ranks;
   uint32_t stagger; /* Where a burst begins, in 65,536ths of it. */
   uint64_t longest_pause;
   struct failure *failure;
   struct actor *owner; /* Woken by results, to look at its calls and to step. */
 
   struct replica_claim replica;
-  struct call *line;
+  struct line line;
   struct flight *flights;
   uint64_t oldest, next;
   uint32_t in_flight;
@@ -39,16 +39,11 @@ struct chunk_window {
 bool chunk_window_start(struct chunk_window *window, uint32_t chunk_size, uint64_t round_trip);
 /* Accepts one that was never started. */
 void chunk_window_stop(struct chunk_window *window);
-void chunk_window_append(struct chunk_window *window, struct call *call);
+
 void chunk_window_step(struct chunk_window *window);
 
 static inline bool chunk_window_carries_words(const struct chunk_window *window) {
   return window->place.device.kind != ADDRESS_NONE;
-}
-
-/* Of one host's pool. */
-static inline uint32_t cells_of_host(uint32_t slots, uint32_t ranks) {
-  return 2 * slots / ranks;
 }
 
 #endif

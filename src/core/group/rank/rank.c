@@ -1,6 +1,6 @@
 #include "core/group/rank/rank.h"
 
-#include "core/group/echo.h"
+#include "core/group/rank_address.h"
 #include "core/wire/words.h"
 
 #include <stdio.h>
@@ -19,11 +19,9 @@ static void stop(struct group_rank *rank) {
   actor_stop(&rank->actor);
   session_end(&rank->session, &rank->failure);
   node_remove_sink(rank->node, SINKS_OF_SENDERS, &rank->echoes);
-  node_remove_sink(rank->node, SINKS_OF_RECEIVERS, &rank->pool_sink);
+
   chunk_window_stop(&rank->to_switch);
-  chunk_window_stop(&rank->to_hosts);
-  pool_close(rank->pool);
-  rank->pool = NULL;
+  butterfly_stop(&rank->hosts);
   for (struct call *call = rank->calls; call; call = call->next)
     redo_free(call);
   rank->calls = NULL;
@@ -33,30 +31,18 @@ static void stop(struct group_rank *rank) {
 static void on_echo(struct sink *sink, const struct frame *frame, const ask_address *from) {
   (void)from;
   struct group_rank *rank = CONTAINER_OF(sink, struct group_rank, echoes);
-  if (rank->stage == RANK_PROBING && echo_parse(&rank->own_address, frame))
+  if (rank->stage == RANK_PROBING && frame->header.type == FRAME_PROBE_ACK)
     probe_on_answer(&rank->probe, frame, rank->node->now);
   actor_wake(&rank->actor);
 }
 
-/* Another rank's chunk may come before this rank has heard that the call is on the hosts. */
-static void on_pool_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
-  struct group_rank *rank = CONTAINER_OF(sink, struct group_rank, pool_sink);
-  const struct message_enter *terms = &rank->config.terms;
-  const struct pool_place *place = &rank->formed.at_hosts;
-  if (!rank->pool)
-    rank->pool = pool_open(&(ask_pool){.generation = sink->generation,
-                                       .member_generation = place->member_generation,
-                                       .members = terms->ranks,
-                                       .ranks = terms->ranks,
-                                       .cells = cells_of_host(place->slots, terms->ranks),
-                                       .chunk_size = rank->formed.chunk_size,
-                                       .number = terms->rank},
-                           rank->config.kernels, 1);
-  if (rank->pool)
-    rank->pool_bytes_sent +=
-        pool_run(rank->pool, pool_take(rank->pool, frame, from), &rank->node->builder);
-  else
-    rank_fail(rank, &(struct failure){ASK_ERROR_MEMORY, "out of memory"});
+static void send_ready(struct group_rank *rank, size_t frame_limit) {
+  struct message_ready ready = {address_to_tell(rank->session.link, &rank->failure),
+                                (uint32_t)frame_limit};
+  if (!rank->failure.status)
+    session_send(&rank->session, &(struct message){.type = MESSAGE_READY, .ready = ready});
+  rank->stage = RANK_WAITING;
+  actor_wake(&rank->actor);
 }
 
 static void on_admitted(struct group_rank *rank, const struct message_admitted *admitted) {
@@ -70,6 +56,10 @@ static void on_admitted(struct group_rank *rank, const struct message_admitted *
   }
   uint64_t token = admitted->probe_token;
   rank->session.timeout = rank->config.terms.timeout;
+  if (!needs_probe(&rank->config.terms, admitted)) {
+    send_ready(rank, MAX_FRAME_SIZE);
+    return;
+  }
   rank->echoes.generation = token;
   if (!node_add_sink(rank->node, SINKS_OF_SENDERS, &rank->echoes))
     fail_no_memory(&rank->failure);
@@ -81,29 +71,27 @@ static void on_admitted(struct group_rank *rank, const struct message_admitted *
 static void on_peers(struct group_rank *rank, const struct message_peers *peers) {
   const struct message_enter *terms = &rank->config.terms;
   for (uint64_t i = 0, peer = peers->first; i < peers->count && peer < terms->ranks; i++, peer++)
-    rank->peers[peer] = peer == terms->rank
-                            ? LOCAL_ADDRESS
-                            : address_from_afar(peers->addresses[i], &rank->probe.to);
+    rank->hosts.peers.all[peer].address =
+        address_from_afar(peers->addresses[i], rank->session.link);
 }
 
-static bool start_window(struct group_rank *rank, struct chunk_window *window,
-                         struct pool_place place, const ask_address *pools, uint32_t pool_count) {
+static bool start_window(struct group_rank *rank) {
   const struct message_enter *terms = &rank->config.terms;
+  struct chunk_window *window = &rank->to_switch;
   *window = (struct chunk_window){
       .node = rank->node,
-      .place = place,
-      .pools = pools,
-      .pool_count = pool_count,
+      .place = rank->formed.at_switch,
+      .to = rank->session.link->peer,
       .ranks = terms->ranks,
       .stagger = rank->config.staggers ? (terms->rank << 16) / terms->ranks : 0,
       .longest_pause = longest_retry_pause(terms->timeout),
       .failure = &rank->failure,
       .owner = &rank->actor};
   if (chunk_window_carries_words(window)) {
-    window->pools = &window->place.device;
+    window->to = window->place.device;
     window->replica = replica_claim_of(rank->node->now, terms->timeout);
   }
-  return !place.generation ||
+  return !window->place.generation ||
          chunk_window_start(window, rank->formed.chunk_size, rank->probe.round_trip);
 }
 
@@ -114,37 +102,36 @@ static void on_formed(struct group_rank *rank, const struct message_formed *form
     node_log(rank->node, ASK_LOG_WARN,
              "%s runs on its hosts: its switch " MUST_BE_NAMED " on every rank",
              group_title(terms).text);
-  rank->redoing = (struct redoing){&rank->session, &rank->to_switch, &rank->to_hosts,
-                                   formed->chunk_size, .failure = &rank->failure};
-  rank->pool_sink.generation = formed->at_hosts.generation + terms->rank;
-  rank->pool_sink.peers = terms->ranks;
-  if (!formed->at_hosts.generation || formed->at_hosts.slots % (RUN_LENGTH * terms->ranks) ||
-      (formed->at_switch.device.kind && terms->ranks > MOST_MEMBERS))
+  rank->redoing = (struct redoing){&rank->session, &rank->to_switch.line, &rank->hosts,
+                                   .failure = &rank->failure};
+  rank->hosts.peers.token = formed->token;
+  if (formed->at_switch.device.kind && terms->ranks > MOST_MEMBERS)
     fail(&rank->failure, ASK_ERROR_CORRUPT, "%s gave terms that do not fit the group",
          host_of(rank));
-  else if (!start_window(rank, &rank->to_switch, formed->at_switch, &rank->probe.to, 1) ||
-           !start_window(rank, &rank->to_hosts, formed->at_hosts, rank->peers, terms->ranks) ||
-           !node_prepare_local_frames(rank->node) ||
-           !node_add_sink(rank->node, SINKS_OF_RECEIVERS, &rank->pool_sink))
+  else if (!start_window(rank) || !butterfly_start(&rank->hosts, formed->at_hosts))
     fail_no_memory(&rank->failure);
   else
     advance(rank, RANK_WORKING);
 }
 
 static void line_up(struct group_rank *rank, struct call *call, bool on_hosts, uint64_t all_pairs) {
-  struct call_setting setting = {rank->config.terms.rank, rank->config.terms.ranks,
-                                 rank->formed.chunk_size, .has_leaves = rank->formed.has_leaves,
-                                 .sequence = rank->begun, .seed = rank->formed.at_hosts.generation,
-                                 .all_pairs = all_pairs,  .switch_name = rank->dial.where};
-  setting.on_hosts = on_hosts |= !rank->to_switch.flights;
-  if (!on_hosts)
-    setting.chunk_size = rank->formed.switch_chunk_size;
-  setting.as_words = !on_hosts && chunk_window_carries_words(&rank->to_switch);
+  struct call_setting setting = {rank->config.terms.rank,
+                                 rank->config.terms.ranks,
+                                 rank->formed.chunk_size,
+                                 .has_leaves = rank->formed.has_leaves,
+                                 .as_words = chunk_window_carries_words(&rank->to_switch),
+                                 .sequence = rank->begun,
+                                 .seed = rank->formed.token,
+                                 .all_pairs = all_pairs,
+                                 .switch_name = rank->dial.where};
+  on_hosts |= !rank->to_switch.flights;
+  if (on_hosts)
+    setting = butterfly_setting(&rank->hosts, setting, &call->post.signature);
   call_begin(call, setting, &rank->failure);
   rank->on_hosts += !call->is_whole && on_hosts && !call->surveyed;
   rank->has_used_switch |= !call->is_whole && !on_hosts;
   if (!call->is_whole)
-    chunk_window_append(on_hosts ? &rank->to_hosts : &rank->to_switch, call);
+    line_append(on_hosts ? &rank->hosts.line : &rank->to_switch.line, call);
 }
 
 /* A call and its survey take their places at once, so both lines have the same order on all ranks.
@@ -226,9 +213,7 @@ static void step_probing(struct group_rank *rank) {
          "blocked?",
          host_of(rank), rank->dial.where, seconds_of(timeout));
   } else if (probe_step(&rank->probe, rank->node, &rank->actor)) {
-    struct message_ready ready = {rank->own_address, (uint32_t)rank->probe.frame_limit};
-    session_send(&rank->session, &(struct message){.type = MESSAGE_READY, .ready = ready});
-    rank->stage = RANK_WAITING;
+    send_ready(rank, rank->probe.frame_limit);
   }
 }
 
@@ -259,17 +244,33 @@ static void hand_back_calls(struct group_rank *rank) {
 }
 
 /* It waits longer than the coordinator does, which can name a rank that has stopped. */
-static void step_window(struct group_rank *rank, struct chunk_window *window) {
-  uint64_t patience = rank->config.terms.timeout + rank->config.terms.timeout / 2;
+static uint64_t patience_of(const struct group_rank *rank) {
+  return rank->config.terms.timeout + rank->config.terms.timeout / 2;
+}
+
+static void step_window(struct group_rank *rank) {
+  struct chunk_window *window = &rank->to_switch;
   chunk_window_step(window);
-  if (!window->in_flight ||
-      !actor_due(&rank->actor, window->progress_at + patience, rank->node->now))
+  if (window->in_flight &&
+      actor_due(&rank->actor, window->progress_at + patience_of(rank), rank->node->now))
+    fail(&rank->failure, ASK_ERROR_SWITCH,
+         "no result came over UDP from the switch at %s for %g s, though all ranks answer over TCP",
+         rank->dial.where, seconds_of(patience_of(rank)));
+}
+
+/* If a lost stream's rank has died, the coordinator is about to say so, in the same words to all.
+ */
+static void step_hosts(struct group_rank *rank) {
+  const struct peers *peers = &rank->hosts.peers;
+  uint64_t now = rank->node->now;
+  butterfly_step(&rank->hosts);
+  if (!butterfly_is_busy(&rank->hosts))
     return;
-  bool is_switch = window == &rank->to_switch;
-  fail(&rank->failure, is_switch ? ASK_ERROR_SWITCH : ASK_ERROR_TIMEOUT,
-       "no result came over UDP from %s%s for %g s, though all ranks answer over TCP",
-       is_switch ? "the switch at " : "the other ranks", is_switch ? rank->dial.where : "",
-       seconds_of(patience));
+  if (peers->loss.status && actor_due(&rank->actor, peers->lost_at + peers->timeout / 8, now))
+    fail_like(&rank->failure, &peers->loss);
+  else if (actor_due(&rank->actor, rank->hosts.progress_at + patience_of(rank), now))
+    fail(&rank->failure, ASK_ERROR_TIMEOUT, "no result came from the other ranks for %g s",
+         seconds_of(patience_of(rank)));
 }
 
 static void step_working(struct group_rank *rank) {
@@ -280,8 +281,8 @@ static void step_working(struct group_rank *rank) {
       fail(&rank->failure, ASK_ERROR_PEER, "%s", rank->farewell);
     return;
   }
-  step_window(rank, &rank->to_switch);
-  step_window(rank, &rank->to_hosts);
+  step_window(rank);
+  step_hosts(rank);
   if (rank->completed != rank->reported)
     session_send(&rank->session,
                  &(struct message){.type = MESSAGE_COMPLETED, .completed = rank->completed});
@@ -304,8 +305,10 @@ static void run_rank(struct actor *actor) {
 
 struct group_rank *rank_open(struct node *node, const struct rank_config *config) {
   struct group_rank *rank = calloc(1, sizeof *rank);
-  if (!rank || !(rank->peers = calloc(config->terms.ranks, sizeof *rank->peers))) {
+  struct peer *peers = calloc(config->terms.ranks, sizeof *peers);
+  if (!rank || !peers) {
     free(rank);
+    free(peers);
     return NULL;
   }
   rank->node = node;
@@ -315,7 +318,10 @@ struct group_rank *rank_open(struct node *node, const struct rank_config *config
   rank->opened_at = node->now;
   rank->session.on_message = on_message;
   rank->echoes.on_frame = on_echo;
-  rank->pool_sink.on_frame = on_pool_frame;
+  rank->hosts =
+      (struct butterfly){{node, &rank->actor, &rank->failure, .timeout = config->terms.timeout,
+                          .rank = config->terms.rank, .ranks = config->terms.ranks, .all = peers},
+                         .kernels = config->kernels};
   dial_init(&rank->dial, &config->coordinator);
   actor_start(&rank->actor, &node->schedule, run_rank);
   return rank;
@@ -339,7 +345,7 @@ void rank_close(struct group_rank *rank) {
     return;
   fail(&rank->failure, ASK_ERROR_CANCELLED, "closed before its work was done");
   stop(rank);
-  free(rank->peers);
+  free(rank->hosts.peers.all);
   free(rank);
 }
 

@@ -2,7 +2,7 @@
 #ifndef ASK_GROUP_RANK_RANK_H
 #define ASK_GROUP_RANK_RANK_H
 
-#include "core/group/pool/pool.h"
+#include "core/group/rank/chunk_window.h"
 #include "core/group/rank/redo.h"
 #include "core/net/dial.h"
 #include "core/net/probe.h"
@@ -33,15 +33,14 @@ struct group_rank {
   struct session session;
   struct sink echoes;
   struct probe probe;
-  ask_address own_address, *peers;
+
   struct message_formed formed;
 
-  struct chunk_window to_switch, to_hosts;
-  struct sink pool_sink;
-  struct pool *pool; /* From the first call that needs it. */
+  struct chunk_window to_switch;
+  struct butterfly hosts;
   struct call *calls;
   struct redoing redoing;
-  uint64_t started, begun, completed, reported, on_hosts, pool_bytes_sent;
+  uint64_t started, begun, completed, reported, on_hosts;
   bool has_used_switch;
 };
 

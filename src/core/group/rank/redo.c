@@ -52,7 +52,7 @@ void redo_on_order(struct redoing *self, struct call *call, const struct message
   } else {
     redo->is_ordered = true;
     redo->ordered = order->range;
-    chunk_window_append(stays_in_switch(call) ? self->to_switch : self->to_hosts, &redo->wide);
+    line_append(stays_in_switch(call) ? self->to_switch : &self->hosts->line, &redo->wide);
   }
 }
 
@@ -66,18 +66,18 @@ static void send_range(struct redoing *self, const struct call *call, struct dou
 static void begin(struct redoing *self, struct call *call) {
   struct redo *redo = call->redo;
   struct call_setting setting = call->setting;
-  if (!stays_in_switch(call)) {
+  if (!stays_in_switch(call))
     self->moved_to_hosts += !setting.on_hosts || call->pass.is_skipped;
-    setting.chunk_size = self->hosts_chunk_size;
-    setting.as_words = false;
-    setting.on_hosts = true;
-  }
   if (has_result(call) && memcmp(&redo->ordered, &call->doubts.range, sizeof redo->ordered) != 0)
     fail_for_difference(self, setting.switch_name);
   else if (!wide_call_init(&redo->wide, call, redo->ordered))
     fail_no_memory(self->failure);
   else
-    call_begin(&redo->wide, setting, self->failure);
+    call_begin(&redo->wide,
+               stays_in_switch(call)
+                   ? setting
+                   : butterfly_setting(self->hosts, setting, &redo->wide.post.signature),
+               self->failure);
 }
 
 static void finish(struct redoing *self, struct call *call) {
@@ -85,7 +85,7 @@ static void finish(struct redoing *self, struct call *call) {
     return;
   MARK("rank: the hosts mend a switch's result");
   if (!self->distrusts_switch)
-    node_log(self->to_hosts->node, ASK_LOG_WARN,
+    node_log(self->hosts->peers.node, ASK_LOG_WARN,
              "the switch at %s%s computed a wrong result: the hosts have redone it, and run the "
              "group's further calls",
              call->setting.switch_name,

@@ -4,14 +4,13 @@
 #ifndef ASK_GROUP_RANK_REDO_H
 #define ASK_GROUP_RANK_REDO_H
 
-#include "core/group/rank/chunk_window.h"
-#include "core/net/link.h"
+#include "core/group/rank/butterfly.h"
 
 /* For all of a rank's calls. */
 struct redoing {
   struct session *session;
-  struct chunk_window *to_switch, *to_hosts;
-  uint32_t hosts_chunk_size;
+  struct line *to_switch;
+  struct butterfly *hosts;
   struct failure *failure;
 
   uint64_t moved_to_hosts;
