@@ -28,12 +28,12 @@ bool arrays_share(struct arrays *first) {
   if (!(first->claims = calloc(1, sizeof *first->claims)))
     return false;
   arrays_join(first, first);
-  return pages_reserve(&first->claims->owners, (size_t)first->cells * ROW_SLOTS);
+  return pages_reserve(&first->claims->keys, (size_t)first->cells * KEYS_LINE_SIZE);
 }
 
 void arrays_join(struct arrays *arrays, struct arrays *first) {
   arrays->claims = first->claims;
-  arrays->lender = arrays->part = (uint8_t)first->claims->count++;
+  arrays->part = (uint8_t)first->claims->count++;
   first->claims->parts[arrays->part] = arrays;
 }
 
@@ -43,19 +43,16 @@ void arrays_free(struct arrays *arrays) {
   pages_free(&arrays->occupied);
   pages_free(&arrays->discarded);
   if (arrays->claims && !arrays->part) {
-    pages_free(&arrays->claims->owners);
+    pages_free(&arrays->claims->keys);
     free(arrays->claims);
   }
 }
 
 SPECIALISED void prefetch_claims(const struct arrays *arrays, const uint8_t *in, uint32_t bits,
                                  unsigned width) {
-  struct plane plane = plane_of(arrays->claims->parts[arrays->lender], width);
-  for (; bits; bits &= bits - 1, in += 4 * width + 4) {
-    uint32_t index = slot_key_cell(in, arrays->cells);
-    __builtin_prefetch(owner_at(arrays->claims, index, 0), 1);
-    __builtin_prefetch(cell_at(plane, index, __builtin_ctz(bits)));
-  }
+  for (; bits; bits &= bits - 1, in += 4 * width + 4)
+    __builtin_prefetch(
+        shared_key_at(arrays, slot_key_cell(in, arrays->cells), __builtin_ctz(bits), width));
 }
 
 SPECIALISED const uint8_t *prefetch_groups(const struct arrays *arrays, const uint8_t *in,
@@ -95,21 +92,47 @@ SPECIALISED bool holds_key(const uint8_t *cell, const uint8_t *key, unsigned wid
   return (width == 2 ? difference : difference | (load64(cell + 8) ^ load64(key + 8))) == 0;
 }
 
-/* Gives a blank cell this key, unless another part has given it one. Nobody reads a cell's key
- * before its part has won the cell, and from then on the key stays. */
-SPECIALISED void claim(struct arrays *arrays, uint8_t *cell, const uint8_t *key, uint32_t index,
+/* Returns what the word holds afterwards. */
+#define SET_IF_BLANK(word, value)                                                                  \
+  ({                                                                                               \
+    __typeof__(value) held = __atomic_load_n(word, __ATOMIC_RELAXED);                              \
+    held || !__atomic_compare_exchange_n(word, &held, value, false, __ATOMIC_RELAXED,              \
+                                         __ATOMIC_RELAXED)                                         \
+        ? held                                                                                     \
+        : value;                                                                                   \
+  })
+
+/* Writes the key that all parts have in the cell, which is this one if it comes first. As in a
+ * pipeline, only a key that matches the first half may set the second. Returns false while that is
+ * yet to come. */
+SPECIALISED bool agree_on_key(uint8_t *cell, uint8_t *shared, const uint8_t *key, unsigned width) {
+  if (width == 1) {
+    store32(cell, SET_IF_BLANK((uint32_t *)shared, load32(key)));
+    return true;
+  }
+  uint64_t *halves = (uint64_t *)shared, low = SET_IF_BLANK(halves, load64(key));
+  if (width == 4) {
+    uint64_t high = low == load64(key) ? SET_IF_BLANK(halves + 1, load64(key + 8))
+                                       : __atomic_load_n(halves + 1, __ATOMIC_RELAXED);
+    if (!high)
+      return false;
+    store64(cell + 8, high);
+  }
+  store64(cell, low);
+  return true;
+}
+
+/* Gives a blank cell a key, or returns false. */
+SPECIALISED bool claim(struct arrays *arrays, uint8_t *cell, const uint8_t *key, uint32_t index,
                        unsigned slot, unsigned width) {
-  memcpy(cell, key, 4 * width);
-  uint8_t owner = 0;
   arrays->rows_of_claiming = arrays->claims ? ROWS_AFTER_CLAIM : 0;
-  if (arrays->claims &&
-      !__atomic_compare_exchange_n(owner_at(arrays->claims, index, slot), &owner, arrays->part + 1,
-                                   false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
-    memcpy(cell, cell_at(plane_of(arrays->claims->parts[owner - 1], width), index, slot),
-           4 * width);
-  arrays->lender = owner ? owner - 1 : arrays->lender;
+  if (!arrays->claims)
+    memcpy(cell, key, 4 * width);
+  else if (!agree_on_key(cell, shared_key_at(arrays, index, slot, width), key, width))
+    return false;
   store64(cell + 4 * width, (uint64_t)arrays->neutral << VALUE_SHIFT);
   *occupied_at(arrays, index) |= 1U << slot;
+  return true;
 }
 
 /* The cell of the key's set that holds it, or NULL. A group is claimed whole or not at all, which
@@ -123,9 +146,8 @@ SPECIALISED uint8_t *find_cell(struct arrays *arrays, const uint8_t *key, uint32
       continue;
     slot = plane.first_slot + (home ^ way) * width;
     uint8_t *cell = cell_at(plane, index, slot);
-    if (!load32(cell))
-      claim(arrays, cell, key, index, slot, width);
-    if (holds_key(cell, key, width))
+    if ((load32(cell) || claim(arrays, cell, key, index, slot, width)) &&
+        holds_key(cell, key, width))
       return cell;
   }
   return NULL;

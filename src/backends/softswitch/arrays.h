@@ -15,7 +15,7 @@ enum { MAX_LINE_SIZE = 12 * ROW_SLOTS, MOST_PARTS = UINT8_MAX };
 
 /* What the parts of a copy have in common. */
 struct claims {
-  struct pages owners; /* For each index and slot, 1 + the part that has set the key, or 0. */
+  struct pages keys; /* Each is set once, so reading them takes no line from another core. */
   unsigned count;
   struct arrays *parts[MOST_PARTS];
 };
@@ -34,8 +34,7 @@ struct arrays {
   struct pages discarded; /* For min and max, the digest of what has lost at each index. */
   struct claims *claims;  /* The first part's, or NULL if there will be no other. */
   uint8_t part;
-  /* While cells are being claimed, the part that last had a key first will often have the next. */
-  uint8_t lender, rows_of_claiming;
+  uint8_t rows_of_claiming; /* For so many more rows, the shared keys are worth prefetching. */
 };
 
 /* Free the arrays even if one of these two fails. */
@@ -80,8 +79,14 @@ static inline uint32_t *occupied_at(const struct arrays *arrays, uint32_t index)
   return (uint32_t *)arrays->occupied.at + index;
 }
 
-static inline uint8_t *owner_at(const struct claims *claims, uint32_t index, unsigned slot) {
-  return (uint8_t *)claims->owners.at + (size_t)index * ROW_SLOTS + slot;
+enum { KEYS_LINE_SIZE = 4 * ROW_SLOTS };
+
+/* The widest lie first, so that each is aligned. */
+SPECIALISED uint8_t *shared_key_at(const struct arrays *arrays, uint32_t index, unsigned slot,
+                                   unsigned width) {
+  unsigned slots = arrays->geometry.first_slot[2] + 4 * arrays->geometry.groups[2];
+  return (uint8_t *)arrays->claims->keys.at + (size_t)index * KEYS_LINE_SIZE +
+         4 * (slots - slot - width);
 }
 
 /* Leaves the least or the greatest of the two in *total, and returns the other's digest term. */

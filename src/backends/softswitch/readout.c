@@ -107,7 +107,7 @@ static void clear_cell(struct parts parts, uint32_t index, unsigned slot, unsign
     *occupied_at(parts.at[i], index) &= ~(1U << slot);
   }
   if (parts.at[0]->claims)
-    *owner_at(parts.at[0]->claims, index, slot) = 0;
+    memset(shared_key_at(parts.at[0], index, slot, width), 0, 4 * width);
 }
 
 void copy_drain_full_row(struct arrays *copy, uint8_t type, uint8_t *row) {
@@ -141,7 +141,7 @@ static void clear_part(struct arrays *part, uint32_t first, uint32_t end) {
     if (part->discarded.at)
       ((uint64_t *)part->discarded.at)[index] = 0;
     if (part->claims)
-      memset(owner_at(part->claims, index, 0), 0, ROW_SLOTS);
+      memset((uint8_t *)part->claims->keys.at + (size_t)index * KEYS_LINE_SIZE, 0, KEYS_LINE_SIZE);
   }
 }
 
