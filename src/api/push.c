@@ -17,12 +17,14 @@ static int await_room(ask_task *task, size_t steps) {
                                                             : task_await(task, WAIT_FOR_ROOM);
 }
 
-static int hand_over(ask_task *task, struct lane *lane, bool all) {
+static int hand_over(ask_task *task, const struct locked_lane *held, bool all) {
+  struct lane *lane = held->lane;
   if (lane->out_of_memory)
     return task_fail(task, ASK_ERROR_MEMORY, "out of memory");
   /* With as many lanes as shards, waking another thread would only take a core from one of them. */
   bool merges = !task->nonblocking && task->budget.lanes >= task->sender->terms->shards;
-  bool has_room = sender_submit_to_stores(task->sender, &lane->out, merges);
+  bool has_room = sender_submit_to_stores(task->sender, &lane->out,
+                                          merges ? (uint32_t)(held - task->lanes) : NO_LANE);
   /* With no thread of its own, the context gets its turns only here. */
   bool is_worth_trying = lane->out.bytes >= WORTH_HANDING_OVER || !task->context->has_thread;
   if (!has_room || (all && lane->out.first) ||
@@ -139,7 +141,7 @@ static int push_slice(ask_task *task, struct locked_lane *held, const ask_batch 
     return status;
   size_t words = held->lane->config.schema->words;
   lane_add(held->lane, &slice.column, batch->values ? batch->values + first * words : NULL);
-  return hand_over(task, held->lane, false);
+  return hand_over(task, held, false);
 }
 
 static int check_sender(ask_task *task) {
@@ -201,7 +203,7 @@ static int empty_lane(ask_task *task, struct locked_lane *held, size_t *steps) {
   int status = ASK_OK;
   while (held->lane && !status && !(status = await_room(task, (*steps)++))) {
     bool is_empty = lane_flush(held->lane);
-    status = hand_over(task, held->lane, is_empty);
+    status = hand_over(task, held, is_empty);
     if (is_empty) {
       task->input_digest += held->lane->input_digest;
       lane_free(held->lane);

@@ -30,7 +30,7 @@ static int serve(ask_switch *self, const ask_switch_options *options,
   controller_serve(controller, self->listener, options->lease_cells);
   if (self->listener && controller->backend->shard && context->pollers.threads > 1) {
     shards_start(&self->shards, self->listener, &context->pollers, controller->backend,
-                 controller->instance);
+                 controller->instance, !options->threads);
     leases_use_shards(&controller->leases, &self->shards.shards);
   }
   if (self->listener && options->parent)

@@ -185,12 +185,13 @@ static int start_another(struct socket_shards *self) {
 }
 
 /* The one with the fewest channels, or a new one if all have some. */
-static uint8_t choose(struct shards *shards) {
+static uint8_t choose(struct shards *shards, bool is_neighbour) {
   struct socket_shards *self = CONTAINER_OF(shards, struct socket_shards, shards);
-  unsigned best = 0;
-  for (unsigned number = 1; number < self->count; number++)
+  unsigned most = is_neighbour && self->spares_cores ? MAX(self->most / 2, 1) : self->most,
+           best = 0;
+  for (unsigned number = 1; number < MIN(self->count, most); number++)
     best = self->channels[number] < self->channels[best] ? number : best;
-  if (!self->channels[best] || self->count == self->most)
+  if (!self->channels[best] || self->count >= most)
     return (uint8_t)best;
   int error = start_another(self);
   if (error) {
@@ -232,7 +233,7 @@ static void remove_token(struct shards *shards, struct sink *token) {
 }
 
 void shards_start(struct socket_shards *self, struct listener *listener, struct pollers *pollers,
-                  const ask_backend *backend, void *instance) {
+                  const ask_backend *backend, void *instance, bool spares_cores) {
   *self = (struct socket_shards){{choose, add_token, remove_token},
                                  {route_for_loop},
                                  listener,
@@ -240,6 +241,7 @@ void shards_start(struct socket_shards *self, struct listener *listener, struct 
                                  backend,
                                  instance,
                                  .mailbox.deliver = on_loops_mail,
+                                 .spares_cores = spares_cores,
                                  .count = 1,
                                  .most = MIN(pollers->threads, UINT8_MAX)};
   listener->loop->router = &self->router;

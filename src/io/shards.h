@@ -20,13 +20,15 @@ struct socket_shards {
   struct mailbox mailbox; /* Of the loop. */
   _Atomic unsigned count; /* With number 0, which is the loop. */
   unsigned most;
+  bool
+      spares_cores; /* Senders on this host need half of them, so they get only half the threads. */
   size_t channels[MOST_THREADS];
   struct socket_shard *all[MOST_THREADS];
 };
 
 /* For an open instance of a backend that has shards. They start as channels come. */
 void shards_start(struct socket_shards *self, struct listener *listener, struct pollers *pollers,
-                  const ask_backend *backend, void *instance);
+                  const ask_backend *backend, void *instance, bool spares_cores);
 /* Once they have no channels, and before the listener goes. Accepts shards that never started. */
 void shards_stop(struct socket_shards *self);
 

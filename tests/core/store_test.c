@@ -11,6 +11,7 @@ static struct scatter scatter;
 static struct block_queue blocks;
 static struct failure failure;
 static uint64_t digest;
+static uint32_t lane = NO_LANE;
 
 static void open_store(struct schema given, uint32_t shards, uint64_t memory_limit) {
   workers = WORKERS_AT_ONCE;
@@ -32,7 +33,7 @@ TestSuite(store, .fini = close_store);
 static void submit(void) {
   for (struct block *block; (block = block_queue_pop(&blocks));) {
     digest += block->digest;
-    store_submit(store, block, false);
+    store_submit(store, block, lane);
   }
 }
 
@@ -93,6 +94,24 @@ Test(store, merges_each_word_by_its_own_operator_in_any_number_of_shards) {
     for (size_t column = 0; column < 3; column++)
       assert_totals(&input, column);
   }
+  tuples_free(&input);
+}
+
+Test(store, merges_what_waits_for_a_lane_that_has_stopped) {
+  open_store(schema_of(ASK_OP_SUM), 3, UINT64_MAX);
+  scatter.terms.block_size = 32;
+  lane = 0;
+  struct tuples input = {0};
+  bool has_waited = false;
+  for (uint64_t key = 0; key < 3000; key++) {
+    tuples_add(&input, &key, sizeof key, 5);
+    add_words(&key, sizeof key, &(int64_t){5});
+    has_waited |= store_counters(store).queued > 0;
+    cr_assert(!store_is_full(store));
+  }
+  cr_assert(has_waited);
+  cr_assert_eq(seal(), ASK_OK);
+  assert_totals(&input, 0);
   tuples_free(&input);
 }
 

@@ -85,8 +85,9 @@ static void open_sender(struct job_sender *self) {
 }
 
 static void hand_over(struct job_sender *self, struct lane *lane) {
+  struct random *random = &self->as.host->world->random;
   sender_submit_to_stores(self->sender, &lane->out,
-                          random_percent(&self->as.host->world->random, 50));
+                          random_percent(random, 50) ? (uint32_t)random_below(random, 4) : NO_LANE);
   sender_submit(self->sender, &lane->out);
 }
 

@@ -3,7 +3,7 @@
 #include "backends/softswitch/readout.h"
 
 /* How many bytes of rows have their cells on the way into the cache. */
-enum { PREFETCH_BYTES = 2048 };
+enum { PREFETCH_BYTES = 1024 };
 
 static struct header stamped(const struct frame *frame, const struct pipeline_lease *lease) {
   struct header header = frame->header;

@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-enum { WAYS = 2, BUCKETS_A_STEP = 2048 };
+enum { WAYS = 2, KEYS_A_PASS = 64, BUCKETS_A_STEP = 2048 };
 
 struct total {
   int64_t value;
@@ -137,8 +137,33 @@ SPECIALISED struct short_tuple *admit(struct combiner *combiner, const struct sh
   return out + !was_blank;
 }
 
-/* This loop's instructions bound most jobs. So it does not look for blank keys: one may add to a
- * blank way, whose total nothing reads. */
+/* These two loops bound most jobs. Finding all places first keeps each lookup from waiting for the
+ * last one's store, and a miss adds to a spare total, so that it is no branch. Nor do they look for
+ * blank keys: one may add to a blank way, whose total nothing reads. Returns the number of misses.
+ */
+SPECIALISED size_t add_hits(uint8_t *buckets, const uint32_t *homes, const struct short_key *keys,
+                            const int64_t *values, size_t count, uint8_t *misses, ask_op op) {
+  uint32_t places[KEYS_A_PASS];
+  for (size_t i = 0; i < count; i++) {
+    __builtin_prefetch(buckets + homes[i + COMBINER_LOOKAHEAD], 1);
+    places[i] = homes[i] + (uint32_t)place_of((struct bucket *)(buckets + homes[i]), &keys[i]);
+  }
+  struct total spare = {0};
+  size_t missed = 0;
+  for (size_t i = 0; i < count; i++) {
+    bool is_miss = places[i] % sizeof(struct bucket) == 0;
+    struct total *total = __builtin_expect_with_probability(is_miss, 1, 0.5)
+                              ? &spare
+                              : (struct total *)(buckets + places[i]);
+    misses[missed] = (uint8_t)i;
+    missed += is_miss;
+    total->uses++;
+    if (UNLIKELY(!op_apply(op, &total->value, values[i])))
+      missed += !is_miss;
+  }
+  return missed;
+}
+
 SPECIALISED size_t add(struct combiner *combiner, const struct short_key *keys,
                        const uint32_t *hashes, const int64_t *values, size_t count,
                        struct short_tuple *passed, ask_op op) {
@@ -152,12 +177,18 @@ SPECIALISED size_t add(struct combiner *combiner, const struct short_key *keys,
   for (size_t i = 0; i < MIN(count, COMBINER_LOOKAHEAD); i++)
     __builtin_prefetch(buckets + homes[i], 1);
   struct short_tuple *out = passed;
-  for (size_t i = 0; i < count; i++) {
-    __builtin_prefetch(buckets + homes[i + COMBINER_LOOKAHEAD], 1);
-    struct bucket *bucket = (struct bucket *)(buckets + homes[i]);
-    size_t place = place_of(bucket, &keys[i]);
-    if (UNLIKELY(!place || !add_at(bucket, place, values[i], op)) && !short_key_blank(keys[i]))
-      out = admit(combiner, &keys[i], hashes[i], values[i], place, out, op);
+  for (size_t first = 0; first < count; first += KEYS_A_PASS) {
+    uint8_t misses[KEYS_A_PASS];
+    size_t missed = add_hits(buckets, homes + first, keys + first, values + first,
+                             MIN(count - first, KEYS_A_PASS), misses, op);
+    /* An earlier miss may have brought the key in. */
+    for (const uint8_t *miss = misses; miss < misses + missed; miss++) {
+      size_t i = first + *miss;
+      struct bucket *bucket = (struct bucket *)(buckets + homes[i]);
+      size_t place = place_of(bucket, &keys[i]);
+      if ((!place || !add_at(bucket, place, values[i], op)) && !short_key_blank(keys[i]))
+        out = admit(combiner, &keys[i], hashes[i], values[i], place, out, op);
+    }
   }
   return (size_t)(out - passed);
 }

@@ -108,16 +108,21 @@ static bool step(struct work *work) {
   return is_busy;
 }
 
-/* The block may be NULL. */
-static void wake(struct inbox *inbox, struct block *block, bool here) {
+/* The block may be NULL. A few may wait for the shard's own lane, and far too few to fill the
+ * store. */
+static void wake(struct inbox *inbox, struct block *block, uint32_t lane) {
   struct store *store = inbox->store;
+  uint32_t shards = store->config.shards;
+  bool here = lane != NO_LANE,
+       may_wait = here && &store->inboxes[lane % shards] != inbox && !block->is_bypass;
   pthread_mutex_lock(&inbox->lock);
   if (block)
     block_queue_push(&inbox->blocks, block);
-  bool was_busy = inbox->is_busy;
-  inbox->is_busy = true;
+  bool is_left =
+      inbox->is_busy || (may_wait && inbox->blocks.bytes < store->config.queue_limit / shards / 4);
+  inbox->is_busy |= !is_left;
   pthread_mutex_unlock(&inbox->lock);
-  if (was_busy)
+  if (is_left)
     return;
   store_retain(store);
   here |= store->submitted < store->config.workers->small_work;
@@ -147,11 +152,11 @@ struct store *store_open(const struct store_config *config) {
   return store;
 }
 
-void store_submit(struct store *store, struct block *block, bool here) {
+void store_submit(struct store *store, struct block *block, uint32_t lane) {
   store->tuples += block->tuples;
   store->submitted += block->size;
   store->queued += block->size;
-  wake(&store->inboxes[block->shard], block, here);
+  wake(&store->inboxes[block->shard], block, lane);
 }
 
 bool store_is_full(const struct store *store) {
@@ -187,7 +192,7 @@ int store_status(const struct store *store, struct failure *failure) {
 bool store_seal(struct store *store) {
   if (!atomic_exchange(&store->is_sealing, true))
     for (size_t i = 0; i < store->config.shards; i++)
-      wake(&store->inboxes[i], NULL, false);
+      wake(&store->inboxes[i], NULL, NO_LANE);
   return store->sealed == store->config.shards;
 }
 

@@ -33,8 +33,12 @@ void store_release(struct store *store);
 /* From now on it drops what it is given, and its tables go. */
 void store_abandon(struct store *store);
 
-/* Takes over a block of records. With `here`, the caller merges it, unless its shard is busy. */
-void store_submit(struct store *store, struct block *block, bool here);
+#define NO_LANE UINT32_MAX
+
+/* Takes over a block of records. Where at least as many threads feed it as it has shards, each
+ * gives its number as `lane`, and merges for itself. It keeps to one shard while it can, whose
+ * table then stays in its cache. */
+void store_submit(struct store *store, struct block *block, uint32_t lane);
 /* Whether those who feed it should wait. */
 bool store_is_full(const struct store *store);
 /* For whatever else its receiver holds: memory_budget_raise(), with an error past the limit. */

@@ -66,7 +66,7 @@ static void revoke_channel(struct lease *lease, struct channel *channel) {
 }
 
 /* Each grant has a generation of its own, so that no late row reaches a channel's next user. */
-static bool grant_channel(struct lease *lease, uint32_t rank) {
+static bool grant_channel(struct lease *lease, const struct message_channel *request) {
   struct leases *self = lease->leases;
   struct channel *channel = calloc(1, sizeof *channel);
   if (!channel || !allocator_take_channel(&self->allocator, &lease->allocation, &channel->index)) {
@@ -77,7 +77,9 @@ static bool grant_channel(struct lease *lease, uint32_t rank) {
                        .first_seq = FIRST_SEQ};
   if (self->shards) {
     /* Only this node can reach a receiver that is its own. */
-    terms.shard = link_is_local(lease->session.link) ? 0 : self->shards->choose(self->shards);
+    terms.shard = link_is_local(lease->session.link)
+                      ? 0
+                      : self->shards->choose(self->shards, request->is_neighbour);
     terms.generation = token_in_shard(terms.generation, (uint8_t)terms.shard);
   }
   LL_PREPEND(lease->channels, channel);
@@ -86,7 +88,7 @@ static bool grant_channel(struct lease *lease, uint32_t rank) {
     return false;
   }
   channel->token.generation = terms.generation;
-  channel->rank = rank;
+  channel->rank = request->rank;
   channel->ticket = ++self->tickets;
   if (self->shards ? self->shards->add_token(self->shards, &channel->token)
                    : node_add_sink(self->node, SINKS_OF_SWITCH, &channel->token))
@@ -97,7 +99,8 @@ static bool grant_channel(struct lease *lease, uint32_t rank) {
 
 /* With no channel, the sender goes without the switch. */
 static void answer_grant(struct lease *lease, uint32_t rank, struct channel_grant grant) {
-  session_send(&lease->session, &(struct message){.type = MESSAGE_GRANTED, .grant = {rank, grant}});
+  session_send(&lease->session,
+               &(struct message){.type = MESSAGE_GRANTED, .grant = {rank, .channel = grant}});
 }
 
 static void end_lease(struct lease *lease, const struct failure *why) {
@@ -141,7 +144,7 @@ static void on_message(struct session *session, const struct message *message) {
     fail(&why, message->end.status, "%s", message->end.text);
     end_lease(lease, &why);
   } else if (message->type == MESSAGE_GRANT) {
-    if (!grant_channel(lease, message->grant.rank))
+    if (!grant_channel(lease, &message->grant))
       answer_grant(lease, message->grant.rank, (struct channel_grant){0});
     actor_wake(lease->leases->owner);
   } else if (message->type == MESSAGE_REVOKE) {

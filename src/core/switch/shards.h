@@ -10,8 +10,8 @@ enum { SHARD_SHIFT = 16, SHARD_AT = 15 - SHARD_SHIFT / 8 /* In a frame. */ };
 
 /* The node's host provides these. */
 struct shards {
-  /* For a new channel. It may start one. */
-  uint8_t (*choose)(struct shards *self);
+  /* For a new channel, whose sender may be on this host. It may start one. */
+  uint8_t (*choose)(struct shards *self, bool is_neighbour);
   /* As node_add_sink() and node_remove_sink(), in the shard that the token names. */
   bool (*add_token)(struct shards *self, struct sink *token);
   void (*remove_token)(struct shards *self, struct sink *token);

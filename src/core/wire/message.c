@@ -198,6 +198,7 @@ static void code_message(struct codec *codec, struct message *message) {
   case MESSAGE_GRANTED:
   case MESSAGE_REVOKE:
     CODE(message->grant.rank);
+    code_flag(codec, &message->grant.is_neighbour);
     code_channel(codec, &message->grant.channel);
     break;
   case MESSAGE_ENTER:

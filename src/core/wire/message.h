@@ -195,9 +195,10 @@ struct message_terms {
   char refusal[NAME_SIZE];
 };
 
-/* GRANT has only the rank, and REVOKE only the channel. */
+/* GRANT lacks the channel, and REVOKE has only that. */
 struct message_channel {
   uint32_t rank;
+  bool is_neighbour; /* The sender is on the switch's host. */
   struct channel_grant channel;
 };
 

@@ -217,8 +217,12 @@ void lease_client_step(struct lease_client *self) {
     step_attaching(self);
 }
 
-void lease_client_ask_channel(struct lease_client *self, uint32_t rank) {
-  session_send(&self->session, &(struct message){.type = MESSAGE_GRANT, .grant.rank = rank});
+void lease_client_ask_channel(struct lease_client *self, uint32_t rank, const ask_address *sender) {
+  const struct link *link = self->session.link;
+  bool is_neighbour = link && address_is_loopback(&link->peer) &&
+                      (sender->kind == ADDRESS_LOCAL || address_is_loopback(sender));
+  session_send(&self->session, &(struct message){.type = MESSAGE_GRANT,
+                                                 .grant = {rank, .is_neighbour = is_neighbour}});
 }
 
 void lease_client_return_channel(struct lease_client *self, struct channel_grant channel) {

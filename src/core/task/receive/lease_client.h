@@ -46,7 +46,7 @@ void lease_client_abandon(struct lease_client *self, const char *reason);
 void lease_client_on_success(struct lease_client *self);
 void lease_client_end(struct lease_client *self);
 
-void lease_client_ask_channel(struct lease_client *self, uint32_t rank);
+void lease_client_ask_channel(struct lease_client *self, uint32_t rank, const ask_address *sender);
 void lease_client_return_channel(struct lease_client *self, struct channel_grant channel);
 void lease_client_report(struct lease_client *self, const struct message_report *report);
 /* What a sender needs to use the channel, but for the round. */

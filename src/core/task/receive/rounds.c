@@ -176,7 +176,7 @@ static void commit(struct rounds *self) {
   self->keys_before_commit = store_counters(self->store).keys;
   self->is_pricing_swap = true;
   while (round->blocks.first)
-    store_submit(self->store, block_queue_pop(&round->blocks), false);
+    store_submit(self->store, block_queue_pop(&round->blocks), NO_LANE);
   empty(round);
   self->committed++;
   lease_client_on_success(self->lease);

@@ -153,7 +153,7 @@ static void on_block(struct sender_session *session, const struct message_block 
   block->tuples = given->tuples;
   block->size = given->size;
   memset(mempcpy(block->bytes, given->bytes, given->size), 0, BLOCK_SLACK);
-  store_submit(self->store, block, false);
+  store_submit(self->store, block, NO_LANE);
   MARK_IF(store_is_full(self->store), "receiver: stops reading while its store is full");
   if (store_is_full(self->store))
     set_holding(session, true);
@@ -222,7 +222,7 @@ static void call_roll(struct sessions *self) {
 
 static void ask_for_channel(struct sender_session *session) {
   session->uses_switch = true;
-  lease_client_ask_channel(session->sessions->lease, session->rank);
+  lease_client_ask_channel(session->sessions->lease, session->rank, &session->stream.peer);
 }
 
 static void welcome(struct sender_session *session) {

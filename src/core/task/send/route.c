@@ -51,16 +51,16 @@ static void count_block(struct route *route, const struct block *block) {
     route->tuples_bypassed += block->tuples;
 }
 
-static void send_records(struct route *route, struct block *block, bool here) {
+static void send_records(struct route *route, struct block *block, uint32_t lane) {
   if (route->store)
-    store_submit(route->store, block, here);
+    store_submit(route->store, block, lane);
   else
     stream_send_block(&route->stream, block);
 }
 
-void route_submit_to_store(struct route *route, struct block *block, bool here) {
+void route_submit_to_store(struct route *route, struct block *block, uint32_t lane) {
   count_block(route, block);
-  send_records(route, block, here);
+  send_records(route, block, lane);
 }
 
 void route_submit(struct route *route, struct block *block) {
@@ -70,7 +70,7 @@ void route_submit(struct route *route, struct block *block) {
   else if (block->kind == BLOCK_ROWS)
     row_sender_add(&route->rows, block);
   else
-    send_records(route, block, false);
+    send_records(route, block, NO_LANE);
   update_totals(route);
   actor_wake(&route->actor);
 }
@@ -260,7 +260,7 @@ static void replay_some(struct route *route) {
   if (route->replayed.out_of_memory)
     FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
   while (route->records.first)
-    send_records(route, block_queue_pop(&route->records), false);
+    send_records(route, block_queue_pop(&route->records), NO_LANE);
 }
 
 static struct message_progress progress_of(const struct route *route) {

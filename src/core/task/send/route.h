@@ -78,6 +78,6 @@ void route_free(struct route *route);
 void route_submit(struct route *route, struct block *block);
 /* As that, for records and a route that has a store. It needs no node, so any thread may call it.
  */
-void route_submit_to_store(struct route *route, struct block *block, bool here);
+void route_submit_to_store(struct route *route, struct block *block, uint32_t lane);
 
 #endif

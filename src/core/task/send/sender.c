@@ -144,7 +144,7 @@ void sender_submit(struct sender *sender, struct block_queue *blocks) {
     route_submit(&sender->routes[block->partition], block);
 }
 
-bool sender_submit_to_stores(struct sender *sender, struct block_queue *blocks, bool here) {
+bool sender_submit_to_stores(struct sender *sender, struct block_queue *blocks, uint32_t lane) {
   if (!sender->routes_with_store)
     return true;
   struct block_queue others = {0};
@@ -152,7 +152,7 @@ bool sender_submit_to_stores(struct sender *sender, struct block_queue *blocks, 
   for (struct block *block; (block = block_queue_pop(blocks));) {
     struct route *route = &sender->routes[block->partition];
     if (route->store && block->kind == BLOCK_RECORDS) {
-      route_submit_to_store(route, block, here);
+      route_submit_to_store(route, block, lane);
       has_room &= !store_is_full(route->store);
     } else {
       block_queue_push(&others, block);

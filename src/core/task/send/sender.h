@@ -42,8 +42,8 @@ bool sender_has_room(const struct sender *sender, bool has_waited);
 /* Takes over the blocks. Only once it has had room. */
 void sender_submit(struct sender *sender, struct block_queue *blocks);
 /* Takes those of the blocks that go through memory. It needs no node, so any thread may call it at
- * any time. `here` is as for store_submit(). Returns false if a store is now full. */
-bool sender_submit_to_stores(struct sender *sender, struct block_queue *blocks, bool here);
+ * any time. `lane` is as for store_submit(). Returns false if a store is now full. */
+bool sender_submit_to_stores(struct sender *sender, struct block_queue *blocks, uint32_t lane);
 
 void sender_declare(struct sender *sender, const char *text);
 /* `input_digest` is the sum of the lanes'. Only the first call counts. */
