@@ -13,11 +13,13 @@
 #define LONGEST_LINGER SECOND
 #define LINGER_CHECK_INTERVAL (2 * MILLISECOND)
 #define PAUSE_WITHOUT_BUFFERS (2 * MILLISECOND)
-/* A client that asks and never reads its answers is not read from either. */
-#define BACKLOG_THAT_STOPS_READING (64 * KIB)
+
 /* Bulk data waits in its session beyond this much here, and as much in the kernel, so that control
  * messages do not queue behind it. */
 #define MOST_UNSENT (128 * KIB)
+/* A client that asks and never reads its answers is not read from either. Bulk data stays below
+ * this, or a slow peer's pings would go unread. */
+#define BACKLOG_THAT_STOPS_READING (2 * MOST_UNSENT + MAX_BLOCK_SIZE)
 #define SMALLEST_INPUT (8 * KIB)
 enum { SIZE_PREFIX = 4, LARGEST_MESSAGE = MAX_MESSAGE_SIZE + MAX_BLOCK_SIZE, READS_AN_EVENT = 4 };
 
@@ -198,6 +200,12 @@ static void check_user(struct connection *self) {
     self->phase = PHASE_DESERTED;
   else if (status == ASK_ERROR_REFUSED)
     queue_raw(self, refusal, sizeof refusal);
+  /* The peer sees only a reset. */
+  if (status == ASK_ERROR_PEER && self->accepted && !self->loop->has_failed_a_check) {
+    self->loop->has_failed_a_check = true;
+    node_log(&self->loop->node, ASK_LOG_WARN, "a connection is turned away: %s",
+             self->failure.message);
+  }
 }
 
 static size_t take_greeting(struct connection *self, const uint8_t *in, size_t size) {
@@ -359,11 +367,22 @@ void connection_accept(struct loop *loop, int fd, const ask_address *peer,
     fail_no_memory(&self->failure);
 }
 
+ask_address connection_local_address(const void *handle) {
+  return socket_local_address(((const struct connection *)handle)->watch.fd);
+}
+
 void connection_hang_up(void *user, void *handle) {
   struct connection *self = handle;
   self->link = NULL;
   self->linger_until = ((struct loop *)user)->node.now + LONGEST_LINGER;
   actor_wake(&self->actor);
+}
+
+size_t connections_count_idle(const struct loop *loop) {
+  size_t count = 0;
+  for (const struct connection *self = loop->connections; self; self = self->next)
+    count += self->accepted && self->link && !self->link->sessions;
+  return count;
 }
 
 bool connections_evict_idle(struct loop *loop) {

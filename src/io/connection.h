@@ -12,9 +12,12 @@ bool connection_send(void *user, void *handle, struct iovec head, struct iovec t
 void connection_hold(void *user, void *handle, bool is_held);
 void connection_hang_up(void *user, void *handle);
 
+ask_address connection_local_address(const void *handle);
 /* Takes over the descriptor. */
 void connection_accept(struct loop *loop, int fd, const ask_address *peer,
                        const struct listener *listener);
+/* Of those accepted, the ones that have no session. */
+size_t connections_count_idle(const struct loop *loop);
 /* Ends the oldest accepted connection that has no session, to make room for a newcomer. Returns
  * false if all are in use. */
 bool connections_evict_idle(struct loop *loop);

@@ -12,6 +12,9 @@
 #define PAUSE_WHEN_FULL (50 * MILLISECOND)
 enum { ACCEPT_BATCH = 32, FREE_PORT_TRIES = 32, MOST_CONNECTIONS = 16384, SPARE_DESCRIPTORS = 64 };
 
+/* A rank lives in a program that needs its descriptors, so strangers get few of them. */
+enum { MOST_IDLE_AT_A_RANK = 128 };
+
 static void set_accepting(struct listener *listener, bool accepting) {
   for (size_t i = 0; i < listener->count; i++)
     watch_change(&listener->addresses[i].tcp, accepting ? EPOLLIN : 0);
@@ -54,7 +57,8 @@ static void on_incoming(struct watch *watch, uint32_t events) {
   size_t limit = connection_limit();
   for (size_t i = 0; i < ACCEPT_BATCH; i++) {
     union socket_address peer;
-    bool is_full = loop->accepted_count >= limit;
+    bool is_full = loop->accepted_count >= limit ||
+                   (listener->is_for_ranks && connections_count_idle(loop) >= MOST_IDLE_AT_A_RANK);
     int fd = is_full ? -1
                      : accept4(watch->fd, &peer.any, &(socklen_t){sizeof peer},
                                SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -117,7 +121,7 @@ static int open_addresses(struct listener *listener, const struct endpoint *endp
     ask_address address = endpoint->addresses[i];
     if (listener->count)
       address.port = listener->addresses[0].address.port;
-    error = open_address(listener, address, endpoint->count > 1 || listener->is_for_ranks);
+    error = open_address(listener, address, endpoint->count > 1);
     if (error && error != EADDRNOTAVAIL && error != EAFNOSUPPORT) {
       close_addresses(listener);
       return error;
@@ -213,16 +217,17 @@ struct listener *listener_acquire(struct loop *loop, const struct endpoint *endp
 
 /* It needs no secret: without one, each connection's user is checked, as for those that it dials.
  */
-uint16_t listener_for_ranks(void *user, const ask_address *like, struct failure *failure) {
+uint16_t listener_for_ranks(void *user, void *connection, struct failure *failure) {
   struct loop *loop = user;
-  ask_address address = address_facing(like);
+  ask_address address = connection_local_address(connection);
   struct listener *listener;
   DL_FOREACH (loop->listeners, listener) {
     address.port = listener->addresses[0].address.port;
     if (listener->is_for_ranks && address_equal(&listener->addresses[0].address, &address))
       return address.port;
   }
-  struct endpoint endpoint = {.count = 1, .addresses = {address_facing(like)}};
+  address.port = 0;
+  struct endpoint endpoint = {.count = 1, .addresses = {address}};
   memcpy(endpoint.name, address_show(endpoint.addresses).text, sizeof(struct address_text));
   if (!(listener = open_listener(loop, &endpoint, true, failure)))
     return 0;

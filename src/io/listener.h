@@ -33,6 +33,6 @@ struct endpoint listener_endpoint(const struct listener *listener);
 /* For the node, as node_host's own_listener. */
 const void *listener_at(void *user, const ask_address *address);
 /* As node_host's listen. */
-uint16_t listener_for_ranks(void *user, const ask_address *like, struct failure *failure);
+uint16_t listener_for_ranks(void *user, void *connection, struct failure *failure);
 
 #endif

@@ -97,11 +97,11 @@ void port_close(struct port *port) {
 struct port *loop_port_for(struct loop *loop, const ask_address *to) {
   if (to->socket)
     return port_with_id(loop, to->socket);
-
-  struct port *port = &loop->outbound[to->kind == ADDRESS_IPV6][address_is_loopback(to)];
+  bool on_loopback = address_is_loopback(to);
+  struct port *port = &loop->outbound[to->kind == ADDRESS_IPV6][on_loopback];
   if (port->loop)
     return port;
-  ask_address local = address_facing(to);
+  ask_address local = on_loopback ? loopback_of_kind(to->kind) : (ask_address){.kind = to->kind};
   int error = port_open(port, loop, &local, true);
   if (error)
     node_log(&loop->node, ASK_LOG_WARN, "cannot open a UDP socket: %s", error_show(error).text);

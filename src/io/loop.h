@@ -48,6 +48,7 @@ struct loop {
   struct listener *listeners;
   struct connection *connections;
   size_t accepted_count;
+  bool has_failed_a_check; /* Of a newcomer's user, for a reason of its own. */
   struct lookup *lookups;
 };
 

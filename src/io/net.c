@@ -45,11 +45,6 @@ ask_address loopback_of_kind(uint8_t kind) {
                               : (ask_address){.kind = kind, .ip = {127, 0, 0, 1}};
 }
 
-ask_address address_facing(const ask_address *peer) {
-  return address_is_loopback(peer) ? loopback_of_kind(peer->kind)
-                                   : (ask_address){.kind = peer->kind};
-}
-
 ask_address socket_local_address(int fd) {
   union socket_address address = {.v6 = {0}};
   getsockname(fd, &address.any, &(socklen_t){sizeof address});

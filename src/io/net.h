@@ -22,8 +22,6 @@ static inline int family_of(const ask_address *address) {
 socklen_t address_to_system(union socket_address *out, const ask_address *address, int family);
 ask_address address_from_system(const union socket_address *address);
 ask_address loopback_of_kind(uint8_t kind);
-/* What to bind for peers like this one: loopback if it is there, or else every interface. */
-ask_address address_facing(const ask_address *peer);
 ask_address socket_local_address(int fd);
 
 struct route_facts {

@@ -100,6 +100,17 @@ def test_all_name_the_rank_behind_a_firewall(new_parties, action):
         assert f"cannot reach rank 2 at {shut.address}:" in rank.log()
 
 
+def test_a_rank_that_receives_slowly_is_not_taken_for_silent(new_parties):
+    parties, copies = new_parties(Gateway()), 8
+    rack = parties.rack
+    parties.env["ASK_TIMEOUT"] = str(TIMEOUT)
+    slow = rack.port_of(rack.senders[1]).interface
+    rack.box.run("tc", *f"qdisc replace dev {slow} root tbf rate 4mbit burst 8k limit 100k".split())
+    for rank in start_ranks(parties, [parties.start_switch("none")[1]] * RANKS, copies):
+        assert rank.process.wait(PATIENCE) == 0, rank.log()
+        assert rank.output() == tree_sum() * copies
+
+
 def test_dpdk_also_serves_a_rank_that_crosses_no_port(new_parties):
     parties = new_parties(Dpdk())
     hosts = [*parties.rack.senders[1:], parties.rack.box]

@@ -27,8 +27,8 @@ static const void *own_listener(void *user, const ask_address *address) {
   return address_equal(&((struct host *)user)->address, address) ? user : NULL;
 }
 
-static uint16_t own_port(void *user, const ask_address *like, struct failure *failure) {
-  (void)like, (void)failure;
+static uint16_t own_port(void *user, void *connection, struct failure *failure) {
+  (void)connection, (void)failure;
   return ((struct host *)user)->address.port;
 }
 

@@ -45,6 +45,7 @@ void store_release(struct store *store) {
     return;
   for (struct inbox *inbox = store->inboxes; inbox < store->inboxes + store->config.shards;
        inbox++) {
+    block_queue_free(&inbox->blocks);
     shard_free(&inbox->shard);
     pthread_mutex_destroy(&inbox->lock);
   }

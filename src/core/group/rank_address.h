@@ -10,7 +10,7 @@ static inline ask_address address_to_tell(const struct link *link, struct failur
   struct node *node = link->node;
   return link_is_local(link)
              ? (ask_address){0}
-             : (ask_address){.port = node->host->listen(node->user, &link->peer, failure)};
+             : (ask_address){.port = node->host->listen(node->user, link->connection, failure)};
 }
 
 /* For the side that accepted it. A leaf may have seen the rank already. */

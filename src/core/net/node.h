@@ -32,8 +32,9 @@ struct node_host {
   void (*disconnect)(void *user, void *connection);
   /* This node's listener at that address, or NULL. */
   const void *(*own_listener)(void *user, const ask_address *address);
-  /* Returns a port that takes connections from wherever `like` may be, until the host closes. */
-  uint16_t (*listen)(void *user, const ask_address *like, struct failure *failure);
+  /* Returns a port on which it listens from now on, at the address of its own end of the
+   * connection. */
+  uint16_t (*listen)(void *user, void *connection, struct failure *failure);
   /* Must be unguessable. */
   uint64_t (*random)(void *user);
   ask_log_fn *log;

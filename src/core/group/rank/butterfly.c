@@ -120,11 +120,24 @@ static void on_block(struct peers *peers, uint32_t from, const struct message_bl
     actor_wake(peers->owner);
 }
 
+/* Ranks of one node would otherwise keep it from its sockets for a whole call. */
+static bool has_had_its_turn(struct butterfly *self) {
+  uint64_t now = self->peers.node->now;
+  if (now != self->turn_began_at) {
+    self->turn_began_at = now;
+    self->first_of_turn = self->next;
+  }
+  bool is_over = self->next - self->first_of_turn >= self->sizes.slots;
+  if (is_over)
+    actor_wake_by(self->peers.owner, now + 1);
+  return is_over;
+}
+
 void butterfly_step(struct butterfly *self) {
   _Alignas(max_align_t) uint8_t data[LARGEST_CHUNK];
   struct call_chunk next;
   while (self->next - self->oldest < self->sizes.slots && !self->peers.failure->status &&
-         line_take(&self->line, &next)) {
+         !has_had_its_turn(self) && line_take(&self->line, &next)) {
     if (!butterfly_is_busy(self))
       self->progress_at = self->peers.node->now;
     struct streamed_chunk out = {self->next++, .chunk.data = data};

@@ -21,6 +21,7 @@ struct butterfly {
   struct line line;
   struct call_chunk *flights; /* The call is NULL once the result is in. */
   uint64_t oldest, next;
+  uint64_t turn_began_at, first_of_turn;
   uint64_t progress_at, bytes_sent;
 };
 
