@@ -55,6 +55,18 @@ static bool prepare(struct scatter *self) {
   return self->open != NULL;
 }
 
+/* Another core may have merged this memory's last block, and each store would wait for it to let
+ * go. On x86-64 the builtin asks only for a shared copy, unless the whole build is for newer CPUs.
+ */
+static inline void claim_line_after(const uint8_t *at) {
+  enum { AHEAD = 512 };
+#if defined(__x86_64__)
+  __asm__("prefetchw %c1(%0)" : : "r"(at), "i"(AHEAD));
+#else
+  __builtin_prefetch(at + AHEAD, 1);
+#endif
+}
+
 /* One of the two keys is set. The fingerprint's high half has picked the partition. */
 SPECIALISED void add(struct scatter *self, const struct short_key *short_key,
                      const struct long_key *long_key, uint64_t fingerprint, const int64_t *values,
@@ -70,6 +82,7 @@ SPECIALISED void add(struct scatter *self, const struct short_key *short_key,
                                              : record_write_short(start, *short_key, values, words);
   open->room -= (size_t)(end - start);
   open->at = end;
+  claim_line_after(end);
 }
 
 void scatter_add_tuples(struct scatter *self, const struct short_tuple *tuples, size_t count) {

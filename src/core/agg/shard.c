@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 enum { KEYS_CHECKED_A_STEP = 32768, WORDS_A_BATCH = 1024 };
+enum { BYTES_READ_AHEAD = 1024 }; /* A block often lies in another core's cache. */
 
 /* Records that have been read, with the short keys apart from the long. */
 struct records {
@@ -109,6 +110,7 @@ SPECIALISED const uint8_t *read_records(struct records *records, const uint8_t *
                                         const uint8_t *end, size_t words) {
   size_t shorts = 0, longs = 0, most = MIN(TABLE_BATCH, WORDS_A_BATCH / words);
   while (in < end && shorts + longs < most) {
+    __builtin_prefetch(in + BYTES_READ_AHEAD);
     struct long_key key;
     int64_t *values = records->short_values + shorts * words;
     if (!(in = record_read(in, end, &key, values, words)))
