@@ -79,6 +79,26 @@ Test(store, keeps_keys_with_equal_hashes_apart) {
   tuples_free(&input);
 }
 
+/* Only keys with equal hashes are compared, so it changes those that the table holds. */
+Test(table, tells_long_keys_apart_by_any_byte) {
+  struct schema sum = schema_of(ASK_OP_SUM);
+  static const uint8_t zeros[70];
+  for (uint32_t size = SHORT_KEY_SIZE; size <= sizeof zeros; size++) {
+    struct table table;
+    table_init(&table, (struct hash_seed){1, 2}, &sum);
+    struct key_batch key = {.longs = &(struct long_key){zeros, size}, .count = 1};
+    for (uint32_t at = 0, position; at <= size; at++) {
+      for (int again = 0; again < 2; again++) {
+        cr_assert(table_reserve(&table, 1, size));
+        table_find(&table, key, &position);
+        cr_assert_eq(position, at);
+      }
+      ((uint8_t *)table.key_bytes.at)[at * size + at % size] = 1;
+    }
+    table_free(&table);
+  }
+}
+
 Test(store, merges_each_word_by_its_own_operator_in_any_number_of_shards) {
   struct random random = {3};
   struct tuples input = {0};

@@ -95,13 +95,26 @@ struct variant {
   bool is_long, is_one_word;
 };
 
+/* Four pieces, which may overlap, cover most long keys with no branch on their size. */
+static inline bool are_equal(const uint8_t *one, const uint8_t *other, size_t size) {
+  typedef uint64_t piece __attribute__((vector_size(16), aligned(1), may_alias));
+  if (size < sizeof(piece) || size > 4 * sizeof(piece))
+    return memcmp(one, other, size) == 0;
+  piece difference = {0};
+  for (size_t i = 0; i < 4; i++) {
+    size_t at = MIN(i * sizeof(piece), size - sizeof(piece));
+    difference |= *(const piece *)(one + at) ^ *(const piece *)(other + at);
+  }
+  return !(difference[0] | difference[1]);
+}
+
 SPECIALISED bool holds(const struct table *table, uint32_t position, struct key_batch keys,
                        size_t i, struct variant variant) {
   const struct table_entry *entry = table_entry(table, position);
   if (!variant.is_long)
     return short_key_equal(entry->key, keys.shorts[i]);
   struct long_key held = table_key(table, entry);
-  return held.size == keys.longs[i].size && memcmp(held.bytes, keys.longs[i].bytes, held.size) == 0;
+  return held.size == keys.longs[i].size && are_equal(held.bytes, keys.longs[i].bytes, held.size);
 }
 
 SPECIALISED uint32_t append(struct table *table, struct key_batch keys, size_t i,

@@ -171,9 +171,12 @@ static bool combine_in_table(struct lane *lane, struct key_batch keys, const int
   }
   uint32_t positions[TABLE_BATCH];
   table_find(table, keys, positions);
+  struct short_tuple *entries = table->entries.at;
+  bool is_one_sum = words == 1 && lane->shorts.op == ASK_OP_SUM;
   for (size_t i = 0; i < keys.count; i++)
-    if (!schema_apply(lane->config.schema, table_entry(table, positions[i])->words,
-                      values + i * words))
+    if (is_one_sum ? !op_apply(ASK_OP_SUM, &entries[positions[i]].value, values[i])
+                   : !schema_apply(lane->config.schema, table_entry(table, positions[i])->words,
+                                   values + i * words))
       pack_record(lane, keys, i, values + i * words);
   lane->table_payoff.taken += keys.count;
   return true;

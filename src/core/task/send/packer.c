@@ -128,10 +128,7 @@ static void add_batch(struct packer *packer, const struct short_tuple *tuples, s
     scatter_add_tuples(&packer->records, &tuples[others[i]], 1);
 }
 
-void packer_update(struct packer *packer) {
-  struct row_format format = atomic_load_explicit(&packer->terms->format, memory_order_relaxed);
-  if (memcmp(&format, &packer->format, sizeof format) == 0)
-    return;
+void packer_change_format(struct packer *packer, struct row_format format) {
   packer_flush(packer);
   packer->format = format;
   packer->geometry = geometry_of(layout_of(format));

@@ -43,12 +43,18 @@ void packer_free(struct packer *packer);
 
 /* For a schema of one word. Other tuples go straight to `records`. */
 void packer_add_tuples(struct packer *packer, const struct short_tuple *tuples, size_t count);
-/* Takes up the route's format, as it is now. */
-void packer_update(struct packer *packer);
+void packer_change_format(struct packer *packer, struct row_format format);
 void packer_flush(struct packer *packer);
 
 static inline bool packer_has_lost_any(const struct packer *packer) {
   return packer->out_of_memory || packer->records.out_of_memory;
+}
+
+/* Takes up the route's format, as it is now. */
+static inline void packer_update(struct packer *packer) {
+  struct row_format format = atomic_load_explicit(&packer->terms->format, memory_order_relaxed);
+  if (UNLIKELY(memcmp(&format, &packer->format, sizeof format) != 0))
+    packer_change_format(packer, format);
 }
 
 #endif
