@@ -70,13 +70,22 @@ static bool take_chunk(struct feed *feed, struct parser *parser, uint8_t *buffer
   return taken;
 }
 
+enum { PAGE = 4096 };
+
+/* A read lands just after what the last one left over. On AMD's Zen 3, the kernel's copy takes five
+ * times as long if that is a few bytes further into a page than its source, which begins at one. */
+static uint8_t *middle_of_page(uint8_t *memory) {
+  return memory + (PAGE / 2 - (uintptr_t)memory) % PAGE;
+}
+
 static void *feed_chunks(void *shared) {
   struct feed *feed = shared;
   struct failure failure;
   struct parser *parser =
       parser_open(feed->options->dialect, feed->options->scanner, push_batch, feed);
-  uint8_t *buffer = calloc(1, READER_BUFFER_SIZE);
-  if (parser && buffer) {
+  uint8_t *memory = calloc(1, READER_BUFFER_SIZE + PAGE);
+  if (parser && memory) {
+    uint8_t *buffer = middle_of_page(memory);
     struct chunk chunk;
     uint64_t number;
     while (take_chunk(feed, parser, buffer, &chunk, &number))
@@ -86,7 +95,7 @@ static void *feed_chunks(void *shared) {
     failure_set(&failure, "out of memory for the input's buffers");
     record_failure(feed, 0, &failure);
   }
-  free(buffer);
+  free(memory);
   parser_close(parser);
   return NULL;
 }

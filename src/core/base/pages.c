@@ -5,6 +5,7 @@
 
 enum { CACHE_LINE = 64 };
 #define MAPPED_FROM (1 * MIB)
+#define HUGE_PAGE (2 * MIB)
 
 static void *allocate(size_t size, bool is_huge) {
   if (size < MAPPED_FROM) {
@@ -15,13 +16,6 @@ static void *allocate(size_t size, bool is_huge) {
   if (at == MAP_FAILED)
     return NULL;
   madvise(at, size, is_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-  return at;
-}
-
-void *huge_page_new(void) {
-  void *at = aligned_alloc(HUGE_PAGE, HUGE_PAGE);
-  if (at)
-    madvise(at, HUGE_PAGE, MADV_HUGEPAGE);
   return at;
 }
 

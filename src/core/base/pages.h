@@ -4,8 +4,6 @@
 
 #include "core/base/work.h"
 
-#define HUGE_PAGE (2 * MIB)
-
 struct pages {
   void *at;
   size_t size;
@@ -19,8 +17,5 @@ bool pages_reserve(struct pages *pages, size_t size);
 /* These two leave `workers` as it is. */
 void pages_free(struct pages *pages);
 void pages_move(struct pages *to, struct pages *from);
-
-/* One huge page, where the kernel has them, for free(). It is not zeroed. NULL without memory. */
-void *huge_page_new(void);
 
 #endif

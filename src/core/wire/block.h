@@ -24,7 +24,6 @@ struct block {
   bool is_bypass; /* Of records: rows were on offer, and these tuples do not fit them. */
   /* Of rows. */
   bool has_negative;
-  bool is_joined; /* It is several, in a replay log. */
   ask_layout layout;
   uint32_t round; /* Once it is being sent. */
   _Alignas(8) uint8_t bytes[];

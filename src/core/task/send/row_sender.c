@@ -1,7 +1,6 @@
 #include "core/task/send/row_sender.h"
 
 #include "core/task/party.h"
-#include "core/task/send/replay_log.h"
 
 /* The receiver must see a row now and then, or it could not place the next one after a wrap. */
 enum { LANDMARK_INTERVAL = 1 << 16 };
@@ -17,7 +16,6 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
     probe_on_answer(&self->probe, frame, self->node->now);
   } else if (self->window && frame->header.type == FRAME_ROWS_ACK) {
     window_on_acks(self->window, frame, self->node->now);
-    replay_log_add(&self->log, &self->acknowledged);
   }
   actor_wake(self->owner);
 }
@@ -99,7 +97,8 @@ void row_sender_on_round(struct row_sender *self, const struct message *message)
   if (self->stage == ROWS_OFF || message->round.generation != self->round.generation)
     return;
   if (message->type == MESSAGE_COMMIT) {
-    replay_log_commit(&self->log, message->round.number);
+    while (self->log.first && self->log.first->round <= message->round.number)
+      free(block_queue_pop(&self->log));
   } else if (!self->has_left) {
     self->last_round = self->round;
     self->owes_last_round = true;
@@ -243,7 +242,7 @@ static bool step_probing(struct row_sender *self) {
     if (!(self->window = malloc(sizeof *self->window)))
       return false;
     window_init(self->window, MAX_ROW_SIZE, self->probe.round_trip, self->probe.longest_pause,
-                &self->acknowledged);
+                &self->log);
     adopt_frame_limit(self);
     begin_loss_interval(self);
     self->stage = ROWS_ON;

@@ -31,8 +31,7 @@ struct row_sender {
   struct window *window; /* While it is on. */
   uint64_t shortest_stall;
   uint32_t offered;
-  struct block_queue log;
-  struct block_queue acknowledged; /* By the window, on their way there. */
+  struct block_queue log; /* The window's blocks follow these. */
 
   /* The round of new blocks, and the one before it, whose end is owed once its rows are through. */
   struct message_round round, last_round;
