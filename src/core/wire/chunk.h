@@ -12,6 +12,7 @@ enum {
   OFFSET_SIZE = 2,
   LONGEST_SPAN = 1 << 16,
   MOST_PAIRS = 1024,
+  LARGEST_SPARSE_CHUNK = 4096, /* A pool needs six times as much for each member and cell. */
 };
 
 /* Of a pool of words. */
@@ -75,7 +76,7 @@ static inline size_t label_data_size(const struct label *label, size_t element_s
 }
 
 static inline size_t pairs_in(size_t chunk_size, size_t element_size) {
-  return MIN(chunk_size / (element_size + OFFSET_SIZE), MOST_PAIRS);
+  return MIN(MIN(chunk_size, LARGEST_SPARSE_CHUNK) / (element_size + OFFSET_SIZE), MOST_PAIRS);
 }
 
 #endif

@@ -7,6 +7,8 @@
 #define SECONDS_OF_STALL 0.004 /* For which a busy host may leave a rank waiting. */
 #define MEMORY_OF_POOL (512 * MIB)
 enum { FEWEST_SLOTS = 16, MOST_SLOTS = 256, LARGEST_RADIX = 32 };
+/* More chunks than a link's queue holds get lost there, and each loss holds up all ranks. */
+enum { FEWEST_SLOTS_AT_HOSTS = 32 };
 
 static bool fits(struct pool_sizes sizes, uint32_t members) {
   ask_pool terms = {.members = members, .cells = 2 * sizes.slots, .chunk_size = sizes.chunk_size};
@@ -38,7 +40,7 @@ struct butterfly_sizes butterfly_sizes_for(uint32_t ranks) {
   uint32_t radix = ranks <= LARGEST_RADIX ? LARGEST_RADIX : 2;
   while (radix * radix < ranks)
     radix *= 2;
-  return (struct butterfly_sizes){radix, MOST_SLOTS};
+  return (struct butterfly_sizes){radix, MIN(MAX(4 * ranks, FEWEST_SLOTS_AT_HOSTS), MOST_SLOTS)};
 }
 
 static bool has_pools(const struct controller *controller) {

@@ -12,7 +12,9 @@ struct partial {
 };
 
 size_t partial_size(size_t chunk_size, bool is_sparse) {
-  return roundup(sizeof(struct partial) + (is_sparse ? 6 : 2) * chunk_size, 64);
+  return roundup(sizeof(struct partial) +
+                     (is_sparse ? 6 * MIN(chunk_size, LARGEST_SPARSE_CHUNK) : 2 * chunk_size),
+                 64);
 }
 
 static size_t element_size_of(const struct recipe *recipe, const struct chunk *chunk) {
