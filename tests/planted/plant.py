@@ -19,6 +19,7 @@ SUITES = (
     ("ask_sim", "seeds", "0", "2000"),
     ("api_tests",),
     ("group_tests", "--filter", "checks/*"),
+    ("ask_sim", "tasks", "2000", "20000"),
 )
 LONGEST_SUITE_SECONDS = 300
 

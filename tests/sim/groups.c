@@ -144,9 +144,9 @@ static void break_connections(void *subject) {
   struct world *world = &self->world;
   struct host *first = &world->hosts[1 + self->leaves];
   struct host *host = first + random_below(&world->random, world->host_count - 1 - self->leaves);
-  bool with_reset = random_percent(&world->random, 70) || self->has_lost_connections;
+  bool with_reset = !self->forgets_connections;
   world_say(host, "has its connections with other ranks %s", with_reset ? "reset" : "forgotten");
-  self->has_lost_connections |= !with_reset;
+
   connections_break(host, first, with_reset);
 }
 
@@ -154,7 +154,10 @@ static void draw_broken_connections(struct meeting *self) {
   struct world *world = &self->world;
   if (self->mishap_count || self->launch != SEPARATE_NAMES)
     return;
-  for (size_t count = random_below(&world->random, 6); count; count--)
+  /* A stream gives up if the connection that it makes after a reset is forgotten at once. */
+  self->forgets_connections = random_percent(&world->random, 25);
+  for (size_t count = self->forgets_connections ? 1 : random_below(&world->random, 6); count;
+       count--)
     world_at(world, draw_time(&world->random, world->weather.until / 2), break_connections, self);
 }
 

@@ -149,7 +149,8 @@ static bool missed_last_words(const struct participant *party, const struct excu
         i < job->sender_count ? &job->senders[i].as : &job->receivers[i - job->sender_count].as;
     if (other->job && other != party && other->ended_at <= party->ended_at &&
         strstr(message, address_show(&other->host->address).text) &&
-        !strstr(other->failure.message, "the connection closed"))
+        !(strstr(other->failure.message, "the connection closed") &&
+          strstr(other->failure.message, address_show(&party->host->address).text)))
       return true;
   }
   return false;

@@ -31,7 +31,7 @@ struct meeting {
   struct team teams[MOST_TEAMS];
   struct mishap mishaps[MOST_MISHAPS];
   uint64_t calm_at;
-  bool has_lost_connections;
+  bool forgets_connections;
   bool has_wrong_cells, has_unequal_results;
   struct host *retiring;
 };

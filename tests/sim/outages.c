@@ -46,6 +46,9 @@ uint64_t draw_outage(struct world *world, struct outage *outage, bool sums_may_c
   outage->at = draw_time(random, world->weather.until / 2);
   outage->lasts = draw_time(random, outage->kind == OUTAGE_UDP_BLOCKED ? 2 * SIM_TIMEOUT
                                                                        : world->weather.until / 4);
+  /* Too long for a task to sit it out. */
+  if (outage->lasts > SIM_TIMEOUT)
+    outage->lasts *= 10;
   outage->spares_keys = sums_may_cancel;
   world_at(world, outage->at, strike, outage);
   return outage->at + (outage->kind == OUTAGE_CONNECTIONS_VANISH ? SIM_TIMEOUT / 2 : 0);

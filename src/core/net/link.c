@@ -285,6 +285,9 @@ bool link_on_message(struct link *link, const uint8_t *data, size_t size) {
     struct role *role = link->node->roles;
     while (role && !role->on_session(role, link, &message))
       role = role->next;
+  } else if (message.type != MESSAGE_END) {
+    /* Or a peer would keep a session that was dropped here for as long as others use the link. */
+    link_refuse(link, message.session, &(struct failure){ASK_ERROR_PEER, "no such session"}, true);
   }
   return true;
 }

@@ -123,9 +123,10 @@ static void on_end(struct stream *self, const struct session *session,
   const struct message_end *end = &message->end;
   if (!self->is_established) {
     self->on_message(self, message);
-  } else if (end->try_again) { /* The peer no longer knows the stream. Its last words may yet come.
-                                */
-    self->retry_at = NEVER;
+  } else if (end->try_again) {
+    /* The peer no longer knows the stream, though its last words may yet come. A peer that dials
+     * may have dropped only this session. */
+    self->retry_at = self->streams ? 0 : NEVER;
     note_breakage(self, &closed);
   } else if (!end->lost || end->status != ASK_ERROR_PEER) {
     give_up(self, end);

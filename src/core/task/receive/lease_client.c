@@ -150,13 +150,14 @@ static void step_asking(struct lease_client *self) {
   struct party *party = self->party;
   uint64_t timeout = party->config.timeout;
   /* One that answers may need a while to set up its cells. One that was named gets as long. */
+  uint64_t now = party->node->now;
   bool answers =
-      session_is_answered(&self->session) && session_silence(&self->session) < timeout / 2;
+      session_is_answered(&self->session) &&
+      !actor_due(&party->actor, now - session_silence(&self->session) + timeout / 2, now);
   uint64_t patience = answers || party->config.backend.required
                           ? timeout
                           : party_patience_with_switch(party, false);
-  if (actor_due(&party->actor, self->asked_at + patience, party->node->now) &&
-      self->dial.attempts) {
+  if (actor_due(&party->actor, self->asked_at + patience, now) && self->dial.attempts) {
     struct failure why = {0};
     if (answers)
       fail(&why, ASK_ERROR_SWITCH,
