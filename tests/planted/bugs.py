@@ -306,7 +306,7 @@ BUGS = [
     Bug(35, "a sum that would overflow leaves a key's other sums changed", "src/core/agg/op.h",
         "while (i--) totals[i] -=", "while (false) totals[i] -="),
     Bug(40, "a rank runs ahead of the hosts' cells", BUTTERFLY,
-        "howmany(self->sizes.slots, subtree.hosts)", "howmany(self->sizes.slots, 2 * subtree.hosts)"),
+        "self->sizes.slots, subtree.hosts)", "self->sizes.slots, 2 * subtree.hosts)"),
     Bug(40, "sums of 16-bit floats are too wide for the level above", BUTTERFLY,
         "setting.has_leaves = self->levels > 1;", "setting.has_leaves = false;"),
     Bug(40, "chunks leave on a stream that may yet be dialled again", PEERS,

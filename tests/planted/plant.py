@@ -17,6 +17,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 SUITES = (
     ("core_tests",),
     ("ask_sim", "seeds", "0", "2000"),
+    ("ask_sim", "hosts", "33", "2560"),
     ("api_tests",),
     ("group_tests", "--filter", "checks/*"),
     ("ask_sim", "tasks", "2000", "20000"),

@@ -54,7 +54,7 @@ static uint64_t pattern_of_run(uint64_t run, ask_algorithm algorithm) {
                                          &world.hosts[levels == 2 ? 1 + rank * LEAVES / RANKS : 0],
                                          .staggers = true};
   struct exercise *sum = team.exercises;
-  exercise_sum_floats(sum, &world.random, RANKS, ELEMENTS);
+  exercise_sum(sum, &world.random, RANKS, ASK_TYPE_F32, ELEMENTS);
   memcpy(sum->values, input, sizeof input);
   sum->options.algorithm = algorithm;
   sum->is_rounded = true;

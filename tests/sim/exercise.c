@@ -171,12 +171,12 @@ void exercise_draw_like(struct exercise *self, const struct exercise *model, str
   find_overflow(self);
 }
 
-void exercise_sum_floats(struct exercise *self, struct random *random, uint32_t ranks,
-                         size_t count) {
-  *self = (struct exercise){{.type = ASK_TYPE_F32, .count = count},
+void exercise_sum(struct exercise *self, struct random *random, uint32_t ranks, ask_type type,
+                  size_t count) {
+  *self = (struct exercise){{.type = type, .count = count},
                             ranks,
                             .is_in_place = true,
-                            .element_size = sizeof(float),
+                            .element_size = ask_type_size(type),
                             .places = count};
   draw_values(self, random);
 }

@@ -39,8 +39,8 @@ void exercise_draw(struct exercise *self, struct random *random, uint32_t ranks,
 /* The same call, with other values. */
 void exercise_draw_like(struct exercise *self, const struct exercise *model, struct random *random,
                         uint32_t ranks);
-void exercise_sum_floats(struct exercise *self, struct random *random, uint32_t ranks,
-                         size_t count);
+void exercise_sum(struct exercise *self, struct random *random, uint32_t ranks, ask_type type,
+                  size_t count);
 void exercise_free(struct exercise *self);
 /* Whether that is the error for its overflow. */
 bool exercise_accounts_for(const struct exercise *self, const struct failure *failure);

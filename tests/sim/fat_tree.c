@@ -38,7 +38,7 @@ static struct measure measure(size_t array_size, unsigned levels, uint64_t uplin
   world_init(&world, 1, 1 + LEAVES + RANKS, false);
   struct team team = {"fat tree", RANKS, .players = must_allocate(RANKS * sizeof(struct player)),
                       .exercise_count = 1};
-  exercise_sum_floats(team.exercises, &world.random, RANKS, array_size / sizeof(float));
+  exercise_sum(team.exercises, &world.random, RANKS, ASK_TYPE_F32, array_size / sizeof(float));
   set_up(&world, &team, levels, uplink_rate);
   struct measure result = {.exact = team_succeeds(&team, &world)};
   result.milliseconds = 1000 * seconds_of(team.progress_at - CALL_AT);
