@@ -99,7 +99,7 @@ SPECIALISED bool holds_key(const uint8_t *cell, const uint8_t *key, unsigned wid
     held || !__atomic_compare_exchange_n(word, &held, value, false, __ATOMIC_RELAXED,              \
                                          __ATOMIC_RELAXED)                                         \
         ? held                                                                                     \
-        : value;                                                                                   \
+        : (value);                                                                                 \
   })
 
 /* Writes the key that all parts have in the cell, which is this one if it comes first. As in a

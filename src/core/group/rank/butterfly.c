@@ -17,9 +17,9 @@ static struct subtree subtree_of(const struct butterfly *self, uint32_t level, u
   while (level--)
     ranks_a_member *= radix;
   uint32_t span = ranks_a_member * radix, first = rank - rank % span;
-  uint32_t ranks = MIN(span, self->peers.ranks - first), whole = ranks_a_member;
-  while (whole > ranks)
-    whole /= radix;
+  uint32_t ranks = MIN(span, self->peers.ranks - first), whole = 1;
+  while (whole < ranks_a_member && whole * radix <= ranks)
+    whole *= radix;
   return (struct subtree){first, ranks, ranks_a_member, ranks - ranks % whole};
 }
 
