@@ -280,6 +280,10 @@ BUGS = [
     Bug(32, "the end of an earlier lease's round counts", SESSIONS,
         "!session->channel.generation || message->round.generation != session->channel.generation"
         " ||", ""),
+    Bug(31, "a channel that crosses a finish stays open", SESSIONS,
+        "end_unused_rounds(session);", ""),
+    Bug(34, "a dropped session stays open at its peer", "src/core/net/link.c",
+        "} else if (message.type != MESSAGE_END) {", "} else if (false) {"),
     Bug(33, "a sender waits for ever for a silent switch", ROW_SENDER,
         "tell(self, MESSAGE_STALLED, self->round);", ""),
     Bug(33, "a receiver waits for ever for a silent switch", ROUNDS,

@@ -13,14 +13,17 @@ from bugs import BUGS, Bug
 
 SOURCE = Path(__file__).resolve().parents[2]
 
+RARE_SEEDS = (59715, 80216)
+
 # Cheapest first. The first that fails ends the search.
 SUITES = (
     ("core_tests",),
+    *(("ask_sim", "tasks", str(seed), str(seed + 1)) for seed in RARE_SEEDS),
     ("ask_sim", "seeds", "0", "2000"),
     ("ask_sim", "hosts", "33", "2560"),
     ("api_tests",),
     ("group_tests", "--filter", "checks/*"),
-    ("ask_sim", "tasks", "2000", "20000"),
+    ("ask_sim", "tasks", "2000", "12000"),
 )
 LONGEST_SUITE_SECONDS = 300
 

@@ -9,7 +9,8 @@ target_include_directories(ask_core_marked PUBLIC $<TARGET_PROPERTY:ask_core,INC
 file(GLOB simulator_sources CONFIGURE_DEPENDS *.c)
 add_executable(ask_sim ${simulator_sources} ../group/oracle.c ../group/kernels/ordered.c)
 target_link_libraries(ask_sim PRIVATE ask_core_marked test_support Threads::Threads m)
-target_link_options(ask_sim PRIVATE LINKER:--wrap=pool_sizes_for,--wrap=butterfly_sizes_for,--wrap=sealer_open)
+target_link_options(ask_sim PRIVATE LINKER:--wrap=pool_sizes_for,--wrap=butterfly_sizes_for
+                    LINKER:--wrap=sealer_open,--wrap=lease_client_abandon)
 
 set(seeds 2000)
 if(ASK_SANITIZE)
@@ -30,7 +31,7 @@ foreach(ranks 3 33 80)
 endforeach()
 
 # Seeds that once failed, and that the range above does not reach.
-foreach(seed 2987 16177 20112 50749 59715)
+foreach(seed 2987 16177 20112 50749 59715 80216)
   math(EXPR end "${seed} + 1")
   add_test(NAME sim_seed_${seed} COMMAND ask_sim seeds ${seed} ${end})
 endforeach()

@@ -136,7 +136,8 @@ static void device_send(void *instance, const ask_frame *frames, size_t count) {
   }
 }
 
-/* The checksum is made afterwards, so only the digest can notice. */
+/* The checksum is made afterwards, so only the digest can notice. It spares keys, as the digest
+ * cannot see that of a sum of 0. */
 static size_t device_receive(void *instance, ask_frame *frames, size_t capacity) {
   struct device *device = instance;
   size_t count = 0;
@@ -148,7 +149,7 @@ static size_t device_receive(void *instance, ask_frame *frames, size_t capacity)
   for (size_t i = 0; device->flips_bit && i < count; i++) {
     struct frame frame;
     if (frame_parse(&frame, frames[i].data, frames[i].size) &&
-        (frame.header.type == FRAME_READ || frame.header.type == FRAME_READ_VALUES) &&
+        frame.header.type == (frame.body_size == FULL_ROW_SIZE ? FRAME_READ_VALUES : FRAME_READ) &&
         frame.body_size > RANGE_SIZE) {
       frames[i].data = memcpy(device->changed, frames[i].data, frames[i].size);
       device->changed[frames[i].size - 1] ^= 4;

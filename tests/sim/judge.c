@@ -284,10 +284,33 @@ void judge_world(struct world *world, struct tally *tally, struct failure *broke
   tally->history ^= world->history;
 }
 
+/* A replay would hide a fault of the protocol, so only a switch that was made faulty may need one.
+ */
+static bool has_blamed_switch;
+__typeof__(lease_client_abandon) real_abandon __asm__("__real_lease_client_abandon"),
+    watched_abandon __asm__("__wrap_lease_client_abandon");
+
+void watched_abandon(struct lease_client *self, const char *reason) {
+  has_blamed_switch |= strstr(reason, "digest") || strstr(reason, "malformed");
+  real_abandon(self, reason);
+}
+
+static bool has_faulty_switch(const struct scenario *scenario) {
+  bool is_faulty = false;
+  for (size_t i = 0; i < scenario->mishap_count; i++)
+    is_faulty |= scenario->mishaps[i].kind == MISHAP_FLIPPED_BIT;
+  for (size_t i = 0; i < scenario->outage_count; i++)
+    is_faulty |= scenario->outages[i].kind == OUTAGE_SWITCH_GARBLES;
+  return is_faulty;
+}
+
 struct failure scenario_judge(struct scenario *scenario, struct tally *tally) {
   struct failure verdict = {0}, of_world = {0};
+  has_blamed_switch = false;
   judge_world(&scenario->world, tally, &of_world);
   for (size_t i = 0; i < scenario->job_count; i++)
     judge_job(scenario, &scenario->jobs[i], tally, &verdict);
+  if (has_blamed_switch && !has_faulty_switch(scenario))
+    fail(&verdict, ASK_ERROR_CORRUPT, "a sound switch is blamed for a wrong round");
   return verdict.status ? verdict : of_world;
 }

@@ -81,6 +81,28 @@ static void finish_if_committed(struct sender_session *session) {
     close_session(session, &session->loss);
 }
 
+static void on_round_end(struct sender_session *session, const struct message_round *end) {
+  struct sessions *self = session->sessions;
+  if (end->number != session->next_round++ || !rounds_on_sender_end(self->rounds, end)) {
+    fail(&self->party->failure, ASK_ERROR_CORRUPT, "sender %u ended a round out of turn",
+         session->rank);
+  } else if (end->is_last) {
+    lease_client_return_channel(self->lease, session->channel);
+    stop_taking_rows(session);
+  }
+}
+
+/* Its channel has crossed its finish, and it may not live to give that back. */
+static void end_unused_rounds(struct sender_session *session) {
+  const struct sessions *self = session->sessions;
+  MARK_IF(session->channel.generation, "receiver: a finish crosses a channel");
+  while (session->channel.generation && self->lease->stage == LEASE_HELD &&
+         !self->party->failure.status)
+    on_round_end(session,
+                 &(struct message_round){.number = session->next_round,
+                                         .is_last = session->next_round == self->rounds->current});
+}
+
 static void on_finish(struct sender_session *session, const struct message_finish *finish) {
   struct sessions *self = session->sessions;
   struct failure why = {0};
@@ -93,6 +115,7 @@ static void on_finish(struct sender_session *session, const struct message_finis
     close_session(session, &why);
     return;
   }
+  end_unused_rounds(session);
   session->stage = SESSION_FLUSHED;
   session->finish = *finish;
   MARK_IF(!session->arrival, "receiver: a repeat adds nothing");
@@ -157,17 +180,6 @@ static void on_block(struct sender_session *session, const struct message_block 
   MARK_IF(store_is_full(self->store), "receiver: stops reading while its store is full");
   if (store_is_full(self->store))
     set_holding(session, true);
-}
-
-static void on_round_end(struct sender_session *session, const struct message_round *end) {
-  struct sessions *self = session->sessions;
-  if (end->number != session->next_round++ || !rounds_on_sender_end(self->rounds, end)) {
-    fail(&self->party->failure, ASK_ERROR_CORRUPT, "sender %u ended a round out of turn",
-         session->rank);
-  } else if (end->is_last) {
-    lease_client_return_channel(self->lease, session->channel);
-    stop_taking_rows(session);
-  }
 }
 
 static void on_round_message(struct sender_session *session, const struct message *message) {
