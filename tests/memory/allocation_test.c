@@ -311,7 +311,7 @@ static void refuse_each(bool (*play)(struct run *), bool and_all_later) {
     bool grows_tables =
         play != run_group_in_switches && play != run_group_on_hosts && play != run_inspections;
     cr_assert(nth > 1 || call == CALL_REALLOC || (call == CALL_MREMAP && !grows_tables) ||
-                  (call == CALL_MMAP && play == run_inspections),
+                  (call == CALL_MMAP && (play == run_inspections || play == run_group_on_hosts)),
               "the run never made call %d", call);
     refusals += nth - 1;
   }

@@ -122,7 +122,9 @@ def test_lease_of_a_stopped_receiver_expires_and_is_reused(start: Start) -> None
     await_log(switch, 'lease 2: 32 cells for task "new"')
     stopped.send_signal(signal.SIGCONT)
     assert assert_exact(heir, heir_address, "new") == 32
-    assert "heard nothing" in await_log(stopped, f"goes on without the switch at {switch_address}")
+    # Its sender has given up on the switch too, and either word may be read first.
+    cause = await_log(stopped, f"goes on without the switch at {switch_address}")
+    assert "heard nothing" in cause or "no answer over UDP" in cause
     close_input(sender)
     assert totals(without_log(finish(stopped))) == EXPECTED
     assert output(without_log(finish(sender))) == b""

@@ -117,8 +117,8 @@ class Control:
         return Token(generation, index), granted
 
     def channel(self, session: int = 1) -> Token:
-        granted = self.ask(message(GRANT, bytes(16), session), GRANTED)
-        return Token(*struct.unpack_from(">QI", granted, 4))
+        granted = self.ask(message(GRANT, bytes(17), session), GRANTED)
+        return Token(*struct.unpack_from(">QI", granted, 5))
 
 
 def checksum(data: bytes) -> int:
