@@ -19,7 +19,7 @@ RARE_SEEDS = (59715, 80216)
 SUITES = (
     ("core_tests",),
     *(("ask_sim", "tasks", str(seed), str(seed + 1)) for seed in RARE_SEEDS),
-    ("ask_sim", "seeds", "0", "2000"),
+    ("ask_sim", "seeds", "0", "2000", "--every-mark"),
     ("ask_sim", "hosts", "33", "2560"),
     ("api_tests",),
     ("group_tests", "--filter", "checks/*"),
