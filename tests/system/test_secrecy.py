@@ -212,7 +212,7 @@ def test_a_task_on_loopback_has_no_socket_beyond_it(rack: Rack) -> None:
     host, rack.env = rack.switch, {"ASK_LOG": "info", "ASK_BACKEND": "softswitch"}
     switch = address_of(rack.start(host, "switch", *ANY_PORT))
     receiver = rack.start(host, "recv", *ANY_PORT, "--task", "t", "--switch", switch)
-    await_log(rack.start(host, "send", "--to", address_of(receiver), "--task", "t"), "joined task")
+    await_log(rack.start(host, "send", "--to", address_of(receiver), "--task", "t"), "rows for")
     sockets = host.listening()
     assert len(sockets) >= 4, "two that listen, and the UDP sockets of the receiver and the sender"
     assert all(address.startswith("127.0.0.1:") for address in sockets), sockets
