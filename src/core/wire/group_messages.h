@@ -37,14 +37,14 @@ struct title group_title(const struct message_enter *terms);
 struct title run_title(const struct message_enter *terms);
 
 struct message_admitted {
-  uint64_t probe_token;
+  uint64_t probe_token;                              /* 0 if the switch has no cells. */
   char backend[BACKEND_NAME_SIZE], fault[NAME_SIZE]; /* Of the switch that the rank has dialled. */
 };
 
 /* A rank that can send no chunks to its switch has no need of UDP. */
 static inline bool needs_probe(const struct message_enter *terms,
                                const struct message_admitted *admitted) {
-  return !terms->avoids_switch && strcmp(admitted->backend, "none") != 0;
+  return !terms->avoids_switch && admitted->probe_token;
 }
 
 struct message_ready {

@@ -54,7 +54,9 @@ bool roster_open(struct roster *self, const struct message_enter *terms) {
 void send_admitted(struct session *session, const struct controller *controller,
                    uint64_t probe_token) {
   const char *fault = controller_capabilities(controller).fault;
-  struct message message = {.type = MESSAGE_ADMITTED, .admitted.probe_token = probe_token};
+  struct message message = {.type = MESSAGE_ADMITTED,
+                            .admitted.probe_token =
+                                controller->capabilities.cells ? probe_token : 0};
   struct message_admitted *admitted = &message.admitted;
   snprintf(admitted->backend, sizeof admitted->backend, "%s",
            controller->capabilities.cells ? controller->backend->name : "none");
