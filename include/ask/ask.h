@@ -194,11 +194,13 @@ typedef struct ask_task_options {
   uint64_t combiner_memory; /* Sender: bytes that the combiner may grow to. Default: 40 MiB. */
 
   const ask_op *column_ops; /* An operator for each column. Default: `op` for all of them. */
-  uint64_t replay_memory;   /* Sender: bytes of rows that it keeps until the receiver has them safe
+  uint64_t replay_memory;   /* Sender: bytes that it keeps until the receiver has them safe
                                from the switch. Default: 64 MiB, or 104 MiB without the combiner. */
   /* Receiver: how many merge at once, up to ASK_MAX_THREADS. Default: all cores. */
   uint32_t threads;
   uint32_t reserved;
+  /* ASK_VIA. Sender: HOST:PORT of an `ask switch` nearby, which merges for its neighbours. */
+  const char *via;
 } ask_task_options;
 
 /* Tuples in columns. With offsets alone, key i is keys[offsets[i] .. offsets[i + 1]), as in Arrow.
@@ -358,9 +360,12 @@ typedef struct ask_switch_options {
   size_t interface_count;
   uint32_t cells;       /* An array and copy, for all leases together. Default: the backend's. */
   uint32_t lease_cells; /* The most that one lease gets. Default: 65,536. */
-  const char *parent;   /* HOST:PORT of the root switch, which makes this a leaf for groups. */
+  const char *parent;   /* HOST:PORT of the switch to which this one passes what it has merged. */
   uint32_t threads;     /* Default: one for each core, but only one for groups. */
   uint32_t reserved;
+  /* Bytes for merging records, which tasks share equally. Default: 1 GiB, or a quarter of the
+   * host's memory if that is less. */
+  uint64_t memory_limit;
 } ask_switch_options;
 
 typedef struct ask_switch_info {

@@ -198,6 +198,8 @@ static void read_lease(struct receiver_config *receiver, const ask_task_options 
     fail(failure, ASK_ERROR_USAGE, "ASK_CELLS is \"%s\", and must be a number", cells_text);
   check_cells(cells, "the number of cells", failure);
   request->cells = (uint32_t)cells;
+  request->wants_cells = layout || options->cells || cells_text;
+  request->takes_records = options->listen != NULL;
   const char *address = setting(options->switch_address, "ASK_SWITCH");
   if (has_switch && address && *address && !failure->status)
     endpoint_parse(&request->controller, address, strlen(address), failure);
@@ -244,6 +246,9 @@ static void read_sender(struct task_settings *settings, const ask_task_options *
           ? options->replay_memory
           : DEFAULT_SENDER_MEMORY - MIN(settings->combiner_memory, DEFAULT_COMBINER_MEMORY);
 
+  const char *via = setting(options->via, "ASK_VIA");
+  if (via && *via && !failure->status)
+    endpoint_parse(&settings->via, via, strlen(via), failure);
   uint32_t partitions = settings->receiver.party.task.partitions;
   if (!options->to || failure->status)
     return;

@@ -43,7 +43,7 @@ int context_settings_read(struct context_settings *settings, const ask_context_o
 struct task_settings {
   bool sends, receives;
   struct receiver_config receiver; /* Its `party` serves the sender too. */
-  struct endpoint listen;
+  struct endpoint listen, via;
   struct endpoint *receivers; /* One for each partition, or NULL. The caller frees it. */
   uint32_t rank;
   size_t combiner_memory, replay_memory;

@@ -2,11 +2,15 @@
 #include "api/switch.h"
 #include "api/context_switch.h"
 #include "core/group/coordinator/leaf.h"
+#include "core/task/leaf/mergers.h"
 #include "io/listener.h"
+#include "io/memory_size.h"
 #include "io/resolve.h"
 #include "io/shards.h"
 
 #include <stdlib.h>
+
+#define DEFAULT_MERGING_MEMORY (1024 * MIB)
 
 struct ask_switch {
   struct failure failure;
@@ -14,6 +18,7 @@ struct ask_switch {
   bool owns_context;
   struct listener *listener;
   struct leaf leaf;
+  struct mergers mergers;
   struct socket_shards shards;
 };
 
@@ -33,6 +38,14 @@ static int serve(ask_switch *self, const ask_switch_options *options,
                  controller->instance, !options->threads);
     leases_use_shards(&controller->leases, &self->shards.shards);
   }
+  if (self->listener) {
+    worker_pool_allow(&context->loop.pool, !context->has_thread ? 0
+                                           : options->threads   ? options->threads
+                                                                : usable_cores());
+    mergers_start(&self->mergers, controller, parent,
+                  options->memory_limit ? options->memory_limit
+                                        : MIN(DEFAULT_MERGING_MEMORY, memory_size() / 4));
+  }
   if (self->listener && options->parent)
     leaf_start(&self->leaf, controller, kernels_of(&context->kernels), parent);
   return self->failure.status;
@@ -44,7 +57,7 @@ int ask_switch_open(ask_switch **out, const ask_switch_options *given) {
     return ASK_ERROR_MEMORY;
   struct failure *failure = &self->failure;
   ask_switch_options options;
-  struct endpoint endpoint, parent;
+  struct endpoint endpoint, parent = {0};
   if (OPTIONS_READ(&options, given, ask_switch_options, failure) ||
       (options.cells && check_cells(options.cells, "the number of cells", failure)) ||
       (options.lease_cells && check_cells(options.lease_cells, "a lease's cells", failure)))
@@ -80,6 +93,7 @@ void ask_switch_close(ask_switch *self) {
     context_enter(self->context);
     controller_stop_serving(&self->context->roles.controller);
     leaf_stop(&self->leaf);
+    mergers_stop(&self->mergers);
     leases_use_shards(&self->context->roles.controller.leases, NULL);
     shards_stop(&self->shards);
     listener_release(self->listener);

@@ -37,8 +37,9 @@ static void open_parties(ask_task *task, struct task_settings *settings, bool is
     /* Others of its name may listen elsewhere in this context. */
     struct endpoint own = task->listener ? listener_endpoint(task->listener) : (struct endpoint){0};
     bool is_own = !settings->receivers && party->task.partitions == 1;
-    struct sender_config config = {*party, settings->rank, is_own ? &own : settings->receivers,
-                                   MOST_BACKLOG, settings->replay_memory};
+    struct sender_config config = {
+        *party,       settings->rank,          is_own ? &own : settings->receivers,
+        MOST_BACKLOG, settings->replay_memory, settings->via};
     if (!(task->sender = sender_open(node, &config)))
       fail_no_memory(&task->failure);
   }

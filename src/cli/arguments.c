@@ -87,7 +87,7 @@ static bool apply_option(struct settings *settings, const struct option_spec *op
   if (option->kind == OPTION_FLAG)
     return *(bool *)field = true;
   /* The library takes an empty switch address as "none elsewhere, whatever ASK_SWITCH says". */
-  if (!*text && field != &settings->switch_address)
+  if (!*text && field != &settings->switch_address && field != &settings->via)
     return FAIL(failure, "--%s needs a value: %s", option->name, option->argument);
   switch (option->kind) {
   case OPTION_TEXT:

@@ -122,6 +122,8 @@ const struct option_spec option_table[] = {
     {"Switch", "switch", TEXT("HOST:PORT", switch_address),
      RECEIVERS | FOR_CONFORM | FOR_ALLREDUCE | FOR_INFO, 0,
      "of `ask switch` (ASK_SWITCH; default: none, or a named backend in this process)"},
+    {"Switch", "via", TEXT("HOST:PORT", via), FOR_SEND, 0,
+     "the `ask switch` near this sender, which merges for its neighbours (ASK_VIA)"},
     {"Switch", "backend", TEXT("NAME", backend), ALL & ~(FOR_KEYGEN | FOR_TOP), 0,
      "one that `ask info` lists, or a module's path, which is then binding (ASK_BACKEND; default "
      "auto)"},
@@ -144,7 +146,7 @@ const struct option_spec option_table[] = {
      "how long running tasks and groups may go on after SIGTERM (default 60)"},
 
     {"Switch", "parent", TEXT("HOST:PORT", parent), FOR_SWITCH, 0,
-     "the root switch, to which this leaf passes what its ranks come to"},
+     "the switch to which this one passes what it has merged"},
     {"Switch", "kernels", TEXT("PATH", kernels), FOR_SWITCH | FOR_ALLREDUCE, 0,
      "modules with operators for allreduce, with colons between (ASK_KERNELS)"},
     {"Switch", "threads", COUNT("N", threads, 1, 256), FOR_SWITCH, 0,
@@ -157,10 +159,13 @@ const struct option_spec option_table[] = {
     {"Limits", "combiner-memory", BYTES(combiner_memory), READERS | FOR_BENCH, 0,
      "what the combiner may grow to, with K, M or G (default 40M)"},
     {"Limits", "replay-memory", BYTES(replay_memory), READERS | FOR_BENCH, 0,
-     "for rows kept in case the switch is lost, with K, M or G (default 64M; 104M with "
+     "for what is kept in case the switch is lost, with K, M or G (default 64M; 104M with "
      "--no-combine)"},
     {"Limits", "memory-limit", BYTES(memory_limit), RECEIVERS, 0,
      "for all that the receiver holds, with K, M or G (default: 3/4 of the memory)"},
+    {"Limits", "memory-limit", BYTES(memory_limit), FOR_SWITCH, 0,
+     "for merging records, with K, M or G; tasks share it equally (default 1G, or 1/4 of the "
+     "memory)"},
     {"Limits", "timeout", SECONDS(timeout_ms),
      JOBS | FOR_TOP | FOR_CONFORM | FOR_ALLREDUCE | FOR_INFO, 0,
      "for a peer's silence (ASK_TIMEOUT; default 30)"},

@@ -41,7 +41,7 @@ struct settings {
   uint64_t top; /* Or NOT_GIVEN. */
   const char *output, *stats;
 
-  const char *switch_address, *backend, *device, *layout;
+  const char *switch_address, *via, *backend, *device, *layout;
   uint64_t cells, lease_cells;
   struct list interfaces;
   const char *metrics;

@@ -146,9 +146,7 @@ static struct listener *find_listener(struct loop *loop, const ask_address *addr
 }
 
 struct endpoint listener_endpoint(const struct listener *listener) {
-  struct endpoint endpoint = {.count = 1, .addresses = {listener->addresses[0].address}};
-  memcpy(endpoint.name, listener->name.text, sizeof listener->name.text);
-  return endpoint;
+  return endpoint_at(&listener->addresses[0].address);
 }
 
 const void *listener_at(void *user, const ask_address *address) {
@@ -227,8 +225,7 @@ uint16_t listener_for_ranks(void *user, void *connection, struct failure *failur
       return address.port;
   }
   address.port = 0;
-  struct endpoint endpoint = {.count = 1, .addresses = {address}};
-  memcpy(endpoint.name, address_show(endpoint.addresses).text, sizeof(struct address_text));
+  struct endpoint endpoint = endpoint_at(&address);
   if (!(listener = open_listener(loop, &endpoint, true, failure)))
     return 0;
   listener->users = 1;

@@ -14,7 +14,7 @@ static unsigned draw_rate(struct random *random, unsigned highest) {
 }
 
 void draw_network(struct world *world) {
-  static const uint64_t latencies[] = {5, 50, 500, 20000};
+  static const uint64_t latencies[] = {5, 50, 500, 5000, 20000, 100000};
   static const uint64_t spans[] = {5, 100, 1000, 5000};
   struct random *random = &world->random;
   world->latency = RANDOM_FROM(random, latencies) * MICROSECOND;

@@ -79,9 +79,9 @@ static void open_sender(struct job_sender *self) {
     receivers[i] = host_endpoint(self->as.job->receivers[i].as.host);
   struct party_config config = party_config(&self->as);
   config.task.decimals += self->is_stray;
-  self->sender =
-      sender_open(&self->as.host->node, &(struct sender_config){config, self->rank, receivers,
-                                                                MOST_BACKLOG, self->log_limit});
+  self->sender = sender_open(&self->as.host->node,
+                             &(struct sender_config){config, self->rank, receivers, MOST_BACKLOG,
+                                                     self->log_limit, self->via});
 }
 
 static void hand_over(struct job_sender *self, struct lane *lane) {

@@ -35,6 +35,7 @@ struct job_sender {
   size_t lane_count;
   struct combiner_budget budget;
   size_t log_limit;
+  struct endpoint via;
   bool is_stray; /* Of another job with the same name, and other decimals. */
   /* Its host, which has no other program, is killed or loses power at this stage, unless 0. */
   enum sender_stage dies_at;

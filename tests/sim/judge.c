@@ -52,7 +52,8 @@ static void excuse_outages(struct excuses *excuses, const struct job *job) {
     bool breaks = outage->kind >= OUTAGE_CONNECTIONS_RESET;
     excuses->lacks_named_switch |=
         job->names_backend && (breaks || outage->kind == OUTAGE_SWITCH_RESTARTS);
-    excuses->has_changed_block |= outage->kind == OUTAGE_BLOCK_CHANGES && uses(job, outage->host);
+    excuses->has_changed_block |=
+        outage->kind == OUTAGE_BLOCK_CHANGES && (scenario->has_leaves || uses(job, outage->host));
     if (!breaks || !uses(job, outage->host))
       continue;
     excuses->may_lose_last_words = true;
@@ -268,8 +269,8 @@ static void judge_leftovers(const struct host *host, struct failure *broken) {
   if (host->running &&
       (host->roles.controller.leases.all || controller_summary(&host->roles.controller).channels ||
        host->device->pools || host->roles.coordinators.all || host->leaf.relays ||
-       node->links->remote || node->sinks[SINKS_OF_SENDERS] || node->sinks[SINKS_OF_RECEIVERS] ||
-       node->sinks[SINKS_OF_SWITCH]))
+       host->mergers.pool.by_token || node->links->remote || node->sinks[SINKS_OF_SENDERS] ||
+       node->sinks[SINKS_OF_RECEIVERS] || node->sinks[SINKS_OF_SWITCH]))
     BROKEN("%s still holds a lease, a channel, a pool, a group, a token or a connection",
            address_show(&host->address).text);
 }

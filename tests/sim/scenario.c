@@ -14,6 +14,19 @@ static ask_layout draw_layout(struct random *random) {
   return layout;
 }
 
+/* Among the first few, so that leaves are shared. */
+static struct host *any_host(struct world *world, size_t most) {
+  return &world->hosts[random_below(&world->random, MIN(most, world->host_count))];
+}
+
+/* Parents are drawn blindly, so there are chains and circles as well as trees. */
+static void draw_leaf(struct host *host, struct random *random) {
+  host->merging_memory = random_percent(random, 95) ? (64 * KIB) << random_below(random, 12) : 0;
+  size_t number = (size_t)(host - host->world->hosts);
+  if (number && random_percent(random, 60))
+    host->parent = host_endpoint(any_host(host->world, random_percent(random, 90) ? number : 4));
+}
+
 static void draw_receiver(struct scenario *scenario, struct job_receiver *receiver, uint64_t from) {
   struct world *world = &scenario->world;
   struct random *random = &world->random;
@@ -27,6 +40,8 @@ static void draw_receiver(struct scenario *scenario, struct job_receiver *receiv
   receiver->queue_limit = (1 * KIB) << random_below(random, 12);
   if (random_percent(random, 70))
     receiver->lease.controller = host_endpoint(&world->hosts[0]);
+  receiver->lease.takes_records = scenario->has_leaves;
+  receiver->lease.wants_cells = random_percent(random, 40);
   if (random_percent(random, 30)) {
     receiver->writes_for = 1 + draw_time(random, SIM_TIMEOUT / 4);
     receiver->write_fails = random_percent(random, 10);
@@ -61,6 +76,8 @@ static void draw_sender(struct scenario *scenario, struct job_sender *sender, ui
       random_percent(random, 50) ? draw_time(random, world->weather.until / 32) : 0;
   sender->awaits_verdict = random_percent(random, 50);
   sender->log_limit = (4 * KIB) << random_below(random, 8);
+  if (scenario->has_leaves && random_percent(random, 60))
+    sender->via = host_endpoint(any_host(world, 3));
   sender->lane_count = 1 + random_below(random, MOST_LANES);
   sender->budget.limit = random_percent(random, 65) ? 0 : (size_t)256 << random_below(random, 11);
 }
@@ -179,10 +196,13 @@ void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {
   draw_network(world);
   scenario->calm_at = 3 * world->weather.until;
   scenario->names_backend = random_percent(random, 40);
+  scenario->has_leaves = random_percent(random, 45);
   scenario->shares_name = random_percent(random, 30);
   scenario->has_run_ids = random_percent(random, 40);
   for (struct host *host = world->hosts; host < world->hosts + world->host_count; host++) {
     draw_host(host, random);
+    if (scenario->has_leaves)
+      draw_leaf(host, random);
     host->workers.small_work = random_percent(random, 70) ? 0 : 64 * KIB;
     host->longest_step = random_skewed(random, 2000) * MICROSECOND;
     if (scenario->names_backend)

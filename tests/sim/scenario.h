@@ -12,7 +12,7 @@ struct scenario {
   size_t job_count, mishap_count, outage_count;
   bool sums_may_cancel;
   struct outage outages[MOST_OUTAGES];
-  bool names_backend, shares_name, has_run_ids;
+  bool names_backend, has_leaves, shares_name, has_run_ids;
   struct job jobs[MOST_JOBS];
   struct tuples data[MOST_JOBS][MOST_SENDERS];
   struct mishap mishaps[MOST_MISHAPS];

@@ -76,9 +76,7 @@ struct host *host_at(struct world *world, const ask_address *address) {
 }
 
 struct endpoint host_endpoint(const struct host *host) {
-  struct endpoint endpoint = {.count = 1, .addresses = {host->address}};
-  snprintf(endpoint.name, sizeof endpoint.name, "%s", address_show(&host->address).text);
-  return endpoint;
+  return endpoint_at(&host->address);
 }
 
 /* Each step of work is an event, so the shards' steps interleave with all else. */
@@ -124,6 +122,8 @@ void host_boot(struct host *host) {
   if (controller_start(&host->roles.controller, host->device, &(struct failure){0}))
     abort();
   controller_serve(&host->roles.controller, host, 0);
+  if (host->merging_memory)
+    mergers_start(&host->mergers, &host->roles.controller, &host->parent, host->merging_memory);
   if (host->parent.count)
     leaf_start(&host->leaf, &host->roles.controller, host->device_config.kernels, &host->parent);
   host->running = host->answers = true;

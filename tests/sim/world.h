@@ -4,6 +4,7 @@
 
 #include "core/group/coordinator/leaf.h"
 #include "core/roles.h"
+#include "core/task/leaf/mergers.h"
 #include "sim/device.h"
 #include "sim/events.h"
 #include "support/random.h"
@@ -34,6 +35,7 @@ struct host {
   bool goes_round;     /* Its senders' path does not cross the switch on host 0. */
   struct host *behind; /* The switch that its cable ends at, whose own cable is then an uplink. */
   struct endpoint parent; /* Which makes it a leaf. */
+  size_t merging_memory;  /* With 0, it merges no records. */
 
   bool running, answers; /* A dead process's host resets connections, and a dead host is silent. */
   uint64_t booted_at, frozen_until, cut_off_until, udp_blocked_until, timer_at;
@@ -47,6 +49,7 @@ struct host {
   struct links links;
   struct roles roles;
   struct leaf leaf;
+  struct mergers mergers;
   struct connection_end *ends;
   struct program *programs;
 };

@@ -45,6 +45,7 @@ static bool serve(const struct settings *settings, const sigset_t *endings,
                                 .cells = (uint32_t)settings->cells,
                                 .lease_cells = (uint32_t)settings->lease_cells,
                                 .parent = settings->parent,
+                                .memory_limit = settings->memory_limit,
                                 .threads = (uint32_t)settings->threads};
   ask_switch *sw = NULL;
   ask_switch_info info = {.size = sizeof info};

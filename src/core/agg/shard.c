@@ -62,11 +62,6 @@ static void add_one_word(struct shard *shard, const uint32_t *positions, const i
       add_with_carry(shard, positions[i], 0, values[i]);
 }
 
-static uint64_t fingerprint_of(const struct table *table, const struct table_entry *entry) {
-  return table_key_is_long(entry) ? long_key_hash(table_key(table, entry), FINGERPRINT_SEED)
-                                  : short_key_hash(entry->key, FINGERPRINT_SEED);
-}
-
 /* A key's first value discards the identity, which shard_seal() takes back. */
 SPECIALISED void merge_words(struct shard *shard, uint32_t position, const int64_t *values,
                              size_t words) {
@@ -81,7 +76,7 @@ SPECIALISED void merge_words(struct shard *shard, uint32_t position, const int64
                  (both - (uint64_t)entry->words[word] - (uint64_t)digest_neutral(op));
   }
   if (discarded)
-    shard->digest += digest_term(fingerprint_of(&shard->table, entry), (int64_t)discarded);
+    shard->discarded += digest_term(table_fingerprint(&shard->table, entry), (int64_t)discarded);
 }
 
 static void merge_batch(struct shard *shard, struct key_batch keys, const int64_t *values) {
@@ -172,16 +167,19 @@ static void check_carries(struct shard *shard, size_t first, size_t end) {
   }
 }
 
-SPECIALISED uint64_t digest_of_entries(const struct table *table, size_t first, size_t end,
-                                       size_t words) {
-  uint64_t digest = 0, identities = 0;
+SPECIALISED void digest_entries(struct shard *shard, size_t first, size_t end, size_t words) {
+  const struct table *table = &shard->table;
+  uint64_t digest = 0, weights = 0, identities = 0, origin = digest_origin(table->schema);
   for (size_t word = 0; word < words; word++)
     identities += digest_word_weight(word) * (uint64_t)op_identity(table->schema->ops[word]);
   for (size_t i = first; i < end; i++) {
     const struct table_entry *entry = table_entry(table, i);
-    digest += digest_of_tuple(fingerprint_of(table, entry), entry->words, words, identities);
+    uint64_t fingerprint = table_fingerprint(table, entry);
+    digest += digest_of_tuple(fingerprint, entry->words, words, origin);
+    weights += digest_term(fingerprint, 1);
   }
-  return digest;
+  shard->digest += digest;
+  shard->discarded -= weights * (identities - origin);
 }
 
 bool shard_seal(struct shard *shard) {
@@ -189,8 +187,10 @@ bool shard_seal(struct shard *shard) {
   size_t words = table->schema->words, first = shard->keys_checked;
   size_t end = MIN(first + KEYS_CHECKED_A_STEP / words, table->count);
   table_free_index(table);
-  shard->digest += words == 1 ? digest_of_entries(table, first, end, 1)
-                              : digest_of_entries(table, first, end, words);
+  if (words == 1)
+    digest_entries(shard, first, end, 1);
+  else
+    digest_entries(shard, first, end, words);
   check_carries(shard, first, end);
   shard->keys_checked = (uint32_t)end;
   if (end < table->count && !shard->failure.status)

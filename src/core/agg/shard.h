@@ -15,10 +15,10 @@ struct shard {
   struct table table;
   struct memory_budget *budget;
   size_t charged;
-  struct failure failure; /* After which it has no more steps to take. */
-  struct pages carries;   /* For each word, in units of 2^64; empty until a sum first wraps. */
-  uint64_t digest; /* Of the values that it has discarded, and the totals that it has checked. */
-  size_t bytes_merged; /* Of the block in hand. */
+  struct failure failure;     /* After which it has no more steps to take. */
+  struct pages carries;       /* For each word, in units of 2^64; empty until a sum first wraps. */
+  uint64_t discarded, digest; /* The terms of the values that have lost, and of the totals. */
+  size_t bytes_merged;        /* Of the block in hand. */
   uint32_t keys_checked;
 };
 

@@ -19,6 +19,7 @@ struct inbox {
   struct block *in_hand;
   bool is_sealed;
   atomic_uint keys;
+  atomic_uint_fast64_t repeats;
   struct shard shard;
 };
 
@@ -68,6 +69,7 @@ static void merge_some(struct inbox *inbox) {
   struct block *block = inbox->in_hand;
   if (!store->failure && !store->is_abandoned && !shard_merge(&inbox->shard, block))
     return;
+  inbox->repeats += (uint64_t)block->tuples + inbox->keys - inbox->shard.table.count;
   inbox->keys = inbox->shard.table.count;
   note_failure(inbox);
   size_t left = atomic_fetch_sub(&store->queued, block->size) - block->size;
@@ -165,9 +167,11 @@ bool store_is_full(const struct store *store) {
 }
 
 struct store_counters store_counters(const struct store *store) {
-  struct store_counters counters = {store->tuples, 0, store->budget.used, store->queued};
-  for (size_t i = 0; i < store->config.shards; i++)
+  struct store_counters counters = {store->tuples, .memory = store->budget.used, store->queued};
+  for (size_t i = 0; i < store->config.shards; i++) {
     counters.keys += store->inboxes[i].keys;
+    counters.repeats += store->inboxes[i].repeats;
+  }
   return counters;
 }
 
@@ -202,8 +206,15 @@ void store_abandon(struct store *store) {
   store_seal(store);
 }
 
+uint64_t store_discarded(const struct store *store) {
+  uint64_t discarded = 0;
+  for (size_t i = 0; i < store->config.shards; i++)
+    discarded += store->inboxes[i].shard.discarded;
+  return discarded;
+}
+
 uint64_t store_digest(const struct store *store) {
-  uint64_t digest = 0;
+  uint64_t digest = store_discarded(store);
   for (size_t i = 0; i < store->config.shards; i++)
     digest += store->inboxes[i].shard.digest;
   return digest;

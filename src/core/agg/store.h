@@ -19,7 +19,9 @@ struct store_config {
 };
 
 struct store_counters {
-  uint64_t tuples, keys, memory;
+  uint64_t tuples, keys;
+  uint64_t repeats; /* Tuples that found their key there. */
+  uint64_t memory;
   size_t queued; /* Bytes that wait to be merged. */
 };
 
@@ -50,6 +52,8 @@ int store_status(const struct store *store, struct failure *failure);
 bool store_seal(struct store *store);
 /* Of a sealed store: what the digests of all of its blocks must add up to. */
 uint64_t store_digest(const struct store *store);
+/* The part of that which its minima and maxima have discarded. */
+uint64_t store_discarded(const struct store *store);
 /* Of a sealed store: the table that has the total at `*position` of all, which becomes the position
  * in that table. NULL past the last. */
 const struct table *store_table_at(const struct store *store, uint64_t *position);

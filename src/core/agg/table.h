@@ -80,4 +80,10 @@ static inline struct long_key table_key(const struct table *table,
   return (struct long_key){(const uint8_t *)&entry->key, short_key_size(entry->key)};
 }
 
+static inline uint64_t table_fingerprint(const struct table *table,
+                                         const struct table_entry *entry) {
+  return table_key_is_long(entry) ? long_key_hash(table_key(table, entry), FINGERPRINT_SEED)
+                                  : short_key_hash(entry->key, FINGERPRINT_SEED);
+}
+
 #endif

@@ -33,8 +33,14 @@ static inline bool endpoint_is_unresolved(const struct endpoint *endpoint) {
   return endpoint->count && endpoint->addresses[0].kind == ADDRESS_NONE;
 }
 
+/* It has no address if that is of no kind. */
+struct endpoint endpoint_at(const ask_address *address);
+
 bool address_is_loopback(const ask_address *address);
 bool address_is_wildcard(const ask_address *address);
+/* An address that a peer has named, for use here: its loopback is its own host, and not this one.
+ */
+ask_address address_told_by(ask_address address, const ask_address *peer);
 struct address_text address_show(const ask_address *address);
 /* The name as given, and the address too where that says more. */
 void endpoint_describe(char *out, size_t capacity, const struct endpoint *endpoint,

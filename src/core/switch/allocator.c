@@ -101,11 +101,13 @@ static int by_first_cell(const struct allocation *a, const struct allocation *b)
 const char *allocator_take_cells(struct allocator *self, struct allocation *allocation,
                                  const void *process, uint32_t wanted) {
   struct holdings room = room_for(self, process);
-  if (room.cells < MAX(MIN(self->smallest_lease, three_quarters(self->cells)), 1) || !room.leases)
+  if ((wanted && room.cells < MAX(MIN(self->smallest_lease, three_quarters(self->cells)), 1)) ||
+      !room.leases)
     return "this process holds its share of the switch already";
   wanted = MIN(wanted, fair_share(self, room.cells));
   *allocation = (struct allocation){.process = process};
-  if (!find_region(self, allocation, MIN(MAX(wanted, self->smallest_lease), self->largest_lease)))
+  if (wanted &&
+      !find_region(self, allocation, MIN(MAX(wanted, self->smallest_lease), self->largest_lease)))
     return "no cells are free";
   if (!pool_take(&self->leases, &allocation->index))
     return "no lease is free";

@@ -30,7 +30,7 @@ struct allocator {
 bool allocator_init(struct allocator *self, const ask_capabilities *offer);
 void allocator_free(struct allocator *self);
 
-/* Returns why there are none, or NULL. */
+/* Returns why there are none, or NULL. With `wanted` 0 it takes only the index. */
 const char *allocator_take_cells(struct allocator *self, struct allocation *allocation,
                                  const void *process, uint32_t wanted);
 void allocator_return_cells(struct allocator *self, struct allocation *allocation);

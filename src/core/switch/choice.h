@@ -8,6 +8,8 @@
 #define MUST_BE_NAMED                                                                              \
   "cannot read encrypted data; to send data in clear, name its backend in ASK_BACKEND"
 
+#define NOT_A_SWITCH "what listens there is a receiver, not a switch"
+
 /* All zero is `auto`. */
 struct backend_choice {
   const char *required; /* The backend that a switch must have, or NULL for any. */

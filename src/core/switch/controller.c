@@ -79,6 +79,14 @@ static const char *grant_lease(struct controller *self, struct link *link, struc
     return "its cells cannot compute this operator";
   if (controller_exposes_data(self) && !request.lease.allows_clear)
     return "it " MUST_BE_NAMED;
+  /* A device's controller is too small to merge records. A switch that is a process like any other
+   * merges them faster than it adds rows. */
+  request.lease.takes_records &= self->leases.hub_id && offer->any_layout && !link_is_local(link);
+  if (request.lease.takes_records &&
+      (!request.lease.has_one_word || (!offer->on_path && !request.lease.wants_cells)))
+    request.lease.cells = 0;
+  else if (!request.lease.has_one_word)
+    return "its cells hold one value for a key";
   if (!offer->any_layout)
     request.lease.layout = offer->layout;
   if (!link_is_local(link))
@@ -101,7 +109,7 @@ struct message_summary controller_summary(const struct controller *self) {
                                     .retiring = self->retiring};
   snprintf(summary.backend, sizeof summary.backend, "%s", self->backend->name);
   for (const struct guests *each = self->guests; each; each = each->next)
-    summary.groups += each->count(each);
+    each->summarise(each, &summary);
   return summary;
 }
 
@@ -118,8 +126,7 @@ static void answer_inspection(const struct controller *self, struct link *link, 
 }
 
 static bool on_session(struct role *role, struct link *link, const struct message *opening) {
-  static const struct failure elsewhere = {ASK_ERROR_REFUSED,
-                                           "what listens there is a receiver, not a switch"};
+  static const struct failure elsewhere = {ASK_ERROR_REFUSED, NOT_A_SWITCH};
   struct controller *self = CONTAINER_OF(role, struct controller, role);
   const char *refusal;
   if (opening->type != MESSAGE_LEASE && opening->type != MESSAGE_INSPECT)

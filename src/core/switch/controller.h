@@ -12,7 +12,7 @@ enum { DEFAULT_LEASE_CELLS = 65536 };
 
 /* Others than leases that use the switch, or meet at it. */
 struct guests {
-  uint32_t (*count)(const struct guests *self);
+  void (*summarise)(const struct guests *self, struct message_summary *summary);
   /* Sends a MESSAGE_TENANT for each. May be NULL. */
   void (*describe)(const struct guests *self, struct session *session);
   void (*end)(struct guests *self, const struct failure *why, bool only_with_cells);

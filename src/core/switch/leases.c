@@ -18,7 +18,8 @@ struct lease {
   struct session session;
   struct sink token;
   struct allocation allocation;
-  ask_lease terms;
+  ask_lease terms; /* Without cells, the backend knows nothing of it. */
+  bool takes_records;
   uint64_t ticket;
   struct channel *channels;
   char task[NAME_SIZE];
@@ -69,7 +70,8 @@ static void revoke_channel(struct lease *lease, struct channel *channel) {
 static bool grant_channel(struct lease *lease, const struct message_channel *request) {
   struct leases *self = lease->leases;
   struct channel *channel = calloc(1, sizeof *channel);
-  if (!channel || !allocator_take_channel(&self->allocator, &lease->allocation, &channel->index)) {
+  if (!channel || !lease->terms.cells ||
+      !allocator_take_channel(&self->allocator, &lease->allocation, &channel->index)) {
     free(channel);
     return false;
   }
@@ -110,7 +112,8 @@ static void end_lease(struct lease *lease, const struct failure *why) {
   session_end(&lease->session, why);
   while (lease->channels)
     revoke_channel(lease, lease->channels);
-  self->backend->release(self->instance, lease->terms.index);
+  if (lease->terms.cells)
+    self->backend->release(self->instance, lease->terms.index);
   node_remove_sink(self->node, SINKS_OF_SWITCH, &lease->token);
   allocator_return_cells(&self->allocator, &lease->allocation);
   DL_DELETE(self->all, lease);
@@ -177,10 +180,26 @@ static const char *install(struct lease *lease, const struct link *link,
                              .cells = allocation->cells,
                              .op = request->op,
                              .layout = request->layout};
-  if (self->backend->lease(self->instance, &lease->terms) == ASK_OK)
+  if (!allocation->cells || self->backend->lease(self->instance, &lease->terms) == ASK_OK)
     return NULL;
   allocator_return_cells(&self->allocator, allocation);
   return "the backend could not set up the cells";
+}
+
+static struct message terms_of(const struct leases *self, ask_layout layout) {
+  struct message answer = {.type = MESSAGE_TERMS, .terms.layout = layout};
+  snprintf(answer.terms.backend, sizeof answer.terms.backend, "%s", self->backend->name);
+  return answer;
+}
+
+static void answer_lease(struct lease *lease) {
+  struct message answer = terms_of(lease->leases, lease->terms.layout);
+  answer.terms.generation = lease->terms.generation;
+  answer.terms.index = lease->terms.index;
+  answer.terms.cells = lease->terms.cells;
+  answer.terms.hub_id = lease->takes_records ? lease->leases->hub_id : 0;
+  answer.terms.on_path = lease->leases->on_path;
+  session_send(&lease->session, &answer);
 }
 
 const char *leases_grant(struct leases *self, struct link *link, const struct message *request,
@@ -196,27 +215,24 @@ const char *leases_grant(struct leases *self, struct link *link, const struct me
   }
   lease->id = id;
   lease->token.generation = lease->terms.generation;
-  lease->ticket = ++self->tickets;
+  lease->ticket = lease->terms.cells ? ++self->tickets : 0;
+  lease->takes_records = request->lease.takes_records;
   lease->session.timeout = MIN(timeout_of_peer(request->lease.expiry), LONGEST_EXPIRY);
   lease->session.on_message = on_message;
   memcpy(lease->task, request->lease.task, sizeof lease->task);
   DL_APPEND(self->all, lease);
-  if (!node_add_sink(self->node, SINKS_OF_SWITCH, &lease->token) ||
+  if ((lease->terms.cells && !node_add_sink(self->node, SINKS_OF_SWITCH, &lease->token)) ||
       !session_accept(&lease->session, link, request->session)) {
     end_lease(lease, &(struct failure){0});
     return "it is out of memory";
   }
   self->counters.granted++;
+  if (!lease->ticket)
+    answer_lease(lease);
   actor_wake(self->owner);
   node_log(self->node, ASK_LOG_INFO, "lease %ju: %u cells for task \"%s\" at %s", (uintmax_t)id,
            lease->terms.cells, lease->task, address_show(&link->peer).text);
   return NULL;
-}
-
-static struct message terms_of(const struct leases *self, ask_layout layout) {
-  struct message answer = {.type = MESSAGE_TERMS, .terms.layout = layout};
-  snprintf(answer.terms.backend, sizeof answer.terms.backend, "%s", self->backend->name);
-  return answer;
 }
 
 /* The session of a refused lease lasts for its answer only. */
@@ -228,15 +244,6 @@ void leases_refuse(struct leases *self, struct link *link, const struct message 
   answer.terms.is_down = is_down;
   snprintf(answer.terms.refusal, sizeof answer.terms.refusal, "%s", reason);
   session_send(&(struct session){.link = link, .id = request->session}, &answer);
-}
-
-static void answer_lease(struct lease *lease) {
-  struct message answer = terms_of(lease->leases, lease->terms.layout);
-  answer.terms.generation = lease->terms.generation;
-  answer.terms.index = lease->terms.index;
-  answer.terms.cells = lease->terms.cells;
-  answer.terms.on_path = lease->leases->on_path;
-  session_send(&lease->session, &answer);
 }
 
 static bool redeem(uint64_t *ticket, uint64_t last_done) {

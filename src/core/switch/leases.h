@@ -20,6 +20,7 @@ struct leases {
 
   bool on_path;
   uint64_t token_marks;
+  uint64_t hub_id;       /* Of the switch's mergers, or 0. */
   struct shards *shards; /* Or NULL. */
   struct allocator allocator;
   struct lease *all;

@@ -58,6 +58,17 @@ static inline uint64_t party_shortest_stall(const struct party *party, bool may_
   return MAX(750 * MILLISECOND, may_be_slow ? party_patience_with_switch(party, true) : 0);
 }
 
+/* Each further round sends the shared keys up again, so a sender that has finished waits for the
+ * others: for as long as the round has lasted, within bounds. */
+static inline uint64_t linger_after(uint64_t age) {
+  return MIN(MAX(age, 50 * MILLISECOND), SECOND);
+}
+
+/* A switch that refuses or fails is asked ever more rarely. */
+static inline uint64_t rest_after(unsigned setbacks) {
+  return 250 * MILLISECOND << MIN(setbacks, 7);
+}
+
 /* In a row's round: no switch may absorb it. */
 #define ROUND_PASSES_SWITCH (UINT32_C(1) << 31)
 

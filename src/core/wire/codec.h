@@ -3,6 +3,7 @@
 #define ASK_WIRE_CODEC_H
 
 #include "core/base/address.h"
+#include "core/wire/schema.h"
 
 /* One description of each message serves both directions, through one bounds check. */
 struct codec {
@@ -51,6 +52,15 @@ static inline void code_address(struct codec *codec, ask_address *address) {
   code_bytes(codec, address->ip, sizeof address->ip);
   codec->failed |= address->kind > ADDRESS_LOCAL && address->kind != ADDRESS_IPV4 &&
                    address->kind != ADDRESS_IPV6;
+}
+
+static inline void code_schema(struct codec *codec, struct schema *schema, ask_op lowest) {
+  CODE(schema->words);
+  codec->failed |= !schema->words || schema->words > ASK_MAX_COLUMNS;
+  for (size_t i = 0; i < schema->words && !codec->failed; i++) {
+    CODE(schema->ops[i]);
+    codec->failed |= schema->ops[i] < lowest || schema->ops[i] > ASK_OP_MAX;
+  }
 }
 
 #endif

@@ -28,15 +28,6 @@ static void code_end(struct codec *codec, struct message_end *end) {
   codec->failed |= end->status >= ASK_AGAIN && end->status != ASK_OK;
 }
 
-static void code_schema(struct codec *codec, struct schema *schema, ask_op lowest) {
-  CODE(schema->words);
-  codec->failed |= !schema->words || schema->words > ASK_MAX_COLUMNS;
-  for (size_t i = 0; i < schema->words && !codec->failed; i++) {
-    CODE(schema->ops[i]);
-    codec->failed |= schema->ops[i] < lowest || schema->ops[i] > ASK_OP_MAX;
-  }
-}
-
 static void code_resume(struct codec *codec, struct message_resume *resume) {
   CODE(resume->token);
   CODE(resume->attempt);
@@ -81,6 +72,8 @@ static void code_welcome(struct codec *codec, struct message_welcome *welcome) {
   code_flag(codec, &welcome->has_switch);
   code_flag(codec, &welcome->switch_may_be_slow);
   CODE_TEXT(welcome->run);
+  CODE(welcome->token);
+  code_hub(codec, &welcome->hub);
   codec->failed |= welcome->rank >= welcome->senders || welcome->senders > ASK_MAX_SENDERS ||
                    !welcome->shards || welcome->shards > MAX_SHARDS;
 }
@@ -112,6 +105,7 @@ static void code_finish(struct codec *codec, struct message_finish *finish) {
   code_progress(codec, &finish->progress);
   CODE(finish->replays);
   CODE(finish->rounds_needed);
+  CODE(finish->blocks_needed);
   code_flag(codec, &finish->is_patient);
   CODE_TEXT(finish->declared);
 }
@@ -123,12 +117,16 @@ static void code_lease(struct codec *codec, struct message_lease *lease) {
   CODE(lease->cells);
   CODE(lease->expiry);
   code_flag(codec, &lease->allows_clear);
+  code_flag(codec, &lease->takes_records);
+  code_flag(codec, &lease->wants_cells);
+  code_flag(codec, &lease->has_one_word);
 }
 
 static void code_terms(struct codec *codec, struct message_terms *terms) {
   CODE(terms->generation);
   CODE(terms->index);
   CODE(terms->cells);
+  CODE(terms->hub_id);
   code_layout(codec, &terms->layout);
   code_flag(codec, &terms->on_path);
   code_flag(codec, &terms->is_down);
@@ -147,6 +145,23 @@ static void code_message(struct codec *codec, struct message *message) {
   case MESSAGE_ROLL_CALL:
   case MESSAGE_REPLAY:
   case MESSAGE_MET:
+  case MESSAGE_LEAF_REPLAY:
+  case MESSAGE_LEAF_LOST:
+    break;
+  case MESSAGE_FEED:
+    code_feed(codec, &message->feed);
+    break;
+  case MESSAGE_CREDIT:
+    code_credit(codec, &message->credit);
+    break;
+  case MESSAGE_MANIFEST:
+    code_manifest(codec, &message->manifest);
+    break;
+  case MESSAGE_HUB:
+    code_hub(codec, &message->hub);
+    break;
+  case MESSAGE_SAFE:
+    CODE(message->safe);
     break;
   case MESSAGE_END:
     code_end(codec, &message->end);
@@ -249,6 +264,17 @@ static void code_message(struct codec *codec, struct message *message) {
   default:
     break;
   }
+}
+
+struct block *block_of_message(const struct message_block *given) {
+  struct block *block = block_new(BLOCK_RECORDS, given->size);
+  if (!block)
+    return NULL;
+  block->shard = given->shard;
+  block->tuples = given->tuples;
+  block->size = given->size;
+  memset(mempcpy(block->bytes, given->bytes, given->size), 0, BLOCK_SLACK);
+  return block;
 }
 
 void verdict_stats(const struct message_verdict *verdict, ask_stats *stats) {

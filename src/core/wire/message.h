@@ -6,7 +6,7 @@
 #include "core/base/failure.h"
 #include "core/wire/block.h"
 #include "core/wire/group_messages.h"
-#include "core/wire/schema.h"
+#include "core/wire/leaf_messages.h"
 #include "core/wire/watch_messages.h"
 
 enum { MAX_MESSAGE_SIZE = 2048 }; /* Without the bytes of a block. */
@@ -67,6 +67,15 @@ enum message_type {
   /* Between two ranks. */
   MESSAGE_MEET = 42,
   MESSAGE_MET = 43,
+  /* Of a feed, which also carries blocks. */
+  MESSAGE_FEED = 44,
+  MESSAGE_CREDIT = 45,
+  MESSAGE_MANIFEST = 46,
+  /* About leaves: three from a receiver to a sender, and one back. */
+  MESSAGE_HUB = 47,
+  MESSAGE_SAFE = 48,
+  MESSAGE_LEAF_REPLAY = 49,
+  MESSAGE_LEAF_LOST = 50,
 };
 
 /* Closes a session, in either direction. */
@@ -105,6 +114,9 @@ struct message_block {
   const uint8_t *bytes; /* All that follows the fields. */
 };
 
+/* A copy of its records. NULL without memory. */
+struct block *block_of_message(const struct message_block *given);
+
 struct message_join {
   struct message_resume stream;
   struct task_identity task;
@@ -128,6 +140,8 @@ struct message_welcome {
   bool has_switch; /* So MESSAGE_CHANNEL or MESSAGE_REPLAY follows. */
   bool switch_may_be_slow;
   char run[NAME_SIZE];
+  uint64_t token; /* By which leaves find the receiver. */
+  struct hub hub;
 };
 
 /* How a sender's rows reach the switch. Without a generation, it gets no channel. */
@@ -157,6 +171,7 @@ struct message_finish {
   struct message_progress progress;
   uint32_t replays;         /* Those that it has done. A finish from before a replay is void. */
   uint32_t rounds_needed;   /* Its rows count once this many rounds are committed. */
+  uint32_t blocks_needed;   /* And its records once so many blocks through its leaf are. */
   bool is_patient;          /* It waits for the verdict, so an early commit is no use to it. */
   char declared[NAME_SIZE]; /* What the tuples stand for, or "". */
 };
@@ -180,14 +195,18 @@ struct message_lease {
   uint8_t op;
   ask_layout layout;
   uint32_t cells;
-  uint64_t expiry;   /* Of silence. */
-  bool allows_clear; /* Its user has named a backend, so rows may go unsealed if that needs it. */
+  uint64_t expiry;    /* Of silence. */
+  bool allows_clear;  /* Its user has named a backend, so rows may go unsealed if that needs it. */
+  bool takes_records; /* The switch may be the receiver's hub. */
+  bool wants_cells;   /* Even where merging records is faster. */
+  bool has_one_word;
 };
 
 struct message_terms {
   uint64_t generation;
   uint32_t index;
-  uint32_t cells; /* 0 refuses the lease. */
+  uint32_t cells;  /* With 0 and no generation, it refuses the lease. */
+  uint64_t hub_id; /* 0 unless it merges the task's records. */
   ask_layout layout;
   bool on_path;
   bool is_down; /* It refuses because its device does not work. */
@@ -230,6 +249,11 @@ struct message {
     struct message_go go;
     struct message_redo redo;
     struct message_meet meet;
+    struct message_feed feed;
+    struct message_credit credit;
+    struct message_manifest manifest;
+    struct hub hub;
+    uint32_t safe;      /* Blocks, of those that a sender has given its leaf. */
     uint64_t completed; /* Calls, so far. */
     struct message_progress progress;
     struct message_report report;

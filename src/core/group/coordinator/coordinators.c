@@ -121,11 +121,9 @@ static struct coordinator *all_of(const struct guests *guests) {
   return CONTAINER_OF(guests, struct coordinators, guests)->all;
 }
 
-static uint32_t count_groups(const struct guests *guests) {
-  uint32_t count;
-  const struct coordinator *each;
-  DL_COUNT(all_of(guests), each, count);
-  return count;
+static void count_groups(const struct guests *guests, struct message_summary *summary) {
+  for (const struct coordinator *each = all_of(guests); each; each = each->next)
+    summary->groups++;
 }
 
 static void describe_groups(const struct guests *guests, struct session *session) {

@@ -63,16 +63,15 @@ static void end_groups(struct guests *guests, const struct failure *why, bool on
 }
 
 /* By their names and runs. */
-static uint32_t count_groups(const struct guests *guests) {
+static void count_groups(const struct guests *guests, struct message_summary *summary) {
   const struct leaf *leaf = CONTAINER_OF(guests, struct leaf, guests);
-  uint32_t count = 0;
+
   for (const struct relay *relay = leaf->relays; relay; relay = relay->next) {
     const struct relay *first = leaf->relays;
     while (first != relay && !is_same_group(&first->terms, &relay->terms))
       first = first->next;
-    count += first == relay;
+    summary->groups += first == relay;
   }
-  return count;
 }
 
 static bool is_forming(const struct leaf *leaf, const struct message_enter *terms) {
@@ -294,7 +293,7 @@ static bool on_session(struct role *role, struct link *link, const struct messag
 void leaf_start(struct leaf *leaf, struct controller *controller, struct user_kernels kernels,
                 const struct endpoint *parent) {
   *leaf = (struct leaf){.role.on_session = on_session,
-                        .guests = {.count = count_groups, .end = end_groups},
+                        .guests = {.summarise = count_groups, .end = end_groups},
                         .controller = controller,
                         .kernels = kernels,
                         .parent = *parent,

@@ -4,11 +4,6 @@
 
 #include <stdio.h>
 
-/* A switch that is down is asked often, since that costs nothing. One that refuses or fails is
- * asked ever more rarely. */
-#define FIRST_REST (250 * MILLISECOND)
-enum { MOST_DOUBLINGS = 7 };
-
 static void let_go(struct lease_client *self, enum lease_stage stage) {
   self->stage = stage;
   self->is_opening = false;
@@ -28,8 +23,9 @@ static void rest(struct lease_client *self, const char *reason, bool is_down) {
   node_log(party->node, is_news ? ASK_LOG_WARN : ASK_LOG_DEBUG,
            "task \"%s\" %s without the switch at %s: %s", party->config.task.name,
            self->stage == LEASE_HELD ? "goes on" : "runs", self->dial.where, reason);
-  self->rests_until =
-      party->node->now + (FIRST_REST << (is_down ? 0 : MIN(self->setbacks, MOST_DOUBLINGS)));
+  /* One that is down is asked often, since that costs nothing. */
+  self->rests_until = party->node->now + rest_after(is_down ? 0 : self->setbacks);
+  self->losses += self->stage == LEASE_HELD;
   self->setbacks += !is_down;
   let_go(self, LEASE_RESTING);
 }
@@ -89,6 +85,19 @@ static void attach(struct lease_client *self) {
   probe_start(&self->probe, party->node, &header, &self->session.link->peer, party->config.timeout);
 }
 
+static void hold(struct lease_client *self) {
+  struct party *party = self->party;
+  MARK_IF(self->leases_held, "receiver: has a switch again");
+  if (!self->is_opening)
+    node_log(party->node, ASK_LOG_WARN, "task \"%s\" now uses the switch at %s",
+             party->config.task.name, self->dial.where);
+  self->stage = LEASE_HELD;
+  self->session.timeout = party->config.timeout;
+  self->is_opening = false;
+  self->leases_held++;
+  memcpy(self->backend_held, self->terms.backend, sizeof self->backend_held);
+}
+
 static void on_terms(struct lease_client *self, const struct message_terms *terms) {
   struct party *party = self->party;
   struct failure why = {0};
@@ -100,12 +109,10 @@ static void on_terms(struct lease_client *self, const struct message_terms *term
     return;
   }
   self->terms = *terms;
-  if (terms->cells && party->config.task.schema.words > 1) {
-    snprintf(self->terms.refusal, sizeof self->terms.refusal, "its cells hold one value for a key");
-    rest(self, self->terms.refusal, false);
-    lease_client_end(self);
-  } else if (terms->cells) {
+  if (terms->cells && party->config.task.schema.words == 1) {
     attach(self);
+  } else if (terms->hub_id && !terms->cells) {
+    hold(self);
   } else if (terms->is_down) {
     fail(&why, ASK_ERROR_SWITCH, "%s", terms->refusal);
     on_unreachable(self, &why);
@@ -174,9 +181,12 @@ static void step_asking(struct lease_client *self) {
       .type = MESSAGE_LEASE,
       .lease = {.op = op_arithmetic(party->config.task.schema.ops[0]),
                 .layout = self->request.layout,
-                .cells = party->config.task.schema.words > 1 ? 1 : self->request.cells,
+                .cells = self->request.cells,
                 .expiry = timeout,
-                .allows_clear = party->config.backend.required != NULL}};
+                .allows_clear = party->config.backend.required != NULL,
+                .takes_records = self->request.takes_records && !party->config.backend.required,
+                .wants_cells = self->request.wants_cells,
+                .has_one_word = party->config.task.schema.words == 1}};
   memcpy(ask.lease.task, party->config.task.name, sizeof ask.lease.task);
   bool is_dialled = self->session.link;
   if (!dial_step(&self->dial, &self->session, &party->actor, party->node, timeout, &ask))
@@ -194,14 +204,7 @@ static void step_attaching(struct lease_client *self) {
              "it granted cells, but gave no answer over UDP for %g s", seconds_of(patience));
     rest(self, self->terms.refusal, false);
   } else if (probe_step(&self->probe, party->node, &party->actor)) {
-    MARK_IF(self->leases_held, "receiver: has a switch again");
-    if (!self->is_opening)
-      node_log(party->node, ASK_LOG_WARN, "task \"%s\" now uses the switch at %s",
-               party->config.task.name, self->dial.where);
-    self->stage = LEASE_HELD;
-    self->is_opening = false;
-    self->leases_held++;
-    memcpy(self->backend_held, self->terms.backend, sizeof self->backend_held);
+    hold(self);
   }
 }
 
@@ -232,6 +235,12 @@ void lease_client_return_channel(struct lease_client *self, struct channel_grant
 
 void lease_client_report(struct lease_client *self, const struct message_report *report) {
   session_send(&self->session, &(struct message){.type = MESSAGE_REPORT, .report = *report});
+}
+
+struct hub lease_client_hub(const struct lease_client *self) {
+  if (self->stage != LEASE_HELD || !self->terms.hub_id || link_is_local(self->session.link))
+    return (struct hub){0};
+  return (struct hub){self->session.link->peer, self->terms.hub_id};
 }
 
 struct message_row_terms lease_client_row_terms(const struct lease_client *self,

@@ -14,6 +14,8 @@ struct lease_request {
   struct endpoint controller;
   ask_layout layout;
   uint32_t cells;
+  bool takes_records; /* Other processes can reach the receiver, so its switch can. */
+  bool wants_cells;   /* The user has said how many, or their layout. */
 };
 
 struct lease_client {
@@ -33,7 +35,7 @@ struct lease_client {
   struct probe probe;
   uint64_t asked_at, rests_until;
   unsigned setbacks; /* Since the switch was last of use. */
-  uint64_t leases_held;
+  uint64_t leases_held, losses;
   char backend_held[BACKEND_NAME_SIZE]; /* Of the last of those. */
 };
 
@@ -49,6 +51,7 @@ void lease_client_end(struct lease_client *self);
 void lease_client_ask_channel(struct lease_client *self, uint32_t rank, const ask_address *sender);
 void lease_client_return_channel(struct lease_client *self, struct channel_grant channel);
 void lease_client_report(struct lease_client *self, const struct message_report *report);
+struct hub lease_client_hub(const struct lease_client *self);
 /* What a sender needs to use the channel, but for the round. */
 struct message_row_terms lease_client_row_terms(const struct lease_client *self,
                                                 struct channel_grant channel);

@@ -16,6 +16,7 @@ const struct failure *receiver_failure_for_senders(const struct receiver *receiv
 static void stop(struct receiver *receiver) {
   actor_stop(&receiver->party.actor);
   sessions_close(&receiver->sessions, receiver_failure_for_senders(receiver));
+  intake_close(&receiver->leaves.intake, receiver_failure_for_senders(receiver));
   lease_client_end(&receiver->lease);
   rounds_close(&receiver->rounds);
   if (!receiver->whole) /* Cursors may be reading a whole one. */
@@ -24,21 +25,23 @@ static void stop(struct receiver *receiver) {
 
 /* In records, through no switch. */
 static uint64_t tuples_streamed(const struct receiver *receiver) {
-  return store_counters(receiver->store).tuples - receiver->rounds.counters.committed;
+  return store_counters(receiver->store).tuples - receiver->rounds.counters.committed -
+         receiver->leaves.tuples;
 }
 
 static struct message_verdict verdict_of(const struct receiver *receiver) {
   const struct round_counters *rounds = &receiver->rounds.counters;
   struct message_verdict verdict = {.tuples_sent = receiver->membership.tuples_sent};
   uint64_t *arrived = verdict.tuples_arrived, streamed = tuples_streamed(receiver);
-  if (!receiver->lease.leases_held) {
+  if (!receiver->lease.leases_held && !receiver->leaves.tuples) {
     arrived[receiver->lease.terms.refusal[0] ? ASK_MISS_NO_LEASE : ASK_MISS_NONE] = streamed;
     return verdict;
   }
   uint64_t bypassed = MIN(receiver->membership.tuples_bypassed, streamed);
-  arrived[rounds->dropped ? ASK_MISS_NO_LEASE : ASK_MISS_NO_CHANNEL] = streamed - bypassed;
+  arrived[receiver->lease.losses ? ASK_MISS_NO_LEASE : ASK_MISS_NO_CHANNEL] = streamed - bypassed;
   arrived[ASK_MISS_TOO_LARGE] = bypassed + rounds->passed;
-  uint64_t offered = rounds->forwarded - rounds->passed + rounds->cells_drained;
+  uint64_t offered =
+      rounds->forwarded - rounds->passed + rounds->cells_drained + receiver->leaves.tuples;
   /* No number of cells would have saved a key's first arrival. */
   arrived[ASK_MISS_NEW_KEYS] = MIN(offered, store_counters(receiver->store).keys);
   arrived[ASK_MISS_FEW_CELLS] = offered - arrived[ASK_MISS_NEW_KEYS];
@@ -56,17 +59,18 @@ static void step_switch(struct receiver *receiver) {
   struct rounds *rounds = &receiver->rounds;
   if (lease->stage != LEASE_HELD && !rounds->is_open)
     lease_client_step(lease);
-  bool is_new = lease->stage == LEASE_HELD && !rounds->is_open;
-  if (is_new) {
+  bool is_new = lease->stage == LEASE_HELD && lease->leases_held != receiver->leases_seen;
+  receiver->leases_seen = lease->leases_held;
+  if (is_new && lease->terms.cells) {
     rounds_open(rounds);
     size_t embedded = link_is_local(lease->session.link) ? lease->terms.cells : 0;
     store_charge(receiver->store, &receiver->lease_charged, embedded * EMBEDDED_BYTES_A_CELL,
                  &receiver->party.failure);
   }
-  if (lease->stage == LEASE_HELD) {
-    sessions_report(&receiver->sessions, is_new);
+  if (lease->stage == LEASE_HELD)
+    sessions_report(&receiver->sessions, receiver->leaves.tuples, is_new);
+  if (lease->stage == LEASE_HELD && rounds->is_open)
     rounds_step(rounds, receiver->sessions.flushed == receiver->membership.senders);
-  }
   if (lease->stage != LEASE_HELD && rounds->is_open) {
     rounds_close(rounds);
     actor_wake(&receiver->party.actor); /* To time the next lease, even if no sender speaks. */
@@ -77,7 +81,8 @@ static void seal(struct receiver *receiver) {
   struct failure *failure = &receiver->party.failure;
   if (!store_seal(receiver->store) || store_status(receiver->store, failure))
     return;
-  if (store_digest(receiver->store) + receiver->rounds.counters.discarded !=
+  if (store_digest(receiver->store) + receiver->rounds.counters.discarded +
+          receiver->leaves.discarded !=
       receiver->membership.digest)
     fail(failure, ASK_ERROR_CORRUPT,
          "the totals do not match the senders' digest: data was lost or changed on the way");
@@ -91,6 +96,7 @@ static void step(struct receiver *receiver) {
   struct party *party = &receiver->party;
   struct membership *membership = &receiver->membership;
   step_switch(receiver);
+  leaf_receiver_step(&receiver->leaves);
   sessions_step(&receiver->sessions, receiver->paused || rounds_are_crowded(&receiver->rounds));
   if (store_status(receiver->store, &party->failure) || party->failure.status ||
       receiver->lease.is_opening)
@@ -104,7 +110,7 @@ static void step(struct receiver *receiver) {
   if (membership->finished < membership->senders)
     return;
   if (receiver->lease.stage == LEASE_HELD)
-    sessions_report(&receiver->sessions, true);
+    sessions_report(&receiver->sessions, receiver->leaves.tuples, true);
   if (receiver->lease.stage != LEASE_OVER)
     lease_client_end(&receiver->lease);
   rounds_close(&receiver->rounds);
@@ -171,8 +177,14 @@ struct receiver *receiver_open(struct receiver **list, struct node *node, struct
       {&task->schema, task->partition, config->shards, scatter_block_size(config->shards)},
       seed,
       .hold_limit = MIN(config->round_limit, config->memory_limit / 16)};
-  self->sessions = (struct sessions){party,        streams,       &self->membership,
-                                     &self->lease, &self->rounds, .store = self->store};
+  self->sessions = (struct sessions){party,
+                                     streams,
+                                     &self->membership,
+                                     &self->lease,
+                                     &self->rounds,
+                                     self->store,
+                                     .token = node->host->random(node->user)};
+
   if (!self->store || !membership_init(&self->membership, party, config->senders) ||
       !sessions_init(&self->sessions)) {
     actor_stop(&party->actor);
@@ -181,6 +193,7 @@ struct receiver *receiver_open(struct receiver **list, struct node *node, struct
     free(self);
     return NULL;
   }
+  leaf_receiver_init(&self->leaves, &self->sessions, config->memory_limit / 16);
   struct lease_request request = lease_within_limit(config);
   lease_client_start(&self->lease, &request);
   self->list = list;
@@ -248,15 +261,17 @@ void receiver_stats(const struct receiver *receiver, ask_stats *stats) {
   stats->cells = receiver->rounds.drain.cells;
   bool went_round =
       receiver->whole && membership->tuples_sent && membership->tuples_sent == streamed;
-  stats->backend = stats->cells && !went_round ? receiver->lease.backend_held : "none";
+  const char *backend =
+      receiver->lease.leases_held ? receiver->lease.backend_held : receiver->leaves.backend;
+  stats->backend = *backend && !went_round ? backend : "none";
   stats->tuples_in = membership->tuples_in;
   stats->tuples_sent = membership->tuples_sent;
   stats->tuples_bypassed = membership->tuples_bypassed;
-  stats->tuples_forwarded = streamed + rounds->forwarded;
+  stats->tuples_forwarded = streamed + rounds->forwarded + receiver->leaves.tuples;
   stats->cells_drained = rounds->cells_drained;
   stats->drain_bytes = rounds->drain_bytes;
-  stats->swaps = rounds->swaps;
-  stats->switch_losses = rounds->dropped;
+  stats->swaps = rounds->swaps + receiver->leaves.rounds;
+  stats->switch_losses = receiver->lease.losses;
   stats->reconnections += sessions_reconnections(&receiver->sessions);
   stats->keys = store.keys;
   stats->memory = store.memory;

@@ -3,7 +3,7 @@
 #ifndef ASK_TASK_RECEIVE_RECEIVER_H
 #define ASK_TASK_RECEIVE_RECEIVER_H
 
-#include "core/task/receive/sessions.h"
+#include "core/task/receive/leaf_receiver.h"
 
 struct receiver_config {
   struct party_config party;
@@ -27,6 +27,8 @@ struct receiver {
   struct lease_client lease;
   struct rounds rounds;
   struct sessions sessions;
+  struct leaf_receiver leaves;
+  uint64_t leases_seen;
   size_t lease_charged;
   struct receiver **list, *prev, *next;
 };

@@ -113,6 +113,20 @@ static void on_join(struct receivers *self, struct link *link, const struct mess
   receiver_admit(receiver, link, message, &why);
 }
 
+static void on_feed(struct receivers *self, struct link *link, const struct message *opening) {
+  struct receiver *receiver;
+  DL_SEARCH_SCALAR(self->all, receiver, sessions.token, opening->feed.token);
+  struct failure why = {0};
+  if (!opening->feed.is_for_receiver)
+    fail(&why, ASK_ERROR_REFUSED, NOT_A_SWITCH);
+  else if (!receiver || !is_running(receiver))
+    fail(&why, ASK_ERROR_REFUSED, "the task is not open there");
+  else if (!leaf_receiver_add_feed(&receiver->leaves, link, opening))
+    fail_no_memory(&why);
+  if (why.status)
+    link_refuse(link, opening->session, &why, false);
+}
+
 /* A sender whose connection broke before its welcome joins again, under the same name. */
 static bool on_session(struct role *role, struct link *link, const struct message *opening) {
   static const struct failure unknown = {ASK_ERROR_PEER, "no such stream"};
@@ -123,7 +137,10 @@ static bool on_session(struct role *role, struct link *link, const struct messag
   if (opening->type == MESSAGE_RESUME &&
       !streams_resume(&self->streams, link, opening->session, &opening->resume))
     link_refuse(link, opening->session, &unknown, true);
-  return opening->type == MESSAGE_JOIN || opening->type == MESSAGE_RESUME;
+  if (opening->type == MESSAGE_FEED)
+    on_feed(self, link, opening);
+  return opening->type == MESSAGE_JOIN || opening->type == MESSAGE_RESUME ||
+         opening->type == MESSAGE_FEED;
 }
 
 void receivers_init(struct receivers *self, struct node *node) {

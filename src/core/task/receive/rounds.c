@@ -2,11 +2,6 @@
 
 #include "core/agg/digest.h"
 
-/* Each further round sends the shared keys up again, so a sender that has finished waits for the
- * others: for as long as the round has lasted, within these bounds. */
-#define SHORTEST_LINGER (50 * MILLISECOND)
-#define LONGEST_LINGER SECOND
-
 static struct round *round_at(struct rounds *self, uint32_t number) {
   return &self->both[number % 2];
 }
@@ -74,7 +69,7 @@ void rounds_close(struct rounds *self) {
   if (!self->is_open)
     return;
   self->is_open = false;
-  self->counters.dropped += self->lease->stage != LEASE_OVER;
+
   empty(&self->both[0]);
   empty(&self->both[1]);
   swap_policy_free(&self->policy);
@@ -99,8 +94,7 @@ bool rounds_on_sender_end(struct rounds *self, const struct message_round *end) 
 
 void rounds_end(struct rounds *self, uint32_t round, bool lingers) {
   uint64_t now = self->party->node->now;
-  uint64_t linger = MIN(MAX(now - self->began_at, SHORTEST_LINGER), LONGEST_LINGER);
-  uint64_t time = now + (lingers ? linger : 0);
+  uint64_t time = now + (lingers ? linger_after(now - self->began_at) : 0);
   if (round != self->current || time >= self->ends_by)
     return;
   self->ends_by = time;

@@ -23,6 +23,7 @@ struct sender_session {
   struct channel_grant channel; /* Until it has ended its last round. */
   uint64_t generation;          /* Of that channel, until the lease ends. */
   struct row_receiver rows;
+  uint32_t leaf_attempt, blocks_safe;
   struct sender_progress progress;
   struct sender_session *prev, *next;
 };
@@ -69,7 +70,7 @@ static bool has_ended(const struct sender_session *session) {
 /* From here on the sender's tuples count, whatever becomes of it or of the switch. */
 static void finish_if_committed(struct sender_session *session) {
   struct sessions *self = session->sessions;
-  if (session->stage != SESSION_FLUSHED ||
+  if (session->stage != SESSION_FLUSHED || session->finish.blocks_needed != session->blocks_safe ||
       (session->uses_switch && session->finish.rounds_needed > self->rounds->committed))
     return;
   session->stage = SESSION_FINISHED;
@@ -167,15 +168,12 @@ static void on_block(struct sender_session *session, const struct message_block 
          "sender %u sent a block for a shard that there is not", session->rank);
     return;
   }
-  struct block *block = block_new(BLOCK_RECORDS, given->size);
+  struct block *block = block_of_message(given);
   if (!block) {
     fail_no_memory(&self->party->failure);
     return;
   }
-  block->shard = given->shard;
-  block->tuples = given->tuples;
-  block->size = given->size;
-  memset(mempcpy(block->bytes, given->bytes, given->size), 0, BLOCK_SLACK);
+
   store_submit(self->store, block, NO_LANE);
   MARK_IF(store_is_full(self->store), "receiver: stops reading while its store is full");
   if (store_is_full(self->store))
@@ -201,6 +199,63 @@ static void on_round_message(struct sender_session *session, const struct messag
   }
 }
 
+static void fail_for_lack_of_replay(struct sender_session *session) {
+  fail(&session->sessions->party->failure, session->loss.status,
+       "%s, before what it had sent through a switch was safe", session->loss.message);
+}
+
+static void order_replay(struct sender_session *session, uint8_t type) {
+  if (session->stage == SESSION_FINISHED)
+    return;
+  MARK_IF(has_ended(session), "receiver: a sender is gone when it should replay");
+  if (has_ended(session))
+    fail_for_lack_of_replay(session);
+  session->sessions->flushed -= session->stage == SESSION_FLUSHED;
+  session->stage = SESSION_SENDING;
+  session->replays++;
+  send(session, (struct message){.type = type});
+}
+
+/* The leaf may be alive, so what it still sends of this attempt must no longer count. */
+static void on_leaf_lost(struct sender_session *session) {
+  session->leaf_attempt++;
+  session->blocks_safe = 0;
+  order_replay(session, MESSAGE_LEAF_REPLAY);
+}
+
+static struct sender_session *session_of_span(const struct sessions *self,
+                                              const struct span *span) {
+  struct sender_session *session =
+      span->rank < self->membership->senders ? self->by_rank[span->rank] : NULL;
+  bool is_next = session && session->stage != SESSION_FINISHED &&
+                 span->attempt == session->leaf_attempt && span->first == session->blocks_safe;
+  return is_next ? session : NULL;
+}
+
+bool sessions_count_spans(struct sessions *self, const struct span *spans, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (!session_of_span(self, &spans[i]))
+      return false;
+  for (size_t i = 0; i < count; i++) {
+    struct sender_session *session = session_of_span(self, &spans[i]);
+    if (!session)
+      continue;
+    session->blocks_safe = spans[i].end;
+    send(session, (struct message){.type = MESSAGE_SAFE, .safe = session->blocks_safe});
+    finish_if_committed(session);
+  }
+  return true;
+}
+
+void sessions_give_up_on_leaves(struct sessions *self) {
+  for (struct sender_session *each = self->all; each; each = each->next) {
+    bool is_missed = has_ended(each) && each->finish.blocks_needed != each->blocks_safe;
+    MARK_IF(is_missed, "receiver: a sender is gone, and so is its leaf");
+    if (is_missed)
+      fail_for_lack_of_replay(each);
+  }
+}
+
 static void on_message(struct stream *stream, const struct message *message) {
   struct sender_session *session = CONTAINER_OF(stream, struct sender_session, stream);
   struct sessions *self = session->sessions;
@@ -217,6 +272,8 @@ static void on_message(struct stream *stream, const struct message *message) {
   else if (message->type == MESSAGE_PROGRESS && is_sending && session->arrival)
     progress_update(&self->progress, &session->progress, &message->progress, session->rows.tuples,
                     self->party->node->now);
+  else if (message->type == MESSAGE_LEAF_LOST && session->arrival)
+    on_leaf_lost(session);
   else if (message->type >= MESSAGE_ROUND_END && message->type <= MESSAGE_STALLED)
     on_round_message(session, message);
 }
@@ -240,16 +297,17 @@ static void ask_for_channel(struct sender_session *session) {
 static void welcome(struct sender_session *session) {
   const struct sessions *self = session->sessions;
   const struct task_identity *task = &self->party->config.task;
-  struct message message = {
-      .type = MESSAGE_WELCOME,
-      .welcome = {.rank = session->rank,
-                  .senders = self->membership->senders,
-                  .shards = self->rounds->records.shards,
-                  .schema = task->schema,
-                  .paused = self->is_paused,
-                  .is_repeat = !session->arrival,
-                  .has_switch = session->uses_switch,
-                  .switch_may_be_slow = lease_client_may_be_slow(self->lease)}};
+  struct message message = {.type = MESSAGE_WELCOME,
+                            .welcome = {.rank = session->rank,
+                                        .senders = self->membership->senders,
+                                        .shards = self->rounds->records.shards,
+                                        .schema = task->schema,
+                                        .paused = self->is_paused,
+                                        .is_repeat = !session->arrival,
+                                        .has_switch = session->uses_switch,
+                                        .switch_may_be_slow = lease_client_may_be_slow(self->lease),
+                                        .token = self->token,
+                                        .hub = self->hub}};
   memcpy(message.welcome.run, task->run, sizeof task->run);
   send(session, message);
 }
@@ -310,21 +368,11 @@ void sessions_on_granted(struct sessions *self, const struct message_channel *gr
   send(session, message);
 }
 
-static void order_replay(struct sender_session *session) {
-  struct sessions *self = session->sessions;
+static void take_back_channel(struct sender_session *session) {
   stop_taking_rows(session);
   session->uses_switch = false;
   session->generation = 0;
-  if (session->stage == SESSION_FINISHED)
-    return;
-  MARK_IF(has_ended(session), "receiver: a sender is gone when it should replay");
-  if (has_ended(session))
-    fail(&self->party->failure, session->loss.status,
-         "%s, before the rows that it had sent were safe", session->loss.message);
-  self->flushed -= session->stage == SESSION_FLUSHED;
-  session->stage = SESSION_SENDING;
-  session->replays++;
-  send(session, (struct message){.type = MESSAGE_REPLAY});
+  order_replay(session, MESSAGE_REPLAY);
 }
 
 static void follow_lease(struct sessions *self) {
@@ -334,8 +382,18 @@ static void follow_lease(struct sessions *self) {
     if (self->has_switch && each->arrival && each->stage == SESSION_SENDING)
       ask_for_channel(each);
     else if (each->uses_switch)
-      order_replay(each);
+      take_back_channel(each);
   }
+}
+
+static void follow_hub(struct sessions *self) {
+  struct hub hub = lease_client_hub(self->lease);
+  if (hub.id == self->hub.id)
+    return;
+  self->hub = hub;
+  for (struct sender_session *each = self->all; each; each = each->next)
+    if (each->stage == SESSION_SENDING)
+      send(each, (struct message){.type = MESSAGE_HUB, .hub = hub});
 }
 
 static void tell_of_round(struct sessions *self, uint8_t type, uint32_t number) {
@@ -358,6 +416,7 @@ void sessions_step(struct sessions *self, bool is_paused) {
   }
   if (self->has_switch != rounds->is_open)
     follow_lease(self);
+  follow_hub(self);
   if (self->has_switch && self->round_told < rounds->current)
     tell_of_round(self, MESSAGE_ROUND, self->round_told = rounds->current);
   if (self->has_switch && self->flushed == self->membership->senders && self->rounds_needed)
@@ -384,7 +443,7 @@ void sessions_give_verdict(struct sessions *self, const struct message_verdict *
   }
 }
 
-void sessions_report(struct sessions *self, bool at_once) {
+void sessions_report(struct sessions *self, uint64_t tuples_from_leaves, bool at_once) {
   struct party *party = self->party;
   if (!at_once &&
       !actor_due(&party->actor, next_report_after(self->progress.reported_at), party->node->now))
@@ -393,7 +452,8 @@ void sessions_report(struct sessions *self, bool at_once) {
                                   .senders = self->membership->senders,
                                   .joined = self->membership->joined,
                                   .finished = self->flushed,
-                                  .tuples_arrived = self->rounds->counters.cells_drained,
+                                  .tuples_arrived =
+                                      self->rounds->counters.cells_drained + tuples_from_leaves,
                                   .swaps = self->rounds->counters.swaps};
   if (progress_complete_report(&self->progress, &report, party->node->now) || at_once)
     lease_client_report(self->lease, &report);

@@ -3,6 +3,7 @@
 #define ASK_TASK_RECEIVE_SESSIONS_H
 
 #include "core/net/stream.h"
+#include "core/task/leaf/intake.h"
 #include "core/task/receive/membership.h"
 #include "core/task/receive/progress.h"
 #include "core/task/receive/rounds.h"
@@ -14,6 +15,7 @@ struct sessions {
   struct lease_client *lease;
   struct rounds *rounds;
   struct store *store;
+  uint64_t token; /* By which leaves find the receiver. */
 
   struct sender_session *all, **by_rank;
   uint32_t remote;  /* Of all. */
@@ -22,6 +24,7 @@ struct sessions {
       awaited; /* The result waits for a repeat to finish, or for an answer to the roll call. */
   uint32_t holding; /* Those whose links wait for room in the store. */
   bool has_switch, is_paused;
+  struct hub hub;  /* As the senders were last told. */
   bool is_settled; /* The verdict is out, so no sender can fail the task any more. */
   uint32_t round_told, commits_told, rounds_needed;
   size_t charged;
@@ -40,10 +43,14 @@ void sessions_free(struct sessions *self);
 /* Tells the senders of whatever has changed in the rounds, the store or `is_paused`. */
 void sessions_step(struct sessions *self, bool is_paused);
 void sessions_on_granted(struct sessions *self, const struct message_channel *grant);
+/* For a round from a leaf. Unless its blocks are the next of all their senders, none counts. */
+bool sessions_count_spans(struct sessions *self, const struct span *spans, size_t count);
+/* Fails the task if a sender is gone, and some of what it gave a leaf has not come. */
+void sessions_give_up_on_leaves(struct sessions *self);
 /* To each sender that has finished, whose session then ends. */
 void sessions_give_verdict(struct sessions *self, const struct message_verdict *verdict);
 /* Sends the switch any news, when it is time to or `at_once`. */
-void sessions_report(struct sessions *self, bool at_once);
+void sessions_report(struct sessions *self, uint64_t tuples_from_leaves, bool at_once);
 uint64_t sessions_reconnections(const struct sessions *self);
 
 #endif

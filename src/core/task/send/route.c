@@ -29,9 +29,9 @@ static void advance(struct route *route, enum sender_stage stage) {
 
 static void update_totals(struct route *route) {
   struct route_totals *totals = route->config.totals;
-  size_t backlog =
-      route->stream.unsent.bytes + route->replay.bytes + row_sender_backlog(&route->rows).bytes;
-  size_t logged = route->rows.log.bytes;
+  size_t backlog = route->stream.unsent.bytes + route->leaf.unsent.bytes + route->replay.bytes +
+                   row_sender_backlog(&route->rows).bytes;
+  size_t logged = route->rows.log.bytes + route->leaf.log.bytes;
   if (backlog < route->backlog || logged != route->logged)
     actor_wake(&route->config.party->actor);
   totals->backlog += backlog - route->backlog;
@@ -55,7 +55,7 @@ static void send_records(struct route *route, struct block *block, uint32_t lane
   if (route->store)
     store_submit(route->store, block, lane);
   else
-    stream_send_block(&route->stream, block);
+    leaf_sender_add(&route->leaf, block);
 }
 
 void route_submit_to_store(struct route *route, struct block *block, uint32_t lane) {
@@ -84,6 +84,37 @@ static void set_paused(struct route *route, bool is_paused) {
   actor_wake(&route->config.party->actor);
 }
 
+/* A receiver in this node has nothing to gain from a leaf. */
+static bool may_use_leaf(const struct route *route) {
+  return route->stream.peer.kind != ADDRESS_LOCAL && !route->welcome.is_repeat &&
+         !config_of(route)->backend.avoids_switch;
+}
+
+/* Nor has one on this host from a switch on another. */
+static void on_hub(struct route *route, struct hub hub) {
+  const ask_address *receiver = &route->stream.peer;
+  if (!may_use_leaf(route) || (address_is_loopback(receiver) && !address_is_loopback(&hub.address)))
+    hub = (struct hub){0};
+  hub.address = address_told_by(hub.address, receiver);
+  route->leaf.terms.hub = hub;
+}
+
+static void prepare_leaf(struct route *route) {
+  const struct message_welcome *welcome = &route->welcome;
+  const struct endpoint *via = &route->config.orders->via;
+  route->leaf =
+      (struct leaf_sender){node_of(route),
+                           &route->actor,
+                           &route->stream,
+                           via->count && may_use_leaf(route) ? via : NULL,
+                           {welcome->token, .receiver = route->stream.peer,
+                            .schema = welcome->schema, route->config.partition, welcome->shards,
+                            welcome->senders, .timeout = config_of(route)->timeout},
+                           .rank = welcome->rank};
+  memcpy(route->leaf.terms.task, config_of(route)->task.name, sizeof route->leaf.terms.task);
+  on_hub(route, welcome->hub);
+}
+
 static void on_welcome(struct route *route, const struct message_welcome *welcome) {
   struct store *store = session_shared_by_peer(stream_session(&route->stream));
   route->welcome = *welcome;
@@ -96,6 +127,7 @@ static void on_welcome(struct route *route, const struct message_welcome *welcom
                (struct scatter_terms){&route->welcome.schema, route->config.partition,
                                       welcome->shards, scatter_block_size(welcome->shards)},
                &route->records);
+  prepare_leaf(route);
   set_paused(route, welcome->paused);
   node_log(node_of(route), ASK_LOG_INFO, "joined task \"%s\" at %s as rank %u%s",
            config_of(route)->task.name, route->dial.where, welcome->rank,
@@ -114,8 +146,14 @@ static void on_channel(struct route *route, const struct message_row_terms *term
   if (!row_sender_start(&route->rows, terms, setting))
     FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
   else if (route->stage > STAGE_SENDING || config_of(route)->backend.avoids_switch ||
-           route->welcome.schema.words > 1)
+           route->welcome.schema.words > 1 || route->leaf.via)
     row_sender_leave(&route->rows);
+}
+
+static void begin_replay(struct route *route) {
+  route->replays++;
+  if (route->stage == STAGE_FINISHING)
+    advance(route, STAGE_SENDING);
 }
 
 static void on_replay(struct route *route) {
@@ -123,10 +161,8 @@ static void on_replay(struct route *route) {
   MARK_IF(route->rows.log.first && route->stage == STAGE_FINISHING,
           "sender: replays after its finish");
   route->awaits_channel = false;
-  route->replays++;
   row_sender_stop(&route->rows);
-  if (route->stage == STAGE_FINISHING)
-    advance(route, STAGE_SENDING);
+  begin_replay(route);
 }
 
 static void fail_silent(struct route *route, const char *how) {
@@ -179,7 +215,15 @@ static void on_message(struct stream *stream, const struct message *message) {
     row_sender_on_round(&route->rows, message);
   } else if (message->type == MESSAGE_REPLAY) {
     on_replay(route);
+  } else if (message->type == MESSAGE_HUB) {
+    on_hub(route, message->hub);
+  } else if (message->type == MESSAGE_SAFE) {
+    leaf_sender_on_safe(&route->leaf, message->safe);
+  } else if (message->type == MESSAGE_LEAF_REPLAY && route->leaf.stage == LEAF_LOST) {
+    leaf_sender_replay(&route->leaf);
+    begin_replay(route);
   } else if (message->type == MESSAGE_FINISHED && route->stage == STAGE_FINISHING) {
+    leaf_sender_stop(&route->leaf, &(struct failure){0});
     row_sender_stop(&route->rows);
     block_queue_free(&route->replay);
     advance(route, STAGE_FINISHED);
@@ -219,6 +263,10 @@ static void step_probing(struct route *route) {
   uint64_t patience = route->awaits_channel && party->config.backend.required
                           ? party->config.timeout / 2
                           : party_patience_with_switch(party, route->welcome.switch_may_be_slow);
+  if (route->leaf.stage == LEAF_OPENING &&
+      !actor_due(&route->actor, route->welcomed_at + party_patience_with_switch(party, false),
+                 party->node->now))
+    return;
   if (route->awaits_channel || is_probing) {
     uint64_t since = is_probing ? route->rows.probe.started_at : route->welcomed_at;
     if (!actor_due(&route->actor, since + patience, party->node->now))
@@ -248,7 +296,8 @@ static void replay_block(struct route *route, struct block *block) {
 /* A little at a time, so that a long log neither stalls the node nor is held twice. */
 static void replay_some(struct route *route) {
   if (!route->replay.first || route->stream.is_paused ||
-      route->stream.unsent.bytes > REPLAY_A_STEP || (route->store && store_is_full(route->store)))
+      route->stream.unsent.bytes + route->leaf.unsent.bytes > REPLAY_A_STEP ||
+      (route->store && store_is_full(route->store)))
     return;
   size_t until = route->replay.bytes - MIN(route->replay.bytes, REPLAY_A_STEP);
   while (route->replay.bytes > until)
@@ -266,9 +315,10 @@ static void replay_some(struct route *route) {
 static struct message_progress progress_of(const struct route *route) {
   uint64_t unsent = route->stream.unsent.tuples;
   uint64_t streamed = route->tuples_streamed; /* Before tuples_sent, which lanes raise first. */
-  return (struct message_progress){route->tuples_sent - unsent - route->replay.tuples -
+  return (struct message_progress){route->tuples_sent - unsent - route->leaf.unsent.tuples -
+                                       route->replay.tuples -
                                        row_sender_backlog(&route->rows).tuples,
-                                   0, route->rows.resends, streamed - unsent};
+                                   0, route->rows.resends, streamed - unsent - route->leaf.tuples};
 }
 
 static void tell_progress(struct route *route) {
@@ -297,17 +347,24 @@ static void finish(struct route *route) {
   finish->progress = progress_of(route);
   finish->replays = route->replays;
   finish->rounds_needed = route->rows.rounds_needed;
+  finish->blocks_needed = route->leaf.blocks_sent;
   stream_send(&route->stream, &message);
   advance(route, STAGE_FINISHING);
 }
 
 static void step_sending(struct route *route) {
-  replay_some(route);
   if (route->config.orders->is_finishing && !route->replay.first && !route->stream.unsent.first &&
-      row_sender_leave(&route->rows))
+      leaf_sender_is_flushed(&route->leaf) && row_sender_leave(&route->rows))
     finish(route);
   else if (!route->welcome.is_repeat)
     tell_progress(route);
+}
+
+static void step_leaf(struct route *route) {
+  const struct route_orders *orders = route->config.orders;
+  leaf_sender_step(&route->leaf, (struct leaf_orders){orders->log_fills, route->stream.is_paused,
+                                                      orders->is_finishing && !route->replay.first,
+                                                      orders->finish.is_patient});
 }
 
 static void run_route(struct actor *actor) {
@@ -317,6 +374,9 @@ static void run_route(struct actor *actor) {
   if (!row_sender_step(&route->rows, route->config.orders->log_fills))
     FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
   route->config.terms->format = row_sender_format(&route->rows);
+  if (route->stage == STAGE_SENDING)
+    replay_some(route);
+  step_leaf(route);
   if (route->stage == STAGE_JOINING)
     step_joining(route);
   else if (route->stage == STAGE_PROBING)
@@ -341,6 +401,7 @@ void route_start(struct route *route) {
 
 void route_stop(struct route *route, const struct failure *why) {
   actor_stop(&route->actor);
+  leaf_sender_stop(&route->leaf, why);
   stream_close(&route->stream, why);
   row_sender_stop(&route->rows);
   block_queue_free(&route->replay);

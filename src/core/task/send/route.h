@@ -1,11 +1,12 @@
 /* A sender's dealings with one receiver. It picks each block's carrier: the receiver's store if
- * that is in this node, rows through a switch, or else the stream. */
+ * that is in this node, rows through a switch, records through a leaf, or else the stream. */
 #ifndef ASK_TASK_SEND_ROUTE_H
 #define ASK_TASK_SEND_ROUTE_H
 
 #include "core/agg/store.h"
 #include "core/net/dial.h"
 #include "core/task/party.h"
+#include "core/task/send/leaf_sender.h"
 #include "core/task/send/row_sender.h"
 
 enum sender_stage {
@@ -21,7 +22,8 @@ enum sender_stage {
 /* What a sender tells all of its routes. */
 struct route_orders {
   uint32_t rank;
-  bool has_rank; /* Of its own. */
+  bool has_rank;       /* Of its own. */
+  struct endpoint via; /* With no address, there is none. */
   bool is_repeat, log_fills, is_finishing;
   struct message_finish finish; /* The fields that are the same for every receiver. */
 };
@@ -54,6 +56,7 @@ struct route {
   struct store *store; /* From the welcome until it is freed. */
 
   struct row_sender rows;
+  struct leaf_sender leaf;
   struct block_queue replay;
   struct scatter replayed;
   struct block_queue records;

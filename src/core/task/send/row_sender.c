@@ -20,18 +20,6 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
   actor_wake(self->owner);
 }
 
-static ask_address address_of_hop(ask_address hop, ask_address receiver) {
-  if (hop.kind == ADDRESS_NONE)
-    return receiver;
-  /* The receiver's loopback is its host, not ours. */
-  if (address_is_loopback(&hop) && receiver.kind != ADDRESS_LOCAL &&
-      !address_is_loopback(&receiver)) {
-    receiver.port = hop.port;
-    return receiver;
-  }
-  return hop;
-}
-
 bool row_sender_start(struct row_sender *self, const struct message_row_terms *terms,
                       struct row_sender_setting setting) {
   self->terms = *terms;
@@ -49,7 +37,8 @@ bool row_sender_start(struct row_sender *self, const struct message_row_terms *t
   allowance_init(&self->allowance, terms->layout, setting.op, setting.senders);
   struct header header = {
       .type = FRAME_PROBE, .generation = terms->grant.generation, .index = terms->grant.index};
-  ask_address hop = address_of_hop(terms->hop, setting.receiver);
+  ask_address hop =
+      terms->hop.kind ? address_told_by(terms->hop, &setting.receiver) : setting.receiver;
   probe_start(&self->probe, self->node, &header, &hop, setting.timeout);
   return true;
 }

@@ -96,6 +96,7 @@ struct sender *sender_open(struct node *node, const struct sender_config *config
   sender->backlog_limit = config->backlog_limit;
   sender->log_limit = config->log_limit;
 
+  sender->orders.via = config->via;
   sender->orders.rank = config->rank;
   sender->orders.has_rank = config->rank != ANY_RANK;
   for (uint32_t i = 0; i < partitions; i++)
@@ -182,10 +183,10 @@ void sender_stats(const struct sender *sender, ask_stats *stats) {
        route++) {
     stats->tuples_sent += route->tuples_sent;
     stats->tuples_bypassed += route->tuples_bypassed;
-    stats->tuples_replayed += route->tuples_replayed;
+    stats->tuples_replayed += route->tuples_replayed + route->leaf.tuples_replayed;
     stats->rows_sent += route->rows.rows_sent;
     stats->resends += route->rows.resends;
-    stats->bytes_sent += route->rows.bytes_sent + route->stream.bytes_sent;
+    stats->bytes_sent += route->rows.bytes_sent + route->leaf.bytes_sent + route->stream.bytes_sent;
     stats->reconnections += route->stream.resumptions;
   }
   for (const struct route *route = sender->routes; route < sender->routes + partitions_of(sender);
@@ -194,6 +195,9 @@ void sender_stats(const struct sender *sender, ask_stats *stats) {
         route->rows.has_reached_switch && (route->stage < STAGE_FINISHING || !stats->tuples_sent);
     if (route->tuples_sent > route->tuples_streamed || may_use_it)
       stats->backend = route->rows.terms.backend;
+    else if (route->leaf.backend[0] &&
+             (route->leaf.tuples || route->leaf.stage == LEAF_ON || !stats->tuples_sent))
+      stats->backend = route->leaf.backend;
   }
   verdict_stats(&sender->totals.verdict, stats);
 }

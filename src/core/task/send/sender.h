@@ -11,6 +11,7 @@ struct sender_config {
   uint32_t rank;
   const struct endpoint *receivers; /* One for each partition, or NULL for this node. */
   size_t backlog_limit, log_limit;
+  struct endpoint via; /* With no address, there is none. */
 };
 
 struct sender {

@@ -1,0 +1,51 @@
+#include "core/task/receive/leaf_receiver.h"
+
+void leaf_receiver_init(struct leaf_receiver *self, struct sessions *sessions, size_t memory) {
+  struct party *party = sessions->party;
+  *self = (struct leaf_receiver){
+      sessions, .intake = {party->node, &party->actor, sessions->rounds->records.shards,
+                           sessions->membership->senders, "", memory, .round_limit = memory}};
+}
+
+bool leaf_receiver_add_feed(struct leaf_receiver *self, struct link *link,
+                            const struct message *opening) {
+  if (!self->backend[0])
+    memcpy(self->backend, opening->feed.backend, sizeof self->backend);
+  return intake_add_feed(&self->intake, link, opening);
+}
+
+static void commit(struct leaf_receiver *self, struct fed_round *round) {
+  static const struct failure overtaken = {ASK_ERROR_SWITCH,
+                                           "a sender has replayed its part of a round"};
+  if (!sessions_count_spans(self->sessions, round->spans, round->span_count)) {
+    MARK("receiver: drops a leaf's round");
+    intake_reject(&self->intake, round, &overtaken);
+    return;
+  }
+  self->rounds += round->span_count > 0;
+  self->tuples += round->blocks.tuples;
+  self->discarded += round->discarded;
+  while (round->blocks.first)
+    store_submit(self->sessions->store, block_queue_pop(&round->blocks), NO_LANE);
+  if (round->span_count)
+    lease_client_on_success(self->sessions->lease);
+}
+
+void leaf_receiver_step(struct leaf_receiver *self) {
+  struct sessions *sessions = self->sessions;
+  struct party *party = sessions->party;
+  struct intake *intake = &self->intake;
+  store_charge(sessions->store, &self->charged, intake->held, &party->failure);
+  for (struct fed_round *round; !store_is_full(sessions->store) && (round = intake_take(intake));
+       fed_round_free(round))
+    commit(self, round);
+  bool has_all = sessions->flushed == sessions->membership->senders;
+  if (has_all)
+    intake_make_final(intake);
+  intake_step(intake);
+  /* A sender that is alive notices by itself that its leaf is lost. */
+  if (has_all && sessions->membership->finished < sessions->flushed && !intake->whole &&
+      (!intake->feeds ||
+       actor_due(&party->actor, intake->heard_at + party->config.timeout, party->node->now)))
+    sessions_give_up_on_leaves(sessions);
+}
