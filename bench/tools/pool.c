@@ -138,7 +138,7 @@ int main(int argc, char **argv) {
   static struct trial trial;
   uint32_t members = parse(argv[2], 1, 256);
   struct pool_sizes sizes =
-      pool_sizes_for(members, parse(argv[4], MIN_FRAME_LIMIT, MAX_FRAME_SIZE));
+      pool_sizes_for(members, parse(argv[4], MIN_FRAME_LIMIT, MAX_FRAME_SIZE), 0);
   trial.load = (struct pool_load){parse(argv[1], 1, ASK_ALGORITHM_TREE), members,
                                   parse(argv[3], 1, 64), sizes.chunk_size, parse(argv[6], 0, 1)};
   trial.type = strcmp(argv[5], "f16") == 0 ? ASK_TYPE_F16 : ASK_TYPE_F32;

@@ -449,6 +449,40 @@ ASK_API int ask_snapshot_describe(const ask_snapshot *snapshot, ask_switch_info 
 /* By index from 0, oldest first. Returns 1, or 0 after the last. */
 ASK_API int ask_snapshot_tenant(const ask_snapshot *snapshot, size_t index, ask_tenant_info *info);
 
+/* ---- Paths -------------------------------------------------------------------------------- */
+
+typedef struct ask_path_options {
+  size_t size;
+  ask_context *context;
+  const char *to;             /* HOST:PORT of a receiver or an `ask switch`. Required. */
+  const char *switch_address; /* ASK_SWITCH: the one to look for. Default: that receiver's own. */
+  uint64_t timeout_ms;        /* ASK_TIMEOUT: for an answer. A refused connection fails at once. */
+} ask_path_options;
+
+typedef enum ask_path_switch {
+  ASK_PATH_NO_SWITCH = 0, /* None is named, here or by the receiver. */
+  ASK_PATH_ENDS_AT_SWITCH = 1,
+  ASK_PATH_SWITCH_IS_HOP = 2, /* Senders address it, so it need not be on the path. */
+  ASK_PATH_CROSSES_SWITCH = 3,
+  ASK_PATH_MISSES_SWITCH = 4,
+  ASK_PATH_SWITCH_UNKNOWN = 5 /* The note says why. */
+} ask_path_switch;
+
+typedef struct ask_path_info {
+  size_t size;
+  uint64_t round_trip_us;    /* The shortest of five, over TCP. */
+  uint32_t largest_datagram; /* Bytes of UDP payload that went both ways, or 0 if none did. */
+  ask_path_switch relation;
+  char switch_address[272];
+  char backend[32];
+  char note[256];
+} ask_path_info;
+
+/* Measures the path from here to a receiver or a switch, and waits for the result, which takes 3 s
+ * where UDP is blocked. Writes a one-line message, or "", to `error`, which may be NULL. */
+ASK_API int ask_path_describe(const ask_path_options *options, ask_path_info *info, char *error,
+                              size_t error_size);
+
 /* ---- Conformance -------------------------------------------------------------------------- */
 
 typedef enum ask_check_result {

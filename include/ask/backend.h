@@ -69,6 +69,8 @@ typedef struct ask_capabilities {
    * handed what it cannot read, so it gets clear frames, and only from users who name it. */
   bool seals_frames;
   uint8_t reserved[5];
+  /* The rows that all windows of more than 256 rows may have together. With 0, each has 256. */
+  uint64_t window_rows;
 } ask_capabilities;
 
 typedef struct ask_lease {
@@ -86,8 +88,10 @@ typedef struct ask_channel {
   uint64_t generation; /* The token in the sender's frames. */
   uint32_t index;      /* Below capabilities.channels. */
   uint32_t lease;
-  uint32_t first_seq; /* Starts an even lap: a multiple of 512. */
+  uint32_t first_seq; /* Starts an even lap. It is a multiple of 512. */
   uint32_t shard;     /* Takes all of its frames: 0, or a number for which shard() gave one. */
+  uint32_t window;    /* In rows: a power of two from 256 to 65,536, which grant() may lower. */
+  uint32_t reserved;
 } ask_channel;
 
 /* Cells in which a group's chunks meet. Its members are ranks, or the leaf switches below. */

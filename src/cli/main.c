@@ -43,8 +43,10 @@ static const struct command commands[] = {
      "combine an array with those of the other ranks",
      "Reads a raw little-endian array from IN, and writes the element-wise result of\n"
      "all ranks to OUT. Either may be -. The ranks meet at --switch, or at --root."},
-    {"info", FOR_INFO, 0, run_info, "[OPTION...]", "say what works on this machine",
-     "Says which backends and fast paths work on this machine, and why others do not."},
+    {"info", FOR_INFO, 0, run_info, "[OPTION...]", "say what works on this machine, or on a path",
+     "Says which backends and fast paths work on this machine, and why others do not.\n"
+     "With --to, it gives a path's round trip and largest datagram, and says whether\n"
+     "UDP gets through and whether a switch is on it."},
     {"conform", FOR_CONFORM, 0, run_conform, "[OPTION...]", "check a switch against the softswitch",
      "Leases cells on a switch, sends it frames, and compares each answer with the\n"
      "softswitch's. Exit status 0 means that no check failed."},

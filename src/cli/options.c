@@ -32,6 +32,8 @@ const struct option_spec option_table[] = {
      "where to listen, by TCP and UDP; port 0 picks a free one and prints it"},
     {"Task", "to", LIST("HOST:PORT", to), FOR_SEND, FOR_SEND,
      "the receiver; or one for each partition, in order, repeated or with commas"},
+    {"Path", "to", LIST("HOST:PORT", to), FOR_INFO, 0,
+     "describe the path to this receiver or switch, in place of this machine"},
     {"Task", "task", TEXT("NAME", task), PEERS, PEERS, "what senders and receivers meet by"},
     {"Task", "senders", COUNT("N", senders, 1, ASK_MAX_SENDERS), FOR_RECV, 0,
      "how many senders there are; one more fails the task (default 1)"},

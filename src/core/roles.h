@@ -3,12 +3,13 @@
 #define ASK_CORE_ROLES_H
 
 #include "core/group/coordinator/coordinators.h"
-#include "core/task/receive/receivers.h"
+#include "core/survey/landmarks.h"
 
 struct roles {
   struct controller controller;
   struct coordinators coordinators;
   struct receivers receivers;
+  struct landmarks landmarks;
 };
 
 /* controller_stop() ends whatever peers have begun with them. */
@@ -17,6 +18,7 @@ static inline void roles_init(struct roles *roles, struct node *node, const ask_
   controller_init(&roles->controller, node, backend);
   coordinators_init(&roles->coordinators, &roles->controller, kernels);
   receivers_init(&roles->receivers, node);
+  landmarks_init(&roles->landmarks, &roles->controller, &roles->receivers);
 }
 
 #endif

@@ -9,7 +9,9 @@
 static uint8_t *frame_room(void *user, const ask_address *to, size_t size, bool alone) {
   struct loop *loop = user;
   struct port *port = loop_port_for(loop, to);
-  return port ? udp_frame_room(&loop->udp, &port->socket, to, size, alone) : NULL;
+  uint8_t *room = port ? udp_frame_room(&loop->udp, &port->socket, to, size, alone) : NULL;
+  loop->node.is_backed_up = loop->udp.is_backed_up;
+  return room;
 }
 
 static size_t frame_limit(void *user, const ask_address *to) {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define LONGEST_UNREAD (2 * MILLISECOND)
+#define PAUSE_WHEN_BACKED_UP (500 * MICROSECOND)
 enum { EVENT_BATCH = 64 };
 
 void loop_choose_io(struct loop *loop) {
@@ -87,6 +88,7 @@ void port_close(struct port *port) {
     return;
   struct udp *udp = &port->loop->udp;
   udp_flush(udp);
+  udp_drop_frames_of(udp, &port->socket);
   if (udp->transport)
     udp->transport->unbind(udp->transport_instance, port->socket.id);
   watch_stop(&port->watch);
@@ -129,6 +131,7 @@ int loop_init(struct loop *loop, const struct node_host *host, ask_log_level log
   node_init(&loop->node, host, loop, log_level);
   links_init(&loop->links, &loop->node);
   loop->timer_at = NEVER;
+  loop->udp.waits_for_room = true;
   loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
   int fd = loop->epoll_fd < 0 ? -1 : timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
   int error = fd < 0 ? errno : watch_start(loop->epoll_fd, &loop->timer, fd, EPOLLIN, on_timer);
@@ -166,7 +169,8 @@ void loop_begin(struct loop *loop) {
 void loop_settle(struct loop *loop) {
   uint64_t next = node_run(&loop->node);
   udp_flush(&loop->udp);
-  wake_by(loop, next);
+  loop->node.is_backed_up = loop->udp.is_backed_up;
+  wake_by(loop, loop->udp.is_backed_up ? MIN(next, loop->node.now + PAUSE_WHEN_BACKED_UP) : next);
 }
 
 /* Timers fire only here, after the sockets have been read: what has arrived is not overdue. */

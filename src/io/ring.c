@@ -22,12 +22,12 @@ int ring_use_uring(struct ring *ring) {
   if (error)
     return error;
   ring->is_uring = true;
-  /* A filter may allow setting up a ring and forbid entering it. Before the fast poll of Linux 5.7,
-   * the socket operations were not yet dependable. */
+  /* A filter may allow setting up a ring and forbid entering it. Before Linux 5.12, which brought
+   * native workers, it refuses messages that have control data. */
   struct io_uring_sqe *sqe = io_uring_get_sqe(&ring->uring);
   io_uring_prep_nop(sqe);
   sqe->user_data = 0;
-  error = params.features & IORING_FEAT_FAST_POLL ? complete(ring, 1, &(int){0}) : ENOSYS;
+  error = params.features & IORING_FEAT_NATIVE_WORKERS ? complete(ring, 1, &(int){0}) : ENOSYS;
   if (error)
     ring_free(ring);
   return error;

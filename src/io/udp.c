@@ -14,8 +14,10 @@ enum {
   SOCKET_BUFFER = 4 << 20,
   MOST_SEGMENTS = 64,       /* The kernel's limit for one UDP_SEGMENT batch. */
   MOST_BATCH_BYTES = 65000, /* A batch is one datagram until the kernel cuts it. */
-  OUT_FRAMES = 512,
-  OUT_BYTES = 256 << 10,
+  /* It flushes at half of these. The rest is for what comes before a sender hears of a full socket.
+   */
+  OUT_FRAMES = 1024,
+  OUT_BYTES = 512 << 10,
   IN_DATAGRAMS = 8,
   IN_DATAGRAM_SIZE = 64 << 10,
 };
@@ -26,6 +28,7 @@ struct outgoing {
   uint8_t *data;
   size_t size;
   bool alone;
+  bool is_kept; /* For the next flush. */
 };
 
 struct envelope {
@@ -33,9 +36,15 @@ struct envelope {
   _Alignas(struct cmsghdr) char control[3 * CMSG_SPACE(sizeof(struct in6_pktinfo))];
 };
 
+struct batch {
+  size_t count, segment_size;
+  struct outgoing *frames[MOST_SEGMENTS];
+};
+
 struct udp_buffers {
   size_t out_count, out_size;
   struct outgoing out[OUT_FRAMES];
+  struct batch batches[RING_BATCH];
   struct iovec pieces[2 * OUT_FRAMES];
   uint8_t out_bytes[OUT_BYTES];
   uint8_t padding[MAX_FRAME_SIZE / 2];
@@ -119,18 +128,16 @@ int udp_socket_open_beside(struct udp_socket *self, struct udp_socket *first) {
 uint8_t *udp_frame_room(struct udp *udp, const struct udp_socket *socket, const ask_address *to,
                         size_t size, bool alone) {
   struct udp_buffers *buffers = udp->buffers;
-  if (buffers->out_count == OUT_FRAMES || buffers->out_size + size > OUT_BYTES)
+  if (!udp->is_backed_up &&
+      (buffers->out_count >= OUT_FRAMES / 2 || buffers->out_size >= OUT_BYTES / 2))
     udp_flush(udp);
+  if (buffers->out_count == OUT_FRAMES || buffers->out_size + size > OUT_BYTES)
+    return NULL;
   uint8_t *data = buffers->out_bytes + buffers->out_size;
-  buffers->out[buffers->out_count++] = (struct outgoing){socket, *to, data, size, alone};
+  buffers->out[buffers->out_count++] = (struct outgoing){socket, *to, data, size, alone, false};
   buffers->out_size += size;
   return data;
 }
-
-struct batch {
-  size_t count, segment_size;
-  struct outgoing *frames[MOST_SEGMENTS];
-};
 
 /* A switch steers a batch to the thread of its first frame's channel. Rows of another channel would
  * have to be passed on, and would fall behind later ones. */
@@ -152,7 +159,7 @@ static void gather_batch(struct batch *batch, struct outgoing *first, const stru
   if (!segmentation || first->alone)
     return;
   for (struct outgoing *next = first + 1; next < end && batch->count < MOST_SEGMENTS; next++) {
-    if (next->socket != first->socket || !address_equal(&next->to, &first->to) ||
+    if (next->socket != first->socket || next->is_kept || !address_equal(&next->to, &first->to) ||
         must_part(first, next))
       continue;
     size_t largest = MAX(batch->segment_size, next->size);
@@ -214,21 +221,29 @@ static void send_from(struct udp *udp, struct outgoing *first, const struct outg
   struct mmsghdr messages[RING_BATCH];
   struct envelope envelopes[RING_BATCH];
   struct iovec *pieces = udp->buffers->pieces;
+  struct batch *batches = udp->buffers->batches;
   size_t count = 0;
   for (; first < end && count < RING_BATCH; first++) {
-    if (first->socket != socket)
+    if (first->socket != socket || first->is_kept)
       continue;
-    struct batch batch;
-    gather_batch(&batch, first, end, udp->segmentation);
-    messages[count].msg_hdr = message_of(&batch, &envelopes[count], pieces, udp->buffers->padding);
+    gather_batch(&batches[count], first, end, udp->segmentation);
+    messages[count].msg_hdr =
+        message_of(&batches[count], &envelopes[count], pieces, udp->buffers->padding);
     pieces += messages[count++].msg_hdr.msg_iovlen;
   }
   int results[RING_BATCH];
   ring_send(&udp->ring, socket->fd, messages, count, results);
-  /* A device without checksum offload, or an IPsec route, refuses batches. */
-  for (size_t i = 0; i < count; i++)
-    if (results[i] == -EIO && messages[i].msg_hdr.msg_iovlen > 1)
-      udp->segmentation = false;
+  for (size_t i = 0; i < count; i++) {
+    /* A device without checksum offload, an IPsec route and some virtual cards refuse batches. */
+    bool refuses_batches = batches[i].count > 1 && (results[i] == -EIO || results[i] == -EINVAL);
+    udp->segmentation &= !refuses_batches;
+    if (!udp->waits_for_room || (!refuses_batches && results[i] != -EAGAIN))
+      continue;
+    for (size_t k = 0; k < batches[i].count; k++) {
+      batches[i].frames[k]->socket = socket;
+      batches[i].frames[k]->is_kept = true;
+    }
+  }
 }
 
 static void offer_to_transport(struct udp *udp, struct outgoing *out, size_t count) {
@@ -243,6 +258,21 @@ static void offer_to_transport(struct udp *udp, struct outgoing *out, size_t cou
     out[i].socket = taken[i] ? NULL : out[i].socket;
 }
 
+static void close_gaps(struct udp *udp) {
+  struct udp_buffers *buffers = udp->buffers;
+  size_t count = buffers->out_count;
+  buffers->out_count = buffers->out_size = 0;
+  for (const struct outgoing *each = buffers->out; each < buffers->out + count; each++) {
+    if (!each->socket)
+      continue;
+    uint8_t *data = memmove(buffers->out_bytes + buffers->out_size, each->data, each->size);
+    buffers->out_size += each->size;
+    buffers->out[buffers->out_count++] =
+        (struct outgoing){each->socket, each->to, data, each->size, each->alone, false};
+  }
+  udp->is_backed_up = buffers->out_count;
+}
+
 void udp_flush(struct udp *udp) {
   struct udp_buffers *buffers = udp->buffers;
   if (!buffers)
@@ -250,9 +280,16 @@ void udp_flush(struct udp *udp) {
   for (size_t i = 0; udp->transport && i < buffers->out_count; i += MOST_SEGMENTS)
     offer_to_transport(udp, &buffers->out[i], MIN(buffers->out_count - i, MOST_SEGMENTS));
   for (size_t i = 0; i < buffers->out_count; i++)
-    if (buffers->out[i].socket)
+    if (buffers->out[i].socket && !buffers->out[i].is_kept)
       send_from(udp, &buffers->out[i], buffers->out + buffers->out_count);
-  buffers->out_count = buffers->out_size = 0;
+  close_gaps(udp);
+}
+
+void udp_drop_frames_of(struct udp *udp, const struct udp_socket *socket) {
+  for (size_t i = 0; i < udp->buffers->out_count; i++)
+    if (udp->buffers->out[i].socket == socket)
+      udp->buffers->out[i].socket = NULL;
+  close_gaps(udp);
 }
 
 static uint32_t find_local_ip(const struct udp_socket *socket, const void *ip, size_t size) {

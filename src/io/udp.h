@@ -1,5 +1,5 @@
 /* Frames over UDP. Frames for one destination leave as one UDP_SEGMENT batch, and arrive as one
- * through UDP_GRO. A frame that the kernel refuses is a lost frame. */
+ * through UDP_GRO. A frame that the kernel refuses for good is a lost frame. */
 #ifndef ASK_IO_UDP_H
 #define ASK_IO_UDP_H
 
@@ -24,6 +24,8 @@ struct udp_socket {
 struct udp {
   struct ring ring;
   bool segmentation;
+  bool waits_for_room; /* Its owner flushes again soon while it is backed up. */
+  bool is_backed_up;   /* The last flush kept frames that a socket had no room for. */
   struct udp_buffers *buffers;
   const ask_transport *transport; /* If set, it has the first pick of the frames. */
   void *transport_instance;
@@ -39,10 +41,13 @@ int udp_socket_open(struct udp_socket *self, const ask_address *address, bool on
 /* Another with the same address and id, for another thread. */
 int udp_socket_open_beside(struct udp_socket *self, struct udp_socket *first);
 
-/* Room for a frame, which leaves at the next flush at the latest. */
+/* Room for a frame, which leaves at the next flush that the socket allows. NULL if too many wait.
+ */
 uint8_t *udp_frame_room(struct udp *udp, const struct udp_socket *socket, const ask_address *to,
                         size_t size, bool alone);
 void udp_flush(struct udp *udp);
+/* Before the socket closes. */
+void udp_drop_frames_of(struct udp *udp, const struct udp_socket *socket);
 
 typedef void udp_deliver_fn(void *user, const ask_frame *frames, size_t count);
 /* Takes a bounded batch of what waits. */

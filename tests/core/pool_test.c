@@ -27,14 +27,15 @@ Test(pool, the_f16_kernel_converts_as_half_h_does) {
 }
 
 Test(pool, members_who_share_a_pools_bandwidth_get_fewer_slots) {
-  cr_assert_eq(pool_sizes_for(4, 1472).slots, 256);
-  cr_assert_eq(pool_sizes_for(64, 1472).slots, 128);
-  cr_assert_eq(pool_sizes_for(ASK_MAX_RANKS, 1472).slots, 16);
+  cr_assert_eq(pool_sizes_for(4, 1472, 0).slots, 256);
+  cr_assert_geq(pool_sizes_for(4, 1472, 40 * MILLISECOND).slots * 1424, 5000000);
+  cr_assert_eq(pool_sizes_for(64, 1472, 0).slots, 128);
+  cr_assert_eq(pool_sizes_for(ASK_MAX_RANKS, 1472, 0).slots, 16);
 }
 
 Test(pool, no_algorithm_is_predicted_to_touch_more_than_is_reserved) {
   for (uint32_t members = 1; members <= ASK_MAX_RANKS; members *= 2) {
-    struct pool_sizes sizes = pool_sizes_for(members, MAX_FRAME_SIZE);
+    struct pool_sizes sizes = pool_sizes_for(members, MAX_FRAME_SIZE, 0);
     ask_pool terms = {.members = members, .cells = 2 * sizes.slots, .chunk_size = sizes.chunk_size};
     cr_assert_leq(pool_memory(&terms), 512 * MIB);
     for (int algorithm = ASK_ALGORITHM_SHARED_BUFFER; algorithm <= ASK_ALGORITHM_TREE;

@@ -41,11 +41,16 @@ static void take_words(struct input *input, uint8_t *out, size_t size) {
 static size_t take_row(struct input *input, uint8_t *row, const struct geometry *geometry,
                        bool full) {
   static const uint32_t epochs[] = {0, ROUND_PASSES_SWITCH, 0, 1, 2};
-  uint32_t bitmap = (uint32_t)take_number(input, 4) & geometry->all_heads;
-  size_t size = full ? FULL_ROW_SIZE : ROW_HEADER_SIZE + geometry_packed_size(geometry, bitmap, 4);
+  uint32_t form_bits = full ? 0 : (uint32_t)take_below(input, 16) << ROW_WIDTH_SHIFT;
+  store_be32(row + ROW_EPOCH_AT, form_bits);
+  struct row_form form = row_form_of(geometry, row);
+  uint32_t bitmap = (uint32_t)take_number(input, 4) & form.geometry->all_heads;
+  size_t size =
+      full ? FULL_ROW_SIZE
+           : ROW_HEADER_SIZE + geometry_packed_size(form.geometry, bitmap, form.value_size);
   take_words(input, row, size);
   store_be32(row + ROW_SEQ_AT, take_seq(input));
-  store_be32(row + ROW_EPOCH_AT, TAKE_FROM(input, epochs));
+  store_be32(row + ROW_EPOCH_AT, TAKE_FROM(input, epochs) | form_bits);
   store_be32(row + ROW_BITMAP_AT, bitmap);
   return size;
 }

@@ -30,7 +30,8 @@ static uint32_t take_small(struct input *input) {
 
 static struct channel_grant take_channel(struct input *input) {
   uint64_t generation = take_small(input);
-  return (struct channel_grant){generation, take_small(input)};
+  uint32_t index = take_small(input);
+  return (struct channel_grant){generation, index, WINDOW_SIZE << take_below(input, 10)};
 }
 
 static struct message_resume take_resume(struct input *input) {
@@ -84,16 +85,63 @@ static void take_stream_message(struct input *input, struct message *message) {
   }
 }
 
+static void take_feed(struct input *input, struct message_feed *feed) {
+  feed->token = take_small(input);
+  feed->is_for_receiver = take_rare(input);
+  feed->receiver = (ask_address){ADDRESS_IPV4, .ip = {take_byte(input)}};
+  take_text(input, feed->task, sizeof feed->task, "task");
+  feed->schema = schema_of(ASK_OP_SUM + take_below(input, 4));
+  feed->shards = 1 + take_below(input, 3);
+  feed->senders = take_small(input);
+  feed->timeout = take_small(input) * SECOND;
+  take_text(input, feed->backend, sizeof feed->backend, "softswitch");
+}
+
+static void take_manifest(struct input *input, struct message_manifest *manifest) {
+  manifest->count = take_below(input, 4);
+  for (struct span *span = manifest->spans; span < manifest->spans + manifest->count; span++) {
+    span->rank = take_small(input);
+    span->attempt = take_rare(input);
+    span->first = take_small(input);
+    span->end = take_small(input);
+  }
+  manifest->is_whole = !take_rare(input);
+  manifest->urgency = take_below(input, URGENCY_LOG_FILLS + 1);
+  manifest->is_last = take_rare(input);
+}
+
+static void take_leaf_message(struct input *input, struct message *message) {
+  if (message->type == MESSAGE_FEED) {
+    take_feed(input, &message->feed);
+  } else if (message->type == MESSAGE_MANIFEST) {
+    take_manifest(input, &message->manifest);
+  } else if (message->type == MESSAGE_CREDIT) {
+    message->credit.bytes = take_small(input);
+    message->credit.round_limit = take_small(input);
+    message->credit.is_final = take_rare(input);
+    take_text(input, message->credit.backend, BACKEND_NAME_SIZE, "softswitch");
+  } else if (message->type == MESSAGE_HUB) {
+    message->hub = (struct hub){{ADDRESS_IPV4, .ip = {take_byte(input)}}, 1};
+  } else if (message->type == MESSAGE_SAFE) {
+    message->safe = take_small(input);
+  } else if (message->type == MESSAGE_SURVEY) {
+    message->survey_token = take_small(input);
+  }
+}
+
 static void take_lease(struct input *input, struct message_lease *lease) {
   take_text(input, lease->task, sizeof lease->task, "task");
   lease->op = ASK_OP_SUM + take_below(input, 4);
   lease->layout = take_layout(input);
   lease->cells = take_small(input);
+  lease->takes_records = take_rare(input);
+  lease->has_one_word = !take_rare(input);
   lease->expiry = take_small(input) * SECOND;
 }
 
 static void take_terms(struct input *input, struct message_terms *terms) {
   terms->generation = take_small(input);
+  terms->hub_id = take_rare(input);
   terms->cells = (uint32_t)floor_power_of_two(take_small(input) % (MAX_CELLS + 1));
   terms->layout = take_layout(input);
   take_text(input, terms->refusal, sizeof terms->refusal, "no cells are free");
@@ -229,7 +277,7 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
   }
   struct message message;
   memset(&message, 0, sizeof message);
-  message.type = take_below(input, MESSAGE_MET + 2);
+  message.type = take_below(input, MESSAGE_LANDMARK + 2);
   message.session = 1 + take_below(input, 4);
   if (message.type == MESSAGE_END) {
     message.end.status = -(int32_t)take_below(input, 16);
@@ -249,10 +297,13 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
   } else if (message.type == MESSAGE_FINISH) {
     message.finish.replays = take_small(input);
     message.finish.rounds_needed = take_small(input);
+    message.finish.blocks_needed = take_small(input);
   } else if (message.type == MESSAGE_MEET) {
     message.meet.token = take_small(input);
     message.meet.from = take_small(input);
     message.meet.to = take_small(input);
+  } else if (message.type >= MESSAGE_FEED) {
+    take_leaf_message(input, &message);
   } else if (message.type >= MESSAGE_BLOCK && message.type != MESSAGE_REDO) {
     take_stream_message(input, &message);
   } else if (message.type >= MESSAGE_PROGRESS && message.type != MESSAGE_REDO) {
@@ -261,10 +312,11 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
     take_group_message(input, &message);
   } else if (message.type >= MESSAGE_GRANT) {
     message.grant.rank = take_small(input);
+    message.grant.senders = take_small(input);
     message.grant.channel = take_channel(input);
   }
   size_t size = message_encode(out, &message);
-  if (message.type == MESSAGE_BLOCK) {
+  if (message.type == MESSAGE_BLOCK || message.type == MESSAGE_FRAME) {
     size_t records = take_byte(input);
     take_bytes(input, out + size, records);
     size += records;
@@ -290,6 +342,10 @@ static bool texts_fit(const struct message *message) {
     return IS_TERMINATED(message->welcome.run);
   case MESSAGE_CHANNEL:
     return IS_TERMINATED(message->channel.backend) && IS_TERMINATED(message->channel.crossing);
+  case MESSAGE_FEED:
+    return IS_TERMINATED(message->feed.task) && IS_TERMINATED(message->feed.backend);
+  case MESSAGE_CREDIT:
+    return IS_TERMINATED(message->credit.backend);
   case MESSAGE_FINISH:
     return IS_TERMINATED(message->finish.declared);
   case MESSAGE_LEASE:

@@ -135,6 +135,7 @@ static struct host *open_host(struct network *network, uint8_t number, const ask
   roles_init(&host->roles, &host->node, backend, network->kernels);
   REQUIRE(!controller_start(&host->roles.controller, instance, &(struct failure){0}));
   controller_serve(&host->roles.controller, host, 0);
+  mergers_start(&host->mergers, &host->roles.controller, &(struct endpoint){0}, 4 * MIB);
   return host;
 }
 

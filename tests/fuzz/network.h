@@ -5,6 +5,7 @@
 
 #include "backends/builtin.h"
 #include "core/roles.h"
+#include "core/task/leaf/mergers.h"
 #include "fuzz/input.h"
 #include "support/random.h"
 
@@ -17,6 +18,7 @@ struct host {
   struct workers workers;
   struct links links;
   struct roles roles;
+  struct mergers mergers;
   struct node node;
 };
 

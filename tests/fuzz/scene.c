@@ -45,6 +45,9 @@ void scene_open(struct scene *scene, struct input *input, uint64_t deadline) {
       .round_limit = MIB,
       .queue_limit = MIB};
   config.shards = 1 + take_below(input, 3);
+  config.lease.takes_records = take_below(input, 4) == 3;
+  struct endpoint via = take_below(input, 4) == 3 ? endpoint_of(TAKE_FROM(input, network->hosts))
+                                                  : (struct endpoint){0};
   struct endpoint endpoints[MOST_PARTIES];
   for (uint32_t i = 0; i < scene->receiver_count; i++) {
     struct host *host = network->hosts[1 - i];
@@ -55,9 +58,10 @@ void scene_open(struct scene *scene, struct input *input, uint64_t deadline) {
                  receivers_open(&host->roles.receivers, &config, &(struct failure){0})));
   }
   for (uint32_t i = 0; i < scene->sender_count; i++)
-    REQUIRE((scene->senders[i] = sender_open(
-                 &network->hosts[i]->node,
-                 &(struct sender_config){config.party, ANY_RANK, endpoints, MIB, log_limit})));
+    REQUIRE(
+        (scene->senders[i] = sender_open(&network->hosts[i]->node,
+                                         &(struct sender_config){config.party, ANY_RANK, endpoints,
+                                                                 MIB, log_limit, .via = via})));
   network_run(network);
 }
 

@@ -7,8 +7,8 @@ static uint32_t most_slots = UINT32_MAX;
 __typeof__(pool_sizes_for) real_sizes __asm__("__real_pool_sizes_for"), fewer_slots
     __asm__("__wrap_pool_sizes_for");
 
-struct pool_sizes fewer_slots(uint32_t members, size_t frame_limit) {
-  struct pool_sizes sizes = real_sizes(members, frame_limit);
+struct pool_sizes fewer_slots(uint32_t members, size_t frame_limit, uint64_t round_trip) {
+  struct pool_sizes sizes = real_sizes(members, frame_limit, round_trip);
   sizes.slots = MIN(sizes.slots, most_slots);
   return sizes;
 }

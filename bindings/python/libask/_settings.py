@@ -26,6 +26,7 @@ class SwitchSettings(ContextSettings, total=False):
     cells: int | None
     lease_cells: int | None
     parent: str | None
+    memory_limit: int | None
     threads: int | None
 
 
@@ -59,6 +60,7 @@ class TaskSettings(_PartySettings, total=False):
     combine: bool | None
     combiner_memory: int | None
     replay_memory: int | None
+    via: str | None
 
 
 def index_in(choices: Any, value: object, what: str) -> int:

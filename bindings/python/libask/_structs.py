@@ -52,6 +52,7 @@ class TaskOptions(Sized):
         (c_void_p, "column_ops"),
         (c_uint64, "replay_memory"),
         (c_uint32, "threads reserved"),
+        (c_char_p, "via"),
     )
 
 
@@ -97,6 +98,7 @@ class SwitchOptions(Sized):
         (c_uint32, "cells lease_cells"),
         (c_char_p, "parent"),
         (c_uint32, "threads reserved"),
+        (c_uint64, "memory_limit"),
     )
 
 

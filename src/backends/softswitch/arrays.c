@@ -48,22 +48,25 @@ void arrays_free(struct arrays *arrays) {
   }
 }
 
-SPECIALISED void prefetch_claims(const struct arrays *arrays, const uint8_t *in, uint32_t bits,
-                                 unsigned width) {
-  for (; bits; bits &= bits - 1, in += 4 * width + 4)
-    __builtin_prefetch(
-        shared_key_at(arrays, slot_key_cell(in, arrays->cells), __builtin_ctz(bits), width));
+SPECIALISED unsigned slot_of(const struct arrays *arrays, struct row_form form, const uint8_t *key,
+                             uint32_t bits, unsigned width) {
+  return form.is_uniform ? slot_key_slot(&arrays->geometry, key, width)
+                         : (unsigned)__builtin_ctz(bits);
 }
 
-SPECIALISED const uint8_t *prefetch_groups(const struct arrays *arrays, const uint8_t *in,
-                                           uint32_t bits, unsigned width) {
-  if (UNLIKELY(arrays->rows_of_claiming))
-    prefetch_claims(arrays, in, bits, width);
-  for (; bits; bits &= bits - 1, in += 4 * width + 4) {
+SPECIALISED const uint8_t *prefetch_groups(const struct arrays *arrays, struct row_form form,
+                                           const uint8_t *in, uint32_t bitmap, unsigned width) {
+  uint32_t bits = bitmap & form.geometry->heads[width / 2];
+  if (UNLIKELY(!arrays->geometry.groups[width / 2]))
+    return in + count_bits(bits) * (4 * width + form.value_size);
+  for (; bits; bits &= bits - 1, in += 4 * width + form.value_size) {
     uint32_t index = slot_key_cell(in, arrays->cells);
+    unsigned slot = slot_of(arrays, form, in, bits, width);
+    if (UNLIKELY(arrays->rows_of_claiming))
+      __builtin_prefetch(shared_key_at(arrays, index, slot, width));
     /* All the cells that the key may try, which lie side by side in two cache lines at most. */
     struct plane plane = plane_of(arrays, width);
-    unsigned set = (__builtin_ctz(bits) - plane.first_slot) & -(CELL_WAYS * width);
+    unsigned set = (slot - plane.first_slot) & -(CELL_WAYS * width);
     const uint8_t *cell = cell_at(plane, index, plane.first_slot + set);
     __builtin_prefetch(occupied_at(arrays, index), 1);
     __builtin_prefetch(cell, 1);
@@ -76,13 +79,13 @@ size_t arrays_prefetch(const struct arrays *arrays, const uint8_t *row, const ui
   /* Far from the end any row fits, and the walk gives its size for nothing. */
   if (end - row < MAX_ROW_SIZE && !row_size(&arrays->geometry, row, end))
     return 0;
+  struct row_form form = row_form_of(&arrays->geometry, row);
   uint32_t bitmap = load_be32(row + ROW_BITMAP_AT);
-  if (bitmap & ~arrays->geometry.all_heads)
+  if (bitmap & ~form.geometry->all_heads)
     return 0;
-  const uint32_t *heads = arrays->geometry.heads;
-  const uint8_t *in = prefetch_groups(arrays, row + ROW_HEADER_SIZE, bitmap & heads[0], 1);
-  in = prefetch_groups(arrays, in, bitmap & heads[1], 2);
-  return (size_t)(prefetch_groups(arrays, in, bitmap & heads[2], 4) - row);
+  const uint8_t *in = prefetch_groups(arrays, form, row + ROW_HEADER_SIZE, bitmap, 1);
+  in = prefetch_groups(arrays, form, in, bitmap, 2);
+  return (size_t)(prefetch_groups(arrays, form, in, bitmap, 4) - row);
 }
 
 SPECIALISED bool holds_key(const uint8_t *cell, const uint8_t *key, unsigned width) {
@@ -154,23 +157,24 @@ SPECIALISED uint8_t *find_cell(struct arrays *arrays, const uint8_t *key, uint32
 }
 
 /* Returns false, and leaves the cell alone, where it would overflow. */
-SPECIALISED bool add_value(uint8_t *cell, const uint8_t *in, unsigned width) {
-  int64_t value = (int64_t)__builtin_bswap64(load32(in + 4 * width)) >> (32 - VALUE_SHIFT), total;
-  if (UNLIKELY(__builtin_add_overflow((int64_t)load64(cell + 4 * width), value, &total)))
+SPECIALISED bool add_value(uint8_t *cell, int64_t value, unsigned width) {
+  int64_t total;
+  if (UNLIKELY(__builtin_add_overflow((int64_t)load64(cell + 4 * width), value * (1 << VALUE_SHIFT),
+                                      &total)))
     return false;
   store64(cell + 4 * width, (uint64_t)total);
   return true;
 }
 
-SPECIALISED bool aggregate_group(struct arrays *arrays, const uint8_t *in, unsigned slot,
-                                 unsigned width) {
+SPECIALISED bool aggregate_group(struct arrays *arrays, const uint8_t *in, int64_t value,
+                                 unsigned slot, unsigned width) {
   uint32_t index = slot_key_cell(in, arrays->cells);
   uint8_t *cell = LIKELY(load32(in)) ? find_cell(arrays, in, index, slot, width) : NULL;
   if (!cell)
     return false;
   if (arrays->op == ASK_OP_SUM && !arrays->narrow)
-    return add_value(cell, in, width);
-  int64_t total = cell_value(cell, width), value = (int32_t)load_be32(in + 4 * width);
+    return add_value(cell, value, width);
+  int64_t total = cell_value(cell, width);
   if (arrays->op == ASK_OP_SUM)
     total = (int32_t)(total + value);
   else
@@ -180,34 +184,38 @@ SPECIALISED bool aggregate_group(struct arrays *arrays, const uint8_t *in, unsig
 }
 
 /* Most tuples are for a sum whose key is in the first cell that it tries. */
-SPECIALISED bool add_at_once(uint8_t *cell, const uint8_t *in, unsigned width) {
-  return holds_key(cell, in, width) && load32(in) && add_value(cell, in, width);
+SPECIALISED bool add_at_once(uint8_t *cell, const uint8_t *in, int64_t value, unsigned width) {
+  return holds_key(cell, in, width) && load32(in) && add_value(cell, value, width);
 }
 
 struct progress {
   const uint8_t *in;
   uint8_t *left;
   uint32_t bitmap, missed;
+  struct row_form form;
 };
 
 SPECIALISED void aggregate_groups(struct arrays *arrays, struct progress *row, unsigned width) {
-  uint32_t bits = row->bitmap & arrays->geometry.heads[width / 2], cells = arrays->cells;
+  uint32_t bits = row->bitmap & row->form.geometry->heads[width / 2], cells = arrays->cells;
   struct plane plane = plane_of(arrays, width);
   bool is_wide_sum = arrays->op == ASK_OP_SUM && !arrays->narrow;
-  for (size_t size = 4 * width + 4; bits; bits &= bits - 1, row->in += size) {
-    unsigned slot = __builtin_ctz(bits);
-    uint8_t *cell = cell_at(plane, slot_key_cell(row->in, cells), slot);
-    if (LIKELY(is_wide_sum && add_at_once(cell, row->in, width)) ||
-        aggregate_group(arrays, row->in, slot, width))
+  for (size_t size = 4 * width + row->form.value_size; bits; bits &= bits - 1, row->in += size) {
+    unsigned slot = slot_of(arrays, row->form, row->in, bits, width);
+    int64_t value = slot_value_load(row->in + 4 * width, row->form.value_size);
+    if (LIKELY(plane.stride) &&
+        (LIKELY(is_wide_sum && add_at_once(cell_at(plane, slot_key_cell(row->in, cells), slot),
+                                           row->in, value, width)) ||
+         aggregate_group(arrays, row->in, value, slot, width)))
       continue;
-    row->missed |= 1U << slot;
+    row->missed |= bits & -bits;
     memcpy(row->left, row->in, size);
     row->left += size;
   }
 }
 
 uint32_t arrays_aggregate(struct arrays *arrays, const uint8_t *row, uint8_t **left) {
-  struct progress progress = {row + ROW_HEADER_SIZE, *left, load_be32(row + ROW_BITMAP_AT), 0};
+  struct progress progress = {row + ROW_HEADER_SIZE, *left, load_be32(row + ROW_BITMAP_AT), 0,
+                              row_form_of(&arrays->geometry, row)};
   arrays->rows_of_claiming -= arrays->rows_of_claiming > 0;
   aggregate_groups(arrays, &progress, 1);
   aggregate_groups(arrays, &progress, 2);

@@ -21,22 +21,26 @@ static void relay(struct frame_builder *builder, const struct frame *frame,
 }
 
 /* Even laps set the bit and odd laps clear it, so that nothing has to reset it between laps. */
+static uint32_t place_of(const struct pipeline_channel *channel, uint32_t seq) {
+  return seq & (channel->window - 1);
+}
+
 static bool has_seen(const struct pipeline_channel *channel, uint32_t seq) {
-  return (channel->seen[seq % WINDOW_SIZE / 64] >> seq % 64 & 1) != seq / WINDOW_SIZE % 2;
+  bool is_odd_lap = (seq - channel->first_seq) & channel->window;
+  return (channel->seen[place_of(channel, seq) / 64] >> seq % 64 & 1) != is_odd_lap;
 }
 
 static bool see(struct pipeline_channel *channel, uint32_t seq) {
   bool is_repeat = has_seen(channel, seq);
-  channel->seen[seq % WINDOW_SIZE / 64] ^= (uint64_t)!is_repeat << seq % 64;
+  channel->seen[place_of(channel, seq) / 64] ^= (uint64_t)!is_repeat << seq % 64;
   return is_repeat;
 }
 
 /* Copies the row's groups that are also in `kept`. */
-static uint8_t *copy_groups(uint8_t *out, const uint8_t *row, uint32_t kept,
-                            const struct geometry *geometry) {
+static uint8_t *copy_groups(uint8_t *out, const uint8_t *row, uint32_t kept, struct row_form form) {
   const uint8_t *in = row + ROW_HEADER_SIZE;
   for (uint32_t bits = load_be32(row + ROW_BITMAP_AT); bits; bits &= bits - 1) {
-    size_t size = 4 * geometry_width_at(geometry, __builtin_ctz(bits)) + 4;
+    size_t size = 4 * geometry_width_at(form.geometry, __builtin_ctz(bits)) + form.value_size;
     if (kept & bits & -bits)
       out = (uint8_t *)memcpy(out, in, size) + size;
     in += size;
@@ -46,17 +50,17 @@ static uint8_t *copy_groups(uint8_t *out, const uint8_t *row, uint32_t kept,
 
 /* Writes what is left of the packed row to `out`, and returns its size; 0 for a stale row. */
 SPECIALISED size_t process_row(struct pipeline_channel *channel, const uint8_t *row, uint8_t *out) {
-  uint32_t seq = load_be32(row + ROW_SEQ_AT), epoch = load_be32(row + ROW_EPOCH_AT);
+  uint32_t seq = load_be32(row + ROW_SEQ_AT), epoch = row_epoch(row);
   int32_t ahead = seq_diff(seq, channel->max_seq);
-  MARK_IF(ahead <= -WINDOW_SIZE, "switch: stale row");
-  if (ahead <= -WINDOW_SIZE)
+  MARK_IF(ahead <= -(int32_t)channel->window, "switch: stale row");
+  if (ahead <= -(int32_t)channel->window)
     return 0;
   if (ahead > 0)
     channel->max_seq = seq;
 
   struct pipeline_lease *lease = channel->lease;
   struct arrays *arrays = &lease->copies[lease->epoch % 2];
-  uint32_t *stored = &channel->bitmaps[seq % WINDOW_SIZE];
+  uint32_t *stored = &channel->bitmaps[place_of(channel, seq)];
   uint8_t *end = out + ROW_HEADER_SIZE;
   bool is_new = !see(channel, seq);
   if (is_new && epoch == lease->epoch) {
@@ -65,7 +69,7 @@ SPECIALISED size_t process_row(struct pipeline_channel *channel, const uint8_t *
     MARK_IF(!is_new, "switch: repeated row");
     MARK_IF(is_new, "switch: row of another epoch");
     *stored = load_be32(row + ROW_BITMAP_AT) & (is_new ? UINT32_MAX : *stored);
-    end = copy_groups(end, row, *stored, &arrays->geometry);
+    end = copy_groups(end, row, *stored, row_form_of(&arrays->geometry, row));
   }
   memcpy(out, row, ROW_BITMAP_AT);
   store_be32(out + ROW_BITMAP_AT, *stored);
@@ -102,7 +106,8 @@ static void on_rows(struct pipeline *pipeline, struct pipeline_channel *channel,
     if (left > ROW_HEADER_SIZE)
       pipeline->onward.body_size += left;
     else if (left)
-      frame_builder_ack(&pipeline->back, load_be32(row + ROW_SEQ_AT));
+      frame_builder_ack(&pipeline->back, load_be32(row + ROW_SEQ_AT),
+                        channel->window > WINDOW_SIZE ? &channel->recent : NULL);
   }
 }
 
@@ -127,7 +132,7 @@ static void on_full_row(struct pipeline *pipeline, struct pipeline_channel *chan
   size_t size = process_row(channel, packed, left);
   if (size == ROW_HEADER_SIZE && !is_repeat) {
     begin_acks(pipeline, channel, frame);
-    frame_builder_ack(&pipeline->back, seq);
+    frame_builder_ack(&pipeline->back, seq, NULL);
   } else if (size) {
     relay_full_row(&pipeline->onward, frame, channel->lease, load_be32(left + ROW_BITMAP_AT));
   }

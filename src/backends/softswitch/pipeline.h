@@ -25,9 +25,10 @@ struct pipeline_channel {
   struct pipeline_lease *lease;
   ask_address sender;
   size_t frame_limit; /* The largest that the sender has sent. */
-  uint32_t max_seq;
-  uint64_t seen[WINDOW_SIZE / 64];
-  uint32_t bitmaps[WINDOW_SIZE];
+  uint32_t first_seq, max_seq, window;
+  struct recent_acks recent;
+  uint32_t *bitmaps; /* They follow `seen`. */
+  uint64_t seen[];
 };
 
 struct pipeline {

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { DEFAULT_CELLS = 1 << 20 };
+enum { DEFAULT_CELLS = 1 << 20, WINDOW_ROWS = 1 << 23 };
 
 struct switch_shard {
   struct pipeline pipeline;
@@ -80,6 +80,7 @@ static void softswitch_capabilities(void *instance, ask_capabilities *capabiliti
   capabilities->channels = PIPELINE_CHANNELS;
   capabilities->leases = PIPELINE_LEASES;
   capabilities->operators = 1U << ASK_OP_SUM | 1U << ASK_OP_MIN | 1U << ASK_OP_MAX;
+  capabilities->window_rows = WINDOW_ROWS;
   capabilities->any_layout = true;
   capabilities->full_pools = true;
 }
@@ -152,11 +153,17 @@ static int softswitch_grant(void *instance, ask_channel *terms) {
   struct softswitch *self = instance;
   struct pipeline *pipeline = &self->shards[terms->shard]->pipeline;
   struct pipeline_lease *part = part_in(pipeline, self->first.pipeline.leases[terms->lease]);
-  struct pipeline_channel *channel = part ? malloc(sizeof *channel) : NULL;
+  uint32_t window = MAX(terms->window, WINDOW_SIZE);
+  struct pipeline_channel *channel =
+      part ? calloc(1, sizeof *channel + window / 8 + window * sizeof *channel->bitmaps) : NULL;
   if (!channel)
     return ASK_ERROR_MEMORY;
-  *channel = (struct pipeline_channel){
-      .generation = terms->generation, .lease = part, .max_seq = terms->first_seq - 1};
+  *channel = (struct pipeline_channel){.generation = terms->generation,
+                                       .lease = part,
+                                       .first_seq = terms->first_seq,
+                                       .max_seq = terms->first_seq - 1,
+                                       .window = window,
+                                       .bitmaps = (uint32_t *)(channel->seen + window / 64)};
   replace_channel(pipeline, terms->index, channel);
   return ASK_OK;
 }

@@ -14,6 +14,7 @@ struct xdp_switch {
   struct xdp_program program;
   /* For the frames that come through send(). */
   ask_address receivers[XDP_LEASES], senders[XDP_CHANNELS];
+  bool taken_parts[XDP_SPARE_PARTS];
   struct frame_queue out;
   struct hosted_pools pools;
   size_t link_count;
@@ -69,6 +70,7 @@ static void xdp_capabilities(void *instance, ask_capabilities *capabilities) {
   capabilities->channels = XDP_CHANNELS;
   capabilities->leases = XDP_LEASES;
   capabilities->operators = 1U << ASK_OP_SUM | 1U << ASK_OP_MIN | 1U << ASK_OP_MAX;
+  capabilities->window_rows = (uint64_t)XDP_SPARE_PARTS * WINDOW_SIZE;
   capabilities->any_layout = true;
   capabilities->on_path = self->link_count > 0;
   xdp_pools_offer(capabilities);
@@ -122,15 +124,28 @@ static int xdp_grant(void *instance, ask_channel *terms) {
   struct xdp_channel *channel = &self->program.channels[terms->index];
   channel->lease = terms->lease;
   channel->max_seq = terms->first_seq - 1;
-  memset(channel->seen, 0, sizeof channel->seen);
+  size_t parts = terms->window / WINDOW_SIZE, first = 0;
+  while (parts > 1 &&
+         (first = xdp_take_run(self->taken_parts, XDP_SPARE_PARTS, parts)) == XDP_SPARE_PARTS)
+    parts /= 2;
+  channel->window = terms->window = (uint32_t)MAX(parts, 1) * WINDOW_SIZE;
+  channel->first_part = parts > 1 ? XDP_CHANNELS + (uint32_t)first : terms->index;
+  channel->first_seq = terms->first_seq;
+  channel->recent = (struct recent_acks){0};
+  memset(self->program.windows + channel->first_part, 0,
+         MAX(parts, 1) * sizeof *self->program.windows);
   self->senders[terms->index] = (ask_address){0};
   xdp_install(&channel->token, terms->generation);
   return ASK_OK;
 }
 
 static void xdp_revoke(void *instance, uint32_t index) {
-  struct xdp_channel *channel = &((struct xdp_switch *)instance)->program.channels[index];
+  struct xdp_switch *self = instance;
+  struct xdp_channel *channel = &self->program.channels[index];
   xdp_withdraw(&channel->token, &channel->lock);
+  if (channel->window > WINDOW_SIZE)
+    memset(self->taken_parts + channel->first_part - XDP_CHANNELS, false,
+           channel->window / WINDOW_SIZE);
 }
 
 static int xdp_open_pool(void *instance, ask_pool *terms) {

@@ -83,6 +83,7 @@ static int load_object(struct xdp_program *program) {
       bpf_map__set_max_entries(map_named(program, "ask_sets"), 2 * MOST_COLUMNS * program->cells) ||
       bpf_object__load(program->object) || !(program->leases = map_in(program, "ask_leases")) ||
       !(program->channels = map_in(program, "ask_channels")) ||
+      !(program->windows = map_in(program, "ask_windows")) ||
       !(program->sets = map_in(program, "ask_sets")) ||
       !(program->pools = map_in(program, "ask_pools")) ||
       !(program->pool_cells = map_in(program, "ask_pool_cells")) ||
@@ -107,6 +108,7 @@ int xdp_load(struct xdp_program *program, uint32_t cells, const ask_backend_conf
 void xdp_unload(struct xdp_program *program) {
   map_out(program, "ask_leases", program->leases);
   map_out(program, "ask_channels", program->channels);
+  map_out(program, "ask_windows", program->windows);
   map_out(program, "ask_sets", program->sets);
   map_out(program, "ask_lines", program->lines);
   map_out(program, "ask_pools", program->pools);

@@ -19,7 +19,7 @@ void xdp_pools_offer(ask_capabilities *capabilities) {
   for (int type = XDP_FIRST_INTEGER; type <= XDP_LAST_INTEGER; type++)
     capabilities->pool_reductions[type] = 1 << ASK_REDUCE_SUM | 1 << ASK_REDUCE_AVERAGE;
   capabilities->largest_chunk = XDP_LARGEST_CHUNK;
-  capabilities->largest_pool = XDP_POOL_CELLS;
+  capabilities->largest_pool = XDP_LARGEST_POOL;
 }
 
 /* With 0, a free place. XDP_POOLS if there is none. */
@@ -31,18 +31,24 @@ static size_t place_of(const struct hosted_pools *pools, uint64_t generation) {
 }
 
 static struct xdp_pool_cell *cells_of(const struct hosted_pools *pools, size_t place) {
-  return pools->program->pool_cells + place * XDP_POOL_CELLS;
+  return pools->program->pool_cells + pools->program->pools->at[place].first_cell;
 }
 
 int xdp_pools_add(struct hosted_pools *pools, const ask_pool *terms) {
-  if (terms->cells > XDP_POOL_CELLS || terms->chunk_size > XDP_LARGEST_CHUNK ||
+  if (terms->cells > XDP_LARGEST_POOL || terms->chunk_size > XDP_LARGEST_CHUNK ||
       terms->members > XDP_MOST_MEMBERS || terms->parent_generation)
     return ASK_ERROR_BACKEND;
   size_t place = place_of(pools, 0);
   struct hosted_pool *pool =
       place < XDP_POOLS ? calloc(1, sizeof *pool + terms->members * sizeof *pool->addresses) : NULL;
-  if (!pool)
+  size_t first =
+      pool ? xdp_take_run(pools->taken_parts, XDP_POOL_PARTS, howmany(terms->cells, XDP_POOL_PART))
+           : XDP_POOL_PARTS;
+  if (first == XDP_POOL_PARTS) {
+    free(pool);
     return ASK_ERROR_MEMORY;
+  }
+  pools->program->pools->at[place].first_cell = (uint32_t)first * XDP_POOL_PART;
   pools->at[place] = pool;
   pool->terms = *terms;
   for (uint32_t index = 0; index < terms->cells; index++) {
@@ -61,8 +67,11 @@ int xdp_pools_add(struct hosted_pools *pools, const ask_pool *terms) {
 
 void xdp_pools_remove(struct hosted_pools *pools, uint64_t generation) {
   size_t place = place_of(pools, generation);
-  for (size_t index = 0; index < XDP_POOL_CELLS; index++)
-    xdp_withdraw(&pools->program->pools->at[place].token, &cells_of(pools, place)[index].lock);
+  struct xdp_pool *shared = &pools->program->pools->at[place];
+  for (size_t index = 0; index < shared->cells; index++)
+    xdp_withdraw(&shared->token, &cells_of(pools, place)[index].lock);
+  memset(pools->taken_parts + shared->first_cell / XDP_POOL_PART, false,
+         howmany(shared->cells, XDP_POOL_PART));
   free(pools->at[place]);
   pools->at[place] = NULL;
 }

@@ -8,13 +8,14 @@
 
 struct hosted_pool {
   ask_pool terms;
-  uint32_t announced[XDP_POOL_CELLS]; /* The last lap whose result went to all. */
+  uint32_t announced[XDP_LARGEST_POOL]; /* The last lap whose result went to all. */
   ask_address addresses[];
 };
 
 struct hosted_pools {
   const struct xdp_program *program;
   struct hosted_pool *at[XDP_POOLS];
+  bool taken_parts[XDP_POOL_PARTS];
   struct frame_builder out;
 };
 

@@ -11,6 +11,8 @@
 enum {
   XDP_LEASES = 1024,
   XDP_CHANNELS = 4096,
+  XDP_SPARE_PARTS =
+      8192, /* Of windows. Each channel has one of its own, and a wider window a run of these. */
   XDP_LARGEST_FRAME = 2048,
   /* Sets of singles and of pairs take a column each, and sets of quads two. 26/1/1 needs most. */
   MOST_COLUMNS = 10,
@@ -50,18 +52,26 @@ struct xdp_lease {
   __u32 padding[8];
 };
 
-struct xdp_channel {
-  __u64 token;
-  __u32 lock; /* Held for each frame of rows. */
-  __u32 lease, max_seq, padding;
-  __u32 was_unfinished[2]; /* The last UDP checksum from its sender, and from its receiver. */
+/* 256 rows of a channel's window. */
+struct xdp_window_part {
   __u64 seen[WINDOW_SIZE / 64];
   __u32 bitmaps[WINDOW_SIZE];
 };
 
+struct xdp_channel {
+  __u64 token;
+  __u32 lock; /* Held for each frame of rows. */
+  __u32 lease, first_seq, max_seq, window, first_part;
+  __u32 was_unfinished[2]; /* The last UDP checksum from its sender, and from its receiver. */
+  struct recent_acks recent;
+  __u32 padding[4];
+};
+
 enum {
   XDP_POOLS = 16,
-  XDP_POOL_CELLS = 512,
+  XDP_POOL_PART = 512, /* Cells. A pool has a run of such parts. */
+  XDP_POOL_PARTS = 32,
+  XDP_LARGEST_POOL = 8 * XDP_POOL_PART,
   XDP_MOST_MEMBERS = 1024,
   XDP_LARGEST_CHUNK = (XDP_LARGEST_FRAME - HEADER_SIZE - LABEL_SIZE) / 8 * 8,
   /* Of ask_type and ask_reduction. An average is a sum that the controller divides. */
@@ -78,7 +88,7 @@ struct member_set {
 struct xdp_pools {
   struct xdp_pool {
     __u64 token;
-    __u32 members, cells, chunk_size, padding;
+    __u32 members, cells, chunk_size, first_cell;
     struct member_set addressed; /* Those whose addresses the controller has. */
   } at[XDP_POOLS];
 };

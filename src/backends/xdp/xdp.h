@@ -15,6 +15,7 @@ struct xdp_program {
   uint32_t cells;
   struct xdp_lease *leases;
   struct xdp_channel *channels;
+  struct xdp_window_part *windows;
   struct cell_set *sets;
   struct xdp_line *lines;
   struct xdp_pools *pools;
@@ -30,6 +31,17 @@ static inline void xdp_withdraw(__u64 *token, const __u32 *lock) {
   __atomic_store_n(token, 0, __ATOMIC_SEQ_CST);
   while (__atomic_load_n(lock, __ATOMIC_SEQ_CST))
     sched_yield();
+}
+
+/* Takes `count` neighbouring places, and returns the first; or `places` if there are none. */
+static inline size_t xdp_take_run(bool *taken, size_t places, size_t count) {
+  for (size_t first = 0; first + count <= places; first += count) {
+    if (memchr(taken + first, true, count))
+      continue;
+    memset(taken + first, true, count);
+    return first;
+  }
+  return places;
 }
 
 /* These say why they fail in config->error. Unload even after a failure. */

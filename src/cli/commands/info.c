@@ -81,7 +81,47 @@ static void print_packet_sockets(void) {
     close(fd);
 }
 
+static void print_path(const char *to, const ask_path_info *path) {
+  static const char *const relations[] = {
+      [ASK_PATH_ENDS_AT_SWITCH] = "the path ends at it",
+      [ASK_PATH_SWITCH_IS_HOP] = "senders address it, so it need not be on the path",
+      [ASK_PATH_CROSSES_SWITCH] = "on the path",
+      [ASK_PATH_MISSES_SWITCH] = "not on the path, so it gets nothing from here",
+      [ASK_PATH_SWITCH_UNKNOWN] = "cannot tell whether it is on the path, since "};
+  print_row("path to", to, "");
+  printf("%-20s%.3f ms\n", "round trip", (double)path->round_trip_us / 1000);
+  print_row("UDP", path->largest_datagram ? "gets through" : "does not get through",
+            path->largest_datagram ? "" : "tasks and groups use TCP alone");
+  if (path->largest_datagram)
+    printf("%-20s%u bytes\n", "largest datagram", path->largest_datagram);
+  if (path->relation == ASK_PATH_NO_SWITCH || path->relation > ASK_PATH_SWITCH_UNKNOWN)
+    print_row("switch", "none", "neither the receiver nor --switch names one");
+  else
+    printf("%-20s%s%sat %s: %s%s\n", "switch", path->backend, *path->backend ? " " : "",
+           path->switch_address, relations[path->relation], path->note);
+}
+
+static bool describe_paths(const struct settings *settings, struct failure *failure) {
+  ask_context_info info;
+  ask_context *context = open_context(settings, settings->backend, &info, failure);
+  bool works = context;
+  for (size_t i = 0; works && i < settings->to.count; i++) {
+    ask_path_options options = {sizeof options, context, settings->to.items[i],
+                                settings->switch_address, settings->timeout_ms};
+    ask_path_info path = {.size = sizeof path};
+    char error[sizeof failure->text];
+    works = ask_path_describe(&options, &path, error, sizeof error) == ASK_OK ||
+            FAIL(failure, "%s", error);
+    if (works)
+      print_path(options.to, &path);
+  }
+  ask_context_close(context);
+  return works;
+}
+
 bool run_info(const struct settings *settings, struct failure *failure) {
+  if (settings->to.count)
+    return describe_paths(settings, failure);
   print_row("version", ask_version(), "");
   printf("%-20s%u\n", "cores", core_count());
   for (size_t i = 0; ask_backend_name(i); i++)

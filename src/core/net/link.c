@@ -38,7 +38,7 @@ static void send_to_self(struct link *link, const void *listener, struct iovec h
 static void link_send(struct link *link, const struct message *message) {
   uint8_t bytes[MAX_MESSAGE_SIZE];
   struct iovec head = {bytes, message_encode(bytes, message)}, tail = {0};
-  if (message->type == MESSAGE_BLOCK)
+  if (message->type == MESSAGE_BLOCK || message->type == MESSAGE_FRAME)
     tail = (struct iovec){(void *)message->block.bytes, message->block.size};
   link->spoke_at = link->node->now;
   if (link_is_local(link))
@@ -134,11 +134,16 @@ bool session_is_answered(const struct session *session) {
   return link && (link_is_local(link) || link->heard_at > session->opened_at);
 }
 
+void session_hear(struct session *session) {
+  if (session->link)
+    session->heard_at = session->link->node->now;
+}
+
 uint64_t session_silence(const struct session *session) {
   const struct link *link = session->link;
   return link_is_local(link) || link->holds
              ? 0
-             : link->node->now - MAX(link->heard_at, session->opened_at);
+             : link->node->now - MAX(link->heard_at, MAX(session->opened_at, session->heard_at));
 }
 
 /* One at a time, since an owner may close other sessions when it hears of this one. */
@@ -193,6 +198,7 @@ static struct link *new_link(struct node *node, const ask_address *peer, bool di
 
 static struct link *start_link(struct link *link, void *connection) {
   link->connection = connection;
+  link->number = link->node->links->last_number = link->node->links->last_number % UINT32_MAX + 1;
   DL_APPEND(link->node->links->remote, link);
   actor_start(&link->actor, &link->node->schedule, run_link);
   return link;
@@ -272,7 +278,11 @@ bool link_on_message(struct link *link, const uint8_t *data, size_t size) {
   link_on_bytes(link);
   if (message.type == MESSAGE_PING)
     link_send(link, &(struct message){.type = MESSAGE_PONG});
-  if (message.type < MESSAGE_END)
+  if (message.type == MESSAGE_FRAME)
+    node_on_frames(link->node,
+                   &(ask_frame){message.block.bytes, message.block.size, .peer = link_tunnel(link)},
+                   1);
+  if (message.type < MESSAGE_END || message.type == MESSAGE_FRAME)
     return true;
 
   struct session *session;
@@ -351,10 +361,18 @@ static void deliver_local(struct actor *actor) {
   }
 }
 
+static void tunnel(struct node *node, const ask_address *to, const uint8_t *data, size_t size) {
+  struct link *link;
+  DL_SEARCH_SCALAR(node->links->remote, link, number, to->socket);
+  if (link)
+    link_send(link, &(struct message){MESSAGE_FRAME, .block = {.size = (uint32_t)size, data}});
+}
+
 void links_init(struct links *links, struct node *node) {
   *links = (struct links){.to_self = {.node = node, .peer = LOCAL_ADDRESS, .dialled = true},
                           .from_self = {.node = node, .peer = LOCAL_ADDRESS}};
   node->links = links;
+  node->tunnel = tunnel;
   actor_start(&links->actor, &node->schedule, deliver_local);
 }
 

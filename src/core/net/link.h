@@ -10,7 +10,7 @@ struct session {
   uint32_t id;
   const void *listener; /* That it dialled in its own node, if it named an address. */
   uint64_t timeout;
-  uint64_t opened_at;
+  uint64_t opened_at, heard_at; /* The second is of a frame. */
   void (*on_message)(struct session *session, const struct message *message);
   void *shared;         /* For a peer in the same node. */
   struct actor *waiter; /* To wake once the link has room. */
@@ -25,6 +25,7 @@ struct link {
   ask_address peer;
   const void *listener; /* Where it came in, which decides what it may reach; NULL is all. */
   bool dialled;
+  uint32_t number; /* From 1, or 0 for those within the node. */
   uint32_t last_session_id;
   struct session *sessions;
   uint64_t heard_at, spoke_at, pinged_at, idle_since;
@@ -36,6 +37,7 @@ struct link {
 struct links {
   struct actor actor; /* Delivers the messages that the node sends to itself. */
   struct link *remote;
+  uint32_t last_number;
   struct link to_self, from_self;
   struct local_message *local_messages;
   bool local_message_lost;
@@ -46,6 +48,12 @@ void links_hang_up(struct node *node);
 
 static inline bool link_is_local(const struct link *link) {
   return link->peer.kind == ADDRESS_LOCAL;
+}
+
+/* Frames for this address take the link, where UDP does not get through. Like those within the
+ * node, they need no seal and no checksum. */
+static inline ask_address link_tunnel(const struct link *link) {
+  return (ask_address){ADDRESS_LOCAL, .socket = link->number};
 }
 
 /* For the host. After link_on_closed(), the link is gone and the host drops the connection. */
@@ -97,6 +105,8 @@ void session_doubt(struct session *session);
 void *session_shared_by_peer(const struct session *session);
 /* Whether the peer has said anything on the link since the session opened. */
 bool session_is_answered(const struct session *session);
+/* A frame has come from its peer, whose messages may be starved by frames. */
+void session_hear(struct session *session);
 uint64_t session_silence(const struct session *session);
 
 #endif

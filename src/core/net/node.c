@@ -26,12 +26,17 @@ size_t node_seal_size(const struct node *node, uint64_t token) {
 
 static uint8_t *room_for(struct node *node, const struct frame *frame, const ask_address *to,
                          size_t size) {
-  bool is_probe = frame->header.type == FRAME_PROBE || frame->header.type == FRAME_ATTACH;
+  bool is_probe = frame->header.type == FRAME_PROBE || frame->header.type == FRAME_PROBE_ACK ||
+                  frame->header.type == FRAME_ATTACH;
   return size > MAX_FRAME_SIZE ? NULL : node->host->frame_room(node->user, to, size, is_probe);
 }
 
 static void emit(void *user, const ask_address *to, const uint8_t *data, size_t size) {
   struct node *node = user;
+  if (to->kind == ADDRESS_LOCAL && to->socket) {
+    node->tunnel(node, to, data, size);
+    return;
+  }
   if (to->kind == ADDRESS_LOCAL) {
     frame_queue_push(&node->local_frames, to, data, size);
     return;
@@ -133,7 +138,7 @@ static struct sink *find_hosts_sink(struct node *node, const struct header *head
 }
 
 static void forward(struct node *node, const ask_frame *out, const struct frame *frame) {
-  if (out->peer.kind == ADDRESS_LOCAL) {
+  if (out->peer.kind == ADDRESS_LOCAL && !out->peer.socket) {
     struct sink *sink = find_hosts_sink(node, &frame->header);
     if (sink)
       sink->on_frame(sink, frame, &out->peer);

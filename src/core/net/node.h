@@ -72,10 +72,13 @@ struct node {
   void *user;
   ask_log_level log_level;
   uint64_t now;
+  bool is_backed_up; /* Its host sets this while frames wait for room in a socket. */
 
   struct schedule schedule;
   struct workers *workers; /* Its host sets this. */
   struct links *links;
+  /* Sends a frame to a tunnel: see link.h. */
+  void (*tunnel)(struct node *node, const ask_address *to, const uint8_t *data, size_t size);
   struct role *roles;
   struct node_switch *own_switch;
   struct sink *sinks[SINK_SIDES];

@@ -1,7 +1,9 @@
 #include "core/net/probe.h"
 
 #define FIRST_PAUSE (10 * MILLISECOND)
-enum { ROUNDS_FOR_LARGER = 3 };
+/* Linux forgets a UDP flow after 30 s, and two may be lost. */
+#define KEEP_ALIVE_INTERVAL (9 * SECOND)
+enum { ROUNDS_FOR_LARGER = 3, ROUNDS_BEFORE_FAILURE = 5 };
 
 /* Jumbo frames, Ethernet under IPv4 and IPv6, and what every IPv6 and IPv4 path carries. */
 static const size_t common_limits[] = {8952, 1472, 1452, 1232, MIN_PATH_LIMIT};
@@ -20,6 +22,7 @@ static void send_round(struct probe *probe, struct node *node) {
       send_size(probe, node, size);
   }
   probe->sent_at = node->now;
+  probe->rounds++;
 }
 
 void probe_start(struct probe *probe, struct node *node, const struct header *header,
@@ -50,6 +53,20 @@ bool probe_step(struct probe *probe, struct node *node, struct actor *actor) {
   return false;
 }
 
+bool probe_has_failed(const struct probe *probe, struct node *node, struct actor *actor,
+                      uint64_t timeout) {
+  return !probe->frame_limit && probe->rounds >= ROUNDS_BEFORE_FAILURE &&
+         actor_due(actor, probe->started_at + MIN(timeout / 3, 3 * SECOND), node->now);
+}
+
+void probe_keep_alive(struct probe *probe, struct node *node, struct actor *actor) {
+  if (!actor_due(actor, probe->sent_at + KEEP_ALIVE_INTERVAL, node->now))
+    return;
+  send_size(probe, node, HEADER_SIZE + RANGE_SIZE);
+  probe->sent_at = node->now;
+  actor_wake_by(actor, node->now + KEEP_ALIVE_INTERVAL);
+}
+
 static size_t size_answered(const struct frame *frame) {
   return frame->body_size < PROBE_SIZE ? 0 : load_be32(frame->body);
 }
@@ -58,7 +75,9 @@ void probe_on_answer(struct probe *probe, const struct frame *frame, uint64_t no
   size_t size = size_answered(frame);
   if (size < MIN_FRAME_LIMIT || size > probe->largest || size % 4)
     return;
-  if (!probe->frame_limit)
+  if (!probe->frame_limit) {
     probe->round_trip = (uint32_t)(now / MICROSECOND - frame->header.sent_at) * MICROSECOND;
+    probe->pause = MAX(MIN(probe->pause, probe->round_trip), FIRST_PAUSE);
+  }
   probe->frame_limit = MAX(probe->frame_limit, size);
 }

@@ -12,7 +12,7 @@ struct probe {
   size_t frame_limit; /* That has been answered, or 0. */
   uint64_t round_trip;
   uint64_t started_at, sent_at, pause, longest_pause;
-  unsigned rounds_since_answer;
+  unsigned rounds, rounds_since_answer;
 };
 
 void probe_start(struct probe *probe, struct node *node, const struct header *header,
@@ -20,6 +20,14 @@ void probe_start(struct probe *probe, struct node *node, const struct header *he
 /* Returns true once frame_limit is settled. */
 bool probe_step(struct probe *probe, struct node *node, struct actor *actor);
 void probe_on_answer(struct probe *probe, const struct frame *frame, uint64_t now);
+
+/* Whether nothing has answered for so long that UDP must be blocked. If not yet, the actor wakes
+ * then. */
+bool probe_has_failed(const struct probe *probe, struct node *node, struct actor *actor,
+                      uint64_t timeout);
+/* Once it is settled: sends a small one now and then, so that no NAT or firewall forgets the flow.
+ */
+void probe_keep_alive(struct probe *probe, struct node *node, struct actor *actor);
 
 /* The longest wait before a frame is sent again: a timeout must cover enough tries for bad luck on
  * a lossy path to be out of the question. */

@@ -2,11 +2,9 @@
 
 /* A busy host can leave a process waiting for milliseconds, which is no loss. */
 #define SHORTEST_TIMEOUT (12 * MILLISECOND)
+/* What is due within this time goes at once, so that frames cross the kernel in batches. */
+#define BURST_TIME MILLISECOND
 enum { MOST_DOUBLINGS = 16, MOST_CAUTION = 4 };
-
-static bool is_before(uint32_t number, uint32_t other) {
-  return (int32_t)(number - other) < 0;
-}
 
 static void round_trip_measure(struct round_trip *trip, uint64_t sample) {
   if (!trip->smoothed) {
@@ -25,55 +23,78 @@ void recovery_init(struct recovery *self, struct recovery_terms terms) {
   *self = (struct recovery){.terms = terms,
                             .round_trips[AT_FAR_END] = {terms.round_trip, terms.round_trip / 2},
                             .latest_answered.number = terms.first_number,
-                            .recovering_until = terms.first_number,
-                            .cautioned_until = terms.first_number};
-  congestion_init(&self->congestion, terms.items);
+                            .usual_round_trip = terms.round_trip};
+  congestion_init(&self->congestion, terms.bytes);
 }
 
 void recovery_on_timed_answer(struct recovery *self, struct sending item, enum responder responder,
                               uint64_t now) {
   round_trip_measure(&self->round_trips[responder], now - item.at);
+  self->usual_round_trip = (7 * self->usual_round_trip + now - item.at) / 8;
   congestion_on_silence_end(&self->congestion, false);
   self->backoff = 0; /* Only now, or a timeout that is too short would never be corrected. */
   if (responder == AT_FAR_END && item.at >= self->latest_answered.at)
     self->latest_answered = item;
 }
 
-/* The marks follow the items, so that the numbers' wrapping never puts them ahead again. */
-void recovery_on_delivery(struct recovery *self, uint32_t items, uint32_t oldest) {
-  congestion_on_delivery(&self->congestion, items);
-  if (is_before(self->recovering_until, oldest))
-    self->recovering_until = oldest;
-  if (is_before(self->cautioned_until, oldest))
-    self->cautioned_until = oldest;
+bool recovery_may_send(const struct recovery *self, size_t bytes_in_flight, const struct node *node,
+                       struct actor *actor) {
+  if (bytes_in_flight + self->terms.bytes.segment / 2 > recovery_allowed(self))
+    return false;
+
+  bool may_send = !node->is_backed_up && self->paced_until <= node->now;
+  if (!may_send)
+    actor_wake_by(actor, MAX(self->paced_until, node->now) + BURST_TIME / 2);
+  return may_send;
 }
 
-static bool begins_recovery(struct recovery *self, uint32_t number, uint32_t next) {
-  if (is_before(number, self->recovering_until))
+/* A window is spread over a little less than a round trip, as in RFC 9002, and over half of one
+ * while it doubles. */
+void recovery_on_sent(struct recovery *self, size_t bytes, size_t bytes_in_flight, uint64_t now) {
+  size_t allowed = recovery_allowed(self);
+  uint64_t spread =
+      self->usual_round_trip * (congestion_is_in_slow_start(&self->congestion) ? 5 : 8) / 10;
+  self->paced_until = MAX(self->paced_until, now - MIN(now, BURST_TIME)) +
+                      MIN(spread, self->terms.longest_timeout) * bytes / allowed;
+  if (2 * bytes_in_flight >= allowed)
+    self->window_used_at = now;
+}
+
+/* A window that was not in use has not been put to the test, and must not grow. */
+void recovery_on_delivery(struct recovery *self, size_t bytes, uint64_t sent_at, uint64_t now) {
+  uint64_t elapsed = MIN(now - self->delivered_at, now - sent_at);
+  self->delivered_at = now;
+  bool was_in_use = self->window_used_at + self->usual_round_trip >= sent_at;
+  if (was_in_use && sent_at >= self->recovering_until)
+    congestion_on_delivery(&self->congestion, bytes, elapsed, self->usual_round_trip);
+}
+
+static bool begins_recovery(struct recovery *self, uint64_t sent_at, uint64_t now) {
+  if (sent_at < self->recovering_until)
     return false;
-  self->recovering_until = next;
+  self->recovering_until = now;
   self->caution -= self->caution > 0;
   return true;
 }
 
-void recovery_on_congestion(struct recovery *self, uint32_t number, uint32_t next) {
-  if (begins_recovery(self, number, next))
+void recovery_on_congestion(struct recovery *self, uint64_t sent_at, uint64_t now) {
+  if (begins_recovery(self, sent_at, now))
     congestion_on_event(&self->congestion);
 }
 
-void recovery_on_silence(struct recovery *self, uint32_t number, uint32_t next) {
+void recovery_on_silence(struct recovery *self, uint64_t sent_at, uint64_t now) {
   self->backoff += recovery_timeouts(self, 0).usual < self->terms.longest_timeout;
-  congestion_on_silence(&self->congestion, begins_recovery(self, number, next));
+  congestion_on_silence(&self->congestion, begins_recovery(self, sent_at, now));
 }
 
 void recovery_on_late_answer(struct recovery *self) {
   congestion_on_silence_end(&self->congestion, true);
 }
 
-void recovery_on_needless_repeat(struct recovery *self, uint32_t oldest, uint32_t next) {
-  if (is_before(oldest, self->cautioned_until))
+void recovery_on_needless_repeat(struct recovery *self, uint64_t now) {
+  if (now < self->cautioned_until)
     return;
-  self->cautioned_until = next + 1;
+  self->cautioned_until = now + recovery_round_trip(self);
   self->caution += self->caution < MOST_CAUTION;
 }
 

@@ -1,57 +1,110 @@
 #include "core/net/window.h"
 
-/* Fits the socket buffer that an unprivileged process gets by default. */
-#define MOST_BYTES_IN_FLIGHT (192 * KIB)
-#define FIRST_BYTES_IN_FLIGHT (16 * KIB)
-#define FEWEST_BYTES_IN_FLIGHT (1 * KIB)
+#include "core/base/mark.h"
 
+#define FIRST_BYTES_IN_FLIGHT (16 * KIB)
 #define SHORTEST_TIMEOUT_IF_OVERTAKEN (250 * MICROSECOND)
 
-static uint32_t items_in(size_t bytes, size_t item_size) {
-  return (uint32_t)MAX(2, MIN(bytes / item_size, WINDOW_SIZE));
-}
-
-void window_init(struct window *window, size_t item_size, uint64_t round_trip,
-                 uint64_t longest_timeout, struct block_queue *acknowledged) {
-  struct congestion_limits items = {items_in(FEWEST_BYTES_IN_FLIGHT, item_size),
-                                    items_in(FIRST_BYTES_IN_FLIGHT, item_size),
-                                    items_in(MOST_BYTES_IN_FLIGHT, item_size)};
-  *window = (struct window){.acknowledged = acknowledged, .oldest = FIRST_SEQ, .next = FIRST_SEQ};
+struct window *window_new(struct window_terms terms) {
+  struct window *window = malloc(sizeof *window);
+  struct window_item *items = malloc(WINDOW_SIZE * sizeof *items);
+  if (!window || !items) {
+    free(window);
+    free(items);
+    return NULL;
+  }
+  *window = (struct window){terms, .oldest = FIRST_SEQ, .next = FIRST_SEQ, .items = items,
+                            .capacity = WINDOW_SIZE};
+  struct congestion_limits bytes = {terms.fixed_cost ? terms.fixed_cost : terms.frame_limit,
+                                    FIRST_BYTES_IN_FLIGHT};
   recovery_init(&window->recovery,
-                (struct recovery_terms){round_trip, SHORTEST_TIMEOUT_IF_OVERTAKEN, longest_timeout,
-                                        items, FIRST_SEQ});
+                (struct recovery_terms){terms.round_trip, SHORTEST_TIMEOUT_IF_OVERTAKEN,
+                                        terms.longest_timeout, bytes, FIRST_SEQ});
+  return window;
 }
 
-void window_stop(struct window *window, struct block_queue *out) {
+void window_free(struct window *window, struct block_queue *out) {
+  if (!window)
+    return;
   block_queue_move(out, &window->blocks);
-  window->unsent = NULL;
-  window->oldest = window->next;
-  window->in_flight = window->lost = 0;
+  free(window->items);
+  free(window);
 }
 
 void window_append(struct window *window, struct block *block) {
   block_queue_push(&window->blocks, block);
+  window->bytes_unsent += block->size;
   if (!window->unsent)
     window->unsent = block;
 }
 
-uint8_t *window_peek(const struct window *window, size_t *left) {
-  if (!window->unsent || window->in_flight >= recovery_allowed(&window->recovery) ||
-      window->next - window->oldest >= WINDOW_SIZE)
+static struct window_item *item_at(const struct window *window, uint32_t seq) {
+  return &window->items[seq & (window->capacity - 1)];
+}
+
+static size_t cost_of(const struct window *window, const struct window_item *item) {
+  return window->terms.fixed_cost ? window->terms.fixed_cost : item->size;
+}
+
+static void enter_state(struct window *window, struct window_item *item, enum item_state state) {
+  struct item_list *list = &window->lists[state];
+  item->state = (uint8_t)state;
+  item->before = list->last;
+  *(list->count++ ? &item_at(window, list->last)->after : &list->first) = item->seq;
+  list->last = item->seq;
+  window->bytes_in_flight += state == ITEM_IN_FLIGHT ? cost_of(window, item) : 0;
+}
+
+static void leave_state(struct window *window, struct window_item *item) {
+  struct item_list *list = &window->lists[item->state];
+  bool is_first = list->first == item->seq, is_last = list->last == item->seq;
+  *(is_first ? &list->first : &item_at(window, item->before)->after) = item->after;
+  *(is_last ? &list->last : &item_at(window, item->after)->before) = item->before;
+  list->count--;
+  window->bytes_in_flight -= item->state == ITEM_IN_FLIGHT ? cost_of(window, item) : 0;
+  item->state = ITEM_ACKED;
+}
+
+static struct window_item *first_in_state(const struct window *window, enum item_state state) {
+  return window->lists[state].count ? item_at(window, window->lists[state].first) : NULL;
+}
+
+/* Each item lies in both halves afterwards, and one of those is its place. */
+static bool grow(struct window *window) {
+  size_t size = window->capacity * sizeof *window->items;
+  struct window_item *items =
+      window->capacity < window->terms.size ? realloc(window->items, 2 * size) : NULL;
+  if (!items)
+    return false;
+  MARK("sender: its window grows");
+  memcpy(items + window->capacity, items, size);
+  window->items = items;
+  window->capacity *= 2;
+  return true;
+}
+
+uint8_t *window_peek(struct window *window, size_t *left) {
+  if (!window->unsent || (window->next - window->oldest == window->capacity && !grow(window)))
     return NULL;
   *left = window->unsent->size - window->unsent_at;
   return window->unsent->bytes + window->unsent_at;
 }
 
+struct window_item *window_peek_lost(const struct window *window) {
+  return first_in_state(window, ITEM_LOST);
+}
+
 struct window_item *window_take(struct window *window, size_t size, uint64_t now) {
   if (!window_awaits_ack(window))
     window->waiting_since = now;
-  struct window_item *item = &window->items[window->next % WINDOW_SIZE];
+  struct window_item *item = item_at(window, window->next);
   *item = (struct window_item){.data = window->unsent->bytes + window->unsent_at,
                                .sent_at = now,
                                .seq = window->next++,
                                .size = (uint16_t)size};
-  window->in_flight++;
+  enter_state(window, item, ITEM_IN_FLIGHT);
+  recovery_on_sent(&window->recovery, cost_of(window, item), window->bytes_in_flight, now);
+  window->bytes_unsent -= size;
   window->unsent_at += (uint32_t)size;
   if (window->unsent_at == window->unsent->size) {
     item->ends_block = true;
@@ -61,55 +114,51 @@ struct window_item *window_take(struct window *window, size_t size, uint64_t now
   return item;
 }
 
-struct window_item *window_take_lost(struct window *window, uint64_t now) {
-  if (!window->lost || window->in_flight >= recovery_allowed(&window->recovery))
-    return NULL;
-  while (window->items[window->next_lost % WINDOW_SIZE].state != ITEM_LOST)
-    window->next_lost++;
-  struct window_item *item = &window->items[window->next_lost % WINDOW_SIZE];
-  item->state = ITEM_IN_FLIGHT;
+void window_take_lost(struct window *window, uint64_t now) {
+  struct window_item *item = window_peek_lost(window);
+  leave_state(window, item);
+  enter_state(window, item, ITEM_IN_FLIGHT);
+  recovery_on_sent(&window->recovery, cost_of(window, item), window->bytes_in_flight, now);
   item->resent = true;
   item->sent_at = now;
-  window->lost--;
-  window->in_flight++;
-  return item;
 }
 
 static struct sending sending_of(const struct window_item *item) {
   return (struct sending){item->sent_at, item->seq};
 }
 
-static void acknowledge(struct window *window, struct window_item *item) {
-  if (item->state == ITEM_LOST) {
-    /* It was only late, so the timeout that cut the window was a mistake. */
-    MARK("sender: ACK after the timeout");
-    recovery_on_late_answer(&window->recovery);
-    window->lost--;
-  } else {
-    window->in_flight--;
+static void advance_oldest(struct window *window) {
+  for (; window_awaits_ack(window); window->oldest++) {
+    const struct window_item *item = item_at(window, window->oldest);
+    if (item->state != ITEM_ACKED)
+      break;
+    if (item->ends_block)
+      block_queue_push(window->terms.acknowledged, block_queue_pop(&window->blocks));
   }
-  item->state = ITEM_ACKED;
 }
 
 void window_on_acks(struct window *window, const struct frame *frame, uint64_t now) {
-  uint32_t acked = 0, last_seq = 0;
+  size_t bytes = 0;
+  const struct window_item *last = NULL;
   const struct window_item *timed = NULL; /* An ACK of a resent item cannot be timed. */
   for (size_t at = 0; at + ACK_SIZE <= frame->body_size; at += ACK_SIZE) {
     uint32_t first = load_be32(frame->body + at);
     for (uint32_t bits = load_be32(frame->body + at + 4); bits; bits &= bits - 1) {
       uint32_t seq = first + (uint32_t)__builtin_ctz(bits);
-      struct window_item *item = &window->items[seq % WINDOW_SIZE];
+      struct window_item *item = item_at(window, seq);
       if (seq - window->oldest >= window->next - window->oldest || item->state == ITEM_ACKED)
         continue;
-      acknowledge(window, item);
-      acked++;
-      last_seq = seq;
+      MARK_IF(item->state == ITEM_LOST, "sender: ACK after the timeout");
+      if (item->state == ITEM_LOST)
+        recovery_on_late_answer(&window->recovery);
+      leave_state(window, item);
+      bytes += cost_of(window, item);
+      last = item;
       timed = item->resent ? timed : item;
     }
   }
-  if (!acked)
+  if (!last)
     return;
-
   enum responder responder = frame->header.flags & FLAG_ABSORBED ? ON_THE_WAY : AT_FAR_END;
   if (timed)
     recovery_on_timed_answer(&window->recovery, sending_of(timed), responder, now);
@@ -117,59 +166,42 @@ void window_on_acks(struct window *window, const struct frame *frame, uint64_t n
   window->timeouts_in_a_row = 0;
   MARK_IF(frame->header.flags & FLAG_CONGESTED, "sender: congestion mark");
   if (frame->header.flags & FLAG_CONGESTED)
-    recovery_on_congestion(&window->recovery, last_seq, window->next);
+    recovery_on_congestion(&window->recovery, last->sent_at, now);
   else
-    recovery_on_delivery(&window->recovery, acked, window->oldest);
-
-  for (; window_awaits_ack(window); window->oldest++) {
-    const struct window_item *item = &window->items[window->oldest % WINDOW_SIZE];
-    if (item->state != ITEM_ACKED)
-      break;
-    if (item->ends_block)
-      block_queue_push(window->acknowledged, block_queue_pop(&window->blocks));
-  }
+    recovery_on_delivery(&window->recovery, bytes, last->sent_at, now);
+  advance_oldest(window);
 }
 
 static bool overtaken(const struct window *window, const struct window_item *item) {
   return recovery_is_overtaken(&window->recovery, sending_of(item));
 }
 
-static uint64_t expiry_of(const struct window *window, const struct window_item *item,
-                          struct timeouts timeouts) {
-  if (item->state != ITEM_IN_FLIGHT)
+uint64_t window_next_expiry(const struct window *window) {
+  const struct window_item *item = first_in_state(window, ITEM_IN_FLIGHT);
+  if (!item)
     return NEVER;
+  struct timeouts timeouts = recovery_timeouts(&window->recovery, 0);
   return item->sent_at + (overtaken(window, item) ? timeouts.if_overtaken : timeouts.usual);
 }
 
 void window_expire(struct window *window, uint64_t now) {
+  if (window_next_expiry(window) > now)
+    return;
   struct timeouts timeouts = recovery_timeouts(&window->recovery, 0);
   bool silence = false;
-  for (uint32_t seq = window->oldest; seq != window->next; seq++) {
-    struct window_item *item = &window->items[seq % WINDOW_SIZE];
-    if (expiry_of(window, item, timeouts) > now)
-      continue;
+  for (struct window_item *item; (item = first_in_state(window, ITEM_IN_FLIGHT));) {
+    if (item->sent_at + (overtaken(window, item) ? timeouts.if_overtaken : timeouts.usual) > now)
+      return;
     MARK_IF(overtaken(window, item), "sender: early resend");
-    item->state = ITEM_LOST;
-    window->in_flight--;
-    window->lost++;
+    leave_state(window, item);
+    enter_state(window, item, ITEM_LOST);
     if (!silence && window->waiting_since <= item->sent_at) {
       MARK("sender: backs off");
       silence = true;
       window->timeouts_in_a_row++;
-      recovery_on_silence(&window->recovery, seq, window->next);
+      recovery_on_silence(&window->recovery, item->sent_at, now);
     } else if (!silence) {
-      recovery_on_congestion(&window->recovery, seq, window->next);
+      recovery_on_congestion(&window->recovery, item->sent_at, now);
     }
   }
-  window->next_lost = window->oldest;
-}
-
-uint64_t window_next_expiry(const struct window *window) {
-  struct timeouts timeouts = recovery_timeouts(&window->recovery, 0);
-  uint64_t soonest = NEVER;
-  for (uint32_t seq = window->oldest; seq != window->next; seq++) {
-    uint64_t expiry = expiry_of(window, &window->items[seq % WINDOW_SIZE], timeouts);
-    soonest = MIN(soonest, expiry);
-  }
-  return soonest;
 }

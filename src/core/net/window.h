@@ -1,4 +1,5 @@
-/* The sending side of one sequence space: what is in flight, what is lost, and how much may go. */
+/* The sending side of one sequence space: what is in flight, what is lost, and how much may go. No
+ * call looks at more items than it deals with, so the window can cover a long, fast link. */
 #ifndef ASK_NET_WINDOW_H
 #define ASK_NET_WINDOW_H
 
@@ -12,33 +13,45 @@ enum item_state { ITEM_IN_FLIGHT, ITEM_LOST, ITEM_ACKED };
 struct window_item {
   uint8_t *data;
   uint64_t sent_at;
-  uint32_t seq;
+  uint32_t seq, before, after; /* The last two are its neighbours in its state's list. */
   uint16_t size;
   uint8_t state;
   bool resent : 1;
   bool ends_block : 1;
 };
 
-struct window {
-  struct block_queue blocks;        /* From the oldest unacknowledged item on. */
-  struct block_queue *acknowledged; /* Where blocks go once all of their items are. */
-  struct block *unsent;
-  uint32_t unsent_at;
-
-  uint32_t oldest, next;
-  uint32_t in_flight, lost, next_lost;
-  uint64_t waiting_since; /* The last sign of progress. */
-
-  unsigned timeouts_in_a_row;
-  struct recovery recovery;
-
-  struct window_item items[WINDOW_SIZE];
+/* In the order in which they were last sent, which is the order in which they fall overdue. */
+struct item_list {
+  uint32_t first, last, count;
 };
 
-void window_init(struct window *window, size_t item_size, uint64_t round_trip,
-                 uint64_t longest_timeout, struct block_queue *acknowledged);
-/* Stops, and moves the blocks that it still has to `out`. */
-void window_stop(struct window *window, struct block_queue *out);
+struct window_terms {
+  uint32_t size;       /* In items: a power of two. */
+  uint32_t fixed_cost; /* Of an item on the wire, or 0 for its own size. */
+  size_t frame_limit;
+  uint64_t round_trip, longest_timeout;
+  struct block_queue *acknowledged; /* Where blocks go once all of their items are. */
+};
+
+struct window {
+  struct window_terms terms;
+  struct block_queue blocks; /* From the oldest unacknowledged item on. */
+  struct block *unsent;
+  uint32_t unsent_at;
+  size_t bytes_unsent, bytes_in_flight;
+  uint32_t oldest, next;
+  struct item_list lists[ITEM_ACKED];
+  uint64_t waiting_since; /* The last sign of progress. */
+  unsigned timeouts_in_a_row;
+  struct recovery recovery;
+  struct window_item *items; /* A ring, which grows to the size only as far as it is needed. */
+  uint32_t capacity;
+};
+
+/* NULL without memory. */
+struct window *window_new(struct window_terms terms);
+/* Moves the blocks that it still has to `out`. Accepts NULL. */
+void window_free(struct window *window, struct block_queue *out);
 void window_append(struct window *window, struct block *block);
 
 static inline bool window_empty(const struct window *window) {
@@ -50,10 +63,12 @@ static inline bool window_awaits_ack(const struct window *window) {
 }
 
 /* The bytes that come next, and how many their block has left; NULL if nothing new may go. */
-uint8_t *window_peek(const struct window *window, size_t *left);
-/* These count the item as sent. */
+uint8_t *window_peek(struct window *window, size_t *left);
+/* The lost item that must go first, or NULL. */
+struct window_item *window_peek_lost(const struct window *window);
+/* These count that item as sent. The caller asks the recovery whether a frame may go. */
 struct window_item *window_take(struct window *window, size_t size, uint64_t now);
-struct window_item *window_take_lost(struct window *window, uint64_t now);
+void window_take_lost(struct window *window, uint64_t now);
 
 void window_on_acks(struct window *window, const struct frame *frame, uint64_t now);
 /* Marks what is overdue as lost. */

@@ -29,6 +29,8 @@ static void pool_return(struct index_pool *pool, uint32_t index) {
 bool allocator_init(struct allocator *self, const ask_capabilities *offer) {
   *self =
       (struct allocator){.cells = offer->cells,
+                         .window_rows = offer->window_rows,
+                         .window_rows_free = offer->window_rows,
                          .smallest_lease = offer->smallest_lease,
                          .largest_lease = offer->largest_lease ? offer->largest_lease : MAX_CELLS};
   return pool_init(&self->leases, offer->leases) && pool_init(&self->channels, offer->channels);
@@ -131,6 +133,12 @@ bool allocator_take_channel(struct allocator *self, struct allocation *allocatio
     return false;
   allocation->channels++;
   return true;
+}
+
+/* A task gets half of all at most, and a channel a sixteenth of what is left. */
+uint32_t allocator_window_for(const struct allocator *self, uint32_t senders) {
+  uint64_t share = MIN(self->window_rows / 2 / MAX(senders, 1), self->window_rows_free / 16);
+  return (uint32_t)floor_power_of_two(MIN(MAX(share, WINDOW_SIZE), LARGEST_WINDOW));
 }
 
 void allocator_return_channel(struct allocator *self, struct allocation *allocation,

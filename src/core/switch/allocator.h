@@ -3,6 +3,7 @@
 #define ASK_SWITCH_ALLOCATOR_H
 
 #include "core/base/base.h"
+#include "core/wire/sizes.h"
 
 #include <ask/backend.h>
 
@@ -22,6 +23,7 @@ struct allocation {
 struct allocator {
   uint32_t cells, smallest_lease, largest_lease;
   uint32_t cells_leased;
+  uint64_t window_rows, window_rows_free;
   struct index_pool leases, channels;
   struct allocation *allocations; /* In the order of their cells. */
 };
@@ -37,5 +39,12 @@ void allocator_return_cells(struct allocator *self, struct allocation *allocatio
 bool allocator_take_channel(struct allocator *self, struct allocation *allocation, uint32_t *index);
 void allocator_return_channel(struct allocator *self, struct allocation *allocation,
                               uint32_t index);
+
+/* For one of a task's `senders`. Wider ones are then charged as the backend has granted them. */
+uint32_t allocator_window_for(const struct allocator *self, uint32_t senders);
+
+static inline uint32_t window_charge(uint32_t window) {
+  return window > WINDOW_SIZE ? window : 0;
+}
 
 #endif

@@ -8,7 +8,7 @@
  * is 0 once the answer has gone. */
 struct channel {
   struct sink token;
-  uint32_t index, rank;
+  uint32_t index, rank, window;
   uint64_t ticket;
   struct channel *next;
 };
@@ -57,6 +57,7 @@ static void free_channel(struct lease *lease, struct channel *channel) {
     shards->remove_token(shards, &channel->token);
   else
     node_remove_sink(lease->leases->node, SINKS_OF_SWITCH, &channel->token);
+  lease->leases->allocator.window_rows_free += window_charge(channel->window);
   allocator_return_channel(&lease->leases->allocator, &lease->allocation, channel->index);
   free(channel);
 }
@@ -75,8 +76,14 @@ static bool grant_channel(struct lease *lease, const struct message_channel *req
     free(channel);
     return false;
   }
-  ask_channel terms = {sizeof terms, new_token(self), channel->index, lease->terms.index,
-                       .first_seq = FIRST_SEQ};
+  ask_channel terms = {sizeof terms,
+                       new_token(self),
+                       channel->index,
+                       lease->terms.index,
+                       FIRST_SEQ,
+                       .window = lease->terms.layout.full_rows
+                                     ? WINDOW_SIZE
+                                     : allocator_window_for(&self->allocator, request->senders)};
   if (self->shards) {
     /* Only this node can reach a receiver that is its own. */
     terms.shard = link_is_local(lease->session.link)
@@ -91,6 +98,8 @@ static bool grant_channel(struct lease *lease, const struct message_channel *req
   }
   channel->token.generation = terms.generation;
   channel->rank = request->rank;
+  channel->window = terms.window;
+  self->allocator.window_rows_free -= window_charge(terms.window);
   channel->ticket = ++self->tickets;
   if (self->shards ? self->shards->add_token(self->shards, &channel->token)
                    : node_add_sink(self->node, SINKS_OF_SWITCH, &channel->token))
@@ -265,7 +274,7 @@ void leases_send_answers(struct leases *self) {
     for (struct channel *each = lease->channels; each && each->ticket; each = each->next)
       if (redeem(&each->ticket, done))
         answer_grant(lease, each->rank,
-                     (struct channel_grant){each->token.generation, each->index});
+                     (struct channel_grant){each->token.generation, each->index, each->window});
   }
 }
 

@@ -23,7 +23,7 @@ struct block {
   uint64_t digest;
   bool is_bypass; /* Of records: rows were on offer, and these tuples do not fit them. */
   /* Of rows. */
-  bool has_negative;
+  bool has_negative, is_uniform;
   ask_layout layout;
   uint32_t round; /* Once it is being sent. */
   _Alignas(8) uint8_t bytes[];

@@ -88,7 +88,7 @@ bool row_compact(struct frame *frame, uint8_t scratch[MAX_ROW_SIZE],
   if (frame->body_size != FULL_ROW_SIZE)
     return false;
   uint32_t bitmap = load_be32(frame->body + ROW_BITMAP_AT);
-  if (bitmap & ~geometry->all_heads)
+  if ((bitmap & ~geometry->all_heads) || (load_be32(frame->body + ROW_EPOCH_AT) & ROW_FORM_MASK))
     return false;
   memcpy(scratch, frame->body, ROW_HEADER_SIZE);
   uint8_t *out = scratch + ROW_HEADER_SIZE;

@@ -55,14 +55,32 @@ void frame_set_checksum(uint8_t *data);
 /* Of a frame that parses. */
 bool frame_checksum_holds(const uint8_t *data);
 
+/* How a packed row's groups lie. In a uniform row, a group's place says nothing of its cell. */
+struct row_form {
+  const struct geometry *geometry;
+  unsigned value_size;
+  bool is_uniform;
+};
+
+static inline struct row_form row_form_of(const struct geometry *of_lease, const uint8_t *row) {
+  uint32_t epoch = load_be32(row + ROW_EPOCH_AT), width = epoch >> ROW_WIDTH_SHIFT & 3;
+  return (struct row_form){width ? &uniform_geometries[width - 1] : of_lease, row_value_size(epoch),
+                           width != 0};
+}
+
+static inline uint32_t row_epoch(const uint8_t *row) {
+  return load_be32(row + ROW_EPOCH_AT) & ~(uint32_t)ROW_FORM_MASK;
+}
+
 /* The size of the packed row at `row`, or 0 if it is malformed or does not end by `end`. */
 static inline size_t row_size(const struct geometry *geometry, const uint8_t *row,
                               const uint8_t *end) {
   if (end - row < ROW_HEADER_SIZE)
     return 0;
   uint32_t bitmap = load_be32(row + ROW_BITMAP_AT);
-  size_t size = ROW_HEADER_SIZE + geometry_packed_size(geometry, bitmap, 4);
-  return (bitmap & ~geometry->all_heads) || size > (size_t)(end - row) ? 0 : size;
+  struct row_form form = row_form_of(geometry, row);
+  size_t size = ROW_HEADER_SIZE + geometry_packed_size(form.geometry, bitmap, form.value_size);
+  return (bitmap & ~form.geometry->all_heads) || size > (size_t)(end - row) ? 0 : size;
 }
 
 /* The body of a read's reply, with packed rows. */
@@ -92,6 +110,7 @@ static inline size_t full_row_value_at(unsigned slot) {
   return full_row_key_at(slot) + 4;
 }
 
+/* Of a packed row in the lease's layout, with values of 4 bytes. */
 void row_expand(uint8_t *full, const uint8_t *packed, const struct geometry *geometry);
 /* Makes the body of a FRAME_FULL_ROW a packed row in `scratch`. Returns false if it is malformed.
  */

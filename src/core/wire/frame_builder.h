@@ -35,7 +35,16 @@ static inline uint8_t *frame_builder_append(struct frame_builder *builder, size_
   return out;
 }
 
-static inline void frame_builder_ack(struct frame_builder *builder, uint32_t seq) {
+/* `recent` is NULL for a channel with the narrow window. */
+static inline void frame_builder_ack(struct frame_builder *builder, uint32_t seq,
+                                     struct recent_acks *recent) {
+  if (recent && recent->mask && !builder->body_size) {
+    uint8_t *run = frame_builder_append(builder, ACK_SIZE);
+    store_be32(run, recent->first);
+    store_be32(run + 4, recent->mask);
+  }
+  if (recent)
+    recent_acks_add(recent, seq);
   uint8_t *last = builder->bytes + HEADER_SIZE + builder->body_size - ACK_SIZE;
   if (builder->body_size && seq - load_be32(last) < 32) {
     store_be32(last + 4, load_be32(last + 4) | 1U << (seq - load_be32(last)));

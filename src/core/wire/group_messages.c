@@ -112,6 +112,7 @@ void code_admitted(struct codec *codec, struct message_admitted *admitted) {
 void code_ready(struct codec *codec, struct message_ready *ready) {
   code_address(codec, &ready->address);
   CODE(ready->frame_limit);
+  CODE(ready->round_trip);
   codec->failed |= ready->frame_limit < MIN_FRAME_LIMIT;
 }
 

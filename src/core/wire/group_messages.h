@@ -50,6 +50,7 @@ static inline bool needs_probe(const struct message_enter *terms,
 struct message_ready {
   ask_address address; /* Where it listens for the other ranks. It knows only the port. */
   uint32_t frame_limit;
+  uint64_t round_trip; /* To the root switch. */
 };
 
 struct message_peers {

@@ -2,6 +2,11 @@
 
 #include <stdio.h>
 
+const struct geometry uniform_geometries[WIDTHS] = {
+    {{ROW_SLOTS, 0, 0}, {0, ROW_SLOTS, ROW_SLOTS}, {0xFFFFFFFF, 0, 0}, 0xFFFFFFFF},
+    {{0, ROW_SLOTS / 2, 0}, {0, 0, ROW_SLOTS}, {0, 0x55555555, 0}, 0x55555555},
+    {{0, 0, ROW_SLOTS / 4}, {0, 0, 0}, {0, 0, 0x11111111}, 0x11111111}};
+
 bool layout_valid(ask_layout layout) {
   return layout.singles + 2 * layout.pairs + 4 * layout.quads == ROW_SLOTS &&
          (layout.cell_bits == 64 ? !layout.full_rows : layout.cell_bits == 32);

@@ -29,6 +29,8 @@ bool layout_valid(ask_layout layout);
 /* Reads "wide", "paper" or "SINGLES/PAIRS/QUADS". */
 bool layout_parse(ask_layout *layout, const char *text);
 struct geometry geometry_of(ask_layout layout);
+/* Of rows that have only singles, only pairs, and only quads. */
+extern const struct geometry uniform_geometries[WIDTHS];
 
 static inline unsigned geometry_width_at(const struct geometry *geometry, unsigned slot) {
   return slot < geometry->first_slot[1] ? 1 : slot < geometry->first_slot[2] ? 2 : 4;
@@ -41,13 +43,12 @@ static inline unsigned count_bits(uint64_t bits) {
   return ((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56;
 }
 
-/* The bytes that the bitmap's groups take when each key is followed by a value of 4 or 8 bytes. */
+/* The bytes that the bitmap's groups take when each key is followed by a value of this size. */
 static inline size_t geometry_packed_size(const struct geometry *geometry, uint32_t bitmap,
                                           unsigned value_size) {
   const uint32_t *heads = geometry->heads;
   uint32_t key_parts = (bitmap & heads[0]) | (bitmap & heads[1]) * 3 | (bitmap & heads[2]) * 15;
-  size_t size = 4 * count_bits((uint64_t)key_parts << 32 | bitmap);
-  return value_size == 4 ? size : size + 4 * count_bits(bitmap);
+  return 4 * count_bits(key_parts) + value_size * count_bits(bitmap);
 }
 
 #endif

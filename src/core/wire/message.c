@@ -1,6 +1,7 @@
 #include "core/wire/message.h"
 
 #include "core/wire/layout.h"
+#include "core/wire/sizes.h"
 
 static void code_layout(struct codec *codec, ask_layout *layout) {
   CODE(layout->singles);
@@ -19,6 +20,10 @@ static void code_op(struct codec *codec, uint8_t *op) {
 static void code_channel(struct codec *codec, struct channel_grant *channel) {
   CODE(channel->generation);
   CODE(channel->index);
+  CODE(channel->window);
+  codec->failed |=
+      channel->generation && (!is_power_of_two(channel->window) || channel->window < WINDOW_SIZE ||
+                              channel->window > LARGEST_WINDOW);
 }
 
 static void code_end(struct codec *codec, struct message_end *end) {
@@ -145,6 +150,7 @@ static void code_message(struct codec *codec, struct message *message) {
   case MESSAGE_ROLL_CALL:
   case MESSAGE_REPLAY:
   case MESSAGE_MET:
+  case MESSAGE_UNKEPT:
   case MESSAGE_LEAF_REPLAY:
   case MESSAGE_LEAF_LOST:
     break;
@@ -156,6 +162,15 @@ static void code_message(struct codec *codec, struct message *message) {
     break;
   case MESSAGE_MANIFEST:
     code_manifest(codec, &message->manifest);
+    break;
+  case MESSAGE_SURVEY:
+    CODE(message->survey_token);
+    break;
+  case MESSAGE_LANDMARK:
+    code_flag(codec, &message->landmark.is_switch);
+    CODE_TEXT(message->landmark.backend);
+    code_address(codec, &message->landmark.switch_address);
+    codec->failed |= message->landmark.switch_address.kind == ADDRESS_LOCAL;
     break;
   case MESSAGE_HUB:
     code_hub(codec, &message->hub);
@@ -179,6 +194,7 @@ static void code_message(struct codec *codec, struct message *message) {
     code_finish(codec, &message->finish);
     break;
   case MESSAGE_BLOCK:
+  case MESSAGE_FRAME:
     code_block(codec, &message->block);
     break;
   case MESSAGE_RESUME:
@@ -213,6 +229,7 @@ static void code_message(struct codec *codec, struct message *message) {
   case MESSAGE_GRANTED:
   case MESSAGE_REVOKE:
     CODE(message->grant.rank);
+    CODE(message->grant.senders);
     code_flag(codec, &message->grant.is_neighbour);
     code_channel(codec, &message->grant.channel);
     break;

@@ -76,6 +76,13 @@ enum message_type {
   MESSAGE_SAFE = 48,
   MESSAGE_LEAF_REPLAY = 49,
   MESSAGE_LEAF_LOST = 50,
+  /* From a receiver to a sender whose rows the switch does not keep. */
+  MESSAGE_UNKEPT = 51,
+  /* Of no session: a frame in the place of a block. */
+  MESSAGE_FRAME = 52,
+  /* From whoever surveys a path, and back. */
+  MESSAGE_SURVEY = 53,
+  MESSAGE_LANDMARK = 54,
 };
 
 /* Closes a session, in either direction. */
@@ -130,6 +137,7 @@ struct message_join {
 struct channel_grant {
   uint64_t generation;
   uint32_t index;
+  uint32_t window; /* In rows: a power of two. */
 };
 
 struct message_welcome {
@@ -216,9 +224,15 @@ struct message_terms {
 
 /* GRANT lacks the channel, and REVOKE has only that. */
 struct message_channel {
-  uint32_t rank;
+  uint32_t rank, senders;
   bool is_neighbour; /* The sender is on the switch's host. */
   struct channel_grant channel;
+};
+
+struct message_landmark {
+  bool is_switch;
+  char backend[BACKEND_NAME_SIZE]; /* If it is. */
+  ask_address switch_address;      /* Otherwise of one that a receiver there uses, if any. */
 };
 
 struct message {
@@ -253,6 +267,8 @@ struct message {
     struct message_credit credit;
     struct message_manifest manifest;
     struct hub hub;
+    uint64_t survey_token; /* Of the probes to echo. */
+    struct message_landmark landmark;
     uint32_t safe;      /* Blocks, of those that a sender has given its leaf. */
     uint64_t completed; /* Calls, so far. */
     struct message_progress progress;

@@ -3,6 +3,7 @@
 #ifndef ASK_WIRE_SLOT_KEY_H
 #define ASK_WIRE_SLOT_KEY_H
 
+#include "core/wire/frame.h"
 #include "core/wire/key.h"
 #include "core/wire/layout.h"
 
@@ -84,20 +85,26 @@ SPECIALISED struct short_key slot_key_decode(const uint8_t *in, unsigned width) 
   return (struct short_key){padded ^ mark << (8 * room - 8), (KEY_MARK + size) << 56};
 }
 
+/* Of 1, 2 or 4 bytes. It follows a key, so a whole word can be read that ends with it. */
+static inline int32_t slot_value_load(const uint8_t *value, unsigned size) {
+  unsigned unused = 32 - 8 * size;
+  return (int32_t)(load_be32(value + size - 4) << unused) >> unused;
+}
+
 SPECIALISED struct short_tuple *decode_width(struct short_tuple *out, const uint8_t **groups,
                                              uint32_t bits, unsigned width, unsigned value_size) {
   const uint8_t *in = *groups;
   for (; bits; bits &= bits - 1, out++) {
     out->key = slot_key_decode(in, width);
     in += 4 * width;
-    out->value = value_size == 4 ? (int32_t)load_be32(in) : (int64_t)load_be64(in);
+    out->value = value_size <= 4 ? slot_value_load(in, value_size) : (int64_t)load_be64(in);
     in += value_size;
   }
   *groups = in;
   return out;
 }
 
-/* Of a packed row, with values of 4 bytes, or of drained cells. Returns how many there are. */
+/* Of a packed row, or of drained cells. Returns how many there are. */
 static inline size_t slot_groups_decode(struct short_tuple tuples[ROW_SLOTS],
                                         const struct geometry *geometry, uint32_t bitmap,
                                         const uint8_t *groups, unsigned value_size) {
@@ -105,6 +112,13 @@ static inline size_t slot_groups_decode(struct short_tuple tuples[ROW_SLOTS],
       decode_width(tuples, &groups, bitmap & geometry->heads[0], 1, value_size);
   out = decode_width(out, &groups, bitmap & geometry->heads[1], 2, value_size);
   return (size_t)(decode_width(out, &groups, bitmap & geometry->heads[2], 4, value_size) - tuples);
+}
+
+static inline size_t row_decode(struct short_tuple tuples[ROW_SLOTS],
+                                const struct geometry *of_lease, const uint8_t *row) {
+  struct row_form form = row_form_of(of_lease, row);
+  return slot_groups_decode(tuples, form.geometry, load_be32(row + ROW_BITMAP_AT),
+                            row + ROW_HEADER_SIZE, form.value_size);
 }
 
 static inline unsigned slot_key_slot(const struct geometry *geometry, const uint8_t *encoded,

@@ -19,11 +19,16 @@ static __always_inline __u32 lowest_bit(__u32 bits) {
   return count_bits(~bits & (bits - 1));
 }
 
-/* Of groups with 32-bit values. */
-static __always_inline __u32 packed_size(const struct xdp_lease *lease, __u32 bitmap) {
-  __u32 parts = (bitmap & lease->groups[0].heads) | (bitmap & lease->groups[1].heads) * 3 |
-                (bitmap & lease->groups[2].heads) * 15;
-  return 4 * (count_bits(parts) + count_bits(bitmap));
+/* Of the groups of the row on the desk. */
+static __always_inline __u32 packed_size(const struct desk *desk) {
+  __u32 bitmap = desk->bitmap;
+  __u32 parts =
+      (bitmap & desk->heads[0]) | (bitmap & desk->heads[1]) * 3 | (bitmap & desk->heads[2]) * 15;
+  return 4 * count_bits(parts) + desk->row_value_size * count_bits(bitmap);
+}
+
+static __always_inline __s32 value_in(const struct desk *desk, const __u32 *group, __u32 width) {
+  return (__s32)bpf_ntohl(group[width]) >> (32 - 8 * desk->row_value_size) % 32;
 }
 
 /* Min and max keep the greatest of their values in a form whose least, 0, is a blank cell's. */
@@ -51,7 +56,7 @@ static __noinline __s64 raise_to(__u64 *stored, __u64 rank) {
 static __always_inline bool keep_extreme(const struct work *work, __u64 *stored, const __u32 *in,
                                          __u32 width, __u32 index) {
   __u32 op = work->lease->op;
-  __s64 loser = raise_to(stored, bpf_ntohl(in[width]) ^ rank_mask(op));
+  __s64 loser = raise_to(stored, (__u32)value_in(work->desk, in, width) ^ rank_mask(op));
   if (loser <= 0)
     return loser == 0;
   __u64 fingerprint = fingerprint_of(width == 1 ? bpf_ntohl(in[0]) : bpf_be64_to_cpu(*(__u64 *)in),
@@ -69,7 +74,7 @@ static __always_inline bool apply(const struct work *work, __u64 *stored, const 
     return keep_extreme(work, stored, in, width, index);
   if ((READ_ONCE(*stored) + (1ULL << 62)) >> 63)
     return false;
-  __sync_fetch_and_add(stored, (__u64)(__s64)(__s32)bpf_ntohl(in[width]));
+  __sync_fetch_and_add(stored, (__u64)(__s64)value_in(work->desk, in, width));
   return true;
 }
 
@@ -104,11 +109,15 @@ static __always_inline bool offer(const struct work *work, const __u32 *in, __u3
                                   __u32 width) {
   const struct xdp_lease *lease = work->lease;
   const struct xdp_groups *groups = &lease->groups[width / 2];
-  __u32 index = bpf_ntohl(in[0]) & (lease->cells - 1), home = (slot - groups->first_slot) / width;
+  __u32 index = bpf_ntohl(in[0]) & (lease->cells - 1);
+  __u32 uniform =
+      -work->desk->is_uniform; /* A mask, since each branch multiplies the verifier's work. */
+  __u32 home = ((bpf_ntohl(in[0]) >> 16) * groups->count >> 16 & uniform) |
+               ((slot - groups->first_slot) / width & ~uniform);
   __u32 at = set_index(work, width, home, index);
   struct cell_set *set = element(&ask_sets, at);
   struct cell_set *values = width == 4 ? element(&ask_sets, at + lease->cells) : set;
-  if (!set || !values || !in[0] || (width == 4 && !in[2]))
+  if (!set || !values || !groups->count || !in[0] || (width == 4 && !in[2]))
     return false;
 #pragma unroll
   for (__u32 way = 0; way < CELL_WAYS; way++) {
@@ -122,13 +131,14 @@ static __always_inline bool offer(const struct work *work, const __u32 *in, __u3
 
 static __always_inline void keep(struct desk *desk, const __u32 *in, __u32 width) {
   __builtin_memcpy(words_at(&desk->out, desk->out_at), in, 4 * width + 4);
-  desk->out_at += 4 * width + 4;
+  desk->out_at += 4 * width + desk->row_value_size;
 }
 
 static __always_inline void offer_groups(const struct work *work, __u32 width) {
   struct desk *desk = work->desk;
-  __u32 bits = desk->left & work->lease->groups[width / 2].heads, at = desk->in_at;
-  for (__u32 i = 0; i < ROW_SLOTS / width && bits; i++, bits &= bits - 1, at += 4 * width + 4) {
+  __u32 bits = desk->left & desk->heads[width / 2], at = desk->in_at;
+  for (__u32 i = 0; i < ROW_SLOTS / width && bits;
+       i++, bits &= bits - 1, at += 4 * width + desk->row_value_size) {
     const __u32 *in = words_at(&desk->in, at);
     if (offer(work, in, lowest_bit(bits), width))
       desk->left ^= bits & -bits;

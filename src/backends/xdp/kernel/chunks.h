@@ -112,7 +112,8 @@ __noinline int take_chunk(int is_congested) {
     return XDP_PASS;
   const struct xdp_pool *pool = &pools->at[index];
   struct xdp_pool_cell *cell =
-      element(&ask_pool_cells, index * XDP_POOL_CELLS + bpf_ntohl(header->index) % XDP_POOL_CELLS);
+      element(&ask_pool_cells, READ_ONCE(pool->first_cell) +
+                                   bpf_ntohl(header->index) % MAX(READ_ONCE(pool->cells), 1));
   if (!cell || !try_lock(&cell->lock))
     return XDP_PASS;
   /* The controller clears a token and then waits for each lock, so from here on the pool stays. */

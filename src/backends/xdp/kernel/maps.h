@@ -37,8 +37,9 @@ struct desk {
   __u32 lock; /* On older kernels, a packet can interrupt a BPF_PROG_TEST_RUN on its CPU. */
   __u32 in_size, in_at, out_at, acks_at;
 
-  __u32 epoch, first_line, first_set;                     /* Of the copy at work. */
-  __u32 bitmap, left;                                     /* Of a row. */
+  __u32 epoch, first_line, first_set;                       /* Of the copy at work. */
+  __u32 bitmap, left, heads[3], is_uniform, row_value_size; /* Of a row. */
+  __u32 new_acks_at;
   __u32 first, next, end, room, value_size, size_if_wide; /* Of a range. */
   __u64 discarded;                                        /* In the lines read so far. */
 };
@@ -55,7 +56,8 @@ struct desk {
 SHARED_ARRAY(ask_leases, struct xdp_lease, XDP_LEASES);
 SHARED_ARRAY(ask_channels, struct xdp_channel, XDP_CHANNELS);
 SHARED_ARRAY(ask_pools, struct xdp_pools, 1);
-SHARED_ARRAY(ask_pool_cells, struct xdp_pool_cell, (XDP_POOLS * XDP_POOL_CELLS));
+SHARED_ARRAY(ask_pool_cells, struct xdp_pool_cell, (XDP_POOL_PARTS * XDP_POOL_PART));
+SHARED_ARRAY(ask_windows, struct xdp_window_part, (XDP_CHANNELS + XDP_SPARE_PARTS));
 /* The loader gives these two their sizes. */
 SHARED_ARRAY(ask_sets, struct cell_set, 1);
 SHARED_ARRAY(ask_lines, struct xdp_line, 1);
@@ -78,7 +80,7 @@ static __always_inline void *element(void *map, __u32 index) {
 }
 
 static __always_inline __u32 *words_at(union frame *frame, __u32 at) {
-  return (__u32 *)(frame->bytes + (at & (XDP_LARGEST_FRAME - 4)));
+  return (__u32 *)(frame->bytes + (at & (XDP_LARGEST_FRAME - 1)));
 }
 
 /* Nobody waits for a lock: the frame is dropped, and comes again. Each of these is a full barrier.

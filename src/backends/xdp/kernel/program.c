@@ -30,7 +30,7 @@ static __always_inline union frame *on_rows(struct work *work) {
   process_rows(work);
   if (desk->out_at > HEADER_SIZE)
     return stamp(desk, &desk->out, desk->out_at);
-  if (desk->acks_at == HEADER_SIZE)
+  if (desk->acks_at == desk->new_acks_at)
     return NULL;
   stamp(desk, &desk->acks, desk->acks_at);
   desk->acks.header.type = FRAME_ROWS_ACK;

@@ -17,17 +17,29 @@ static __always_inline const __u32 *take_row(const struct work *work) {
   const __u32 *row = words_at(&desk->in, desk->in_at);
   desk->bitmap = desk->left = bpf_ntohl(row[ROW_BITMAP_AT / 4]);
   desk->in_at += ROW_HEADER_SIZE;
-  bool is_whole = desk->in_at + packed_size(work->lease, desk->bitmap) <= desk->in_size;
-  return is_whole && !(desk->bitmap & ~work->lease->all_heads) ? row : NULL;
+  __u32 epoch = bpf_ntohl(row[ROW_EPOCH_AT / 4]), form = epoch >> ROW_WIDTH_SHIFT & 3;
+  desk->is_uniform = form != 0;
+  desk->row_value_size = row_value_size(epoch);
+#pragma unroll
+  for (__u32 kind = 0; kind < 3; kind++)
+    desk->heads[kind] = !form              ? work->lease->groups[kind].heads
+                        : form == 1 + kind ? heads_of_width(1 << kind)
+                                           : 0;
+  bool is_whole = desk->in_at + packed_size(desk) <= desk->in_size;
+  return is_whole && !(desk->bitmap & ~(desk->heads[0] | desk->heads[1] | desk->heads[2])) ? row
+                                                                                           : NULL;
 }
 
 /* Copies the groups of desk->left as they are, and skips the row's others. */
 static long pass_group(__u32 slot, struct work *work) {
   struct desk *desk = work->desk;
-  const struct xdp_groups *groups = work->lease->groups;
+
   if (!(desk->bitmap >> slot & 1))
     return GO_ON;
-  __u32 size = slot < groups[1].first_slot ? 8 : slot < groups[2].first_slot ? 12 : 20;
+  __u32 size = (desk->heads[0] >> slot & 1   ? 4
+                : desk->heads[1] >> slot & 1 ? 8
+                                             : 16) +
+               desk->row_value_size;
   __builtin_memcpy(words_at(&desk->out, desk->out_at), words_at(&desk->in, desk->in_at), 20);
   desk->out_at += desk->left >> slot & 1 ? size : 0;
   desk->in_at += size;
@@ -35,16 +47,18 @@ static long pass_group(__u32 slot, struct work *work) {
 }
 
 /* Even laps set the bit and odd laps clear it, so that nothing has to reset it between laps. */
-static __always_inline bool see(struct xdp_channel *channel, __u32 seq) {
-  __u64 *word = &channel->seen[seq % WINDOW_SIZE / 64];
-  __u64 is_new = ~(*word >> seq % 64 ^ seq / WINDOW_SIZE) & 1;
+static __always_inline bool see(const struct xdp_channel *channel, struct xdp_window_part *part,
+                                __u32 seq) {
+  __u64 *word = &part->seen[seq % WINDOW_SIZE / 64];
+  __u64 is_new = ~(*word >> seq % 64 ^ (((seq - channel->first_seq) & channel->window) != 0)) & 1;
   *word ^= is_new << seq % 64;
   return !is_new;
 }
 
-static __always_inline void acknowledge(struct desk *desk, __u32 seq) {
+static __always_inline void acknowledge(struct desk *desk, struct xdp_channel *channel, __u32 seq) {
+  recent_acks_add(&channel->recent, seq);
   __u32 *last = words_at(&desk->acks, desk->acks_at - ACK_SIZE), ahead = seq - bpf_ntohl(last[0]);
-  if (desk->acks_at > HEADER_SIZE && ahead < 32) {
+  if (desk->acks_at > desk->new_acks_at && ahead < 32) {
     last[1] |= bpf_htonl(1U << ahead);
     return;
   }
@@ -60,18 +74,21 @@ static long process_row(__u32 number, struct work *work) {
   const __u32 *row = take_row(work);
   if (!row)
     return STOP;
-  __u32 seq = bpf_ntohl(row[ROW_SEQ_AT / 4]), epoch = bpf_ntohl(row[ROW_EPOCH_AT / 4]);
+  __u32 seq = bpf_ntohl(row[ROW_SEQ_AT / 4]),
+        epoch = bpf_ntohl(row[ROW_EPOCH_AT / 4]) & ~ROW_FORM_MASK;
   __s32 ahead = (__s32)(seq - channel->max_seq);
-  if (ahead <= -WINDOW_SIZE) {
-    desk->in_at += packed_size(work->lease, desk->bitmap);
+  struct xdp_window_part *part =
+      element(&ask_windows, channel->first_part + (seq & (channel->window - 1)) / WINDOW_SIZE);
+  if (!part || ahead <= -(__s32)channel->window) {
+    desk->in_at += packed_size(desk);
     return GO_ON;
   }
   if (ahead > 0)
     channel->max_seq = seq;
 
-  __u32 *out = words_at(&desk->out, desk->out_at), *stored = &channel->bitmaps[seq % WINDOW_SIZE];
+  __u32 *out = words_at(&desk->out, desk->out_at), *stored = &part->bitmaps[seq % WINDOW_SIZE];
   desk->out_at += ROW_HEADER_SIZE;
-  bool is_repeat = see(channel, seq);
+  bool is_repeat = see(channel, part, seq);
   if (!is_repeat && epoch == desk->epoch) {
     offer_row(work);
   } else {
@@ -83,7 +100,7 @@ static long process_row(__u32 number, struct work *work) {
   out[ROW_BITMAP_AT / 4] = bpf_htonl(*stored);
   if (!*stored) {
     desk->out_at -= ROW_HEADER_SIZE;
-    acknowledge(desk, bpf_ntohl(row[ROW_SEQ_AT / 4]));
+    acknowledge(desk, channel, bpf_ntohl(row[ROW_SEQ_AT / 4]));
   }
   return GO_ON;
 }
@@ -92,7 +109,7 @@ static long process_row(__u32 number, struct work *work) {
 static long append_run(__u32 number, struct desk **desk_at) {
   struct desk *desk = *desk_at;
   __u32 *out = words_at(&desk->out, desk->out_at);
-  __builtin_memcpy(out, words_at(&desk->acks, HEADER_SIZE + number * ACK_SIZE), ACK_SIZE);
+  __builtin_memcpy(out, words_at(&desk->acks, desk->new_acks_at + number * ACK_SIZE), ACK_SIZE);
   out[ROW_BITMAP_AT / 4] = 0;
   desk->out_at += ROW_HEADER_SIZE;
   return GO_ON;
@@ -112,13 +129,23 @@ static __always_inline void end_writing(const struct work *work) {
   add_in_order(&work->lease->writers[READ_ONCE(work->desk->epoch) % 2], -1U);
 }
 
+static __always_inline void repeat_recent_acks(struct desk *desk,
+                                               const struct xdp_channel *channel) {
+  __u32 *run = words_at(&desk->acks, HEADER_SIZE);
+  run[0] = bpf_htonl(channel->recent.first);
+  run[1] = bpf_htonl(channel->recent.mask);
+  desk->acks_at += channel->window > WINDOW_SIZE && run[1] ? ACK_SIZE : 0;
+  desk->new_acks_at = desk->acks_at;
+}
+
 /* Leaves the body of what goes on in desk->out, and that of an ACK in desk->acks. */
 static __always_inline void process_rows(struct work *work) {
   struct desk *desk = work->desk;
   struct xdp_channel *channel = work->channel;
-  desk->in_at = desk->out_at = desk->acks_at = HEADER_SIZE;
+  desk->in_at = desk->out_at = desk->acks_at = desk->new_acks_at = HEADER_SIZE;
   if (!try_lock(&channel->lock))
     return;
+  repeat_recent_acks(desk, channel);
   /* The controller clears a token and then waits for the lock, so from here on the lease stays. */
   if (READ_ONCE(channel->token) == desk->in.header.token) {
     if (begin_writing(work))
@@ -127,7 +154,9 @@ static __always_inline void process_rows(struct work *work) {
   }
   unlock(&channel->lock);
   if (desk->out_at > HEADER_SIZE)
-    bpf_loop((desk->acks_at - HEADER_SIZE) / ACK_SIZE, append_run, &work->desk, 0);
+    bpf_loop((desk->acks_at - desk->new_acks_at) / ACK_SIZE, append_run, &work->desk, 0);
+  *words_at(&desk->out, desk->out_at) = 0;
+  desk->out_at = (desk->out_at + 3) & ~3U;
 }
 
 #endif

@@ -73,8 +73,11 @@ void formation_form(struct formation *formation, const struct roster *roster) {
   const struct controller *controller = roster->controller;
   struct node *node = controller->node;
   uint32_t ranks = roster->terms.ranks, frame_limit = MAX_FRAME_SIZE;
-  for (uint32_t rank = 0; rank < ranks; rank++)
+  uint64_t round_trip = 0;
+  for (uint32_t rank = 0; rank < ranks; rank++) {
     frame_limit = MIN(frame_limit, roster->ranks[rank].ready.frame_limit);
+    round_trip = MAX(round_trip, roster->ranks[rank].ready.round_trip);
+  }
   bool wants_pool = !avoids_switch(roster);
   bool would_expose =
       wants_pool && controller_exposes_data(controller) && !all_name_backend(roster);
@@ -86,8 +89,8 @@ void formation_form(struct formation *formation, const struct roster *roster) {
   place_ranks(roster, &placement);
   for (uint32_t rank = 1; rank < ranks; rank++)
     formation->is_interleaved |= placement.member[rank] < placement.member[rank - 1];
-  struct pool_sizes at_switch =
-      within_limits(pool_sizes_for(placement.most_members, frame_limit), &controller->capabilities);
+  struct pool_sizes at_switch = within_limits(
+      pool_sizes_for(placement.most_members, frame_limit, round_trip), &controller->capabilities);
   ask_pool terms = {.members = placement.members,
                     .ranks = ranks,
                     .cells = 2 * at_switch.slots,

@@ -23,7 +23,7 @@ struct relay {
   struct dial dial;
   struct message_enter terms;
   uint64_t opened_at;
-  bool is_admitted, is_probing;
+  bool is_admitted, is_probing, is_tunnelled;
   struct echo echo;
   struct probe probe; /* Of the path to the parent, which the rank's READY waits for. */
   struct sink echoes;
@@ -132,7 +132,8 @@ static struct branch *branch_for(struct relay *relay, const struct message_forme
                     .chunk_size = formed->chunk_size,
                     .number = above->member,
                     .parent_generation = above->generation,
-                    .parent = relay->above.link->peer};
+                    .parent = relay->is_tunnelled ? link_tunnel(relay->above.link)
+                                                  : relay->above.link->peer};
   if (branch && pool_lease_open(&branch->lease, relay->leaf->controller, terms,
                                 above->member_generation + above->member))
     return branch;
@@ -205,17 +206,16 @@ static void step_entering(struct relay *relay, struct failure *why) {
     fail_no_memory(why);
 }
 
-static void step_probing(struct relay *relay, struct failure *why) {
-  struct probe *probe = &relay->probe;
-  uint64_t timeout = relay->terms.timeout;
-  if (!probe->frame_limit &&
-      actor_due(&relay->actor, probe->started_at + timeout, relay->node->now)) {
-    fail(why, ASK_ERROR_SWITCH,
-         "a leaf's UDP probes to the root switch at %s went unanswered for %g s: is UDP blocked?",
-         relay->dial.where, seconds_of(timeout));
-  } else if (probe_step(probe, relay->node, &relay->actor)) {
-    relay->is_probing = false;
-  }
+static void step_probing(struct relay *relay) {
+  relay->is_tunnelled =
+      probe_has_failed(&relay->probe, relay->node, &relay->actor, relay->terms.timeout);
+  if (relay->is_tunnelled)
+    node_log(relay->node, ASK_LOG_WARN,
+             "%s reaches the root switch at %s over TCP alone, which is slower: UDP does not get "
+             "through",
+             group_title(&relay->terms).text, relay->dial.where);
+  relay->is_probing =
+      !relay->is_tunnelled && !probe_step(&relay->probe, relay->node, &relay->actor);
 }
 
 static void pass_on_ready(struct relay *relay, struct failure *why) {
@@ -225,6 +225,7 @@ static void pass_on_ready(struct relay *relay, struct failure *why) {
                       : address_as_seen(ready.address, relay->below.link);
   if (relay->probe.frame_limit)
     ready.frame_limit = (uint32_t)MIN(ready.frame_limit, relay->probe.frame_limit);
+  ready.round_trip += relay->probe.round_trip;
   if (!why->status)
     session_send(&relay->above, &(struct message){.type = MESSAGE_READY, .ready = ready});
   relay->has_sent_ready = true;
@@ -236,7 +237,7 @@ static void run_relay(struct actor *actor) {
   if (!relay->is_admitted)
     step_entering(relay, &why);
   else if (relay->is_probing)
-    step_probing(relay, &why);
+    step_probing(relay);
   if (relay->is_admitted && !relay->is_probing && relay->ready.frame_limit &&
       !relay->has_sent_ready)
     pass_on_ready(relay, &why);

@@ -6,7 +6,8 @@
 #define LINK_BYTES_A_SECOND 250e6
 #define SECONDS_OF_STALL 0.004 /* For which a busy host may leave a rank waiting. */
 #define MEMORY_OF_POOL (512 * MIB)
-enum { FEWEST_SLOTS = 16, MOST_SLOTS = 256, LARGEST_RADIX = 32 };
+#define FAR_BYTES_A_SECOND 125e6
+enum { FEWEST_SLOTS = 16, MOST_SLOTS = 256, MOST_FAR_SLOTS = 4096, LARGEST_RADIX = 32 };
 /* More chunks than a link's queue holds get lost there, and each loss holds up all ranks. */
 enum { FEWEST_SLOTS_AT_HOSTS = 32 };
 
@@ -24,9 +25,13 @@ static uint32_t slots_for(uint32_t members, uint32_t chunk_size) {
   return (uint32_t)floor_power_of_two(MIN(MAX(slots, FEWEST_SLOTS), MOST_SLOTS));
 }
 
-struct pool_sizes pool_sizes_for(uint32_t members, size_t frame_limit) {
+struct pool_sizes pool_sizes_for(uint32_t members, size_t frame_limit, uint64_t round_trip) {
   uint32_t chunk_size = (uint32_t)(frame_limit - CHUNK_AT) / 8 * 8;
-  struct pool_sizes sizes = {chunk_size, slots_for(members, chunk_size)};
+  /* A lost chunk holds its cell for a second round trip. */
+  double in_flight = 2 * FAR_BYTES_A_SECOND * seconds_of(round_trip) / chunk_size;
+  struct pool_sizes sizes = {
+      chunk_size, MAX(slots_for(members, chunk_size),
+                      (uint32_t)floor_power_of_two((uint64_t)MIN(in_flight, MOST_FAR_SLOTS)))};
   while (!fits(sizes, members) && sizes.slots > FEWEST_SLOTS)
     sizes.slots /= 2;
   while (!fits(sizes, members) && sizes.chunk_size > SMALLEST_CHUNK)

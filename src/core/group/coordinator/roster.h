@@ -2,7 +2,7 @@
 #ifndef ASK_GROUP_COORDINATOR_ROSTER_H
 #define ASK_GROUP_COORDINATOR_ROSTER_H
 
-#include "core/group/echo.h"
+#include "core/net/echo.h"
 #include "core/switch/controller.h"
 
 struct rank_session {

@@ -8,7 +8,7 @@
 /* A result waits for the slowest rank, so results pass one another by more than rows do. */
 #define SHORTEST_PAUSE_IF_OVERTAKEN MILLISECOND
 /* While nothing comes, another rank may just be late, so few chunks are asked after. */
-enum { FEWEST_IN_FLIGHT = 4, QUERIES_IN_SILENCE = 4 };
+enum { QUERIES_IN_SILENCE = 4 };
 /* A burst crosses the kernels as one batch, and its results come back as one. */
 enum { LONGEST_BURST = 32, BURSTS_IN_FLIGHT = 4 };
 
@@ -96,8 +96,7 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
   }
   uint64_t chunk = chunk_of(window, &header);
   if (chunk == NEVER && (answer.label.flags & LABEL_AGAIN))
-    recovery_on_needless_repeat(&window->recovery, (uint32_t)window->oldest,
-                                (uint32_t)window->next);
+    recovery_on_needless_repeat(&window->recovery, window->node->now);
   if (chunk == NEVER)
     return;
   bool is_missing = frame->header.type == FRAME_MISSING;
@@ -106,14 +105,16 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
   MARK_IF(is_missing, "rank: chunk was lost");
   MARK_IF(was_lost && !is_missing, "rank: result was lost");
   window->resends += was_lost;
+  uint64_t sent_at = flight_of(window, chunk)->sent_at;
   if (was_lost || (frame->header.flags & FLAG_CONGESTED))
-    recovery_on_congestion(&window->recovery, (uint32_t)chunk, (uint32_t)window->next);
+    recovery_on_congestion(&window->recovery, sent_at, window->node->now);
   else
-    recovery_on_delivery(&window->recovery, 1, (uint32_t)window->oldest);
+    recovery_on_delivery(&window->recovery, window->chunk_size, sent_at, window->node->now);
   if (is_missing) {
     struct flight *flight = flight_of(window, chunk);
     flight->sent_at = window->node->now;
     flight->queries = 0;
+    flight->was_resent = true;
     send(window, chunk, FRAME_CHUNK);
   } else {
     on_result(window, chunk, &answer);
@@ -124,11 +125,10 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
 bool chunk_window_start(struct chunk_window *window, uint32_t chunk_size, uint64_t round_trip) {
   window->sink =
       (struct sink){window->place.member_generation + window->place.member, .on_frame = on_frame};
-  struct congestion_limits chunks = {FEWEST_IN_FLIGHT,
-                                     MAX(FIRST_BYTES_IN_FLIGHT / chunk_size, FEWEST_IN_FLIGHT),
-                                     window->place.slots};
+  window->chunk_size = chunk_size;
+  struct congestion_limits bytes = {chunk_size, FIRST_BYTES_IN_FLIGHT};
   recovery_init(&window->recovery, (struct recovery_terms){round_trip, SHORTEST_PAUSE_IF_OVERTAKEN,
-                                                           window->longest_pause, .items = chunks});
+                                                           window->longest_pause, .bytes = bytes});
   return (window->flights = calloc(window->place.slots, sizeof *window->flights)) &&
          node_add_sink(window->node, SINKS_OF_SENDERS, &window->sink);
 }
@@ -140,6 +140,10 @@ void chunk_window_stop(struct chunk_window *window) {
   window->flights = NULL;
 }
 
+static size_t bytes_in_flight(const struct chunk_window *window) {
+  return (size_t)window->in_flight * window->chunk_size;
+}
+
 static bool take_next_chunk(struct chunk_window *window) {
   struct call_chunk next;
   if (!line_take(&window->line, &next))
@@ -148,25 +152,30 @@ static bool take_next_chunk(struct chunk_window *window) {
     window->progress_at = window->node->now;
   *flight_of(window, window->next++) =
       (struct flight){next.call, next.number, .sent_at = window->node->now};
+  recovery_on_sent(&window->recovery, window->chunk_size, bytes_in_flight(window),
+                   window->node->now);
   return true;
 }
 
 /* Bursts end at the same chunks on all ranks, so that one completes many chunks at once. */
 static uint64_t end_of_burst(const struct chunk_window *window) {
-  uint64_t allowed = MIN(recovery_allowed(&window->recovery), window->place.slots);
+  uint64_t allowed =
+      MIN(recovery_allowed(&window->recovery) / window->chunk_size, window->place.slots);
   uint64_t end =
       MIN(window->next - window->in_flight + allowed, window->oldest + window->place.slots);
-  return end - end % floor_power_of_two(MIN(allowed / BURSTS_IN_FLIGHT, LONGEST_BURST) | 1);
+  uint64_t burst = floor_power_of_two(MIN(allowed / BURSTS_IN_FLIGHT, LONGEST_BURST) | 1);
+  return MIN(end - end % burst, roundup(window->next + 1, burst));
 }
 
 /* Each rank begins a burst elsewhere, so that a switch's threads seldom want the same cell. */
-static void send_burst(struct chunk_window *window) {
+static bool send_burst(struct chunk_window *window) {
   uint64_t first = window->next, end = end_of_burst(window);
   while (window->next < end && take_next_chunk(window))
     continue;
   uint64_t count = window->next - first, start = count * window->stagger >> 16;
   for (uint64_t i = 0; i < count; i++)
     send(window, first + (start + i) % count, FRAME_CHUNK);
+  return count;
 }
 
 /* A rank cannot tell who lost what, so it asks the pool, and resends only what that lacks. */
@@ -176,7 +185,13 @@ static void query_overdue(struct chunk_window *window) {
   for (uint64_t chunk = window->oldest; chunk < window->next; chunk++) {
     struct flight *flight = flight_of(window, chunk);
     bool overtaken = recovery_is_overtaken(&window->recovery, sending_of(window, chunk));
-    if (!flight->call || (!overtaken && ++in_silence > QUERIES_IN_SILENCE))
+    if (!flight->call)
+      continue;
+    /* All that follow one which went only once have gone later still. */
+    bool is_spared = !overtaken && ++in_silence > QUERIES_IN_SILENCE;
+    if (is_spared && !flight->was_resent)
+      return;
+    if (is_spared)
       continue;
     struct timeouts timeouts = recovery_timeouts(&window->recovery, flight->queries);
     uint64_t pause = overtaken ? timeouts.if_overtaken : timeouts.usual;
@@ -192,6 +207,10 @@ void chunk_window_step(struct chunk_window *window) {
   if (!window->flights)
     return;
   replica_step(&window->replica, window->node, window->owner, &window->place);
-  send_burst(window);
+  while (
+      window->line.calls &&
+      recovery_may_send(&window->recovery, bytes_in_flight(window), window->node, window->owner) &&
+      send_burst(window))
+    continue;
   query_overdue(window);
 }

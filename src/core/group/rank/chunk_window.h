@@ -11,7 +11,7 @@ struct flight {
   struct call *call; /* NULL once the result is in. */
   uint64_t number, sent_at, asked_at;
   unsigned queries;
-  bool had_wrong_result;
+  bool had_wrong_result, was_resent;
 };
 
 struct chunk_window {
@@ -29,7 +29,7 @@ struct chunk_window {
   struct line line;
   struct flight *flights;
   uint64_t oldest, next;
-  uint32_t in_flight;
+  uint32_t in_flight, chunk_size;
   struct recovery recovery;
   uint64_t progress_at;
   uint64_t bytes_sent, resends;

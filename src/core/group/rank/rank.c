@@ -31,14 +31,15 @@ static void stop(struct group_rank *rank) {
 static void on_echo(struct sink *sink, const struct frame *frame, const ask_address *from) {
   (void)from;
   struct group_rank *rank = CONTAINER_OF(sink, struct group_rank, echoes);
-  if (rank->stage == RANK_PROBING && frame->header.type == FRAME_PROBE_ACK)
+  if ((rank->stage == RANK_PROBING || rank->is_probing_again) &&
+      frame->header.type == FRAME_PROBE_ACK)
     probe_on_answer(&rank->probe, frame, rank->node->now);
   actor_wake(&rank->actor);
 }
 
 static void send_ready(struct group_rank *rank, size_t frame_limit) {
   struct message_ready ready = {address_to_tell(rank->session.link, &rank->failure),
-                                (uint32_t)frame_limit};
+                                (uint32_t)frame_limit, rank->probe.round_trip};
   if (!rank->failure.status)
     session_send(&rank->session, &(struct message){.type = MESSAGE_READY, .ready = ready});
   rank->stage = RANK_WAITING;
@@ -81,7 +82,7 @@ static bool start_window(struct group_rank *rank) {
   *window = (struct chunk_window){
       .node = rank->node,
       .place = rank->formed.at_switch,
-      .to = rank->session.link->peer,
+      .to = rank->is_tunnelled ? link_tunnel(rank->session.link) : rank->session.link->peer,
       .ranks = terms->ranks,
       .stagger = rank->config.staggers ? (terms->rank << 16) / terms->ranks : 0,
       .longest_pause = longest_retry_pause(terms->timeout),
@@ -89,7 +90,8 @@ static bool start_window(struct group_rank *rank) {
       .owner = &rank->actor};
   if (chunk_window_carries_words(window)) {
     window->to = window->place.device;
-    window->replica = replica_claim_of(rank->node->now, terms->timeout);
+    window->replica = rank->is_tunnelled ? (struct replica_claim){.stage = REPLICA_DENIED}
+                                         : replica_claim_of(rank->node->now, terms->timeout);
   }
   return !window->place.generation ||
          chunk_window_start(window, rank->formed.chunk_size, rank->probe.round_trip);
@@ -204,14 +206,17 @@ static void step_entering(struct group_rank *rank) {
     fail_no_memory(&rank->failure);
 }
 
+static void take_tunnel(struct group_rank *rank, const char *reason) {
+  node_log(rank->node, ASK_LOG_WARN, "%s reaches %s at %s over TCP alone, which is slower: %s",
+           group_title(&rank->config.terms).text, host_of(rank), rank->dial.where, reason);
+  rank->is_tunnelled = true;
+}
+
 static void step_probing(struct group_rank *rank) {
-  uint64_t timeout = rank->config.terms.timeout;
-  if (!rank->probe.frame_limit &&
-      actor_due(&rank->actor, rank->probe.started_at + timeout, rank->node->now)) {
-    fail(&rank->failure, ASK_ERROR_TIMEOUT,
-         "UDP probes to %s at %s went unanswered for %g s, though it answers over TCP: is UDP "
-         "blocked?",
-         host_of(rank), rank->dial.where, seconds_of(timeout));
+  if (probe_has_failed(&rank->probe, rank->node, &rank->actor, rank->config.terms.timeout)) {
+    MARK("rank: UDP is blocked");
+    take_tunnel(rank, "UDP does not get through");
+    send_ready(rank, rank->probe.largest);
   } else if (probe_step(&rank->probe, rank->node, &rank->actor)) {
     send_ready(rank, rank->probe.frame_limit);
   }
@@ -248,8 +253,41 @@ static uint64_t patience_of(const struct group_rank *rank) {
   return rank->config.terms.timeout + rank->config.terms.timeout / 2;
 }
 
+/* Results also fail to come while another rank is held up, so only a probe can blame the path. A
+ * device that is addressed itself has no other. */
+static void watch_path(struct group_rank *rank) {
+  struct chunk_window *window = &rank->to_switch;
+  struct node *node = rank->node;
+  struct probe last = rank->probe;
+  uint64_t timeout = rank->config.terms.timeout;
+  if (!window->in_flight || window->to.kind == ADDRESS_LOCAL ||
+      chunk_window_carries_words(window)) {
+    rank->is_probing_again = false;
+  } else if (!rank->is_probing_again) {
+    uint64_t pause = MAX(MIN(timeout / 8, SECOND), 4 * recovery_round_trip(&window->recovery));
+    if ((rank->is_probing_again = actor_due(
+             &rank->actor, MAX(window->progress_at, rank->path_checked_at) + pause, node->now))) {
+      probe_start(&rank->probe, node, &last.header, &last.to, timeout);
+      actor_wake(&rank->actor);
+    }
+  } else if (probe_has_failed(&rank->probe, node, &rank->actor, timeout) ||
+             probe_step(&rank->probe, node, &rank->actor)) {
+    rank->is_probing_again = false;
+    rank->path_checked_at = node->now;
+    actor_wake(&rank->actor);
+    if (rank->probe.frame_limit >= CHUNK_AT + window->chunk_size ||
+        window->progress_at > last.started_at)
+      return;
+    MARK("rank: its path fails within a call");
+    take_tunnel(rank, rank->probe.frame_limit ? "its large datagrams now vanish"
+                                              : "UDP no longer gets through");
+    window->to = link_tunnel(rank->session.link);
+  }
+}
+
 static void step_window(struct group_rank *rank) {
   struct chunk_window *window = &rank->to_switch;
+  watch_path(rank);
   chunk_window_step(window);
   if (window->in_flight &&
       actor_due(&rank->actor, window->progress_at + patience_of(rank), rank->node->now))

@@ -33,6 +33,8 @@ struct group_rank {
   struct session session;
   struct sink echoes;
   struct probe probe;
+  bool is_probing_again, is_tunnelled;
+  uint64_t path_checked_at;
 
   struct message_formed formed;
 

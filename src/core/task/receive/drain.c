@@ -4,6 +4,8 @@
 #include "core/task/party.h"
 #include "core/wire/slot_key.h"
 
+enum { FEWEST_REPLIES = 4 }; /* For each half of a stripe, since its last one is not full. */
+
 void drain_init(struct drain *drain, struct node *node, const struct probe *path,
                 const struct message_terms *terms, ask_op op,
                 void (*on_cells)(struct drain *, const struct short_tuple *, size_t)) {
@@ -66,7 +68,8 @@ static void write_full_row(const struct drain *drain, const struct stripe *strip
     memset(row, 0, FULL_ROW_SIZE);
     store_be32(row + ROW_BITMAP_AT, stripe->occupied);
     for (unsigned slot = 0; slot < ROW_SLOTS; slot++)
-      store_be32(row + full_row_key_at(slot), stripe->occupied ? stripe->keys[slot] : stripe->at);
+      store_be32(row + full_row_key_at(slot),
+                 stripe->occupied ? drain->keys[stripe->number][slot] : stripe->at);
   }
   store_be32(row + ROW_SEQ_AT, stripe->at);
 }
@@ -77,6 +80,10 @@ static bool uses_full_rows(const struct drain *drain) {
 
 static uint8_t type_of_request(const struct drain *drain, const struct stripe *stripe) {
   return stripe->occupied ? FRAME_READ_VALUES : drain->stage;
+}
+
+static size_t bytes_of(const struct drain *drain, uint32_t requests) {
+  return requests * drain->path->frame_limit;
 }
 
 static void request(struct drain *drain, struct stripe *stripe) {
@@ -92,34 +99,32 @@ static void request(struct drain *drain, struct stripe *stripe) {
     write_range(drain, stripe, builder);
   frame_builder_flush(builder);
   stripe->asked_at = drain->node->now;
+  drain->oldest_asked_at = MIN(drain->oldest_asked_at, stripe->asked_at);
+  recovery_on_sent(&drain->recovery, bytes_of(drain, 1), bytes_of(drain, ++drain->in_flight),
+                   stripe->asked_at);
 }
 
 /* A swap is one request for all the cells. */
-static uint32_t stripe_size(const struct drain *drain) {
-  return drain->stage == FRAME_SWAP ? drain->cells : MAX(drain->cells / DRAIN_STRIPES, 1);
-}
-
 static void enter_stage(struct drain *drain, uint8_t stage) {
   drain->stage = stage;
   drain->epoch += stage == FRAME_SWAP;
   drain->progress_at = drain->node->now;
-  for (uint32_t i = 0; i < DRAIN_STRIPES; i++) {
-    struct stripe *stripe = &drain->stripes[i];
-    stripe->at = MIN(i * stripe_size(drain), drain->cells);
-    stripe->end = MIN(stripe->at + stripe_size(drain), drain->cells);
-    if (stripe->at < stripe->end)
-      request(drain, stripe);
-  }
+  drain->count = stage == FRAME_SWAP ? 1 : MIN(drain->cells, FIRST_STRIPES);
+  for (uint32_t i = 0, size = drain->cells / drain->count; i < drain->count; i++)
+    drain->stripes[i] = (struct stripe){i * size, (i + 1) * size, NEVER, .number = (uint8_t)i};
 }
 
 void drain_begin(struct drain *drain, const struct seed *seeds, bool is_last) {
   /* Only now is the path sure to have been probed. */
   if (!drain->recovery.terms.longest_timeout)
     recovery_init(&drain->recovery,
-                  (struct recovery_terms){drain->path->round_trip,
-                                          .longest_timeout = drain->path->longest_pause});
+                  (struct recovery_terms){
+                      drain->path->round_trip,
+                      .longest_timeout = drain->path->longest_pause,
+                      {(uint32_t)bytes_of(drain, 1), (uint32_t)bytes_of(drain, FIRST_STRIPES)}});
   drain->is_last = is_last;
   drain->discarded = 0;
+  drain->oldest_asked_at = NEVER;
   drain->seeds = seeds;
   enter_stage(drain, seeds ? FRAME_SEED : FRAME_SWAP);
 }
@@ -156,8 +161,8 @@ static bool take_keys(struct drain *drain, struct stripe *stripe, const struct f
   if (frame->body_size != FULL_ROW_SIZE)
     return false;
   for (unsigned slot = 0; slot < ROW_SLOTS; slot++) {
-    stripe->keys[slot] = load_be32(frame->body + full_row_value_at(slot));
-    stripe->occupied |= (uint32_t)(stripe->keys[slot] != 0) << slot;
+    drain->keys[stripe->number][slot] = load_be32(frame->body + full_row_value_at(slot));
+    stripe->occupied |= (uint32_t)(drain->keys[stripe->number][slot] != 0) << slot;
   }
   stripe->occupied &= drain->geometry.all_heads;
   return true;
@@ -179,61 +184,98 @@ static bool take_cells(struct drain *drain, struct stripe *stripe, const struct 
   return stripe->occupied ? take_values(drain, stripe, *frame) : take_keys(drain, stripe, frame);
 }
 
-static void end_stage_if_done(struct drain *drain) {
-  for (size_t i = 0; i < DRAIN_STRIPES; i++)
-    if (drain->stripes[i].at < drain->stripes[i].end)
-      return;
+static void end_stripe(struct drain *drain, struct stripe *stripe) {
+  *stripe = drain->stripes[--drain->count];
+  if (drain->count)
+    return;
   if (drain->stage == (drain->is_last ? FRAME_READ : FRAME_CLEAR))
     drain->stage = 0;
   else
     enter_stage(drain, drain->stage + 1);
 }
 
-void drain_on_reply(struct drain *drain, const struct frame *frame) {
+/* A device that takes a frame for each cell is slower than any link. */
+static void split_if_long(struct drain *drain, struct stripe *stripe, uint32_t cells_a_reply) {
+  uint32_t half = (stripe->end - stripe->at) / 2;
+  if (drain->full_rows || drain->count == MOST_STRIPES || half < FEWEST_REPLIES * cells_a_reply ||
+      bytes_of(drain, drain->count + 1) > recovery_allowed(&drain->recovery))
+    return;
+  MARK("drain: splits a stripe");
+  drain->stripes[drain->count++] =
+      (struct stripe){stripe->end - half, stripe->end, .asked_at = NEVER};
+  stripe->end -= half;
+}
 
+static struct stripe *stripe_at(struct drain *drain, uint32_t first) {
+  for (struct stripe *stripe = drain->stripes; stripe < drain->stripes + drain->count; stripe++)
+    if (stripe->at == first)
+      return stripe;
+  MARK("drain: repeated reply");
+  return NULL;
+}
+
+void drain_on_reply(struct drain *drain, const struct frame *frame) {
   MARK_IF(frame->header.epoch < drain->epoch, "drain: reply of an old epoch");
   if (frame->header.epoch != drain->epoch || frame->body_size < RANGE_SIZE)
     return;
   uint32_t first = load_be32(frame->body);
   uint32_t next = uses_full_rows(drain) ? first + 1 : load_be32(frame->body + 4);
-  if (first >= drain->cells)
-    return;
-  struct stripe *stripe = &drain->stripes[first / stripe_size(drain)];
-  if (frame->header.type != type_of_request(drain, stripe))
-    return;
-  MARK_IF(first < stripe->at, "drain: repeated reply");
-  if (first != stripe->at || next <= first || next > stripe->end)
+  struct stripe *stripe = stripe_at(drain, first);
+  if (!stripe || frame->header.type != type_of_request(drain, stripe) || next <= first ||
+      next > stripe->end)
     return;
   if (drain->stage == FRAME_READ && !take_cells(drain, stripe, frame))
     drain->is_malformed = true;
   if (!stripe->occupied)
     stripe->at = next;
-  drain->progress_at = drain->node->now;
+  drain->in_flight -= stripe->asked_at != NEVER;
+  stripe->asked_at = NEVER;
   drain->repeats = 0;
-  uint64_t took =
-      (uint32_t)(drain->progress_at / MICROSECOND - frame->header.sent_at) * MICROSECOND;
-  recovery_on_timed_answer(&drain->recovery, (struct sending){.at = drain->progress_at - took},
-                           AT_FAR_END, drain->progress_at);
+  uint64_t now = drain->progress_at = drain->node->now;
+  uint64_t sent_at =
+      now - MIN(now, (uint32_t)(now / MICROSECOND - frame->header.sent_at) * MICROSECOND);
+  recovery_on_timed_answer(&drain->recovery, (struct sending){.at = sent_at}, AT_FAR_END, now);
+  recovery_on_delivery(&drain->recovery, bytes_of(drain, 1), sent_at, now);
   if (stripe->at < stripe->end)
-    request(drain, stripe);
+    split_if_long(drain, stripe, next - first);
   else
-    end_stage_if_done(drain);
+    end_stripe(drain, stripe);
+}
+
+static void expire(struct drain *drain, uint64_t pause) {
+  uint64_t now = drain->node->now;
+  uint32_t in_flight = drain->in_flight;
+  drain->oldest_asked_at = NEVER;
+  for (struct stripe *stripe = drain->stripes; stripe < drain->stripes + drain->count; stripe++) {
+    if (stripe->asked_at != NEVER && stripe->asked_at + pause <= now) {
+      MARK("drain: repeats a request");
+      recovery_on_congestion(&drain->recovery, stripe->asked_at, now);
+      stripe->asked_at = NEVER;
+      drain->in_flight--;
+    }
+    drain->oldest_asked_at = MIN(drain->oldest_asked_at, stripe->asked_at);
+  }
+  drain->repeats += drain->in_flight < in_flight;
 }
 
 void drain_step(struct drain *drain, struct actor *actor) {
-  uint64_t now = drain->node->now,
-           pause = recovery_timeouts(&drain->recovery, drain->repeats).usual;
-  bool has_repeated = false;
-  for (size_t i = 0; i < DRAIN_STRIPES; i++) {
-    struct stripe *stripe = &drain->stripes[i];
-    if (stripe->at < stripe->end && actor_due(actor, stripe->asked_at + pause, now)) {
-      MARK("drain: repeats a request");
-      request(drain, stripe);
-      actor_wake_by(actor, now + pause);
-      has_repeated = true;
-    }
+  if (drain_idle(drain))
+    return;
+  uint64_t pause = recovery_timeouts(&drain->recovery, drain->repeats).usual;
+  if (drain->in_flight && drain->oldest_asked_at + pause <= drain->node->now)
+    expire(drain, pause);
+  for (struct stripe *stripe = drain->stripes;
+       drain->in_flight < drain->count &&
+       recovery_may_send(&drain->recovery, bytes_of(drain, drain->in_flight), drain->node, actor);
+       stripe++) {
+    while (stripe->asked_at != NEVER)
+      stripe++;
+    request(drain, stripe);
   }
-  drain->repeats += has_repeated;
+  if (drain->in_flight)
+    actor_wake_by(actor, MAX(drain->oldest_asked_at +
+                                 recovery_timeouts(&drain->recovery, drain->repeats).usual,
+                             drain->node->now + 1));
 }
 
 bool drain_has_stalled(const struct drain *drain, struct actor *actor, uint64_t shortest_stall) {

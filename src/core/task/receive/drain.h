@@ -8,14 +8,15 @@
 #include "core/net/recovery.h"
 #include "core/task/receive/hot_keys.h"
 
-enum { DRAIN_STRIPES = 16 };
+/* A stripe that needs several replies is split while the congestion window has room. */
+enum { FIRST_STRIPES = 16, MOST_STRIPES = 1024 };
 
-/* A range of cells with one request in flight. */
+/* A range of cells with at most one request in flight. */
 struct stripe {
   uint32_t at, end;
-  uint64_t asked_at;
+  uint64_t asked_at; /* NEVER while it waits for its turn. */
   uint32_t occupied; /* With full rows: the groups at `at` whose values are still to be read. */
-  uint32_t keys[ROW_SLOTS];
+  uint8_t number;    /* Likewise: where their keys are. */
 };
 
 struct drain {
@@ -33,9 +34,12 @@ struct drain {
   uint32_t epoch;
   const struct seed *seeds;
   uint64_t progress_at;
-  unsigned repeats;         /* Since then. */
-  struct recovery recovery; /* For timeouts alone, as the stripes bound what is in flight. */
-  struct stripe stripes[DRAIN_STRIPES];
+  unsigned repeats; /* Since then. */
+  struct recovery recovery;
+  uint32_t count, in_flight; /* Of the stripes that are not done. */
+  uint64_t oldest_asked_at;  /* Or earlier. */
+  struct stripe stripes[MOST_STRIPES];
+  uint32_t keys[FIRST_STRIPES][ROW_SLOTS];
 
   bool is_malformed;  /* A reply was. */
   uint64_t discarded; /* By the cells that this swap has read: see digest.h. */
@@ -48,7 +52,7 @@ void drain_init(struct drain *drain, struct node *node, const struct probe *path
  * which may be NULL, are keys that have arrived in rows. */
 void drain_begin(struct drain *drain, const struct seed *seeds, bool is_last);
 void drain_on_reply(struct drain *drain, const struct frame *frame);
-/* Repeats the requests that are overdue. */
+/* Sends the requests that may go, and repeats those that are overdue. */
 void drain_step(struct drain *drain, struct actor *actor);
 
 /* Whether its requests have gone unanswered for too long. If not yet, the actor wakes then. */

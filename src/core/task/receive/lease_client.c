@@ -20,7 +20,7 @@ void lease_client_end(struct lease_client *self) {
 static void rest(struct lease_client *self, const char *reason, bool is_down) {
   struct party *party = self->party;
   bool is_news = self->is_opening || self->stage == LEASE_HELD;
-  node_log(party->node, is_news ? ASK_LOG_WARN : ASK_LOG_DEBUG,
+  node_log(party->node, is_news && !self->request.sends_no_data ? ASK_LOG_WARN : ASK_LOG_DEBUG,
            "task \"%s\" %s without the switch at %s: %s", party->config.task.name,
            self->stage == LEASE_HELD ? "goes on" : "runs", self->dial.where, reason);
   /* One that is down is asked often, since that costs nothing. */
@@ -58,7 +58,7 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
     return;
   if (self->stage == LEASE_ATTACHING && frame->header.type == FRAME_ATTACH)
     probe_on_answer(&self->probe, frame, self->party->node->now);
-  else if (self->stage == LEASE_HELD)
+  else if (self->stage == LEASE_HELD && frame->header.type != FRAME_ATTACH)
     self->on_reply(self, frame);
   actor_wake(&self->party->actor);
 }
@@ -183,7 +183,7 @@ static void step_asking(struct lease_client *self) {
                 .layout = self->request.layout,
                 .cells = self->request.cells,
                 .expiry = timeout,
-                .allows_clear = party->config.backend.required != NULL,
+                .allows_clear = party->config.backend.required || self->request.sends_no_data,
                 .takes_records = self->request.takes_records && !party->config.backend.required,
                 .wants_cells = self->request.wants_cells,
                 .has_one_word = party->config.task.schema.words == 1}};
@@ -221,12 +221,20 @@ void lease_client_step(struct lease_client *self) {
     step_attaching(self);
 }
 
-void lease_client_ask_channel(struct lease_client *self, uint32_t rank, const ask_address *sender) {
+void lease_client_keep_path_open(struct lease_client *self) {
+  struct party *party = self->party;
+  if (self->probe.to.kind != ADDRESS_LOCAL)
+    probe_keep_alive(&self->probe, party->node, &party->actor);
+}
+
+void lease_client_ask_channel(struct lease_client *self, uint32_t rank, uint32_t senders,
+                              const ask_address *sender) {
   const struct link *link = self->session.link;
   bool is_neighbour = link && address_is_loopback(&link->peer) &&
                       (sender->kind == ADDRESS_LOCAL || address_is_loopback(sender));
-  session_send(&self->session, &(struct message){.type = MESSAGE_GRANT,
-                                                 .grant = {rank, .is_neighbour = is_neighbour}});
+  session_send(&self->session,
+               &(struct message){.type = MESSAGE_GRANT,
+                                 .grant = {rank, senders, .is_neighbour = is_neighbour}});
 }
 
 void lease_client_return_channel(struct lease_client *self, struct channel_grant channel) {

@@ -16,6 +16,7 @@ struct lease_request {
   uint32_t cells;
   bool takes_records; /* Other processes can reach the receiver, so its switch can. */
   bool wants_cells;   /* The user has said how many, or their layout. */
+  bool sends_no_data; /* So a switch that reads only clear frames exposes nothing. */
 };
 
 struct lease_client {
@@ -42,13 +43,16 @@ struct lease_client {
 /* Needs the fields above the blank line. */
 void lease_client_start(struct lease_client *self, const struct lease_request *request);
 void lease_client_step(struct lease_client *self);
+/* While it holds cells. The switch forwards to a port that a firewall opened only for answers. */
+void lease_client_keep_path_open(struct lease_client *self);
 /* Gives back a lease that has gone wrong, with a warning, and later asks for another. */
 void lease_client_abandon(struct lease_client *self, const char *reason);
 /* The switch has done a round's work, so its past setbacks are forgiven. */
 void lease_client_on_success(struct lease_client *self);
 void lease_client_end(struct lease_client *self);
 
-void lease_client_ask_channel(struct lease_client *self, uint32_t rank, const ask_address *sender);
+void lease_client_ask_channel(struct lease_client *self, uint32_t rank, uint32_t senders,
+                              const ask_address *sender);
 void lease_client_return_channel(struct lease_client *self, struct channel_grant channel);
 void lease_client_report(struct lease_client *self, const struct message_report *report);
 struct hub lease_client_hub(const struct lease_client *self);

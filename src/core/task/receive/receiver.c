@@ -38,10 +38,12 @@ static struct message_verdict verdict_of(const struct receiver *receiver) {
     return verdict;
   }
   uint64_t bypassed = MIN(receiver->membership.tuples_bypassed, streamed);
-  arrived[receiver->lease.losses ? ASK_MISS_NO_LEASE : ASK_MISS_NO_CHANNEL] = streamed - bypassed;
+  uint64_t unkept = rounds->unkept ? streamed - bypassed : 0;
+  arrived[receiver->lease.losses ? ASK_MISS_NO_LEASE : ASK_MISS_NO_CHANNEL] =
+      streamed - bypassed - unkept;
   arrived[ASK_MISS_TOO_LARGE] = bypassed + rounds->passed;
   uint64_t offered =
-      rounds->forwarded - rounds->passed + rounds->cells_drained + receiver->leaves.tuples;
+      rounds->forwarded - rounds->passed + rounds->cells_drained + receiver->leaves.tuples + unkept;
   /* No number of cells would have saved a key's first arrival. */
   arrived[ASK_MISS_NEW_KEYS] = MIN(offered, store_counters(receiver->store).keys);
   arrived[ASK_MISS_FEW_CELLS] = offered - arrived[ASK_MISS_NEW_KEYS];

@@ -213,7 +213,7 @@ static const char *fault_of_switch(struct rounds *self) {
     MARK("receiver: a drain stalls");
     return "it has stopped answering over UDP";
   }
-  return self->current + 2 >= ROUND_PASSES_SWITCH ? "its lease has run out of epochs" : NULL;
+  return self->current + 2 >= 1U << ROW_WIDTH_SHIFT ? "its lease has run out of epochs" : NULL;
 }
 
 void rounds_step(struct rounds *self, bool is_last) {
@@ -235,6 +235,7 @@ void rounds_step(struct rounds *self, bool is_last) {
     self->ends_by = NEVER;
     actor_wake(&self->party->actor);
   }
+  lease_client_keep_path_open(self->lease);
   drain_step(drain, &self->party->actor);
   const char *fault = fault_of_switch(self);
   if (fault)

@@ -22,6 +22,7 @@ struct round {
 struct round_counters {
   uint64_t forwarded, passed; /* Tuples in rows, and those of them that no switch could absorb. */
   uint64_t cells_drained, drain_bytes, swaps;
+  uint64_t unkept;    /* Times that a sender was told to rest its rows. */
   uint64_t committed; /* Tuples. */
   uint64_t discarded; /* By the switch, in committed rounds: see digest.h. */
 };

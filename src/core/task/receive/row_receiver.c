@@ -2,18 +2,21 @@
 
 #include "core/wire/slot_key.h"
 
+enum { SMALLEST_SAMPLE = 1 << 13, LARGEST_SAMPLE = 1 << 18 };
+
 enum arrival row_receiver_admit(struct row_receiver *self, uint32_t seq) {
   int32_t ahead = seq_diff(seq, self->highest);
-  MARK_IF(ahead <= -WINDOW_SIZE, "receiver: stale row");
-  if (ahead <= -WINDOW_SIZE)
+  MARK_IF(ahead <= -(int32_t)self->window, "receiver: stale row");
+  if (ahead <= -(int32_t)self->window)
     return ARRIVAL_DROPPED;
-  for (uint32_t passed = seq - (uint32_t)MIN(MAX(ahead, 0), WINDOW_SIZE); passed != seq;) {
+  for (uint32_t passed = seq - (uint32_t)MIN(MAX(ahead, 0), (int32_t)self->window);
+       passed != seq;) {
     passed++;
-    self->seen[passed % WINDOW_SIZE / 64] &= ~(UINT64_C(1) << passed % 64);
+    self->seen[(passed & (self->window - 1)) / 64] &= ~(UINT64_C(1) << passed % 64);
   }
   if (ahead > 0)
     self->highest = seq;
-  uint64_t *word = &self->seen[seq % WINDOW_SIZE / 64], bit = UINT64_C(1) << seq % 64;
+  uint64_t *word = &self->seen[(seq & (self->window - 1)) / 64], bit = UINT64_C(1) << seq % 64;
   bool seen = *word & bit;
   MARK_IF(seen, "receiver: repeated row");
   *word |= bit;
@@ -49,6 +52,22 @@ static void pass_on_acks(struct frame_builder *acks, const uint8_t *run) {
   memcpy(frame_builder_append(acks, ACK_SIZE), run, ACK_SIZE);
 }
 
+/* A tuple is longer in a row than in a record, so a switch must keep some to be of any use. The
+ * sample is large enough for a swap to have had its chance. */
+static void judge_share_kept(struct row_receiver *self) {
+  uint64_t offered = self->offered - self->offered_at_look,
+           arrived = self->tuples - self->tuples_at_look;
+  if (offered < MIN(MAX(16 * self->rounds->policy.cells, SMALLEST_SAMPLE), LARGEST_SAMPLE))
+    return;
+  self->offered_at_look = self->offered;
+  self->tuples_at_look = self->tuples;
+  if (arrived < offered - offered / 16)
+    return;
+  MARK("receiver: the switch keeps none of a sender's rows");
+  self->rounds->counters.unkept++;
+  stream_send(self->stream, &(struct message){.type = MESSAGE_UNKEPT});
+}
+
 static void on_rows(struct row_receiver *self, const struct frame *frame, const ask_address *from) {
   const struct geometry *geometry = &self->rounds->drain.geometry;
   struct frame_builder *acks = begin_answer(self, frame, from, FRAME_ROWS_ACK, 0);
@@ -62,20 +81,20 @@ static void on_rows(struct row_receiver *self, const struct frame *frame, const 
     }
     enum arrival arrival = row_receiver_admit(self, seq);
     if (arrival != ARRIVAL_DROPPED)
-      frame_builder_ack(acks, seq);
+      frame_builder_ack(acks, seq, self->window > WINDOW_SIZE ? &self->recent : NULL);
     if (arrival != ARRIVAL_NEW)
       continue;
     struct short_tuple tuples[ROW_SLOTS];
-    size_t count = slot_groups_decode(tuples, geometry, bitmap, row + ROW_HEADER_SIZE, 4);
+    size_t count = row_decode(tuples, geometry, row);
     self->tuples += count;
-    if (!rounds_take_row(self->rounds, &frame->header, load_be32(row + ROW_EPOCH_AT), tuples,
-                         count))
+    if (!rounds_take_row(self->rounds, &frame->header, row_epoch(row), tuples, count))
       not_offered += (uint32_t)count;
   }
   int32_t offered = seq_diff(frame->header.offered, self->offered);
   if (offered <= 0)
     return;
   self->offered = frame->header.offered;
+  judge_share_kept(self);
   rounds_weigh(self->rounds, &frame->header,
                (uint32_t)offered - MIN((uint32_t)offered, not_offered));
 }
@@ -87,6 +106,7 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
   uint8_t type = frame->header.type, scratch[MAX_ROW_SIZE];
   struct frame packed = *frame;
   MARK_IF(went_round && type != FRAME_PROBE, "receiver: frame that went round the switch");
+  session_hear(stream_session(self->stream));
   if (type == FRAME_PROBE)
     on_probe(self, frame, from);
   else if (went_round)
@@ -96,13 +116,22 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
     on_rows(self, &packed, from);
 }
 
-bool row_receiver_start(struct row_receiver *self, struct rounds *rounds, uint64_t generation) {
-  *self = (struct row_receiver){
-      {generation, .on_frame = on_frame}, rounds, .tuples = self->tuples, .highest = FIRST_SEQ - 1};
-  return node_add_sink(rounds->party->node, SINKS_OF_RECEIVERS, &self->sink);
+bool row_receiver_start(struct row_receiver *self, struct rounds *rounds, struct stream *stream,
+                        struct channel_grant channel) {
+  *self = (struct row_receiver){{channel.generation, .on_frame = on_frame},
+                                rounds,
+                                stream,
+                                .tuples = self->tuples,
+                                FIRST_SEQ - 1,
+                                channel.window,
+                                calloc(channel.window / 64, sizeof *self->seen),
+                                .tuples_at_look = self->tuples};
+  return self->seen && node_add_sink(rounds->party->node, SINKS_OF_RECEIVERS, &self->sink);
 }
 
 void row_receiver_stop(struct row_receiver *self) {
   if (self->rounds)
     node_remove_sink(self->rounds->party->node, SINKS_OF_RECEIVERS, &self->sink);
+  free(self->seen);
+  self->seen = NULL;
 }

@@ -291,7 +291,8 @@ static void call_roll(struct sessions *self) {
 
 static void ask_for_channel(struct sender_session *session) {
   session->uses_switch = true;
-  lease_client_ask_channel(session->sessions->lease, session->rank, &session->stream.peer);
+  lease_client_ask_channel(session->sessions->lease, session->rank,
+                           session->sessions->membership->senders, &session->stream.peer);
 }
 
 static void welcome(struct sender_session *session) {
@@ -362,7 +363,7 @@ void sessions_on_granted(struct sessions *self, const struct message_channel *gr
   session->generation = grant->channel.generation;
   if (grant->channel.generation) {
     rounds_add_sender(self->rounds);
-    if (!row_receiver_start(&session->rows, self->rounds, grant->channel.generation))
+    if (!row_receiver_start(&session->rows, self->rounds, &session->stream, grant->channel))
       fail_no_memory(&self->party->failure);
   }
   send(session, message);

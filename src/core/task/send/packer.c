@@ -4,7 +4,7 @@
 #include "core/wire/frame.h"
 #include "core/wire/slot_key.h"
 
-enum { SORT_BATCH = 256, MIN_DEPTH = 8 };
+enum { SORT_BATCH = 256, MIN_DEPTH = 8, QUEUE_SLOTS = ROW_SLOTS / 4 };
 
 void packer_init(struct packer *packer, const struct packing_terms *terms,
                  const struct schema *schema, uint32_t partition, uint32_t partitions,
@@ -41,8 +41,75 @@ SPECIALISED uint8_t *copy_groups(const struct packer *packer, uint8_t *out, uint
   return out;
 }
 
+static struct block *new_block(struct packer *packer, size_t capacity) {
+  struct block *block = block_new(BLOCK_ROWS, capacity);
+  packer->out_of_memory |= !block;
+  if (!block)
+    return NULL;
+  block->digest = packer->waiting_digest;
+  block->partition = packer->records.terms.partition;
+  block->layout = layout_of(packer->format);
+  block->is_uniform = packer->format.is_uniform;
+  block->has_negative = packer->has_negative;
+  packer->waiting_digest = 0;
+  packer->has_negative = false;
+  return block;
+}
+
+static unsigned queue_of_width(unsigned width) {
+  return width / 2 * QUEUE_SLOTS;
+}
+
+/* Values take as many bytes as the largest of the row needs. */
+static unsigned halvings_for(const uint8_t *groups, uint32_t count, unsigned width) {
+  uint32_t bits = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    int32_t value = (int32_t)load_be32(groups + i * (4 * width + 4) + 4 * width);
+    bits |= (uint32_t)(value ^ value >> 31);
+  }
+  return (bits <= INT16_MAX) + (bits <= INT8_MAX);
+}
+
+SPECIALISED uint8_t *write_uniform_rows(const struct packer *packer, uint8_t *out, uint32_t tuples,
+                                        unsigned width) {
+  for (uint32_t first = 0, count; first < tuples; first += count) {
+    const uint8_t *in = waiting_at(packer, queue_of_width(width), first, width);
+    count = MIN(tuples - first, ROW_SLOTS / width);
+    unsigned halvings = halvings_for(in, count, width), value_size = 4 >> halvings;
+    store_be32(out + ROW_EPOCH_AT,
+               (1 + width / 2) << ROW_WIDTH_SHIFT | halvings << ROW_HALVINGS_SHIFT);
+    store_be32(out + ROW_BITMAP_AT, heads_of_width(width) >> (ROW_SLOTS - count * width));
+    out += ROW_HEADER_SIZE;
+    for (uint32_t i = 0; i < count; i++, in += 4 * width + 4, out += 4 * width + value_size) {
+      memcpy(out, in, 4 * width);
+      store32(out + 4 * width, load32(in + 4 * width) >> (32 - 8 * value_size));
+    }
+  }
+  return out;
+}
+
+static void flush_uniform_rows(struct packer *packer) {
+  uint32_t singles = packer->queued[queue_of_width(1)], pairs = packer->queued[queue_of_width(2)],
+           quads = packer->queued[queue_of_width(4)];
+  size_t most_rows = (singles + 2 * pairs + 4 * quads) / ROW_SLOTS + WIDTHS;
+  struct block *block =
+      singles + pairs + quads
+          ? new_block(packer, most_rows * ROW_HEADER_SIZE + 8 * singles + 12 * pairs + 20 * quads)
+          : NULL;
+  memset(packer->queued, 0, sizeof packer->queued);
+  if (!block)
+    return;
+  uint8_t *out = write_uniform_rows(packer, block->bytes, singles, 1);
+  out = write_uniform_rows(packer, out, pairs, 2);
+  block->size = (uint32_t)(write_uniform_rows(packer, out, quads, 4) - block->bytes);
+  block->tuples = singles + pairs + quads;
+  /* The replay log counts only what is used. */
+  struct block *shrunk = realloc(block, sizeof *block + block->size + BLOCK_SLACK);
+  block_queue_push(packer->records.out, shrunk ? shrunk : block);
+}
+
 /* Row n takes the nth tuple of each group's queue. */
-static void flush_rows(struct packer *packer) {
+static void flush_laid_out_rows(struct packer *packer) {
   const struct geometry *geometry = &packer->geometry;
   uint32_t ending_at[WINDOW_SIZE + 1] = {0};
   uint32_t rows = 0, tuples = 0, size = 0;
@@ -56,14 +123,14 @@ static void flush_rows(struct packer *packer) {
     size += queued * (4 * geometry_width_at(geometry, slot) + 4);
   }
   size += rows * ROW_HEADER_SIZE;
-  struct block *block = rows ? block_new(BLOCK_ROWS, size) : NULL;
-  packer->out_of_memory |= rows && !block;
+  struct block *block = rows ? new_block(packer, size) : NULL;
   if (!block)
     return;
   uint8_t *out = block->bytes;
   uint32_t bitmap = geometry->all_heads;
   for (uint32_t row = 0; row < rows; row++) {
     bitmap &= ~ending_at[row];
+    store_be32(out + ROW_EPOCH_AT, 0);
     store_be32(out + ROW_BITMAP_AT, bitmap);
     out = copy_groups(packer, out + ROW_HEADER_SIZE, bitmap & geometry->heads[0], row, 1);
     out = copy_groups(packer, out, bitmap & geometry->heads[1], row, 2);
@@ -71,18 +138,19 @@ static void flush_rows(struct packer *packer) {
   }
   block->size = size;
   block->tuples = tuples;
-  block->digest = packer->waiting_digest;
-  block->partition = packer->records.terms.partition;
-  block->layout = layout_of(packer->format);
-  block->has_negative = packer->has_negative;
-  packer->waiting_digest = 0;
-  packer->has_negative = false;
   block_queue_push(packer->records.out, block);
+}
+
+static void flush_rows(struct packer *packer) {
+  (packer->format.is_uniform ? flush_uniform_rows : flush_laid_out_rows)(packer);
 }
 
 SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples,
                          const uint8_t *chosen, size_t count, unsigned width) {
   const struct geometry geometry = packer->geometry;
+  bool is_uniform = packer->format.is_uniform;
+  uint32_t depth =
+      is_uniform ? packer->depth * QUEUE_SLOTS / ROW_SLOTS * (ROW_SLOTS / width) : packer->depth;
   for (size_t i = 0; i < count; i++) {
     const struct short_tuple *tuple = &tuples[chosen[i]];
     uint8_t encoded[SHORT_KEY_SIZE];
@@ -91,7 +159,7 @@ SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples
       scatter_add_tuples(&packer->records, tuple, 1);
       continue;
     }
-    unsigned slot = slot_key_slot(&geometry, encoded, width);
+    unsigned slot = is_uniform ? queue_of_width(width) : slot_key_slot(&geometry, encoded, width);
     uint32_t row = packer->queued[slot]++;
     uint8_t *out = waiting_at(packer, slot, row, width);
     memcpy(out, encoded, 4 * width);
@@ -99,7 +167,7 @@ SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples
     packer->waiting_digest +=
         digest_term(short_key_hash(tuple->key, FINGERPRINT_SEED), tuple->value - packer->neutral);
     packer->has_negative |= tuple->value < 0;
-    if (UNLIKELY(row + 1 == packer->depth))
+    if (UNLIKELY(row + 1 == depth))
       flush_rows(packer);
   }
 }

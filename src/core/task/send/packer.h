@@ -11,7 +11,8 @@
 /* The rows that a route takes just now. All zero is none. */
 struct row_format {
   _Alignas(8) uint8_t singles;
-  uint8_t pairs, quads, reserved;
+  uint8_t pairs, quads;
+  bool is_uniform;        /* The switch takes rows of one width, with short values. */
   uint32_t largest_value; /* In magnitude. */
 };
 
@@ -29,7 +30,8 @@ struct packer {
   int64_t neutral;
 
   uint32_t depth;   /* Rows that wait at most. */
-  uint8_t *waiting; /* Each group's queue of encoded tuples, from 8 * depth * its first slot. */
+  uint8_t *waiting; /* Each group's queue of encoded tuples, from 8 * depth * its first slot.
+ For uniform rows, each width has one queue, in the place of a quarter of the slots. */
   uint32_t queued[ROW_SLOTS];
   uint64_t waiting_digest;
   bool has_negative;

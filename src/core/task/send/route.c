@@ -30,8 +30,9 @@ static void advance(struct route *route, enum sender_stage stage) {
 static void update_totals(struct route *route) {
   struct route_totals *totals = route->config.totals;
   size_t backlog = route->stream.unsent.bytes + route->leaf.unsent.bytes + route->replay.bytes +
-                   row_sender_backlog(&route->rows).bytes;
-  size_t logged = route->rows.log.bytes + route->leaf.log.bytes;
+                   row_sender_unsent(&route->rows);
+  size_t logged = route->rows.log.bytes + row_sender_pending(&route->rows).bytes -
+                  row_sender_unsent(&route->rows) + route->leaf.log.bytes;
   if (backlog < route->backlog || logged != route->logged)
     actor_wake(&route->config.party->actor);
   totals->backlog += backlog - route->backlog;
@@ -215,6 +216,8 @@ static void on_message(struct stream *stream, const struct message *message) {
     row_sender_on_round(&route->rows, message);
   } else if (message->type == MESSAGE_REPLAY) {
     on_replay(route);
+  } else if (message->type == MESSAGE_UNKEPT) {
+    row_sender_rest(&route->rows);
   } else if (message->type == MESSAGE_HUB) {
     on_hub(route, message->hub);
   } else if (message->type == MESSAGE_SAFE) {
@@ -284,9 +287,7 @@ static void replay_block(struct route *route, struct block *block) {
   const uint8_t *row = block->bytes, *end = row + block->size;
   for (size_t size; (size = row_size(&geometry, row, end)); row += size) {
     struct short_tuple tuples[ROW_SLOTS];
-    scatter_add_tuples(&route->replayed, tuples,
-                       slot_groups_decode(tuples, &geometry, load_be32(row + ROW_BITMAP_AT),
-                                          row + ROW_HEADER_SIZE, 4));
+    scatter_add_tuples(&route->replayed, tuples, row_decode(tuples, &geometry, row));
   }
   route->tuples_replayed += block->tuples;
   route->tuples_streamed += block->tuples;
@@ -317,7 +318,7 @@ static struct message_progress progress_of(const struct route *route) {
   uint64_t streamed = route->tuples_streamed; /* Before tuples_sent, which lanes raise first. */
   return (struct message_progress){route->tuples_sent - unsent - route->leaf.unsent.tuples -
                                        route->replay.tuples -
-                                       row_sender_backlog(&route->rows).tuples,
+                                       row_sender_pending(&route->rows).tuples,
                                    0, route->rows.resends, streamed - unsent - route->leaf.tuples};
 }
 

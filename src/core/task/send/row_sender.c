@@ -7,6 +7,7 @@ enum { LANDMARK_INTERVAL = 1 << 16 };
 /* It probes again after an interval with more than one resend for so many rows. */
 #define LOSS_INTERVAL (500 * MILLISECOND)
 enum { ROWS_A_RESEND = 8 };
+enum { FIRST_REST = 2 }; /* For rest_after(). */
 
 static void on_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
   (void)from;
@@ -16,6 +17,8 @@ static void on_frame(struct sink *sink, const struct frame *frame, const ask_add
     probe_on_answer(&self->probe, frame, self->node->now);
   } else if (self->window && frame->header.type == FRAME_ROWS_ACK) {
     window_on_acks(self->window, frame, self->node->now);
+    if (!(frame->header.flags & FLAG_ABSORBED))
+      session_hear(stream_session(self->stream));
   }
   actor_wake(self->owner);
 }
@@ -46,19 +49,22 @@ bool row_sender_start(struct row_sender *self, const struct message_row_terms *t
 void row_sender_stop(struct row_sender *self) {
   node_remove_sink(self->node, SINKS_OF_SENDERS, &self->sink);
   block_queue_move(self->replay, &self->log);
-  if (self->window)
-    window_stop(self->window, self->replay);
-  free(self->window);
+  window_free(self->window, self->replay);
   self->window = NULL;
   self->stage = ROWS_OFF;
   self->rounds_needed = 0;
 }
 
+/* A sender keeps 32-bit cells from overflowing by the places of its tuples. */
+static bool takes_uniform_rows(ask_layout layout) {
+  return layout.cell_bits == 64;
+}
+
 struct row_format row_sender_format(const struct row_sender *self) {
   ask_layout layout = self->terms.layout;
-  if (self->stage != ROWS_ON)
+  if (self->stage != ROWS_ON || self->node->now < self->rests_until)
     return (struct row_format){0};
-  return (struct row_format){layout.singles, layout.pairs, layout.quads,
+  return (struct row_format){layout.singles, layout.pairs, layout.quads, takes_uniform_rows(layout),
                              .largest_value = allowance_largest_value(&self->allowance)};
 }
 
@@ -66,7 +72,8 @@ struct row_format row_sender_format(const struct row_sender *self) {
 void row_sender_add(struct row_sender *self, struct block *block) {
   ask_layout layout = self->terms.layout;
   bool fits = self->stage == ROWS_ON && block->layout.singles == layout.singles &&
-              block->layout.pairs == layout.pairs;
+              block->layout.pairs == layout.pairs &&
+              (!block->is_uniform || takes_uniform_rows(layout));
 
   if (fits)
     window_append(self->window, block);
@@ -76,6 +83,17 @@ void row_sender_add(struct row_sender *self, struct block *block) {
 
 void row_sender_pause(struct row_sender *self, bool is_paused) {
   self->is_paused = is_paused;
+}
+
+void row_sender_rest(struct row_sender *self) {
+  uint64_t now = self->node->now;
+  if (now < self->rests_until)
+    return;
+  self->rests = now - self->rests_until > rest_after(self->rests) ? FIRST_REST : self->rests + 1;
+  self->rests_until = now + rest_after(self->rests);
+  node_log(self->node, ASK_LOG_INFO,
+           "the switch keeps none of the rows for %s, so records go for %g s",
+           address_show(&self->stream->peer).text, seconds_of(rest_after(self->rests)));
 }
 
 static void tell(struct row_sender *self, uint8_t type, struct message_round round) {
@@ -98,11 +116,12 @@ void row_sender_on_round(struct row_sender *self, const struct message *message)
 }
 
 /* A block lies in one round, so it must go on even in a pause, or that round could never end. */
-static struct window_item *take_new_row(struct row_sender *self) {
+static struct window_item *take_new_row(struct row_sender *self, size_t room) {
   struct window *window = self->window;
   size_t left;
   uint8_t *row = window_peek(window, &left);
-  if (!row || (self->is_paused && !window->unsent_at))
+  size_t size = row ? row_size(&self->geometry, row, row + left) : 0;
+  if (!row || size > room || (self->is_paused && !window->unsent_at))
     return NULL;
   struct block *block = window->unsent;
   if (!window->unsent_at) {
@@ -111,14 +130,14 @@ static struct window_item *take_new_row(struct row_sender *self) {
     self->round.digest += block->digest;
     self->round.has_negative |= block->has_negative;
   }
-  struct window_item *item =
-      window_take(window, row_size(&self->geometry, row, row + left), self->node->now);
+  struct window_item *item = window_take(window, size, self->node->now);
   bool passes = item->seq % LANDMARK_INTERVAL == LANDMARK_INTERVAL - 1;
   /* The allowance is that of the current round. */
   passes = passes || (self->allowance.per_slot && block->round != self->round.number) ||
            !allowance_charge(&self->allowance, &self->geometry, row);
   store_be32(row + ROW_SEQ_AT, item->seq);
-  store_be32(row + ROW_EPOCH_AT, block->round | (passes ? ROUND_PASSES_SWITCH : 0));
+  store_be32(row + ROW_EPOCH_AT, (load_be32(row + ROW_EPOCH_AT) & ROW_FORM_MASK) | block->round |
+                                     (passes ? ROUND_PASSES_SWITCH : 0));
   MARK_IF(item->seq == 0, "sender: row seq wraps");
   self->rows_sent++;
   return item;
@@ -138,23 +157,41 @@ static void write_row(struct row_sender *self, struct frame_builder *builder,
   builder->header.offered = self->offered;
 }
 
-static void send_rows(struct row_sender *self) {
-  struct node *node = self->node;
+static struct window_item *take_row(struct row_sender *self, size_t room) {
+  struct window_item *lost = window_peek_lost(self->window);
+  if (!lost)
+    return take_new_row(self, room);
+  if (lost->size > room)
+    return NULL;
+  window_take_lost(self->window, self->node->now);
+  self->resends++;
+  return lost;
+}
+
+/* The window opens by whole frames. Returns false if there was nothing to send. */
+static bool send_frame(struct row_sender *self) {
+  struct frame_builder *builder = &self->node->builder;
   bool full = self->terms.layout.full_rows;
   struct header header = self->probe.header;
   header.type = full ? FRAME_FULL_ROW : FRAME_ROWS;
-  header.offered = self->offered;
-  window_expire(self->window, node->now);
-  frame_builder_begin(&node->builder, &header, &self->probe.to,
+  frame_builder_begin(builder, &header, &self->probe.to,
                       full ? HEADER_SIZE + FULL_ROW_SIZE : self->frame_limit);
-  for (;;) {
-    struct window_item *item = window_take_lost(self->window, node->now);
-    self->resends += item != NULL;
-    if (!item && !(item = take_new_row(self)))
-      break;
-    write_row(self, &node->builder, item);
-  }
-  actor_wake_by(self->owner, window_next_expiry(self->window));
+  for (const struct window_item *row;
+       (row = take_row(self, builder->limit - HEADER_SIZE - builder->body_size));)
+    write_row(self, builder, row);
+  bool has_rows = builder->body_size;
+  frame_builder_flush(builder);
+  return has_rows;
+}
+
+static void send_rows(struct row_sender *self) {
+  struct window *window = self->window;
+  window_expire(window, self->node->now);
+  while ((window->unsent || window_peek_lost(window)) &&
+         recovery_may_send(&window->recovery, window->bytes_in_flight, self->node, self->owner) &&
+         send_frame(self))
+    continue;
+  actor_wake_by(self->owner, window_next_expiry(window));
 }
 
 static void watch_for_stall(struct row_sender *self) {
@@ -228,10 +265,12 @@ static bool step_probing(struct row_sender *self) {
              address_show(&self->stream->peer).text);
     row_sender_leave(self);
   } else if (probe_step(&self->probe, self->node, self->owner)) {
-    if (!(self->window = malloc(sizeof *self->window)))
+    struct window_terms terms = {
+        self->terms.grant.window,  self->terms.layout.full_rows ? HEADER_SIZE + FULL_ROW_SIZE : 0,
+        self->probe.frame_limit,   self->probe.round_trip,
+        self->probe.longest_pause, &self->log};
+    if (!(self->window = window_new(terms)))
       return false;
-    window_init(self->window, MAX_ROW_SIZE, self->probe.round_trip, self->probe.longest_pause,
-                &self->log);
     adopt_frame_limit(self);
     begin_loss_interval(self);
     self->stage = ROWS_ON;
@@ -245,6 +284,7 @@ bool row_sender_step(struct row_sender *self, bool log_fills) {
     return false;
   if (self->stage == ROWS_OFF || self->has_left)
     return true;
+  actor_due(self->owner, self->rests_until, self->node->now);
   if (self->window && !window_empty(self->window) && !self->has_stalled) {
     if (!self->terms.layout.full_rows)
       watch_frame_limit(self);

@@ -31,6 +31,8 @@ struct row_sender {
   struct window *window; /* While it is on. */
   uint64_t shortest_stall;
   uint32_t offered;
+  uint64_t rests_until; /* Tuples go as records meanwhile. */
+  unsigned rests;
   struct block_queue log; /* The window's blocks follow these. */
 
   /* The round of new blocks, and the one before it, whose end is owed once its rows are through. */
@@ -57,6 +59,8 @@ struct row_format row_sender_format(const struct row_sender *self);
 /* Takes over a block of rows. */
 void row_sender_add(struct row_sender *self, struct block *block);
 void row_sender_pause(struct row_sender *self, bool is_paused);
+/* The switch keeps none of its rows, so it tries again only after a while. */
+void row_sender_rest(struct row_sender *self);
 /* MESSAGE_ROUND or MESSAGE_COMMIT. */
 void row_sender_on_round(struct row_sender *self, const struct message *message);
 /* Sends what may go, and sets the owner's timer. Fails only without memory. */
@@ -65,8 +69,13 @@ bool row_sender_step(struct row_sender *self, bool log_fills);
 bool row_sender_leave(struct row_sender *self);
 
 /* The blocks that are not yet wholly acknowledged. */
-static inline struct block_queue row_sender_backlog(const struct row_sender *self) {
+static inline struct block_queue row_sender_pending(const struct row_sender *self) {
   return self->window ? self->window->blocks : (struct block_queue){0};
+}
+
+/* Of their bytes, those that have never been sent. */
+static inline size_t row_sender_unsent(const struct row_sender *self) {
+  return self->window ? self->window->bytes_unsent : 0;
 }
 
 #endif

@@ -1,6 +1,6 @@
-/* Answers a rank's probes of the path to its switch. */
-#ifndef ASK_GROUP_ECHO_H
-#define ASK_GROUP_ECHO_H
+/* Answers probes with frames of their own size, since a path may carry less one way. */
+#ifndef ASK_NET_ECHO_H
+#define ASK_NET_ECHO_H
 
 #include "core/net/node.h"
 
@@ -16,7 +16,8 @@ static inline void echo_on_probe(struct sink *sink, const struct frame *frame,
   if (header.type != FRAME_PROBE || frame->body_size < PROBE_SIZE)
     return;
   header.type = FRAME_PROBE_ACK;
-  memcpy(node_frame(node, &header, from, PROBE_SIZE), frame->body, PROBE_SIZE);
+  header.flags = header.flags & FLAG_STAMPED ? FLAG_CROSSED : 0;
+  memcpy(node_frame(node, &header, from, frame->body_size), frame->body, PROBE_SIZE);
   frame_builder_flush(&node->builder);
 }
 
