@@ -8,7 +8,7 @@ function(ask_bundle_into target)
   target_sources(${target} PRIVATE ${source}/backends/xdp/absent.c $<TARGET_OBJECTS:ask_core>
                  "$<FILTER:$<TARGET_OBJECTS:ask_runtime>,EXCLUDE,/backends/xdp/>")
   target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:ask_core,INCLUDE_DIRECTORIES>)
-  target_link_libraries(${target} PRIVATE ${ASK_STATIC_URING} ${ASK_STATIC_SODIUM} Threads::Threads m
+  target_link_libraries(${target} PRIVATE ${ASK_STATIC_URING} ${ASK_STATIC_SODIUM} Threads::Threads
                                           ${CMAKE_DL_LIBS})
   # The process may have another libask or libsodium, whose symbols must not meet these.
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic

@@ -14,7 +14,7 @@ add_library(ask_core OBJECT ${core_sources})
 target_include_directories(ask_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(ask_core SYSTEM PUBLIC ${ASK_XXHASH_INCLUDE_DIR} ${ASK_UTHASH_INCLUDE_DIR})
 
-target_link_libraries(ask_core PUBLIC PkgConfig::sodium Threads::Threads m)
+target_link_libraries(ask_core PUBLIC PkgConfig::sodium Threads::Threads)
 
 add_library(ask_runtime OBJECT ${runtime_sources})
 target_include_directories(ask_runtime PUBLIC ${PROJECT_SOURCE_DIR}) # For p4/device.h.

@@ -240,18 +240,27 @@ local function slots_of(bitmap)
   return slots
 end
 
+-- The bits above a packed row's epoch may give it a layout of its own, and shorter values.
+local function form_at(frame, at, layout, value_size)
+  local bits = frame.tvb(at + 4, 4):bitfield(1, 4)
+  local uniform = ({ "32/0/0", "0/16/0", "0/0/8" })[bits % 4]
+  return uniform and layout_of(uniform) or layout, bits >= 8 and 1 or bits >= 4 and 2 or value_size
+end
+
 local function rows_fit(frame, layout, bitmap_at, value_size)
   local at = frame.at
   while at + bitmap_at + 4 <= frame.stop do
     if at + bitmap_at + 4 > frame.tvb:len() then return true end
     local bitmap = frame.tvb(at + bitmap_at, 4):uint()
+    local own, size = layout, value_size
+    if bitmap_at > 0 then own, size = form_at(frame, at, layout, value_size) end
     at = at + bitmap_at + 4
     for _, slot in ipairs(slots_of(bitmap)) do
-      if not layout.widths[slot] then return false end
-      at = at + 4 * layout.widths[slot] + value_size
+      if not own.widths[slot] then return false end
+      at = at + 4 * own.widths[slot] + size
     end
   end
-  return at == frame.stop
+  return at <= frame.stop and frame.stop - at < 4
 end
 
 -- No frame names its layout. Rows for min and max are packed in the paper's too.
@@ -276,7 +285,7 @@ local function add_group(frame, row, slot, key, stride, value)
   group:add(fields.slot, slot):set_generated()
   group:add(fields.key, key, text)
   if value then
-    local number = value:len() == 4 and Int64(value:int()) or value:int64()
+    local number = value:len() <= 4 and Int64(value:int()) or value:int64()
     group:append_text(" = " .. tostring(number)):add(fields.value, value, number)
   end
   frame.tuples = (frame.tuples or 0) + 1
@@ -292,7 +301,7 @@ local function add_row_header(frame, row)
   row:append_text(" " .. add_word(frame, row, "row.seq"))
   local epoch, item = add(frame, row, "row.epoch", 4)
   if has_bit(epoch:uint(), PASSES_BIT) then
-    item:append_text((" (passes the switch, in round %d)"):format(epoch:uint() % 0x80000000))
+    item:append_text((" (passes the switch, in round %d)"):format(epoch:uint() % 0x8000000))
   end
 end
 
@@ -304,21 +313,26 @@ end
 -- In a read's reply, a row has no seq and no epoch.
 local function add_packed_rows(frame, tree, bitmap_at, value_size)
   local layout = add_layout(frame, tree, bitmap_at, value_size)
-  while frame.at < frame.stop do
+  while frame.at + 4 <= frame.stop do
     local start = frame.at
     if frame.type ~= SEED and bitmap_at > 0 and peek(frame, start + bitmap_at, 4):uint() == 0 then
       add_ack(frame, tree)
       take(frame, 4)
     else
       local row = tree:add(fields.row, peek(frame, start, 4))
-      if bitmap_at > 0 then add_row_header(frame, row) end
+      local own, size = layout, value_size
+      if bitmap_at > 0 then
+        add_row_header(frame, row)
+        own, size = form_at(frame, start, layout, value_size)
+      end
       for _, slot in ipairs(add_bitmap(frame, row)) do
-        local key = take(frame, 4 * layout.widths[slot])
-        add_group(frame, row, slot, key, 4, take(frame, value_size))
+        local key = take(frame, 4 * own.widths[slot])
+        add_group(frame, row, slot, key, 4, take(frame, size))
       end
       row:set_len(frame.at - start)
     end
   end
+  frame.at = frame.stop
 end
 
 local function add_full_row(frame, tree)

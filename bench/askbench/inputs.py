@@ -4,8 +4,7 @@ import gzip
 import os
 import re
 from array import array
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -41,16 +40,13 @@ class Ids:
     seed: int
 
 
-def read_totals(paths: Iterable[Path]) -> Counter[int]:
-    """The sum of results in the form of tools/ids.h."""
-    totals: Counter[int] = Counter()
-    for path in paths:
-        words = array("q", path.read_bytes())
-        result = dict(zip(words[::2], words[1::2], strict=True))
-        if 2 * len(result) != len(words):
-            raise BenchError(f"{path} has a key twice")
-        totals.update(result)
-    return totals
+def read_totals(path: Path) -> dict[int, int]:
+    """A result in the form of tools/ids.h."""
+    words = array("q", path.read_bytes())
+    result = dict(zip(words[::2], words[1::2], strict=True))
+    if 2 * len(result) != len(words):
+        raise BenchError(f"{path} has a key twice")
+    return result
 
 
 def key_stream(order: str, key_bits: int, key_kind: str) -> Synthetic:

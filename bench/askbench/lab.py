@@ -38,6 +38,7 @@ class Lab:
     scratch: Path
     inputs: Inputs
     repeats: int
+    checker: Path  # This version's bench_check_totals, whatever `programs` are.
 
     @property
     def result(self) -> Path:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from .inputs import Ids
+from .inputs import Ids, read_totals
 from .lab import Lab
 from .process import output_of
 from .race import Job, check_result, make_job
@@ -26,7 +26,7 @@ CALL_COLUMNS = ("row", "keys", "target", "`ask_push`", "`ask_wait`", "`ask_pull`
 def _run(lab: Lab, threads: int, job: Job) -> list[float]:
     arguments = [str(threads), str(job.key_size), *job.inputs, lab.result]
     output = output_of([lab.programs / "bench_local", *map(str, arguments)])
-    check_result(lab, "bench_local", job)
+    check_result(lab, job, lab.result)
     return [float(word) for word in output.split()]
 
 
@@ -44,4 +44,9 @@ def longest_call(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
         job = make_job(lab, [CALL_ROWS[name]], None)
         calls = zip(*(_run(lab, 0, job) for _ in range(lab.repeats)), strict=True)
         judged = (at_most(FINE_MILLISECONDS, seconds, LONGEST_CALL) for seconds in calls)
-        yield [name, f"{len(job.totals):,}", FINE_MILLISECONDS.show(LONGEST_CALL), *judged]
+        yield [
+            name,
+            f"{len(read_totals(job.inputs[0].with_suffix('.totals'))):,}",
+            FINE_MILLISECONDS.show(LONGEST_CALL),
+            *judged,
+        ]

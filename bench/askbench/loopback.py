@@ -12,7 +12,7 @@ from askrack.namespaces import Host, Network, why_unavailable
 
 from .lab import Lab
 from .process import BenchError
-from .race import Job, check_result, run_racers
+from .race import Job, Race, run_racers
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,11 @@ def run(lab: Lab, host: Host, backend: str, job: Job, settings: Mapping[str, str
             stack.callback(switch.terminate)
             assert switch.stderr is not None
             env["ASK_SWITCH"] = switch.stderr.readline().decode().split()[-1]
-        times = run_racers(lab, backend, job, env, host, "127.0.0.1", [host] * len(job.inputs))
-    cost = Run(
-        times.seconds, _cpu_seconds_so_far() - cpu_before, _bytes_so_far(host) - bytes_before
-    )
-    check_result(lab, backend, job)
-    return cost
+        race = Race(lab, backend, job, env, host, "127.0.0.1", [host] * len(job.inputs))
+        times = run_racers(race)
+    cpu_seconds = _cpu_seconds_so_far() - cpu_before
+    race.check()
+    return Run(times.seconds, cpu_seconds, _bytes_so_far(host) - bytes_before)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from . import (
     in_python,
     in_spark,
     kept,
+    links,
     local,
     network,
     pipeline,
@@ -69,6 +70,16 @@ SWITCH_TABLES = (
     Table("The cost of a key", secrecy.COLUMNS, secrecy.ROWS, secrecy.cost_of_a_key),
     Table("The cost of rounds", rounds.COST_COLUMNS, rounds.COST_ROWS, rounds.cost),
 )
+LINK_TABLES = (
+    Table("The incast with delay", links.GAIN_COLUMNS, links.INCAST_ROWS, links.incast),
+    Table("Racks behind leaves", links.GAIN_COLUMNS, links.TREE_ROWS, links.racks),
+    Table("UUIDs kept", links.KEPT_COLUMNS, links.KEPT_ROWS, links.uuids),
+    Table("Keys that are not shared", links.COLUMNS, links.UNSHARED_ROWS, links.unshared),
+    Table("One sender on a far link", links.FLOW_COLUMNS, links.FLOW_ROWS, links.one_flow),
+    Table("Rows beside a TCP flow", links.SHARE_COLUMNS, links.SHARE_ROWS, links.beside_tcp),
+    Table("A crowd on a narrow link", links.CROWD_COLUMNS, links.CROWD_ROWS, links.crowd),
+    Table("A link without limits", links.VETH_COLUMNS, links.VETH_ROWS, links.veth),
+)
 ALLREDUCE_TABLES = (
     Table("Dense allreduce", allreduce.DENSE_COLUMNS, allreduce.DENSE_ROWS, allreduce.dense),
     Table("Sparse allreduce", allreduce.SPARSE_COLUMNS, allreduce.SPARSE_ROWS, allreduce.sparse),
@@ -83,7 +94,7 @@ OTHER_TABLES = (
     Table("Losing the switch", rounds.FAILOVER_COLUMNS, rounds.FAILOVER_ROWS, rounds.failover),
     Table("A pool alone", pool.COLUMNS, pool.ROWS, pool.alone),
 )
-TABLES = (*OTHER_TABLES, *TABLES_WITH_PEERS, *SWITCH_TABLES, *ALLREDUCE_TABLES)
+TABLES = (*OTHER_TABLES, *TABLES_WITH_PEERS, *SWITCH_TABLES, *LINK_TABLES, *ALLREDUCE_TABLES)
 ROW_NAMES = [name for table in TABLES for name in table.row_names]
 
 
@@ -139,7 +150,7 @@ def _measure(arguments: argparse.Namespace) -> None:
     chosen = [(table, names) for table in TABLES if (names := _rows_of(table, arguments.rows))]
     if arguments.publish:
         chosen = [(table, list(table.row_names)) for table, _ in chosen]
-    if any(table in SWITCH_TABLES for table, _ in chosen):
+    if any(table in (*SWITCH_TABLES, *LINK_TABLES) for table, _ in chosen):
         prepare.install_switch_packages()
     if any(table in ALLREDUCE_TABLES for table, _ in chosen):
         prepare.install_allreduce_peers(arguments.torch.resolve())
@@ -150,9 +161,8 @@ def _measure(arguments: argparse.Namespace) -> None:
     data.mkdir(parents=True, exist_ok=True)
     inputs = Inputs(data, programs)
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=data) as scratch:
-        lab = Lab(
-            programs, peers, arguments.torch.resolve(), Path(scratch), inputs, arguments.repeats
-        )
+        torch, checker = arguments.torch.resolve(), programs / "bench_check_totals"
+        lab = Lab(programs, peers, torch, Path(scratch), inputs, arguments.repeats, checker)
         print(_describe(lab))
         for table, names in chosen:
             text = print_table(table.title, table.columns, table.measure(lab, names))

@@ -47,8 +47,8 @@ def _rate(lab: Lab, program: str, stream: Ids) -> float | None:
         return None
     if finished.returncode:
         raise BenchError(f"bench_pipeline failed with {program}: {finished.stderr.strip()}")
-    once = read_totals([path.with_suffix(".totals")])
-    if read_totals([lab.result]) != {key: _PASSES * total for key, total in once.items()}:
+    once = read_totals(path.with_suffix(".totals"))
+    if read_totals(lab.result) != {key: _PASSES * total for key, total in once.items()}:
         raise BenchError(f"the result of {program} differs from the generator's totals")
     _filling, *passes = map(float, finished.stdout.split())
     return stream.count / statistics.median(passes)

@@ -57,6 +57,7 @@ def build_release(directory: Path) -> Path:
 def install_switch_packages() -> None:
     """What the xdp and dpdk backends are built with, and what a rack is made of."""
     install_packages("clang", "libbpf-dev", "libdpdk-dev", "iproute2", "nftables", "ethtool")
+    install_packages("vde-switch", "vde-wirefilter")
 
 
 def install_peers(prefix: Path) -> None:

@@ -4,10 +4,9 @@ import os
 import subprocess
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Timer
 
@@ -18,9 +17,9 @@ from askrack.namespaces import Host, Network
 from askrack.parties import Parties
 from askrack.xdp import Xdp, XdpOnReceiver
 
-from .inputs import Ids, read_totals
+from .inputs import Ids
 from .lab import Lab
-from .process import BenchError, Command, say
+from .process import BenchError, Command, output_of, say
 
 BASELINE = "baseline"
 NONE = "`none`"
@@ -54,10 +53,10 @@ _SETUPS: dict[str, tuple[str, Callable[[], racks.Middle]]] = {
 class Job:
     inputs: Sequence[Path]
     key_size: int
-    totals: Counter[int]
     receiver_rate: str | None
     sender_rate: str | None
     combine: bool
+    settings: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,7 @@ def make_job(
     combine: bool = True,
 ) -> Job:
     inputs = [lab.inputs.ids(stream) for stream in streams]
-    totals = read_totals(path.with_suffix(".totals") for path in inputs)
-    return Job(inputs, streams[0].key_size, totals, receiver_rate, sender_rate, combine)
+    return Job(inputs, streams[0].key_size, receiver_rate, sender_rate, combine)
 
 
 def _machine_cpu_seconds() -> float:
@@ -123,29 +121,62 @@ class Times:
     seconds: float
     receiver_cpu: float
     machine_cpu: float
+    sender_facts: Mapping[str, float]  # What the last one printed as NAME=NUMBER.
 
 
-def run_racers(
-    lab: Lab,
-    program: str,
-    job: Job,
-    env: Mapping[str, str],
-    receiving_host: Host,
-    address: str,
-    sending_hosts: Sequence[Host],
-) -> Times:
-    tool = lab.programs / ("bench_baseline" if program == BASELINE else "bench_party")
-    where = [f"{address}:{_PORT}", str(job.key_size)]
+def check_result(lab: Lab, job: Job, result: Path) -> None:
+    """Against the generator's totals."""
+    output_of([lab.checker, result, *(path.with_suffix(".totals") for path in job.inputs)])
+    result.unlink()
+
+
+@dataclass
+class Race:
+    lab: Lab
+    program: str
+    job: Job
+    env: Mapping[str, str]
+    receiving_host: Host
+    address: str
+    sending_hosts: Sequence[Host]
+    number: int = 0  # Among those that run at once.
+    merger: tuple[Host, str] | None = None  # For the baseline: where one runs, and its address.
+    vias: Mapping[Host, str] = field(default_factory=dict)
+
+    @property
+    def result(self) -> Path:
+        return self.lab.scratch / f"result{self.number}"
+
+    def check(self) -> None:
+        check_result(self.lab, self.job, self.result)
+
+
+def _start(race: Race, gate: int) -> tuple[_Racer, list[_Racer]]:
+    job, env = race.job, {**race.env, **race.job.settings}
+    tool = race.lab.programs / ("bench_baseline" if race.program == BASELINE else "bench_party")
+    to, key_size, count = (
+        f"{race.address}:{_PORT + race.number}",
+        str(job.key_size),
+        len(job.inputs),
+    )
+    receive: Command = [tool, "recv", to, key_size, str(1 if race.merger else count), race.result]
+    receiver, others = _Racer(race.receiving_host, receive, env, gate), []
+    if race.merger:
+        host, address = race.merger
+        others.append(_Racer(host, [tool, "merge", address, key_size, str(count), to], env, gate))
+        to = address
+    for host, path in zip(race.sending_hosts, job.inputs, strict=False):
+        via = {"ASK_VIA": race.vias[host]} if race.vias else {}
+        others.append(_Racer(host, [tool, "send", to, key_size, path], env | via, gate))
+    return receiver, others
+
+
+def run_racers(race: Race) -> Times:
     gate, opener = os.pipe()
     with ExitStack() as stack:
         stack.callback(os.close, gate)
         with os.fdopen(opener, "wb"):
-            receive: Command = [tool, "recv", *where, str(len(job.inputs)), lab.result]
-            receiver = _Racer(receiving_host, receive, env, gate)
-            senders = [
-                _Racer(host, [tool, "send", *where, path], env, gate)
-                for host, path in zip(sending_hosts, job.inputs, strict=False)
-            ]
+            receiver, senders = _start(race, gate)
             watchdog = Timer(_TIME_LIMIT_SECONDS, receiver.process.kill)
             stack.callback(watchdog.cancel)
             watchdog.start()
@@ -155,17 +186,12 @@ def run_racers(
         ended, receiver_cpu = map(float, receiver.read_line())
         machine_cpu = _machine_cpu_seconds() - cpu_before
         receiver.wait()
-        used = {word.decode() for sender in senders for word in sender.wait()}
-
-    if program != BASELINE and used != {program}:
-        raise BenchError(f"the senders used {', '.join(used)}, and not only {program}")
-    return Times(ended - began, receiver_cpu, machine_cpu)
-
-
-def check_result(lab: Lab, program: str, job: Job) -> None:
-    if read_totals([lab.result]) != job.totals:
-        raise BenchError(f"the result of {program} differs from the generator's totals")
-    lab.result.unlink()
+        said = [word.decode().split("=") for sender in senders for word in sender.wait()]
+    used = {word[0] for word in said if len(word) == 1}
+    if race.program != BASELINE and used != {race.program}:
+        raise BenchError(f"the senders used {', '.join(used)}, and not only {race.program}")
+    facts = {word[0]: float(word[1]) for word in said if len(word) > 1}
+    return Times(ended - began, receiver_cpu, machine_cpu, facts)
 
 
 class Track:
@@ -193,9 +219,7 @@ class Track:
                 switch, env["ASK_SWITCH"] = self._parties.start_switch(program)
                 stack.callback(switch.process.wait)
                 stack.callback(switch.process.terminate)
-            result = self._run(job, env)
-        check_result(self._lab, program, job)
-        return result
+            return self._run(job, env)
 
     def _shape(self, host: Host, rate: str | None) -> None:
         if self._rates.get(host) != rate:
@@ -206,9 +230,10 @@ class Track:
         rack = self._rack
         link = rack.port_of(rack.receiver).cable
         bytes_before = link.carried_bytes()
-        times = run_racers(
-            self._lab, self._program, job, env, rack.receiver, rack.receiver.address, rack.senders
-        )
+        receiver = rack.receiver
+        race = Race(self._lab, self._program, job, env, receiver, receiver.address, rack.senders)
+        times = run_racers(race)
+        race.check()
         bytes_in, bytes_out = (
             after - before for before, after in zip(bytes_before, link.carried_bytes(), strict=True)
         )

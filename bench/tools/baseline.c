@@ -1,5 +1,7 @@
 /* The incast without libask. Each sender sums all of its own tuples, then sends one for each key
- * over TCP: the key and 32 bits of value. A larger total goes as several tuples. */
+ * over TCP: the key and 32 bits of value. A larger total goes as several tuples. With
+ * ASK_COMBINE=0 it sends its tuples as they are. A merger sums for its senders, and sends as they
+ * do. */
 #include "id_table.h"
 #include "racer.h"
 
@@ -24,7 +26,7 @@ static struct sockaddr_in parse_address(const char *text) {
   return address;
 }
 
-static void send_sums(const char *to, tuples input) {
+static int connect_to(const char *to) {
   struct sockaddr_in address = parse_address(to);
   int connection = socket(AF_INET, SOCK_STREAM, 0);
   /* BBR, where it is the default, overruns a slow link's queue and takes up to twice as long. */
@@ -32,23 +34,52 @@ static void send_sums(const char *to, tuples input) {
     warn("cannot choose cubic");
   if (connect(connection, (struct sockaddr *)&address, sizeof address))
     err(1, "cannot connect to %s", to);
-  id_table table = id_table_new(ID_TABLE_FIRST_BITS);
-  id_table_add(&table, input);
-  id_table_compact(&table);
+  return connection;
+}
 
-  static uint8_t bytes[BATCH * LARGEST_RECORD];
+static uint8_t bytes[BATCH * LARGEST_RECORD];
+
+static void send_bytes(int connection, const uint8_t *end) {
+  if (send(connection, bytes, (size_t)(end - bytes), MSG_MORE) != end - bytes)
+    err(1, "cannot send");
+}
+
+static void send_table(int connection, id_table table, size_t key_size) {
   for (total *next = table.entries, *end = next + table.count; next < end;) {
     uint8_t *out = bytes;
-    for (size_t i = 0; i < BATCH && next < end; i++, out += input.key_size + VALUE_SIZE) {
+    for (size_t i = 0; i < BATCH && next < end; i++, out += key_size + VALUE_SIZE) {
       int64_t capped = next->value > INT32_MAX ? INT32_MAX : next->value;
       int32_t part = capped < INT32_MIN ? INT32_MIN : (int32_t)capped;
       memcpy(out, &next->key, sizeof next->key);
-      memcpy(out + input.key_size, &part, VALUE_SIZE);
+      memcpy(out + key_size, &part, VALUE_SIZE);
       next->value -= part;
       next += !next->value;
     }
-    if (send(connection, bytes, (size_t)(out - bytes), MSG_MORE) != out - bytes)
-      err(1, "cannot send");
+    send_bytes(connection, out);
+  }
+}
+
+static void send_as_they_are(int connection, tuples input) {
+  for (size_t next = 0; next < input.count;) {
+    uint8_t *out = bytes;
+    for (size_t i = 0; i < BATCH && next < input.count; i++, next++, out += VALUE_SIZE) {
+      out = mempcpy(out, input.keys + next * input.key_size, input.key_size);
+      memcpy(out, &input.values[next], VALUE_SIZE);
+    }
+    send_bytes(connection, out);
+  }
+}
+
+static void send_sums(const char *to, tuples input) {
+  int connection = connect_to(to);
+  const char *combines = getenv("ASK_COMBINE");
+  if (combines && strcmp(combines, "0") == 0) {
+    send_as_they_are(connection, input);
+  } else {
+    id_table table = id_table_new(ID_TABLE_FIRST_BITS);
+    id_table_add(&table, input);
+    id_table_compact(&table);
+    send_table(connection, table, input.key_size);
   }
   close(connection);
 }
@@ -78,7 +109,7 @@ static int listen_on(const char *text) {
   return listener;
 }
 
-static void receive_sums(const char *address, size_t key_size, size_t senders, const char *result) {
+static id_table gather(const char *address, size_t key_size, size_t senders) {
   struct pollfd *sockets = allocate_zeros(1 + senders, sizeof *sockets);
   inflow *flows = allocate_zeros(senders, sizeof *flows);
   id_table table = id_table_new(ID_TABLE_FIRST_BITS);
@@ -106,12 +137,24 @@ static void receive_sums(const char *address, size_t key_size, size_t senders, c
     }
   }
   id_table_compact(&table);
-  say_done();
-  write_totals(result, table.entries, table.count);
   free(flows);
   free(sockets);
+  return table;
+}
+
+static void receive_sums(const char *address, size_t key_size, size_t senders, const char *result) {
+  id_table table = gather(address, key_size, senders);
+  say_done();
+  write_totals(result, table.entries, table.count);
 }
 
 int main(int argc, char **argv) {
-  return run_racer(argc, argv, send_sums, receive_sums);
+  if (argc != 6 || strcmp(argv[1], "merge") != 0)
+    return run_racer(argc, argv, send_sums, receive_sums);
+  /* merge IPV4:PORT KEY_SIZE SENDERS TO */
+  size_t key_size = parse_key_size(argv[3]);
+  id_table table = gather(argv[2], key_size, parse_number(argv[4]));
+  int connection = connect_to(argv[5]);
+  send_table(connection, table, key_size);
+  return close(connection);
 }

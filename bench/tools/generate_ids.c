@@ -6,7 +6,8 @@
 #include <stdbool.h>
 
 static const char usage[] =
-    "usage: bench_generate_ids uniform|zipf KEY_SIZE KEYS FIRST_KEY COUNT SEED INPUT TOTALS\n"
+    "usage: bench_generate_ids uniform|zipf|distinct KEY_SIZE KEYS FIRST_KEY COUNT SEED INPUT "
+    "TOTALS\n"
     "Draws COUNT tuples over KEYS keys, numbered from FIRST_KEY, with values from 1 to 100.\n";
 
 enum { LARGEST_VALUE = 100 };
@@ -22,8 +23,10 @@ static uint64_t id_of(uint64_t number, size_t key_size) {
 }
 
 int main(int argc, char **argv) {
+  bool distinct = argc == 9 && strcmp(argv[1], "distinct") == 0;
   bool zipf = argc == 9 && strcmp(argv[1], "zipf") == 0;
-  if (argc != 9 || (!zipf && strcmp(argv[1], "uniform") != 0) || !parse_number(argv[3])) {
+  if (argc != 9 || (!zipf && !distinct && strcmp(argv[1], "uniform") != 0) ||
+      !parse_number(argv[3])) {
     fputs(usage, stderr);
     return 2;
   }
@@ -35,7 +38,7 @@ int main(int argc, char **argv) {
   int64_t *values = allocate_zeros(count, sizeof *values + key_size);
   uint8_t *key_column = (uint8_t *)(values + count);
   for (size_t i = 0; i < count; i++) {
-    uint64_t rank = zipf ? draw_zipf_rank(&d, keys) : draw(&d) % keys;
+    uint64_t rank = zipf ? draw_zipf_rank(&d, keys) : (distinct ? i : draw(&d)) % keys;
     values[i] = 1 + (int64_t)(draw(&d) % LARGEST_VALUE);
     totals[rank].key = id_of(first_key + rank, key_size);
     totals[rank].value += values[i];

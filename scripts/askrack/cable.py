@@ -7,10 +7,12 @@ around that end's own filters and queues.
 
 import json
 import re
+import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from .namespaces import Host
+from .namespaces import Host, tool
 
 # veth would pass batches whole and leave checksums unfinished, and trust those that arrive.
 # It would also carry a VLAN tag beside the frame, where XDP cannot see it.
@@ -54,6 +56,7 @@ class Cable:
         # tbf cuts up a batch that is larger than its burst.
         self._burst = "72kb" if quality.offloads else "32kb"
         self._halves = (f"{name}a", f"{name}b")
+        self._taps: tuple[str, ...] = ()
         for half, end in zip(self._halves, ends, strict=True):
             hub.ip(f"link add {half} type veth peer {end.interface} netns {end.host.namespace}")
             _bring_up(End(hub, half), quality)
@@ -64,10 +67,35 @@ class Cable:
             ends[0].host.run("ethtool", "-K", ends[0].interface, "gro", "on")
         self.set_faults(quality.loss, quality.duplicate)
 
-    def set_rate(self, rate: str | None) -> None:
-        queue = f"tbf rate {rate} burst {self._burst} latency 20ms" if rate else "noqueue"
+    def set_rate(self, rate: str | None, queue_bytes: int | None = None) -> None:
+        limit = f"limit {queue_bytes}" if queue_bytes else "latency 20ms"
+        queue = f"tbf rate {rate} burst {self._burst} {limit}" if rate else "noqueue"
         for half in self._halves:
             self._hub.run("tc", "qdisc", "replace", "dev", half, "root", *queue.split())
+
+    def add_delay(self, round_trip_ms: float, folder: Path) -> None:
+        """Frames pass through vde's wirefilter, between two taps, since a kernel may lack netem.
+        It ends the faults that were set."""
+        self._taps = near, far = f"{self._name}c", f"{self._name}d"
+        for tap in self._taps:
+            self._hub.ip(f"tuntap add {tap} mode tap")
+            self._hub.ip(f"link set {tap} txqueuelen 20000")
+            bring_up_quietly(End(self._hub, tap))
+        plug = folder / "plug"
+        for command, tap in (
+            (["vde_switch", "--hub", "--tap", near, "--sock", str(plug)], near),
+            (["wirefilter", "-v", f"{plug}:tap://{far}", "-d", f"{round_trip_ms / 2}"], far),
+        ):
+            # Each ends when its standard input does.
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            process = self._hub.start(
+                [tool(command[0]), *command[1:]], stdin=subprocess.PIPE, **quiet
+            )
+            while "LOWER_UP" not in self._hub.ip(f"link show {tap}") or not (plug / "ctl").exists():
+                if process.poll() is not None:
+                    raise OSError(f"{command[0]} failed: install vde-switch and vde-wirefilter")
+                time.sleep(0.01)
+        self.set_faults(0, 0)
 
     def allow_xdp_tx(self, host: Host) -> None:
         """veth drops what XDP sends unless its peer polls, which it does for GRO."""
@@ -94,22 +122,29 @@ class Cable:
         )
         return received, sent
 
-    def set_faults(self, loss: float, duplicate: float) -> None:
+    def set_faults(self, loss: float, duplicate: float, *, spares_tcp: bool = True) -> None:
         """Takes effect at once, and starts the counts afresh."""
+        match = "meta l4proto udp" if spares_tcp else "meta protocol ip"
         chains = ""
-        for source, target in (self._halves, self._halves[::-1]):
-            rules = _fault(loss, "drop") + _fault(duplicate, f"dup to {target}")
-            hook = f"type filter hook ingress device {source} priority 0;"
-            chains += f"chain {source} {{ {hook} {rules} fwd to {target}; }}; "
+        for source, target in zip(self._halves, self._taps or self._halves[::-1], strict=True):
+            rules = _fault(match, loss, "drop") + _fault(match, duplicate, f"dup to {target}")
+            chains += _chain(source, rules, target)
+        for tap, half in zip(self._taps, self._halves, strict=False):
+            chains += _chain(tap, "", half)
         table = f"table netdev {self._name}"
         self._hub.run("nft", f"add {table}; flush {table}; {table} {{ {chains} }}")
 
 
-def _fault(percent: float, action: str) -> str:
+def _chain(source: str, rules: str, target: str) -> str:
+    hook = f"type filter hook ingress device {source} priority 0;"
+    return f"chain {source} {{ {hook} {rules} fwd to {target}; }}; "
+
+
+def _fault(match: str, percent: float, action: str) -> str:
     """Host.matched() on the hub counts these as "drop" and "dup"."""
     if not percent:
         return ""
-    match = f"meta l4proto udp numgen random mod {ODDS} >= {ODDS - round(percent * ODDS / 100)}"
+    match += f" numgen random mod {ODDS} >= {ODDS - round(percent * ODDS / 100)}"
     return f'{match} counter {action} comment "{action.split()[0]}";'
 
 

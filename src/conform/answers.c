@@ -41,7 +41,7 @@ static void add_rows(struct answers *answers, const struct frame *frame, ask_lay
     else
       add_item(answers, frame->header, full, sizeof full);
   }
-  if (row < end)
+  if (end - row >= 4)
     add_item(answers, frame->header, row, (size_t)(end - row));
 }
 

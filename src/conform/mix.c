@@ -58,7 +58,10 @@ static struct row row_at(const struct mixer *mixer, uint32_t seq) {
   struct dice dice = dice_of(mixer->seed + seq);
   struct row row = {0};
   store_be32(row.bytes + ROW_SEQ_AT, seq);
-  store_be32(row.bytes + ROW_EPOCH_AT, mixer->epochs[seq % HISTORY]);
+  uint32_t form = lease->trial->layout.cell_bits == 64 && roll(&dice, 2)
+                      ? roll(&dice, 12) << ROW_WIDTH_SHIFT
+                      : 0;
+  store_be32(row.bytes + ROW_EPOCH_AT, mixer->epochs[seq % HISTORY] | form);
   for (uint32_t bits = roll_groups(&dice) & lease->trial->geometry.all_heads; bits;
        bits &= bits - 1) {
     uint32_t cell = roll_cell(&dice, lease);
@@ -71,7 +74,7 @@ static struct row row_at(const struct mixer *mixer, uint32_t seq) {
 
 static uint32_t new_seq(struct mixer *mixer, struct dice *dice) {
   uint32_t now = mixer->channel->lease->epoch, seq = mixer->channel->next_seq++;
-  const uint32_t epochs[] = {now - 1, now + 1, now | 1U << 31};
+  const uint32_t epochs[] = {(now - 1) & ~ROW_FORM_MASK, now + 1, now | 1U << 31};
   uint32_t which = roll(dice, 16);
   mixer->epochs[seq % HISTORY] = which < COUNT_OF(epochs) ? epochs[which] : now;
   mixer->rows = MIN(mixer->rows + 1, HISTORY);

@@ -47,10 +47,25 @@ struct row next_row(struct trial_channel *channel, uint32_t groups, uint32_t cel
   return row;
 }
 
-static size_t pack(const struct trial *trial, const struct row *row, uint8_t *out) {
-  struct frame frame = {.body = row->bytes, .body_size = FULL_ROW_SIZE};
-  row_compact(&frame, out, &trial->geometry);
-  return frame.body_size;
+/* A row whose epoch names a form keeps the groups and the bytes of values that fit it. */
+static size_t pack(const struct trial *trial, struct row row, uint8_t *out) {
+  struct row_form form = row_form_of(&trial->geometry, row.bytes);
+  memcpy(out, row.bytes, ROW_BITMAP_AT);
+  uint8_t *end = out + ROW_HEADER_SIZE;
+  uint32_t bitmap = 0;
+  for (uint32_t bits = load_be32(row.bytes + ROW_BITMAP_AT); bits; bits &= bits - 1) {
+    unsigned slot = __builtin_ctz(bits), width = geometry_width_at(&trial->geometry, slot);
+    unsigned place = form.is_uniform ? count_bits(bitmap) * width : slot;
+    if (!(form.geometry->heads[width / 2] >> place & 1))
+      continue;
+    bitmap |= 1U << place;
+    for (unsigned part = 0; part < width; part++)
+      end = mempcpy(end, row.bytes + full_row_key_at(slot + part), 4);
+    end =
+        mempcpy(end, row.bytes + full_row_key_at(slot + width) - form.value_size, form.value_size);
+  }
+  store_be32(out + ROW_BITMAP_AT, bitmap);
+  return (size_t)(end - out);
 }
 
 void send_rows_as(struct trial *trial, struct header header, const struct row *rows, size_t count) {
@@ -63,11 +78,13 @@ void send_rows_as(struct trial *trial, struct header header, const struct row *r
     uint8_t body[MAX_FRAME_SIZE + MAX_ROW_SIZE];
     size_t size = 0;
     for (size_t taken = 0; rows < end && taken < MOST_ROWS_A_FRAME; taken++, rows++) {
-      size_t grown = size + pack(trial, rows, body + size);
+      size_t grown = size + pack(trial, *rows, body + size);
       if (HEADER_SIZE + grown > trial->path.frame_limit)
         break;
       size = grown;
     }
+    while (size % 4)
+      body[size++] = 0;
     trial_exchange(trial, header, body, size);
   }
 }
@@ -153,7 +170,7 @@ void send_seed(struct trial_lease *lease, int ahead, uint32_t cell, struct row r
   if (trial->layout.full_rows)
     trial_exchange(trial, header, row.bytes, FULL_ROW_SIZE);
   else
-    trial_exchange(trial, header, body, RANGE_SIZE + pack(trial, &row, body + RANGE_SIZE));
+    trial_exchange(trial, header, body, RANGE_SIZE + pack(trial, row, body + RANGE_SIZE));
 }
 
 void swap_copies(struct trial_lease *lease) {

@@ -2,7 +2,7 @@
 get_target_property(core_sources ask_core SOURCES)
 add_library(ask_core_marked OBJECT ${core_sources})
 set_target_properties(ask_core_marked PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_link_libraries(ask_core_marked PUBLIC PkgConfig::sodium m)
+target_link_libraries(ask_core_marked PUBLIC PkgConfig::sodium)
 target_compile_definitions(ask_core_marked PUBLIC ASK_COUNT_MARKS)
 target_include_directories(ask_core_marked PUBLIC $<TARGET_PROPERTY:ask_core,INCLUDE_DIRECTORIES>)
 

@@ -27,8 +27,8 @@ struct pipeline_channel {
   size_t frame_limit; /* The largest that the sender has sent. */
   uint32_t first_seq, max_seq, window;
   struct recent_acks recent;
-  uint32_t *bitmaps; /* They follow `seen`. */
-  uint64_t seen[];
+  uint64_t *seen; /* These two have a bit and a word for each row of the window. */
+  uint32_t *bitmaps;
 };
 
 struct pipeline {

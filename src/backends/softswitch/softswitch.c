@@ -163,7 +163,8 @@ static int softswitch_grant(void *instance, ask_channel *terms) {
                                        .first_seq = terms->first_seq,
                                        .max_seq = terms->first_seq - 1,
                                        .window = window,
-                                       .bitmaps = (uint32_t *)(channel->seen + window / 64)};
+                                       .seen = (uint64_t *)(channel + 1)};
+  channel->bitmaps = (uint32_t *)(channel->seen + window / 64);
   replace_channel(pipeline, terms->index, channel);
   return ASK_OK;
 }

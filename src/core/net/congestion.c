@@ -33,11 +33,19 @@ void congestion_on_delivery(struct congestion *self, size_t bytes, uint64_t elap
   self->window = MAX(self->window, self->reno_window);
 }
 
+/* By Newton's method, since the bindings' library depends on no libm. */
+static double cube_root(double cube) {
+  double root = 1 + cube / 3;
+  while (root * root * root > 1.001 * cube + 1e-9)
+    root = (2 * root + cube / (root * root)) / 3;
+  return root;
+}
+
 void congestion_on_event(struct congestion *self) {
   /* A flow that falls short of its last plateau has a newcomer beside it, and makes more room. */
   self->plateau = self->window * (self->window < self->plateau ? (1 + BETA) / 2 : 1);
   self->window = self->threshold = self->reno_window = MAX(self->window * BETA, FEWEST_SEGMENTS);
-  self->time_to_plateau = cbrt((self->plateau - self->window) / SCALE);
+  self->time_to_plateau = cube_root(MAX(self->plateau - self->window, 0) / SCALE);
   self->time_growing = 0;
 }
 

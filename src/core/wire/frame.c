@@ -70,16 +70,17 @@ bool frame_checksum_holds(const uint8_t *data) {
 }
 
 void row_expand(uint8_t *full, const uint8_t *packed, const struct geometry *geometry) {
+  struct row_form form = row_form_of(geometry, packed);
   memcpy(full, packed, ROW_HEADER_SIZE);
   memset(full + ROW_HEADER_SIZE, 0, FULL_ROW_SIZE - ROW_HEADER_SIZE);
   const uint8_t *in = packed + ROW_HEADER_SIZE;
   for (uint32_t bits = load_be32(packed + ROW_BITMAP_AT); bits; bits &= bits - 1) {
     unsigned slot = __builtin_ctz(bits);
     uint8_t *out = full + full_row_key_at(slot);
-    for (unsigned part = geometry_width_at(geometry, slot); part; part--, in += 4, out += 8)
+    for (unsigned part = geometry_width_at(form.geometry, slot); part; part--, in += 4, out += 8)
       memcpy(out, in, 4);
-    memcpy(out - 4, in, 4);
-    in += 4;
+    store_be32(out - 4, (uint32_t)slot_value_load(in, form.value_size));
+    in += form.value_size;
   }
 }
 

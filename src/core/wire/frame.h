@@ -68,6 +68,12 @@ static inline struct row_form row_form_of(const struct geometry *of_lease, const
                            width != 0};
 }
 
+/* Of 1, 2 or 4 bytes. It follows a key, so a whole word can be read that ends with it. */
+static inline int32_t slot_value_load(const uint8_t *value, unsigned size) {
+  unsigned unused = 32 - 8 * size;
+  return (int32_t)(load_be32(value + size - 4) << unused) >> unused;
+}
+
 static inline uint32_t row_epoch(const uint8_t *row) {
   return load_be32(row + ROW_EPOCH_AT) & ~(uint32_t)ROW_FORM_MASK;
 }
@@ -110,7 +116,6 @@ static inline size_t full_row_value_at(unsigned slot) {
   return full_row_key_at(slot) + 4;
 }
 
-/* Of a packed row in the lease's layout, with values of 4 bytes. */
 void row_expand(uint8_t *full, const uint8_t *packed, const struct geometry *geometry);
 /* Makes the body of a FRAME_FULL_ROW a packed row in `scratch`. Returns false if it is malformed.
  */

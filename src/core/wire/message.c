@@ -124,7 +124,7 @@ static void code_lease(struct codec *codec, struct message_lease *lease) {
   code_flag(codec, &lease->allows_clear);
   code_flag(codec, &lease->takes_records);
   code_flag(codec, &lease->wants_cells);
-  code_flag(codec, &lease->has_one_word);
+  code_flag(codec, &lease->has_several_words);
 }
 
 static void code_terms(struct codec *codec, struct message_terms *terms) {

@@ -207,7 +207,7 @@ struct message_lease {
   bool allows_clear;  /* Its user has named a backend, so rows may go unsealed if that needs it. */
   bool takes_records; /* The switch may be the receiver's hub. */
   bool wants_cells;   /* Even where merging records is faster. */
-  bool has_one_word;
+  bool has_several_words;
 };
 
 struct message_terms {

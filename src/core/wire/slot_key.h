@@ -85,12 +85,6 @@ SPECIALISED struct short_key slot_key_decode(const uint8_t *in, unsigned width) 
   return (struct short_key){padded ^ mark << (8 * room - 8), (KEY_MARK + size) << 56};
 }
 
-/* Of 1, 2 or 4 bytes. It follows a key, so a whole word can be read that ends with it. */
-static inline int32_t slot_value_load(const uint8_t *value, unsigned size) {
-  unsigned unused = 32 - 8 * size;
-  return (int32_t)(load_be32(value + size - 4) << unused) >> unused;
-}
-
 SPECIALISED struct short_tuple *decode_width(struct short_tuple *out, const uint8_t **groups,
                                              uint32_t bits, unsigned width, unsigned value_size) {
   const uint8_t *in = *groups;

@@ -73,7 +73,7 @@ static void exchange(uint64_t *token, struct management *frame) {
   }
 }
 
-static void reset_window(struct pipeline_channel *window, uint32_t seq) {
+static void reset_window(struct window_registers *window, uint32_t seq) {
   window->seen[seq % WINDOW_SIZE / 64] &= ~(UINT64_C(1) << seq % 64);
   window->max_seq = seq | (WINDOW_SIZE - 1);
 }
@@ -123,13 +123,16 @@ static void run_softswitch(struct pipeline *pipeline, struct pipe_registers *pip
       .epoch = *epoch,
       .receiver = LOCAL_ADDRESS,
       .copies = {region_of(pipe, header->generation, 0), region_of(pipe, header->generation, 1)}};
-  struct pipeline_channel *window = &pipe->windows[header->index];
-  window->generation = header->generation;
-  window->sender = LOCAL_ADDRESS;
-  window->lease = pipeline->leases[header->index] = &lease;
-  pipeline->channels[header->index] = window;
+  struct window_registers *window = &pipe->windows[header->index];
+  struct pipeline_channel channel = {
+      header->generation,   &lease,         LOCAL_ADDRESS, .max_seq = window->max_seq, WINDOW_SIZE,
+      .seen = window->seen, window->bitmaps};
+  pipeline->leases[header->index] = &lease;
+  pipeline->channels[header->index] = &channel;
   pipeline_process(pipeline, raw, 1);
-  window->lease = pipeline->leases[header->index] = NULL;
+  pipeline->leases[header->index] = NULL;
+  pipeline->channels[header->index] = NULL;
+  window->max_seq = channel.max_seq;
   *epoch = lease.epoch;
 }
 

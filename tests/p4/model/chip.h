@@ -7,9 +7,15 @@
 #include "backends/softswitch/pipeline.h"
 #include "p4/model/pools.h"
 
+struct window_registers {
+  uint32_t max_seq;
+  uint64_t seen[WINDOW_SIZE / 64];
+  uint32_t bitmaps[WINDOW_SIZE];
+};
+
 struct pipe_registers {
   uint64_t tokens[2][1 << TOKEN_INDEX_BITS]; /* Of channels, and of leases. */
-  struct pipeline_channel windows[DEVICE_CHANNELS];
+  struct window_registers windows[DEVICE_CHANNELS];
   uint32_t epochs[1 << REGION_BITS];
   struct arrays copies[2];
   uint64_t frames, rows, steered_rows; /* Counted where they are handled. */

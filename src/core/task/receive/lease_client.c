@@ -92,7 +92,8 @@ static void hold(struct lease_client *self) {
     node_log(party->node, ASK_LOG_WARN, "task \"%s\" now uses the switch at %s",
              party->config.task.name, self->dial.where);
   self->stage = LEASE_HELD;
-  self->session.timeout = party->config.timeout;
+  /* Without cells, no frames show that it has stopped. */
+  self->session.timeout = party->config.timeout / (self->terms.cells ? 1 : 3);
   self->is_opening = false;
   self->leases_held++;
   memcpy(self->backend_held, self->terms.backend, sizeof self->backend_held);
@@ -186,7 +187,7 @@ static void step_asking(struct lease_client *self) {
                 .allows_clear = party->config.backend.required || self->request.sends_no_data,
                 .takes_records = self->request.takes_records && !party->config.backend.required,
                 .wants_cells = self->request.wants_cells,
-                .has_one_word = party->config.task.schema.words == 1}};
+                .has_several_words = party->config.task.schema.words > 1}};
   memcpy(ask.lease.task, party->config.task.name, sizeof ask.lease.task);
   bool is_dialled = self->session.link;
   if (!dial_step(&self->dial, &self->session, &party->actor, party->node, timeout, &ask))
