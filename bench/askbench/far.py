@@ -17,7 +17,7 @@ from .lab import Lab
 from .process import BenchError
 from .race import BASELINE, Job, Race, Times, run_racers
 
-_MERGER_PORT, _SWITCH_PORT = 7200, 7000
+_MERGER_PORT = 7200
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,11 @@ class Site:
             _meet(host, rack.box)
 
     def _start_switch(self, stack: ExitStack, host: Host, *options: str) -> str:
-        address = f"{host.address}:{_SWITCH_PORT}"
+        address = f"{host.address}:0"
         switch = self._parties.start("switch", host, "switch", "--listen", address, *options)
         stack.callback(switch.process.wait)
         stack.callback(switch.process.kill)
-        switch.await_log("listening on ")
-        return address
+        return switch.await_log("listening on ").split()[-1]
 
     @contextmanager
     def prepared(self, program: Program, job: Job, lab: Lab | None = None) -> Iterator[Race]:

@@ -12,14 +12,16 @@ typedef struct id_table {
   total *entries;
   unsigned bits;
   size_t count;
+  uint64_t
+      salt; /* A table that is filled in the order of another with the same hash takes minutes. */
 } id_table;
 
-static inline size_t id_table_home(unsigned bits, uint64_t key) {
-  return key * 0x9E3779B97F4A7C15 >> (64 - bits);
+static inline size_t id_table_home(const id_table *table, uint64_t key) {
+  return (key ^ table->salt) * 0x9E3779B97F4A7C15 >> (64 - table->bits);
 }
 
 static inline void id_table_add_one(id_table *table, uint64_t key, int64_t value) {
-  size_t at = id_table_home(table->bits, key);
+  size_t at = id_table_home(table, key);
   while (__builtin_expect(table->entries[at].key != key, 0)) {
     if (!table->entries[at].key) {
       table->entries[at].key = key;
@@ -37,7 +39,7 @@ static inline id_table id_table_new(unsigned bits) {
   if (entries == MAP_FAILED)
     errx(1, "out of memory");
   madvise(entries, size, MADV_HUGEPAGE);
-  return (id_table){entries, bits, 0};
+  return (id_table){entries, bits, 0, (uint64_t)getpid() * 0xD1342543DE82EF95};
 }
 
 static inline void id_table_free(id_table *table) {
@@ -46,6 +48,7 @@ static inline void id_table_free(id_table *table) {
 
 static inline id_table id_table_grown(id_table old) {
   id_table table = id_table_new(old.bits + 2);
+  table.salt = old.salt;
   for (size_t at = 0; at < (size_t)1 << old.bits; at++)
     if (old.entries[at].key)
       id_table_add_one(&table, old.entries[at].key, old.entries[at].value);
@@ -62,7 +65,7 @@ __attribute__((always_inline)) static inline id_table id_table_add_sized(id_tabl
     for (; i < end; i++) {
       if (i + ID_TABLE_LOOKAHEAD < in.count) {
         uint64_t later = load_key(in.keys + (i + ID_TABLE_LOOKAHEAD) * key_size, key_size);
-        __builtin_prefetch(&table.entries[id_table_home(table.bits, later)], 1);
+        __builtin_prefetch(&table.entries[id_table_home(&table, later)], 1);
       }
       id_table_add_one(&table, load_key(in.keys + i * key_size, key_size), in.values[i]);
     }

@@ -146,7 +146,8 @@ void trial_grant(struct trial_channel *channel) {
     return;
   uint64_t deadline = deadline_from_now(trial);
   lease->is_answered = false;
-  session_send(&lease->session, &(struct message){.type = MESSAGE_GRANT});
+  /* The checks go by the narrowest window, which one of so many senders gets. */
+  session_send(&lease->session, &(struct message){MESSAGE_GRANT, .grant.senders = ASK_MAX_SENDERS});
   while (!lease->is_answered && trial_wait(trial, deadline))
     continue;
   ask_channel terms = {sizeof terms, lease->last_grant.generation, lease->last_grant.index,

@@ -13,7 +13,7 @@ if(NOT TARGET PkgConfig::dpdk)
 endif()
 
 file(GLOB dpdk_sources CONFIGURE_DEPENDS *.c)
-set(core_tools base/failure.c base/pages.c base/text.c net/aead.c net/sealer.c wire/frame.c
+set(core_tools base/failure.c base/pages.c base/text.c net/aead.c net/sealer.c wire/frame.c wire/layout.c
                wire/frame_queue.c)
 list(TRANSFORM core_tools PREPEND ${PROJECT_SOURCE_DIR}/src/core/)
 add_library(ask_dpdk MODULE ${dpdk_sources} ${core_tools})
