@@ -161,6 +161,12 @@ static __always_inline bool rewrite_ip(struct xdp_md *context, const struct pack
   return true;
 }
 
+static __always_inline bool resize_frame(struct xdp_md *context, const struct packet *packet,
+                                         __u64 size) {
+  int growth = (int)(packet->frame_at + size - bpf_xdp_get_buff_len(context));
+  return !growth || !bpf_xdp_adjust_tail(context, growth);
+}
+
 /* Makes the frame the packet's payload. Without room to grow, it leaves the packet as it was. */
 static __always_inline int emit(struct xdp_md *context, const struct packet *packet,
                                 union frame *frame, bool goes_back, bool leaves_unfinished) {
@@ -170,9 +176,8 @@ static __always_inline int emit(struct xdp_md *context, const struct packet *pac
   __u64 size = bpf_ntohs(READ_ONCE(frame->header.size));
   if (size < HEADER_SIZE || size > XDP_LARGEST_FRAME)
     return XDP_DROP;
-  int growth = (int)(packet->frame_at + size - bpf_xdp_get_buff_len(context));
-  if (growth && bpf_xdp_adjust_tail(context, growth))
-    return growth > 0 ? XDP_PASS : XDP_DROP;
+  if (!resize_frame(context, packet, size))
+    return packet->frame_at + size > bpf_xdp_get_buff_len(context) ? XDP_PASS : XDP_DROP;
 
   struct udphdr udp = {.source = goes_back ? packet->udp.dest : packet->udp.source,
                        .dest = goes_back ? packet->udp.source : packet->udp.dest,

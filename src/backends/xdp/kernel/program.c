@@ -121,6 +121,11 @@ static __always_inline int on_frame(struct xdp_md *context, const struct packet 
     return XDP_PASS;
   if (header->type == FRAME_CHUNK)
     return take_chunk(packet->is_congested);
+  /* Where a packet cannot grow, the switch's process answers. If the hook read the cells first,
+   * each would find the lease's lock taken by the other. */
+  if (header->type == FRAME_READ &&
+      !resize_frame(context, packet, room_for_reply(words_at(&desk->in, HEADER_SIZE))))
+    return XDP_PASS;
   bool leaves_unfinished = note_if_unfinished(header, packet, sums.sum + header->checksum);
 
   int place = run_pipeline(packet->is_congested);

@@ -93,10 +93,14 @@ static long read_line(__u32 number, struct work *work) {
   return GO_ON;
 }
 
+static __always_inline __u32 room_for_reply(const __u32 *range) {
+  return MAX(MIN(bpf_ntohl(range[2]), XDP_LARGEST_FRAME), MIN_FRAME_LIMIT);
+}
+
 static __always_inline void read_lines(struct work *work, const __u32 *range, __u32 *reply) {
   struct desk *desk = work->desk;
   bool discards = work->lease->op != XDP_SUM;
-  desk->room = MAX(MIN(bpf_ntohl(range[2]), XDP_LARGEST_FRAME), MIN_FRAME_LIMIT);
+  desk->room = room_for_reply(range);
   desk->end = MIN(desk->end, desk->first + MOST_LINES_READ);
   desk->value_size = 4;
   desk->discarded = 0;
