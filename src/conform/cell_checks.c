@@ -139,8 +139,8 @@ void check_both_copies(struct trial_lease *lease, struct trial_channel *channel)
 void check_row_epochs(struct trial_lease *lease, struct trial_channel *channel) {
   swap_copies(lease);
   uint32_t now = lease->epoch;
-  const uint32_t epochs[] = {now - 1,        now + 1, now + 2,       now + 0x10000,
-                             now | 1U << 31, now,     UINT32_MAX - 1};
+  const uint32_t epochs[] = {
+      now - 1, now + 1, now + 2, now + 0x10000, now | 1U << 31, now, ~(uint32_t)ROW_FORM_MASK};
   struct row rows[COUNT_OF(epochs)];
   for (unsigned i = 0; i < COUNT_OF(epochs); i++) {
     rows[i] = next_row(channel, ALL_GROUPS, usual_cell(lease, i), 1);

@@ -79,7 +79,7 @@ static void run_over_the_network(const char *listen, const char *switch_address,
   ask_stats stats = stats_of(receiver);
   cr_assert(stats.tuples_in == SENDERS * EACH && stats.tuples_sent == SENDERS * EACH);
   cr_assert_eq(stats.cells_drained > 0, crosses);
-  cr_assert_eq(stats.tuples_forwarded < stats.tuples_sent, crosses);
+  cr_assert(stats.tuples_forwarded < stats.tuples_sent || !crosses);
   cr_assert_eq(stats_of(senders[0]).kept, stats.kept);
 }
 

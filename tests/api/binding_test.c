@@ -45,7 +45,8 @@ Test(binding, auto_uses_the_switch_that_is_named_and_serves_as_a_softswitch) {
 }
 
 Test(binding, under_auto_a_switch_that_is_down_or_unfit_costs_a_warning) {
-  ask_switch *sw = new_switch(SWITCH(.listen = ANY_PORT));
+  /* At an address of its own, where no other test can take the port over. */
+  ask_switch *sw = new_switch(SWITCH(.listen = "127.0.0.77:0"));
   char gone[64];
   snprintf(gone, sizeof gone, "%s", switch_info(sw).address);
   close_switch(sw);

@@ -15,8 +15,8 @@ static void draw_skewed_keys(void) {
     keys[i] = (uint32_t)random_skewed(&random, KEYS);
 }
 
-static ask_stats count_keys(uint32_t cells) {
-  ask_task *task = new_task(TASK(.layout = "32/0/0", .cells = cells, .combine = ASK_OFF));
+static ask_stats count_keys_in(const char *layout, uint32_t cells) {
+  ask_task *task = new_task(TASK(.layout = layout, .cells = cells, .combine = ASK_OFF));
   ask_push(task, &(ask_batch){sizeof(ask_batch), TUPLES, keys, .key_width = sizeof *keys});
   static int64_t expected[KEYS];
   for (size_t i = 0; i < TUPLES; i++)
@@ -27,6 +27,10 @@ static ask_stats count_keys(uint32_t cells) {
       tuples_add(&input, &key, sizeof key, expected[key]);
   assert_pulls_exact(task, &input, ASK_OP_SUM);
   return stats_of(task);
+}
+
+static ask_stats count_keys(uint32_t cells) {
+  return count_keys_in("32/0/0", cells);
 }
 
 /* Cells take 63% of this stream if swaps only blank them, and 66% if they seed them. */
@@ -56,7 +60,7 @@ Test(swapping, a_drain_sends_only_occupied_cells) {
 }
 
 Test(swapping, the_receiver_sees_a_row_now_and_then_even_if_all_hit) {
-  ask_stats stats = count_keys(CELLS);
+  ask_stats stats = count_keys_in("paper", CELLS); /* Where one key takes a row for each tuple. */
   cr_assert_eq(stats.rows_sent, TUPLES);
   cr_assert(stats.tuples_forwarded >= TUPLES / 65536 && stats.tuples_forwarded < 100);
 }

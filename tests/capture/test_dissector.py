@@ -155,8 +155,8 @@ def run_group(host, folder, *options):
 @pytest.fixture(scope="module")
 def runs(host, tmp_path_factory):
     plans = {
-        "packed": [run_task, [8, "--cells", 1]],
-        "full": [run_task, [12, "--cells", 1, "--layout", "paper"]],
+        "packed": [run_task, [8, "--backend", "softswitch", "--cells", 1]],
+        "full": [run_task, [12, "--backend", "softswitch", "--cells", 1, "--layout", "paper"]],
         "device": [run_task, [2, "--cells", CELLS], []],
         "pool": [run_group, []],
         "words": [run_group, [], ["--groups", 1, "--loss", 10, "--seed", 1]],

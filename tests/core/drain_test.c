@@ -63,14 +63,18 @@ Test(drain, does_not_ask_again_for_replies_that_only_queue) {
   drain_init(&drain, &node, &path, &(struct message_terms){.cells = CELLS, .layout = LAYOUT_WIDE},
              ASK_OP_SUM, count_cells);
   drain_begin(&drain, NULL, false);
-  for (ask_frame raw; frame_queue_take(&link_queue, &raw, 1);) {
+  for (ask_frame raw; !drain_idle(&drain) && node.now < 10 * SECOND;) {
+    drain_step(&drain, &(struct actor){0});
+    if (!frame_queue_take(&link_queue, &raw, 1)) {
+      node.now += 100 * MICROSECOND;
+      continue;
+    }
     uint8_t bytes[FRAME_LIMIT];
     struct frame reply;
     cr_assert(frame_parse(&reply, memcpy(bytes, raw.data, raw.size), raw.size));
     bytes_read += raw.size;
     node.now += raw.size * TIME_FOR_A_BYTE;
     drain_on_reply(&drain, &reply);
-    drain_step(&drain, &(struct actor){0});
   }
   cr_assert(drain_idle(&drain));
   cr_assert_eq(cells_read, CELLS);

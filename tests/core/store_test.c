@@ -206,7 +206,8 @@ Test(store, spreads_keys_chosen_to_collide_under_the_public_hash) {
 }
 
 Test(row_receiver, tells_new_rows_from_repeats_across_gaps_and_the_wrap) {
-  struct row_receiver rows = {.highest = FIRST_SEQ - 1};
+  struct row_receiver rows = {
+      .highest = FIRST_SEQ - 1, .window = WINDOW_SIZE, .seen = (uint64_t[WINDOW_SIZE / 64]){0}};
   /* A whole lap is absorbed by the switch each time, which would defeat the parity trick. */
   for (uint32_t seq = FIRST_SEQ + 5, lap = 0; lap < 8; lap++, seq += 2 * WINDOW_SIZE) {
     cr_assert_eq(row_receiver_admit(&rows, seq), ARRIVAL_NEW);

@@ -31,6 +31,7 @@ Test(wire, a_full_row_packs_back_to_itself) {
     for (size_t at = 0; at < sizeof packed; at++)
       packed[at] = (uint8_t)random_word(&random);
     store_be32(packed + ROW_BITMAP_AT, (uint32_t)random_word(&random) & geometry.all_heads);
+    store_be32(packed + ROW_EPOCH_AT, row_epoch(packed));
     row_expand(full, packed, &geometry);
     struct frame frame = {.body = full, .body_size = sizeof full};
     cr_assert(row_compact(&frame, scratch, &geometry));

@@ -77,7 +77,7 @@ def kept_row(n):
 
 def missed_row(n):
     """It is charged to no epoch, so no cell takes it."""
-    return kept_row(n)[:4] + b"\xff" * 4 + kept_row(n)[8:]
+    return kept_row(n)[:4] + b"\x87\xff\xff\xff" + kept_row(n)[8:]
 
 
 def ack(n, mask=1):

@@ -5,7 +5,8 @@ foreach(module argmax_kernel ordered_kernel)
 endforeach()
 
 foreach(name narrow faulty)
-  add_library(${name}_backend MODULE backends/${name}.c ${PROJECT_SOURCE_DIR}/src/core/wire/frame.c)
+  add_library(${name}_backend MODULE backends/${name}.c ${PROJECT_SOURCE_DIR}/src/core/wire/frame.c
+                                     ${PROJECT_SOURCE_DIR}/src/core/wire/layout.c)
   target_include_directories(${name}_backend PRIVATE $<TARGET_PROPERTY:ask_core,INCLUDE_DIRECTORIES>)
 endforeach()
 

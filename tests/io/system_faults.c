@@ -2,12 +2,17 @@
  *   FAULT_SEND, FAULT_RECV    an errno for two calls in three on TCP sockets
  *   FAULT_ACCEPT              an errno for the first calls
  *   FAULT_NETLINK             an errno for opening a netlink socket
+ *   FAULT_SEGMENT             an errno for UDP datagrams that are to be segmented
+ *   FAULT_BUFFERS             the most that a socket's buffers get, as net.core.wmem_max says
+ *   FAULT_URING               io_uring lacks the features from Linux 5.12 on
  *   FAULT_NAMES               a folder that replaces DNS. The file NAME holds an address, or "hang"
  *   FAULT_PROC                a folder with the files cgroup and mountinfo, for /proc/self's */
 #include <dlfcn.h>
 #include <errno.h>
+#include <liburing.h>
 #include <limits.h>
 #include <netdb.h>
+#include <netinet/udp.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -52,6 +57,36 @@ int accept4(int fd, __SOCKADDR_ARG address, socklen_t *size, int flags) {
 
 int socket(int family, int type, int protocol) {
   return family == AF_NETLINK && fails("FAULT_NETLINK") ? -1 : REAL(socket)(family, type, protocol);
+}
+
+int setsockopt(int fd, int level, int name, const void *value, socklen_t size) {
+  const char *most = getenv("FAULT_BUFFERS");
+  int capped = most ? (int)strtol(most, NULL, 10) : 0;
+  bool is_capped = most && level == SOL_SOCKET && (name == SO_SNDBUF || name == SO_RCVBUF);
+  return REAL(setsockopt)(fd, level, name, is_capped ? &capped : value, size);
+}
+
+static bool is_batch(struct msghdr *message) {
+  for (struct cmsghdr *each = CMSG_FIRSTHDR(message); each; each = CMSG_NXTHDR(message, each))
+    if (each->cmsg_level == SOL_UDP && each->cmsg_type == UDP_SEGMENT)
+      return true;
+  return false;
+}
+
+int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags) {
+  if (!getenv("FAULT_SEGMENT"))
+    return REAL(sendmmsg)(fd, messages, count, flags);
+  return is_batch(&messages->msg_hdr) && fails("FAULT_SEGMENT")
+             ? -1
+             : REAL(sendmmsg)(fd, messages, 1, flags);
+}
+
+int io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
+                               struct io_uring_params *params) {
+  int status = REAL(io_uring_queue_init_params)(entries, ring, params);
+  if (getenv("FAULT_URING"))
+    params->features &= IORING_FEAT_NATIVE_WORKERS - 1;
+  return status;
 }
 
 /* No name reaches the real resolver. Each lookup of one adds a line to NAME.asked. */

@@ -1,11 +1,15 @@
-"""Errors that pass cost a control connection nothing."""
+"""What a kernel refuses or lacks costs no connection and no frame."""
 
 import errno
+import re
+from pathlib import Path
 
 import pytest
+from askrack.namespaces import Network, why_unavailable
 from harness import Start, address_of, as_tsv, ask, finish, output, totals
-from jobs import EXPECTED, RECORDS
+from jobs import EXPECTED, RECORDS, Rack, read_stats
 
+SNMP = "/proc/net/snmp"
 SHORTAGES = ["ENOBUFS", "ENOMEM"]
 FAULTS = [(call, error) for call in ["SEND", "RECV", "ACCEPT"] for error in SHORTAGES]
 FAULTS += [("ACCEPT", error) for error in ["EPROTO", "ENETDOWN", "EHOSTUNREACH", "EPERM"]]
@@ -20,3 +24,42 @@ def test_a_passing_error_is_tried_again(
     send = ["send", "--to", address_of(receiver), "--task", "t"]
     assert output(ask(*send, data=as_tsv(RECORDS), env=env)) == b""
     assert totals(finish(receiver)) == EXPECTED
+
+
+def test_io_uring_before_linux_5_12_is_not_used(faulty: dict[str, str]) -> None:
+    described = output(ask("info", env=faulty | {"FAULT_URING": "1"})).decode()
+    assert re.search(r"network I/O +sockets", described)
+
+
+@pytest.mark.parametrize("error", ["EINVAL", "EIO"])
+def test_segmentation_goes_off_where_it_is_refused(
+    start: Start, faulty: dict[str, str], error: str
+) -> None:
+    env = faulty | {"FAULT_URING": "1", "FAULT_SEGMENT": str(getattr(errno, error))}
+    options = ["--task", "t", "--backend", "softswitch"]
+    receiver = start("recv", "--listen", "127.0.0.1:0", *options, "--stats", "recv", env=env)
+    send = ["send", "--to", address_of(receiver), *options, "--no-combine"]
+    assert output(ask(*send, data=as_tsv(RECORDS), env=env)) == b""
+    assert totals(finish(receiver)) == EXPECTED
+    assert (read_stats("recv")["backend"], read_stats("recv")["switch_losses"]) == ("softswitch", 0)
+
+
+def test_a_full_socket_is_no_loss(faulty: dict[str, str]) -> None:
+    """The host's own queue is the bottleneck, and is longer than the socket's buffer."""
+    if reason := why_unavailable():
+        pytest.skip(reason)
+    with Network() as network:
+        rack = Rack(network, Path.cwd())
+        rack.env |= faulty | {"FAULT_BUFFERS": "212992"}
+        queue = "qdisc add dev eth0 root tbf rate 40mbit burst 70kb limit 50mb"
+        rack.senders[0].run("tc", *queue.split())
+        address = f"{rack.receiver.address}:7000"
+        receiver = rack.start(rack.receiver, "recv", "--listen", address, "--task", "t")
+        Path("in").write_bytes(b"".join(b"%016d\t1\n" % n for n in range(1000)) * 400)
+        send = ["send", "--to", address, "--task", "t", "--no-combine", "--stats", "send", "in"]
+        sender = rack.start(rack.senders[0], *send)
+        assert set(totals(finish(receiver)).values()) == {400}
+        output(finish(sender))
+        refused = re.findall(r"Udp: \d+(?: \d+){4} (\d+)", rack.senders[0].run("cat", SNMP))
+    assert int(refused[0]) > 0, "the socket was never full"
+    assert read_stats("send")["resends"] < read_stats("send")["rows_sent"] / 50

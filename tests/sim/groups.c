@@ -195,5 +195,6 @@ struct failure groups_run_seed(uint64_t seed, bool verbose, struct tally *tally)
   world_free(&meeting.world);
   for (size_t i = 0; i < meeting.team_count; i++)
     team_free(&meeting.teams[i]);
+  most_slots = largest_radix = UINT32_MAX;
   return verdict;
 }

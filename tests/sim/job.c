@@ -161,16 +161,23 @@ static void step_sender(struct program *program) {
     return;
   if (!self->sender)
     open_sender(self);
+  struct world *world = self->as.host->world;
   struct sender *sender = self->sender;
   if (sender->totals.backlog < self->backlog && !sender->party.failure.status)
     self->as.job->progress_at = self->as.host->world->now;
   self->backlog = sender->totals.backlog;
   if (is_cancelled(&self->as))
     sender_fail(sender, &cancelled);
+  if (self->outage_when_feeding && sender->routes[0].leaf.log.first) {
+    outage_plan(self->outage_when_feeding, draw_time(&world->random, 4 * world->latency));
+    self->outage_when_feeding = NULL;
+  }
   if (self->dies_at && sender_reached(sender, self->dies_at)) {
+    if (self->outage_when_dead)
+      outage_plan(self->outage_when_dead, 2 * SECOND + 2 * world->latency);
     self->died_finishing = self->dies_at < STAGE_FINISHED;
     self->dies_at = 0;
-    world_at(self->as.host->world, self->as.host->world->now, crash, self->as.host);
+    world_at(world, world->now, crash, self->as.host);
   }
   if (sender->party.failure.status)
     end_sender(self, FATE_FAILED);

@@ -5,7 +5,7 @@
 #include "core/task/receive/receiver.h"
 #include "core/task/send/lane.h"
 #include "core/task/send/sender.h"
-#include "sim/faults.h"
+#include "sim/outages.h"
 #include "support/stores.h"
 
 #define WRITE_ERROR "the simulated disk is full"
@@ -39,6 +39,8 @@ struct job_sender {
   bool is_stray; /* Of another job with the same name, and other decimals. */
   /* Its host, which has no other program, is killed or loses power at this stage, unless 0. */
   enum sender_stage dies_at;
+  /* Each may be NULL. One strikes while a leaf holds its blocks, and one once it is given up. */
+  struct outage *outage_when_feeding, *outage_when_dead;
   /* What a supervisor starts unless it succeeds: the same rank and data. */
   struct job_sender *restart;
   bool is_restart;

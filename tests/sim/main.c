@@ -9,6 +9,7 @@ static const char usage[] =
     "       ask_sim seeds FIRST END [--every-mark]  runs a range, up to its first failure\n"
     "       ask_sim tasks FIRST END                 runs only the tasks of those seeds\n"
     "       ask_sim groups FIRST END                runs only the groups of those seeds\n"
+    "       ask_sim links FIRST END                 runs only the far links of those seeds\n"
     "       ask_sim repeats FIRST END               checks that each seed runs the same twice\n"
     "       ask_sim scale TUPLES SENDERS            prints goodput against the number of senders\n"
     "       ask_sim fat-tree KIB                    times an allreduce of 64 ranks behind 8 "
@@ -21,8 +22,10 @@ static const char usage[] =
 extern struct mark first_mark[] __asm__("__start_ask_marks"), marks_end[] __asm__(
                                                                   "__stop_ask_marks");
 
-/* A seed draws one world of tasks, and another of groups. */
-enum worlds { TASKS = 1, GROUPS = 2, BOTH = TASKS | GROUPS };
+/* A seed draws one world of tasks, and another of groups. Some also draw a far link, whose job is
+ * much longer. */
+enum worlds { TASKS = 1, GROUPS = 2, LINKS = 4, ALL = TASKS | GROUPS | LINKS };
+enum { SEEDS_A_LINK = 50 };
 
 static bool run_seed(uint64_t seed, bool verbose, enum worlds worlds, struct tally *tally) {
   static struct scenario scenario;
@@ -34,6 +37,8 @@ static bool run_seed(uint64_t seed, bool verbose, enum worlds worlds, struct tal
   }
   if (!broken.status && (worlds & GROUPS))
     broken = groups_run_seed(seed, verbose, tally);
+  if (!broken.status && (worlds & LINKS) && seed % SEEDS_A_LINK == 0)
+    broken = links_run_seed(seed, verbose);
   tally->runs++;
   if (broken.status)
     printf("seed %" PRIu64 " FAILS: %s\nreplay it with: ask_sim replay %" PRIu64 "\n", seed,
@@ -69,7 +74,7 @@ static bool run_twice(uint64_t first, uint64_t end) {
   for (uint64_t seed = first; seed < end; seed++) {
     struct tally tally = {0};
     for (int i = 0; i < 2; i++)
-      if (!run_seed(seed, false, BOTH, &tally))
+      if (!run_seed(seed, false, ALL, &tally))
         return false;
     if (tally.history) {
       printf("seed %" PRIu64 " runs differently the second time\n", seed);
@@ -84,13 +89,15 @@ int main(int argc, char **argv) {
   uint64_t first = argc > 2 ? strtoull(argv[2], NULL, 10) : 0;
   uint64_t second = argc > 3 ? strtoull(argv[3], NULL, 10) : 0;
   if (strcmp(command, "replay") == 0)
-    return !run_seed(first, true, BOTH, &(struct tally){0});
+    return !run_seed(first, true, ALL, &(struct tally){0});
   if (strcmp(command, "seeds") == 0 && second > first)
-    return !run_seeds(first, second, BOTH, argc > 4 && strcmp(argv[4], "--every-mark") == 0);
+    return !run_seeds(first, second, ALL, argc > 4 && strcmp(argv[4], "--every-mark") == 0);
   if (strcmp(command, "groups") == 0 && second > first)
     return !run_seeds(first, second, GROUPS, false);
   if (strcmp(command, "tasks") == 0 && second > first)
     return !run_seeds(first, second, TASKS, false);
+  if (strcmp(command, "links") == 0 && second > first)
+    return !run_seeds(first, second, LINKS, false);
   if (strcmp(command, "fat-tree") == 0 && first)
     return !fat_tree_report(first * KIB);
   if (strcmp(command, "hosts") == 0 && first && first <= ASK_MAX_RANKS && second)

@@ -35,6 +35,11 @@ static void strike(void *subject) {
   }
 }
 
+void outage_plan(struct outage *outage, uint64_t delay) {
+  struct world *world = outage->host->world;
+  world_at(world, outage->at = world->now + delay, strike, outage);
+}
+
 uint64_t draw_outage(struct world *world, struct outage *outage, bool sums_may_cancel) {
   struct random *random = &world->random;
   do

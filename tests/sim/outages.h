@@ -24,6 +24,8 @@ struct outage {
   bool spares_keys;
 };
 
+/* For one that an event sets off. */
+void outage_plan(struct outage *outage, uint64_t delay);
 /* Plans it, and returns when it is over. The digest cannot see the key of a sum that cancels. */
 uint64_t draw_outage(struct world *world, struct outage *outage, bool sums_may_cancel);
 

@@ -185,6 +185,31 @@ static void retire(void *subject) {
   controller_retire(&host->roles.controller);
 }
 
+static struct outage *add_reset(struct scenario *scenario, struct host *host) {
+  if (scenario->outage_count == MOST_OUTAGES || !random_percent(&scenario->world.random, 40))
+    return NULL;
+  struct outage *outage = &scenario->outages[scenario->outage_count++];
+  *outage = (struct outage){OUTAGE_CONNECTIONS_RESET, .host = host};
+  return outage;
+}
+
+/* Outages at drawn times would rarely meet these moments. */
+static void aim_outages(struct scenario *scenario, struct job *job) {
+  for (struct job_sender *each = job->senders; each < job->senders + job->ranks; each++) {
+    if (each->dies_at == STAGE_FINISHING)
+      each->outage_when_dead = add_reset(scenario, scenario->world.hosts);
+    else if (each->via.count && each == job->senders)
+      each->outage_when_feeding = add_reset(scenario, each->as.host);
+    /* A latecomer keeps the dead one's round open. */
+    struct participant *late = &job->senders[0].as;
+    if (each->outage_when_dead && each != job->senders && !late->cancels_at) {
+      late->starts_at = each->as.starts_at + 4 * SECOND;
+      host_wake_at(late->host, late->starts_at);
+      scenario->calm_at = MAX(scenario->calm_at, late->starts_at);
+    }
+  }
+}
+
 void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {
   memset(scenario, 0, sizeof *scenario);
   struct world *world = &scenario->world;
@@ -227,6 +252,8 @@ void scenario_draw(struct scenario *scenario, uint64_t seed, bool verbose) {
     uint64_t over_at = draw_outage(world, &scenario->outages[i], scenario->sums_may_cancel);
     scenario->calm_at = MAX(scenario->calm_at, over_at);
   }
+  for (size_t i = 0; i < scenario->job_count; i++)
+    aim_outages(scenario, &scenario->jobs[i]);
   world->host_count += MOST_JOBS;
 }
 

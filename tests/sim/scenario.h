@@ -24,6 +24,9 @@ void scenario_free(struct scenario *scenario);
 /* Runs it. Returns what broke the promise, if anything did. */
 struct failure scenario_judge(struct scenario *scenario, struct tally *tally);
 
+/* A long job on one bottleneck. Returns what broke the promise, or left the link idle. */
+struct failure links_run_seed(uint64_t seed, bool verbose);
+
 /* Prints a table. Returns false if a result is wrong. */
 bool scale_report(size_t tuples_each, size_t most_senders);
 

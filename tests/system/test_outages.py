@@ -80,7 +80,12 @@ def assert_exact(receiver: Process, sender: Process, expected: dict[bytes, int])
 
 @pytest.mark.parametrize(
     ("op", "backend", "blow"),
-    [("sum", "auto", "kill"), ("max", "softswitch", "kill"), ("sum", "auto", "stop")],
+    [
+        ("sum", "auto", "kill"),
+        ("min", "auto", "stop"),
+        ("max", "softswitch", "kill"),
+        ("sum", "softswitch", "stop"),
+    ],
 )
 def test_a_switch_is_replaced_under_load(start: Start, op: str, backend: str, blow: str) -> None:
     switch = start("switch", *ANY_PORT)
@@ -98,7 +103,7 @@ def test_a_switch_is_replaced_under_load(start: Start, op: str, backend: str, bl
         await_absorption(address)
     assert_exact(receiver, sender, aggregate(written, op))
     assert read_stats("recv.json")["switch_losses"] >= 1
-    assert read_stats("recv.json")["cells_drained"] > 0
+    assert (read_stats("recv.json")["cells_drained"] > 0) == (backend == "softswitch")
     assert 0 < read_stats("send.json")["tuples_replayed"] < len(written)
 
 
@@ -129,9 +134,10 @@ def test_a_switch_that_is_down_at_the_start_is_used_once_it_is_up(start: Start) 
     assert read_stats("recv.json")["backend"] == "softswitch"
 
 
-def test_a_small_replay_log_ends_rounds_and_loses_nothing(start: Start) -> None:
+@pytest.mark.parametrize("backend", ["auto", "softswitch"])
+def test_a_small_replay_log_ends_rounds_and_loses_nothing(start: Start, backend: str) -> None:
     switch = address_of(start("switch", *ANY_PORT))
-    receiver = start(*RECV, "--switch", switch)
+    receiver = start(*RECV, "--switch", switch, "--backend", backend)
     sender = start(*SEND, address_of(receiver), "--replay-memory", "256K")
     records = [(b"%d" % (n % 100), 1 + n % 9) for n in range(500_000)]
     write(sender, as_tsv(records))
@@ -141,14 +147,12 @@ def test_a_small_replay_log_ends_rounds_and_loses_nothing(start: Start) -> None:
 
 
 @pytest.mark.parametrize("has_key", [False, True], ids=["clear", "key"])
-@pytest.mark.parametrize("has_switch", [False, True], ids=["stream", "switch"])
-def test_connections_are_reset_again_and_again(
-    start: Start, has_switch: bool, has_key: bool
-) -> None:
+@pytest.mark.parametrize("backend", ["none", "softswitch"])
+def test_connections_are_reset_again_and_again(start: Start, backend: str, has_key: bool) -> None:
     output(ask("keygen", "key"))
     env = {"ASK_KEY_FILE": "key"} if has_key else {}
-    switch = address_of(start("switch", *ANY_PORT, env=env)) if has_switch else ""
-    receiver = start(*RECV, "--switch", switch, env=env)
+    switch = address_of(start("switch", *ANY_PORT, env=env)) if backend != "none" else ""
+    receiver = start(*RECV, "--switch", switch, "--backend", backend, env=env)
     with Relay(address_of(receiver)) as relay:
         relay.reset_after = 100_003
         sender = start(*SEND, relay.address, env=env)

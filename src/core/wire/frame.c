@@ -89,9 +89,12 @@ bool row_compact(struct frame *frame, uint8_t scratch[MAX_ROW_SIZE],
   if (frame->body_size != FULL_ROW_SIZE)
     return false;
   uint32_t bitmap = load_be32(frame->body + ROW_BITMAP_AT);
-  if ((bitmap & ~geometry->all_heads) || (load_be32(frame->body + ROW_EPOCH_AT) & ROW_FORM_MASK))
+  if (bitmap & ~geometry->all_heads)
     return false;
   memcpy(scratch, frame->body, ROW_HEADER_SIZE);
+  /* A full row has no other forms. To a P4 device those bits name an epoch that never comes. */
+  if (load_be32(scratch + ROW_EPOCH_AT) & ROW_FORM_MASK)
+    store_be32(scratch + ROW_EPOCH_AT, ~(uint32_t)ROW_FORM_MASK);
   uint8_t *out = scratch + ROW_HEADER_SIZE;
   for (; bitmap; bitmap &= bitmap - 1, out += 4) {
     unsigned slot = __builtin_ctz(bitmap);
