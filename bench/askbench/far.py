@@ -40,6 +40,7 @@ class Program:
     switch: str | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
     has_leaves: bool = False
+    may_go_round: bool = False
 
 
 TCP = Program("TCP", BASELINE)
@@ -90,6 +91,7 @@ class Site:
         env = {**self._parties.env, **program.settings, "ASK_COMBINE": str(int(job.combine))}
         hosts = [rack.senders[rank % len(rack.senders)] for rank in range(len(job.inputs))]
         race = Race(lab, program.used, job, env, rack.receiver, rack.receiver.address, hosts)
+        race.may_go_round = program.may_go_round
         with ExitStack() as stack:
             if program.switch == BASELINE:
                 race.merger = rack.box, f"{rack.box.address}:{_MERGER_PORT}"

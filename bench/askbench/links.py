@@ -226,7 +226,8 @@ def crowd(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
     job = make_job(lab, [Ids("zipf", 8, 2**20, 0, 80_000, rank) for rank in range(100)], None)
     with open_site(lab, Link("10mbit", queue_bytes=32_000), senders_are_far=True) as site:
         for program in (far.NO_SWITCH, far.SWITCH, far.ROWS):
-            yield [*_bytes_and_time(name, program, [site.run(program, job)]), "exact"]
+            run = site.run(replace(program, may_go_round=True), job)
+            yield [*_bytes_and_time(name, program, [run]), "exact"]
 
 
 def veth(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:

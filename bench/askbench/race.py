@@ -142,6 +142,7 @@ class Race:
     number: int = 0  # Among those that run at once.
     merger: tuple[Host, str] | None = None  # For the baseline: where one runs, and its address.
     vias: Mapping[Host, str] = field(default_factory=dict)
+    may_go_round: bool = False  # Whether senders may do without the switch that they were given.
 
     @property
     def result(self) -> Path:
@@ -188,7 +189,7 @@ def run_racers(race: Race) -> Times:
         receiver.wait()
         said = [word.decode().split("=") for sender in senders for word in sender.wait()]
     used = {word[0] for word in said if len(word) == 1}
-    if race.program != BASELINE and used != {race.program}:
+    if race.program != BASELINE and used != {race.program} and not race.may_go_round:
         raise BenchError(f"the senders used {', '.join(used)}, and not only {race.program}")
     facts = {word[0]: float(word[1]) for word in said if len(word) > 1}
     return Times(ended - began, receiver_cpu, machine_cpu, facts)

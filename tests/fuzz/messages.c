@@ -277,7 +277,7 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
   }
   struct message message;
   memset(&message, 0, sizeof message);
-  message.type = take_below(input, MESSAGE_LANDMARK + 2);
+  message.type = take_below(input, MESSAGE_UNHEARD + 2);
   message.session = 1 + take_below(input, 4);
   if (message.type == MESSAGE_END) {
     message.end.status = -(int32_t)take_below(input, 16);

@@ -149,8 +149,9 @@ static void push_and_finish(struct job_sender *self) {
 }
 
 static void crash(void *subject) {
-  struct host *host = subject;
-  bool is_killed = random_percent(&host->world->random, 50);
+  const struct job_sender *victim = subject;
+  struct host *host = victim->as.host;
+  bool is_killed = random_percent(&host->world->random, victim->outage_when_dead ? 80 : 50);
   world_say(host, is_killed ? "is killed" : "loses power");
   host_crash(host, is_killed);
 }
@@ -177,7 +178,7 @@ static void step_sender(struct program *program) {
       outage_plan(self->outage_when_dead, 2 * SECOND + 2 * world->latency);
     self->died_finishing = self->dies_at < STAGE_FINISHED;
     self->dies_at = 0;
-    world_at(world, world->now, crash, self->as.host);
+    world_at(world, world->now, crash, self);
   }
   if (sender->party.failure.status)
     end_sender(self, FATE_FAILED);

@@ -186,7 +186,7 @@ static void retire(void *subject) {
 }
 
 static struct outage *add_reset(struct scenario *scenario, struct host *host) {
-  if (scenario->outage_count == MOST_OUTAGES || !random_percent(&scenario->world.random, 40))
+  if (scenario->outage_count == MOST_OUTAGES)
     return NULL;
   struct outage *outage = &scenario->outages[scenario->outage_count++];
   *outage = (struct outage){OUTAGE_CONNECTIONS_RESET, .host = host};
@@ -196,13 +196,13 @@ static struct outage *add_reset(struct scenario *scenario, struct host *host) {
 /* Outages at drawn times would rarely meet these moments. */
 static void aim_outages(struct scenario *scenario, struct job *job) {
   for (struct job_sender *each = job->senders; each < job->senders + job->ranks; each++) {
-    if (each->dies_at == STAGE_FINISHING)
+    if (each->dies_at == STAGE_FINISHING && job->ranks > 1)
       each->outage_when_dead = add_reset(scenario, scenario->world.hosts);
-    else if (each->via.count && each == job->senders)
+    else if (each->via.count && each == job->senders && random_percent(&scenario->world.random, 40))
       each->outage_when_feeding = add_reset(scenario, each->as.host);
     /* A latecomer keeps the dead one's round open. */
-    struct participant *late = &job->senders[0].as;
-    if (each->outage_when_dead && each != job->senders && !late->cancels_at) {
+    struct participant *late = &job->senders[each == job->senders].as;
+    if (each->outage_when_dead && !late->cancels_at) {
       late->starts_at = each->as.starts_at + 4 * SECOND;
       host_wake_at(late->host, late->starts_at);
       scenario->calm_at = MAX(scenario->calm_at, late->starts_at);

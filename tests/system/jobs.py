@@ -24,6 +24,7 @@ from harness import (
     finish,
     output,
     totals,
+    write,
 )
 
 TIMEOUT = 3  # Seconds, as ASK_TIMEOUT, in tests that wait for it to pass.
@@ -86,6 +87,12 @@ class Job:
         ended = [finish(sender) for sender in self.senders]
         assert [output(without_log(sender)) for sender in ended] == [b""] * len(ended)
         return [sender.stderr.decode() for sender in ended]
+
+
+def feed(job: Job) -> None:
+    for sender, part in zip(job.senders, PARTS, strict=True):
+        write(sender, as_tsv(part))
+        close_input(sender)
 
 
 class Rack:

@@ -5,7 +5,6 @@ import random
 import re
 import time
 from array import array
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,36 +13,30 @@ from harness import (
     Process,
     address_of,
     aggregate,
-    as_tsv,
     assert_refused,
     finish,
     output,
     totals,
-    write,
 )
-from jobs import PARTS, Rack, await_log, close_input, without_log
+from jobs import PARTS, Rack, await_log, feed, without_log
 
 UDP = "meta l4proto udp"
 LARGE_UDP = f"{UDP} ip length > 1280"
 
 
-@pytest.mark.parametrize("backend", ["auto", "softswitch"])
-def test_a_crowd_on_a_narrow_link_has_no_false_death(rack: Rack, backend: str) -> None:
-    """The job outlasts the timeout twice over, and the queue holds a frame for each sender."""
-    senders, host = 20, rack.senders[0]
-    rack.env |= {"ASK_BACKEND": backend, "ASK_TIMEOUT": "5", "ASK_JOIN_TIMEOUT": "60"}
-    queue = "qdisc add dev eth0 root tbf rate 2mbit burst 4kb limit 32000"
-    host.run("tc", *queue.split())
-    dice = random.Random(1)
-    keys = [b"%08d" % dice.randrange(1000) for _ in range(14_000)]
-    Path("in").write_bytes(b" ".join(keys))
-    address = f"{rack.receiver.address}:7000"
-    recv = ["recv", "--listen", address, "--task", "t", "--senders", senders]
-    receiver = rack.start(rack.receiver, *recv, "--switch", rack.start_switch()[1])
-    send = ["send", "--to", address, "--task", "t", "--words", "--no-combine", "in"]
-    crowd = [rack.start(host, *send) for _ in range(senders)]
-    assert totals(without_log(finish(receiver))) == Counter(keys * senders)
-    assert [finish(sender).returncode for sender in crowd] == [0] * senders
+def test_a_sender_that_is_not_heard_connects_again(rack: Rack) -> None:
+    """As when TCP backs off on a crowded link: only the sender's data is held up."""
+    rack.env |= {"ASK_BACKEND": "none", "ASK_TIMEOUT": "6", "ASK_LOG": "info"}
+    job = rack.start_job("", piped=True)
+    for sender in job.senders:
+        await_log(sender, "joined task")
+    connection = rack.senders[0].run("ss", "-Htn", "state", "established").split()
+    port = connection[2].rpartition(":")[2]
+    match = f"ip saddr {rack.senders[0].address} tcp sport {port} ip length > 64"
+    rack.receiver.add_rule(ARRIVING, match, "drop")
+    feed(job)
+    job.assert_exact()
+    assert job.stats("send0")["reconnections"] == 1
 
 
 def test_rows_outlive_a_quiet_spell_behind_a_stateful_firewall(rack: Rack) -> None:
@@ -59,9 +52,7 @@ def test_rows_outlive_a_quiet_spell_behind_a_stateful_firewall(rack: Rack) -> No
     for sender in job.senders:
         await_log(sender, "in frames of")
     time.sleep(forgets_after + 1)
-    for sender, part in zip(job.senders, PARTS, strict=True):
-        write(sender, as_tsv(part))
-        close_input(sender)
+    feed(job)
     job.assert_exact()
     assert job.stats()["switch_losses"] == 0
     assert job.stats()["cells_drained"] > 0

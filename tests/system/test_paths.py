@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from askrack.namespaces import ARRIVING, Host
 from harness import as_tsv, assert_refused, finish, write
-from jobs import PARTS, TIMEOUT, Job, Rack, await_log, close_input
+from jobs import PARTS, TIMEOUT, Job, Rack, await_log, feed
 
 UDP = "meta l4proto udp"
 LARGE_UDP = f"{UDP} ip length > 1300"
@@ -84,12 +84,6 @@ def start_and_then_drop(rack: Rack, kind: str, where: Host, match: str) -> Job:
         await_log(sender, "frames of 1444 bytes")
     where.add_rule(ARRIVING, match, "drop")
     return job
-
-
-def feed(job: Job) -> None:
-    for sender, part in zip(job.senders, PARTS, strict=True):
-        write(sender, as_tsv(part))
-        close_input(sender)
 
 
 def assert_outlives_the_lease(job: Job, cause: str) -> None:

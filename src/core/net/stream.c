@@ -85,7 +85,7 @@ static void go_on_from(struct stream *self, uint64_t count) {
   node_log(self->node, ASK_LOG_INFO, "the connection with %s is made again",
            address_show(&self->peer).text);
   session_drop(former_session(self));
-  self->is_resuming = false;
+  self->is_resuming = self->is_unheard = false;
   self->breakage.status = ASK_OK;
   self->give_up_at = NEVER;
   self->resumptions++;
@@ -160,6 +160,9 @@ static void on_message(struct session *session, const struct message *message) {
       go_on_from(self, message->received);
   } else if (message->type == MESSAGE_RECEIVED) {
     forget_counted(self, message->received);
+  } else if (message->type == MESSAGE_UNHEARD) {
+    self->is_unheard = self->is_established;
+    actor_wake(&self->actor);
   } else {
     if (!self->is_established) {
       self->is_established = true;
@@ -212,7 +215,8 @@ static bool mend(struct stream *self) {
 static void watch_for_silence(struct stream *self) {
   struct session *session = stream_session(self);
   uint64_t now = self->node->now;
-  if (!actor_due(&self->actor, now - session_silence(session) + session->timeout / 2, now))
+  if (!self->is_unheard &&
+      !actor_due(&self->actor, now - session_silence(session) + session->timeout / 2, now))
     return;
   MARK("stream: doubts a silent connection");
   session_doubt(session);
@@ -227,6 +231,20 @@ static void watch_for_silence(struct stream *self) {
   dial_again(self);
 }
 
+/* On a crowded link, TCP may back off in one direction for longer than any timeout. A new
+ * connection starts afresh. A live peer speaks every quarter of the timeout. */
+static void complain_of_silence(struct stream *self) {
+  struct session *session = stream_session(self);
+  uint64_t now = self->node->now, heard_at = now - session_silence(session);
+  if (self->complained_at > heard_at) {
+    actor_wake_by(&self->actor, now + session->timeout / 8);
+  } else if (actor_due(&self->actor, heard_at + session->timeout / 3, now)) {
+    self->complained_at = now;
+    session_send(session, &(struct message){.type = MESSAGE_UNHEARD});
+    actor_wake(&self->actor);
+  }
+}
+
 static void run_stream(struct actor *actor) {
   struct stream *self = CONTAINER_OF(actor, struct stream, actor);
   if (self->is_established && !stream_session(self)->link && !mend(self))
@@ -239,6 +257,8 @@ static void run_stream(struct actor *actor) {
   }
   if (is_connected(self) && !self->streams)
     watch_for_silence(self);
+  else if (is_connected(self))
+    complain_of_silence(self);
   if (!is_connected(self))
     return;
   if (actor_due(actor, self->tell_at, self->node->now)) {

@@ -32,6 +32,8 @@ struct stream {
   struct block_queue unsent, uncounted;
   uint64_t counted; /* By the peer. */
   uint64_t received, told, bytes_untold, tell_at;
+  uint64_t complained_at;
+  bool is_unheard;
   uint64_t bytes_sent, resumptions;
 
   struct streams *streams; /* On the side that accepted it. */

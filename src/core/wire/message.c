@@ -151,6 +151,7 @@ static void code_message(struct codec *codec, struct message *message) {
   case MESSAGE_REPLAY:
   case MESSAGE_MET:
   case MESSAGE_UNKEPT:
+  case MESSAGE_UNHEARD:
   case MESSAGE_LEAF_REPLAY:
   case MESSAGE_LEAF_LOST:
     break;

@@ -83,6 +83,8 @@ enum message_type {
   /* From whoever surveys a path, and back. */
   MESSAGE_SURVEY = 53,
   MESSAGE_LANDMARK = 54,
+  /* Of a stream, to the side that dialled: nothing of it has come for a long time. */
+  MESSAGE_UNHEARD = 55,
 };
 
 /* Closes a session, in either direction. */
