@@ -135,7 +135,7 @@ def _share_of_tcp(site: Site, job: Job) -> float:
 
 
 def beside_tcp(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
-    job = _hot_job(lab, 16_000_000)
+    job = _hot_job(lab, 24_000_000)
     for name in names:
         say(name)
         with open_site(lab, SHARE_ROWS[name], senders_are_far=True) as site:

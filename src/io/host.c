@@ -10,7 +10,7 @@ static uint8_t *frame_room(void *user, const ask_address *to, size_t size, bool 
   struct loop *loop = user;
   struct port *port = loop_port_for(loop, to);
   uint8_t *room = port ? udp_frame_room(&loop->udp, &port->socket, to, size, alone) : NULL;
-  loop->node.is_backed_up = loop->udp.is_backed_up;
+  loop->node.is_backed_up = udp_is_busy(&loop->udp);
   return room;
 }
 

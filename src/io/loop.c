@@ -166,11 +166,17 @@ void loop_begin(struct loop *loop) {
   loop->node.now = clock_now();
 }
 
-void loop_settle(struct loop *loop) {
-  uint64_t next = node_run(&loop->node);
+static void flush(struct loop *loop) {
   udp_flush(&loop->udp);
-  loop->node.is_backed_up = loop->udp.is_backed_up;
-  wake_by(loop, loop->udp.is_backed_up ? MIN(next, loop->node.now + PAUSE_WHEN_BACKED_UP) : next);
+  loop->node.is_backed_up = udp_is_busy(&loop->udp);
+}
+
+void loop_settle(struct loop *loop) {
+  if (loop->node.is_backed_up)
+    flush(loop);
+  uint64_t next = node_run(&loop->node);
+  flush(loop);
+  wake_by(loop, loop->node.is_backed_up ? MIN(next, loop->node.now + PAUSE_WHEN_BACKED_UP) : next);
 }
 
 /* Timers fire only here, after the sockets have been read: what has arrived is not overdue. */

@@ -233,7 +233,9 @@ static void send_from(struct udp *udp, struct outgoing *first, const struct outg
   }
   int results[RING_BATCH];
   ring_send(&udp->ring, socket->fd, messages, count, results);
+  udp->last_socket = socket;
   for (size_t i = 0; i < count; i++) {
+    local_queue_on_sent(&udp->local_queue, (size_t)MAX(results[i], 0));
     /* A device without checksum offload, an IPsec route and some virtual cards refuse batches. */
     bool refuses_batches = batches[i].count > 1 && (results[i] == -EIO || results[i] == -EINVAL);
     udp->segmentation &= !refuses_batches;
@@ -283,9 +285,13 @@ void udp_flush(struct udp *udp) {
     if (buffers->out[i].socket && !buffers->out[i].is_kept)
       send_from(udp, &buffers->out[i], buffers->out + buffers->out_count);
   close_gaps(udp);
+  udp->has_long_queue = udp->waits_for_room && udp->last_socket &&
+                        local_queue_is_long(&udp->local_queue, udp->last_socket->fd);
 }
 
 void udp_drop_frames_of(struct udp *udp, const struct udp_socket *socket) {
+  if (udp->last_socket == socket)
+    udp->last_socket = NULL;
   for (size_t i = 0; i < udp->buffers->out_count; i++)
     if (udp->buffers->out[i].socket == socket)
       udp->buffers->out[i].socket = NULL;

@@ -3,6 +3,7 @@
 #ifndef ASK_IO_UDP_H
 #define ASK_IO_UDP_H
 
+#include "io/local_queue.h"
 #include "io/net.h"
 #include "io/ring.h"
 
@@ -26,6 +27,9 @@ struct udp {
   bool segmentation;
   bool waits_for_room; /* Its owner flushes again soon while it is backed up. */
   bool is_backed_up;   /* The last flush kept frames that a socket had no room for. */
+  bool has_long_queue; /* In the kernel, from `last_socket`. */
+  const struct udp_socket *last_socket;
+  struct local_queue local_queue;
   struct udp_buffers *buffers;
   const ask_transport *transport; /* If set, it has the first pick of the frames. */
   void *transport_instance;
@@ -46,6 +50,10 @@ int udp_socket_open_beside(struct udp_socket *self, struct udp_socket *first);
 uint8_t *udp_frame_room(struct udp *udp, const struct udp_socket *socket, const ask_address *to,
                         size_t size, bool alone);
 void udp_flush(struct udp *udp);
+/* As of the last flush: whether senders should hold their frames back. */
+static inline bool udp_is_busy(const struct udp *udp) {
+  return udp->is_backed_up || udp->has_long_queue;
+}
 /* Before the socket closes. */
 void udp_drop_frames_of(struct udp *udp, const struct udp_socket *socket);
 

@@ -44,13 +44,14 @@ def test_segmentation_goes_off_where_it_is_refused(
     assert (read_stats("recv")["backend"], read_stats("recv")["switch_losses"]) == ("softswitch", 0)
 
 
-def test_a_full_socket_is_no_loss(faulty: dict[str, str]) -> None:
+@pytest.mark.parametrize("buffer", [16_384, 212_992])
+def test_a_full_socket_is_no_loss(faulty: dict[str, str], buffer: int) -> None:
     """The host's own queue is the bottleneck, and is longer than the socket's buffer."""
     if reason := why_unavailable():
         pytest.skip(reason)
     with Network() as network:
         rack = Rack(network, Path.cwd())
-        rack.env |= faulty | {"FAULT_BUFFERS": "212992"}
+        rack.env |= faulty | {"FAULT_BUFFERS": str(buffer)}
         queue = "qdisc add dev eth0 root tbf rate 40mbit burst 70kb limit 50mb"
         rack.senders[0].run("tc", *queue.split())
         address = f"{rack.receiver.address}:7000"
@@ -61,5 +62,5 @@ def test_a_full_socket_is_no_loss(faulty: dict[str, str]) -> None:
         assert set(totals(finish(receiver)).values()) == {400}
         output(finish(sender))
         refused = re.findall(r"Udp: \d+(?: \d+){4} (\d+)", rack.senders[0].run("cat", SNMP))
-    assert int(refused[0]) > 0, "the socket was never full"
+    assert int(refused[0]) > 0 or buffer > 100_000, "the small socket was never full"
     assert read_stats("send")["resends"] < read_stats("send")["rows_sent"] / 50

@@ -72,7 +72,7 @@ struct node {
   void *user;
   ask_log_level log_level;
   uint64_t now;
-  bool is_backed_up; /* Its host sets this while frames wait for room in a socket. */
+  bool is_backed_up; /* Its host sets this while enough frames wait to leave it. */
 
   struct schedule schedule;
   struct workers *workers; /* Its host sets this. */
