@@ -132,7 +132,7 @@ def test_the_figures_are_those_of_the_parties(switch):
 
 
 def test_resends_and_swaps_show_while_the_task_runs(switch):
-    receiver = switch.receive("t", cells=1)
+    receiver = switch.receive("t", cells=4)
     sender = switch.send(receiver, "--stats", "send.json")
     switch.await_task(lambda task: write(sender, WORDS) or task["swaps"])
     receiver.send_signal(signal.SIGSTOP)

@@ -7,7 +7,6 @@ import pytest
 from askrack import text
 from askrack.bridge import Bridge
 from askrack.dpdk import KERNEL_SIDE, STACK, Dpdk, af_packet, eal_arguments, hand_over
-from askrack.namespaces import ARRIVING
 from askrack.parties import Job, Parties
 from harness import PATIENCE, ask, assert_refused, draw_text
 from rack_jobs import CELLS, WORDS, assert_exact
@@ -53,13 +52,14 @@ def test_without_a_port_they_use_sockets(new_rack):
 
 
 def test_a_hop_is_found_through_the_socket(new_rack):
-    """A sender that has no connection to it cannot learn the way from that."""
-    parties = new_parties(new_rack, Bridge())
-    for host in parties.rack.senders:
-        parties.rack.box.add_rule(ARRIVING, f"ip saddr {host.address} meta l4proto tcp", "reject")
-    job = start_job(parties, parties.start_switch("softswitch")[1], BYPASS)
+    """With its backend named, a sender has no connection to it, from which to learn the way."""
+    parties = new_parties(new_rack, Bridge(), bypassing=False)
+    rack, switch = parties.rack, parties.start_switch("softswitch")[1]
+    for host in rack.senders:
+        hand_over(rack, host)
+    recv = [*CELLS, "--backend", "softswitch"]
+    job = parties.start_job(switch, text.deal(TEXT, 2, rack.folder), recv, WORDS + BYPASS)
     assert_exact(parties, job, Counter(TEXT))
-    rack = parties.rack
     for host in rack.senders:
         frames = rack.port_of(host).cable.carried_bytes()[1] // 1514
         assert 0 < kernel_datagrams(host) < frames / 4
