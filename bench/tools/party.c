@@ -12,7 +12,8 @@ static const int64_t multiples[MOST_COLUMNS] = {1, 1000, -1};
 
 static uint32_t uuid_columns(void) {
   const char *text = getenv("BENCH_UUID_COLUMNS");
-  return text ? (uint32_t)parse_number(text) % (MOST_COLUMNS + 1) : 0;
+  uint32_t columns = text ? (uint32_t)parse_number(text) : 0;
+  return columns < MOST_COLUMNS ? columns : MOST_COLUMNS;
 }
 
 /* The first 16 digits are the id's. */

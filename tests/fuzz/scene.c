@@ -41,7 +41,7 @@ void scene_open(struct scene *scene, struct input *input, uint64_t deadline) {
       .senders = scene->sender_count,
       .memory_limit = scene->may_fail ? SMALL_MEMORY_LIMIT : UINT64_MAX,
       .lease = {endpoint_of(network->hosts[switch_at]), scene->layout,
-                TAKE_FROM(input, cell_counts)},
+                .cells = TAKE_FROM(input, cell_counts)},
       .round_limit = MIB,
       .queue_limit = MIB};
   config.shards = 1 + take_below(input, 3);

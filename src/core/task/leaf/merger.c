@@ -26,7 +26,7 @@ void merger_end(struct merger *self, const struct failure *why) {
 /* A quarter of its share each for the round that fills, the one that leaves, and the intake. The
  * rest is for a lower leaf's round, on its way in and once it is merged. */
 static size_t quarter_share(const struct merger *self) {
-  return self->pool->memory / HASH_COUNT(self->pool->by_token) / 4;
+  return self->pool->memory / MAX(HASH_COUNT(self->pool->by_token), 1) / 4;
 }
 
 static size_t table_limit(const struct merger *self) {
