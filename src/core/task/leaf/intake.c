@@ -149,8 +149,9 @@ bool intake_add_feed(struct intake *self, struct link *link, const struct messag
 static void send_credit(struct feed *feed, uint64_t more) {
   struct intake *self = feed->intake;
   feed->credit = MAX(feed->credit, feed->received) + more;
-  struct message message = {.type = MESSAGE_CREDIT,
-                            .credit = {feed->credit, self->round_limit, .is_final = self->is_final}};
+  struct message message = {
+      .type = MESSAGE_CREDIT,
+      .credit = {feed->credit, self->round_limit, .is_final = self->is_final}};
   if (!feed->received)
     snprintf(message.credit.backend, sizeof message.credit.backend, "%s", self->backend);
   self->credit_out += more;
