@@ -56,7 +56,7 @@ static size_t pack(const struct trial *trial, struct row row, uint8_t *out) {
   for (uint32_t bits = load_be32(row.bytes + ROW_BITMAP_AT); bits; bits &= bits - 1) {
     unsigned slot = __builtin_ctz(bits), width = geometry_width_at(&trial->geometry, slot);
     unsigned place = form.is_uniform ? count_bits(bitmap) * width : slot;
-    if (!(form.geometry->heads[width / 2] >> place & 1))
+    if (place >= ROW_SLOTS || !(form.geometry->heads[width / 2] >> place & 1))
       continue;
     bitmap |= 1U << place;
     for (unsigned part = 0; part < width; part++)

@@ -118,7 +118,8 @@ static void run_task(struct trial *self) {
   world_run(world, 3600 * SECOND);
   if (receiver->as.fate != FATE_SUCCEEDED || oracle_check(receiver->results, &all, ASK_OP_SUM))
     BROKEN("work of kind %d is not exact: %s", (int)self->kind, receiver->as.failure.message);
-  else if (receiver->stats.switch_losses || strcmp(receiver->stats.backend, "none") == 0)
+  else if (receiver->stats.switch_losses ||
+           receiver->stats.tuples_forwarded > (self->kind == TREE ? data.count : data.count / 4))
     BROKEN("work of kind %d goes without its switch", (int)self->kind);
   judge_time(self, receiver->as.ended_at - job.senders[0].first_push_at);
   world_free(world);
