@@ -139,9 +139,10 @@ static bool check_intact(struct source *source, const uint8_t *bytes, size_t siz
   if (now->st_size < before.st_size)
     return FAIL(failure, "the file shrank from %jd to %jd bytes while it was read",
                 (intmax_t)before.st_size, (intmax_t)now->st_size);
-  bool was_written = now->st_size != before.st_size ||
-                     memcmp(&now->st_ctim, &before.st_ctim, sizeof now->st_ctim) != 0;
-  if (was_written && !still_has_tail(source, size))
+  /* One long write changes the time only at its start, and may overtake the reader later. */
+  source->was_written |= now->st_size != before.st_size ||
+                         memcmp(&now->st_ctim, &before.st_ctim, sizeof now->st_ctim) != 0;
+  if (source->was_written && !still_has_tail(source, size))
     return FAIL(failure, "the file was rewritten while it was read");
   source->tail_size = size < sizeof source->tail ? size : sizeof source->tail;
   memcpy(source->tail, bytes + size - source->tail_size, source->tail_size);

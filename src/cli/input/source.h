@@ -24,6 +24,7 @@ struct source {
 
   struct stat status; /* As last seen. */
   size_t tail_size;
+  bool was_written;  /* Since it was opened. */
   uint8_t tail[256]; /* The last bytes that were read. */
 
   const char *encoding;
