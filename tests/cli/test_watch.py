@@ -136,6 +136,7 @@ def test_resends_and_swaps_show_while_the_task_runs(switch):
     sender = switch.send(receiver, "--stats", "send.json")
     switch.await_task(lambda task: write(sender, WORDS) or task["swaps"])
     receiver.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, receiver.pid, os.WSTOPPED)  # Until then, its other threads may answer.
     write(sender, WORDS)
     time.sleep(0.5)
     receiver.send_signal(signal.SIGCONT)

@@ -55,7 +55,7 @@ static void pass_on_acks(struct frame_builder *acks, const uint8_t *run) {
 /* A tuple is longer in a row than in a record, so a switch must keep some to be of any use. The
  * sample is large enough for a swap to have had its chance. */
 static void judge_share_kept(struct row_receiver *self) {
-  uint64_t offered = self->offered - self->offered_at_look,
+  uint64_t offered = (uint64_t)MAX(seq_diff(self->offered, self->offered_at_look), 0),
            arrived = self->tuples - self->tuples_at_look;
   if (offered < MIN(MAX(16 * self->rounds->policy.cells, SMALLEST_SAMPLE), LARGEST_SAMPLE))
     return;
@@ -90,6 +90,9 @@ static void on_rows(struct row_receiver *self, const struct frame *frame, const 
     if (!rounds_take_row(self->rounds, &frame->header, row_epoch(row), tuples, count))
       not_offered += (uint32_t)count;
   }
+  /* A swap sends a whole window past the cells, which says nothing of the keys. */
+  self->offered_at_look += not_offered;
+  self->tuples_at_look += not_offered;
   int32_t offered = seq_diff(frame->header.offered, self->offered);
   if (offered <= 0)
     return;
