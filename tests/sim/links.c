@@ -7,7 +7,7 @@
 
 enum { SWITCH, RECEIVER, FIRST_GATEWAY, GATEWAYS = 3, FIRST_SENDER = FIRST_GATEWAY + GATEWAYS };
 enum { SENDERS = 6, TUPLE_SIZE = 12, HOT_KEYS = 2000 };
-enum work_kind { ROWS, DRAIN, TREE, CHUNKS, KINDS };
+enum work_kind { ROWS, DRAIN, TREE, CHUNKS, UNKEPT, KINDS };
 
 /* The payload fills the link for the first, and the second is for joining and slow start. */
 enum { TRIPS_OF_PAYLOAD = 40, TRIPS_TO_SPARE = 25 };
@@ -96,13 +96,13 @@ static void run_task(struct trial *self) {
                     .sender_count = senders,
                     .senders = must_allocate(senders * sizeof(struct job_sender))};
   struct job_receiver *receiver = job.receivers;
-  *receiver =
-      (struct job_receiver){.as.host = &world->hosts[RECEIVER],
-                            .lease = {host_endpoint(&world->hosts[SWITCH]), LAYOUT_WIDE,
-                                      DEFAULT_LEASE_CELLS, .takes_records = self->kind == TREE},
-                            .shards = 1,
-                            .round_limit = 64 * MIB,
-                            .queue_limit = 2 * MIB};
+  *receiver = (struct job_receiver){.as.host = &world->hosts[RECEIVER],
+                                    .lease = {host_endpoint(&world->hosts[SWITCH]), LAYOUT_WIDE,
+                                              self->kind == UNKEPT ? 16 : DEFAULT_LEASE_CELLS,
+                                              .takes_records = self->kind == TREE},
+                                    .shards = 1,
+                                    .round_limit = 64 * MIB,
+                                    .queue_limit = 2 * MIB};
   for (uint32_t i = 0; i < senders; i++) {
     struct host *host = &world->hosts[FIRST_SENDER + i];
     job.senders[i] = (struct job_sender){.as.host = host,
@@ -119,7 +119,8 @@ static void run_task(struct trial *self) {
   if (receiver->as.fate != FATE_SUCCEEDED || oracle_check(receiver->results, &all, ASK_OP_SUM))
     BROKEN("work of kind %d is not exact: %s", (int)self->kind, receiver->as.failure.message);
   else if (receiver->stats.switch_losses ||
-           receiver->stats.tuples_forwarded > (self->kind == TREE ? data.count : data.count / 4))
+           receiver->stats.tuples_forwarded >
+               (self->kind == TREE || self->kind == UNKEPT ? data.count : data.count / 4))
     BROKEN("work of kind %d goes without its switch", (int)self->kind);
   judge_time(self, receiver->as.ended_at - job.senders[0].first_push_at);
   world_free(world);
@@ -146,7 +147,7 @@ static void run_group(struct trial *self) {
 }
 
 struct failure links_run_seed(uint64_t seed, bool verbose) {
-  static const size_t payloads[KINDS] = {12000000, 2400000, 1200000, 12000000};
+  static const size_t payloads[KINDS] = {12000000, 2400000, 1200000, 12000000, 2400000};
   struct random first = {seed};
   struct trial self = {.kind = random_below(&first, KINDS)};
   self.payload = payloads[self.kind];
