@@ -10,6 +10,7 @@ void code_hub(struct codec *codec, struct hub *hub) {
 
 void code_feed(struct codec *codec, struct message_feed *feed) {
   CODE(feed->token);
+  CODE(feed->leaves_below);
   code_flag(codec, &feed->is_for_receiver);
   code_address(codec, &feed->receiver);
   code_hub(codec, &feed->hub);

@@ -16,6 +16,7 @@ struct hub {
 struct message_feed {
   uint64_t token; /* The receiver's. */
   bool is_for_receiver;
+  uint8_t leaves_below;
   ask_address receiver;
   struct hub hub;
   char task[NAME_SIZE];

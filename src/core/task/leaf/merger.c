@@ -139,6 +139,7 @@ struct merger *merger_open(struct merger_pool *pool, const struct message_feed *
       .opened_at = pool->node->now};
   struct message_feed *own = &self->uplink.terms;
   own->hub = is_hub ? (struct hub){0} : own->hub;
+  own->leaves_below++;
   own->timeout = timeout_of_peer(own->timeout);
   snprintf(own->backend, sizeof own->backend, "%s", pool->backend);
   HASH_ADD(hh, pool->by_token, uplink.terms.token, sizeof own->token, self);

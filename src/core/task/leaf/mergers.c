@@ -1,6 +1,8 @@
 #include "core/task/leaf/mergers.h"
 
 enum { MOST_MERGERS = 4 * ASK_MAX_PARTITIONS };
+/* In a circle of leaves, a feed that its sender has given up would go round for ever. */
+enum { TALLEST_STACK = 16 };
 
 static struct merger_pool *pool_of(const struct guests *guests) {
   return &CONTAINER_OF(guests, struct mergers, guests)->pool;
@@ -57,6 +59,8 @@ static struct merger *merger_for(struct mergers *self, const struct link *link,
   else if (address_is_loopback(&terms->receiver) && !link_is_local(link) &&
            !address_is_loopback(&link->peer))
     fail(why, ASK_ERROR_SWITCH, "it cannot reach a receiver on another host's loopback");
+  else if (terms->leaves_below >= TALLEST_STACK)
+    fail(why, ASK_ERROR_SWITCH, "at most %d leaves may be stacked", TALLEST_STACK);
   else if (HASH_COUNT(self->pool.by_token) >= MOST_MERGERS)
     fail(why, ASK_ERROR_SWITCH, "it merges for %d receivers already", MOST_MERGERS);
   else if ((merger = merger_open(&self->pool, terms)))
