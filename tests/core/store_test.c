@@ -99,6 +99,38 @@ Test(table, tells_long_keys_apart_by_any_byte) {
   }
 }
 
+static uint32_t position_of(struct table *table, struct short_key key) {
+  uint32_t position;
+  cr_assert(table_reserve(table, 1, 0));
+  table_find(table, (struct key_batch){&key, .count = 1}, &position);
+  return position;
+}
+
+/* The chosen bits of the hash are all ones, which crowds the keys at the end of the index, of its
+ * halves, and so on. They then wrap round while it doubles in place. */
+Test(table, finds_its_keys_again_after_growing_however_they_crowd) {
+  enum { KEYS = 7000 };
+  static const uint64_t crowds[] = {0, 0x7C, 0x7F, 0xFF, 0x1F0, 0x3FF};
+  struct schema sum = schema_of(ASK_OP_SUM);
+  for (size_t trial = 0; trial < 2 * COUNT_OF(crowds); trial++) {
+    static struct short_key keys[KEYS];
+    struct random random = {trial};
+    struct table table;
+    table_init(&table, FINGERPRINT_SEED, &sum);
+    for (uint32_t i = 0; i < KEYS; i++) {
+      uint64_t ones = trial % 2 && i % 3 ? 0 : crowds[trial / 2] << 32;
+      do
+        keys[i] = (struct short_key){random_below(&random, UINT32_MAX), i + 1};
+      while (~short_key_hash(keys[i], table.seed) & ones);
+      cr_assert_eq(position_of(&table, keys[i]), i);
+      cr_assert_eq(position_of(&table, keys[i / 2]), i / 2);
+    }
+    for (uint32_t i = 0; i < KEYS; i++)
+      cr_assert_eq(position_of(&table, keys[i]), i, "trial %zu", trial);
+    table_free(&table);
+  }
+}
+
 Test(store, merges_each_word_by_its_own_operator_in_any_number_of_shards) {
   struct random random = {3};
   struct tuples input = {0};

@@ -44,10 +44,8 @@ bool combiner_resize_some(struct combiner *combiner) {
   size_t bucket_count = combiner->resized_count;
   size_t end = MIN(combiner->moved + BUCKETS_A_STEP, combiner->bucket_count);
   unsigned shift = 32 - (unsigned)__builtin_ctzll(bucket_count);
-  /* A fresh page that is read before it is written faults twice. */
   size_t bytes_for_each = bucket_count / MAX(combiner->bucket_count, 1) * sizeof(struct bucket);
-  for (size_t at = combiner->moved * bytes_for_each; at < end * bytes_for_each; at += 4 * KIB)
-    ((uint8_t *)resized.at)[at] = 0;
+  pages_touch(&resized, combiner->moved * bytes_for_each, end * bytes_for_each);
   /* The top of the hash picks the bucket, so no two old pairs meet in a new one. */
   for (size_t i = combiner->moved; i < end; i++) {
     const struct bucket *from = (struct bucket *)combiner->buckets.at + i;

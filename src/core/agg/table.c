@@ -2,7 +2,44 @@
 
 #include "core/agg/op.h"
 
-enum { MIN_INDEX_SIZE = 1024, SLOTS_A_STEP = 32768 };
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+enum { SLOTS_A_LINE = 8, LINES_A_RUN = 128, LINES_A_STEP = 4096 };
+enum { MIN_INDEX_SIZE = LINES_A_RUN * SLOTS_A_LINE, LOOKAHEAD = 64 };
+
+/* A cache line of the index, which fills from the front. A tag is 31 bits of a hash under a set
+ * bit, and its low bits are its home.
+ */
+struct line {
+  uint32_t tags[SLOTS_A_LINE], positions[SLOTS_A_LINE];
+};
+
+/* A bit for each slot with this tag. How far a key lies from home must not be a branch. */
+static inline unsigned slots_with(const struct line *line, uint32_t tag) {
+#if defined(__SSE2__)
+  const __m128i *tags = (const __m128i *)line->tags, sought = _mm_set1_epi32((int)tag);
+  __m128i equal =
+      _mm_packs_epi32(_mm_cmpeq_epi32(tags[0], sought), _mm_cmpeq_epi32(tags[1], sought));
+  return (unsigned)_mm_movemask_epi8(_mm_packs_epi16(equal, _mm_setzero_si128()));
+#else
+  unsigned slots = 0;
+  for (unsigned i = 0; i < SLOTS_A_LINE; i++)
+    slots |= line->tags[i] == tag ? 1U << i : 0;
+  return slots;
+#endif
+}
+
+/* Returns false if the line is full. */
+static inline bool fill(struct line *line, uint32_t tag, uint32_t position) {
+  unsigned blanks = slots_with(line, 0);
+  if (!blanks)
+    return false;
+  line->tags[__builtin_ctz(blanks)] = tag;
+  line->positions[__builtin_ctz(blanks)] = position;
+  return true;
+}
 
 void table_init(struct table *table, struct hash_seed seed, const struct schema *schema) {
   *table = (struct table){
@@ -11,8 +48,7 @@ void table_init(struct table *table, struct hash_seed seed, const struct schema 
 
 void table_free_index(struct table *table) {
   pages_free(&table->index);
-  pages_free(&table->next_index);
-  table->index_size = table->slots_moved = 0;
+  table->index_size = table->lines_moved = table->lines_to_move = 0;
 }
 
 void table_free(struct table *table) {
@@ -23,7 +59,11 @@ void table_free(struct table *table) {
   table->key_bytes_used = 0;
 }
 
-/* At a load of 3/4, an entry and its share of both indexes stay under 64 bytes while it doubles. */
+static inline struct line *line_at(const struct table *table, size_t at) {
+  return (struct line *)table->index.at + (at & (table->index_size / SLOTS_A_LINE - 1));
+}
+
+/* Past a load of 3/4, too many keys lie a line away from home. */
 static size_t index_size_for(const struct table *table, size_t more_keys) {
   size_t size = MAX(table->index_size, MIN_INDEX_SIZE);
   while (4 * (table->count + more_keys) > 3 * size)
@@ -37,46 +77,56 @@ size_t table_memory(const struct table *table) {
 }
 
 size_t table_memory_after(const struct table *table, size_t keys, size_t key_bytes) {
-  size_t index_size = index_size_for(table, keys);
   return table_memory(table) + keys * table->entry_size + key_bytes +
-         (index_size > table->index_size ? index_size * sizeof(uint64_t) : 0);
+         (index_size_for(table, keys) - table->index_size) * sizeof(uint64_t);
 }
 
 bool table_is_crowded(const struct table *table, size_t keys) {
-  return table->next_index.at || index_size_for(table, keys) > table->index_size;
+  return table->lines_moved < table->lines_to_move ||
+         index_size_for(table, keys) > table->index_size;
 }
 
-/* A key's home is the top of its hash, so this reads and writes in order, and needs no entry. */
-bool table_grow(struct table *table) {
-  size_t size = MAX(2 * table->index_size, MIN_INDEX_SIZE);
-  if (!pages_reserve(&table->next_index, size * sizeof(uint64_t)))
-    return false;
-  unsigned shift = 64 - (unsigned)__builtin_ctzll(size);
-  const uint64_t *from = table->index.at;
-  uint64_t *to = table->next_index.at;
-  size_t end = MIN(table->slots_moved + SLOTS_A_STEP, table->index_size);
-  for (size_t first = table->slots_moved; first < end; first += TABLE_BATCH) {
-    /* Gathering first spares a branch that cannot be predicted. */
-    uint64_t used[TABLE_BATCH];
-    size_t count = 0;
-    for (size_t i = first; i < first + TABLE_BATCH; i++) {
-      used[count] = from[i];
-      count += from[i] != 0;
-    }
-    for (size_t i = 0; i < count; i++) {
-      size_t at = used[i] >> shift;
-      while (to[at])
-        at = (at + 1) & (size - 1);
-      to[at] = used[i];
+/* Empties a run of lines, and puts their slots back from their new homes. Returns whether all
+ * were full, so that slots may have spilled past them. */
+static bool move_run(const struct table *table, struct line *run) {
+  /* Gathering first spares a branch that cannot be predicted. Lines take turns, since a slot that
+   * was just filled is slow to read with its neighbours. */
+  uint32_t tags[MIN_INDEX_SIZE], positions[MIN_INDEX_SIZE];
+  size_t count = 0;
+  for (size_t slot = 0; slot < SLOTS_A_LINE; slot++) {
+    for (size_t i = 0; i < LINES_A_RUN; i++) {
+      tags[count] = run[i].tags[slot];
+      positions[count] = run[i].positions[slot];
+      count += tags[count] != 0;
     }
   }
-  table->slots_moved = end;
-  if (end < table->index_size)
-    return true;
-  pages_move(&table->index, &table->next_index);
-  table->index_size = size;
-  table->index_shift = shift;
-  table->slots_moved = 0;
+  memset(run, 0, LINES_A_RUN * sizeof *run);
+  for (size_t i = 0; i < count; i++)
+    for (size_t at = tags[i]; !fill(line_at(table, at), tags[i], positions[i]); at++)
+      continue;
+  return count == MIN_INDEX_SIZE;
+}
+
+/* The index doubles in place, and needs no entry: a slot's home stays, or moves up by the old size.
+ * Slots that had wrapped round the old end spill into the new half, so they move a second time. */
+bool table_grow(struct table *table) {
+  size_t old_lines = table->index_size / SLOTS_A_LINE;
+  if (table->lines_moved == table->lines_to_move) {
+    size_t size = MAX(2 * table->index_size, MIN_INDEX_SIZE);
+    if (!pages_reserve(&table->index, size * sizeof(uint64_t)))
+      return false;
+    table->index_size = size;
+    table->lines_moved = 0;
+    table->lines_to_move = old_lines ? old_lines + LINES_A_RUN : 0;
+  }
+  size_t half = table->index_size / SLOTS_A_LINE / 2, end = table->lines_moved + LINES_A_STEP;
+  if (table->lines_moved < half)
+    pages_touch(&table->index, (half + table->lines_moved) * sizeof(struct line),
+                (half + MIN(end, half)) * sizeof(struct line));
+  for (; table->lines_moved < MIN(end, table->lines_to_move); table->lines_moved += LINES_A_RUN)
+    if (move_run(table, line_at(table, table->lines_moved)))
+      table->lines_to_move =
+          MAX(table->lines_to_move, table->lines_moved + 2 * (size_t)LINES_A_RUN);
   return true;
 }
 
@@ -133,19 +183,28 @@ SPECIALISED uint32_t append(struct table *table, struct key_batch keys, size_t i
   return table->count++;
 }
 
-/* Unless `certain`, an equal hash is taken for the key, and the caller checks it later. */
-SPECIALISED uint32_t probe(struct table *table, uint64_t hash, struct key_batch keys, size_t i,
-                           const int64_t *identities, struct variant variant, bool certain) {
-  uint64_t *index = table->index.at;
-  for (size_t at = hash >> table->index_shift;; at = (at + 1) & (table->index_size - 1)) {
-    if (!index[at]) {
-      uint32_t position = append(table, keys, i, identities, variant);
-      index[at] = (hash >> 32 << 32) | (position + 1);
-      return position;
+#define FURTHER_ON UINT32_MAX
+
+/* A guess takes an equal tag for the key, and the caller checks it later. */
+enum search { GUESS_AT_HOME, GUESS, CERTAIN };
+
+SPECIALISED uint32_t probe(struct table *table, uint32_t tag, struct key_batch keys, size_t i,
+                           const int64_t *identities, struct variant variant, enum search search) {
+  for (size_t at = tag;; at++) {
+    struct line *line = line_at(table, at);
+    for (unsigned slots = slots_with(line, tag); slots; slots &= slots - 1) {
+      uint32_t position = line->positions[__builtin_ctz(slots)];
+      __builtin_prefetch(table_entry(table, position));
+      __builtin_prefetch((uint8_t *)table_entry(table, position + 1) - 1);
+      if (search != CERTAIN || holds(table, position, keys, i, variant))
+        return position;
     }
-    uint32_t position = (uint32_t)index[at] - 1;
-    if ((index[at] ^ hash) >> 32 == 0 && (!certain || holds(table, position, keys, i, variant)))
-      return position;
+    if (fill(line, tag, table->count))
+      return append(table, keys, i, identities, variant);
+    if (search == GUESS_AT_HOME) {
+      __builtin_prefetch(line_at(table, at + 1));
+      return FURTHER_ON;
+    }
   }
 }
 
@@ -157,17 +216,24 @@ SPECIALISED void find(struct table *shared, struct key_batch keys, uint32_t *pos
   int64_t identities[ASK_MAX_COLUMNS] = {op_identity(table.schema->ops[0])};
   for (size_t i = 1; !variant.is_one_word && i < table.schema->words; i++)
     identities[i] = op_identity(table.schema->ops[i]);
-  uint64_t hashes[TABLE_BATCH];
+  uint32_t tags[TABLE_BATCH];
   for (size_t i = 0; i < keys.count; i++) {
-    hashes[i] = variant.is_long ? long_key_hash(keys.longs[i], table.seed)
-                                : short_key_hash(keys.shorts[i], table.seed);
-    __builtin_prefetch((uint64_t *)table.index.at + (hashes[i] >> table.index_shift));
+    uint64_t hash = variant.is_long ? long_key_hash(keys.longs[i], table.seed)
+                                    : short_key_hash(keys.shorts[i], table.seed);
+    tags[i] = (uint32_t)(hash >> 32) | UINT32_C(1) << 31;
+    if (i < LOOKAHEAD)
+      __builtin_prefetch(line_at(&table, tags[i]));
   }
+  uint8_t displaced[TABLE_BATCH];
+  size_t count = 0;
   for (size_t i = 0; i < keys.count; i++) {
-    positions[i] = probe(&table, hashes[i], keys, i, identities, variant, false);
-    __builtin_prefetch(table_entry(&table, positions[i]));
-    __builtin_prefetch((uint8_t *)table_entry(&table, positions[i]) + table.entry_size - 1);
+    __builtin_prefetch(line_at(&table, tags[MIN(i + LOOKAHEAD, keys.count - 1)]));
+    positions[i] = probe(&table, tags[i], keys, i, identities, variant, GUESS_AT_HOME);
+    if (UNLIKELY(positions[i] == FURTHER_ON))
+      displaced[count++] = (uint8_t)i;
   }
+  for (const uint8_t *i = displaced; i < displaced + count; i++)
+    positions[*i] = probe(&table, tags[*i], keys, *i, identities, variant, GUESS);
   for (size_t i = 0; variant.is_long && i < keys.count; i++) {
     struct long_key held = table_key(&table, table_entry(&table, positions[i]));
     __builtin_prefetch(held.bytes);
@@ -175,7 +241,7 @@ SPECIALISED void find(struct table *shared, struct key_batch keys, uint32_t *pos
   }
   for (size_t i = 0; i < keys.count; i++)
     if (UNLIKELY(!holds(&table, positions[i], keys, i, variant)))
-      positions[i] = probe(&table, hashes[i], keys, i, identities, variant, true);
+      positions[i] = probe(&table, tags[i], keys, i, identities, variant, CERTAIN);
   shared->count = table.count;
   shared->key_bytes_used = table.key_bytes_used;
 }

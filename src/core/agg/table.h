@@ -1,5 +1,6 @@
 /* A growing map from keys to their words. Entries lie densely in order of arrival, under an index
- * that is probed linearly. Keys come in batches, so that their cache misses overlap. */
+ * that is probed a cache line at a time. Keys come in batches, so that their cache misses overlap.
+ */
 #ifndef ASK_AGG_TABLE_H
 #define ASK_AGG_TABLE_H
 
@@ -21,12 +22,10 @@ struct table {
   size_t entry_size;
   uint32_t count;
   size_t index_size;
-  unsigned index_shift;
-  struct pages index; /* 32 bits of hash, then the entry's position + 1. */
+  struct pages index; /* Its size is in slots, of 8 bytes each. */
   struct pages entries, key_bytes;
   size_t key_bytes_used;
-  struct pages next_index; /* While it grows. */
-  size_t slots_moved;
+  size_t lines_moved, lines_to_move; /* They differ while the index grows. */
 };
 
 /* At most TABLE_BATCH, of one kind or the other. */

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 enum { CACHE_LINE = 64 };
+enum { POPULATE_WRITE = 23 }; /* Linux before 5.14 refuses it, which costs only speed. */
 #define MAPPED_FROM (1 * MIB)
 #define HUGE_PAGE (2 * MIB)
 
@@ -41,6 +42,11 @@ bool pages_reserve(struct pages *pages, size_t size) {
   }
   *pages = (struct pages){at, size, pages->workers};
   return true;
+}
+
+void pages_touch(struct pages *pages, size_t first, size_t end) {
+  if (pages->size >= MAPPED_FROM)
+    madvise((uint8_t *)pages->at + first, end - first, POPULATE_WRITE);
 }
 
 /* Lies at the start of the pages that it unmaps. */

@@ -14,6 +14,9 @@ struct pages {
 
 /* Makes room for at least `size` bytes, keeping the contents. On failure nothing changes. */
 bool pages_reserve(struct pages *pages, size_t size);
+/* Backs a range that is about to be used. A fresh page that is read before it is written faults
+ * twice, and the second fault interrupts the other cores. */
+void pages_touch(struct pages *pages, size_t first, size_t end);
 /* These two leave `workers` as it is. */
 void pages_free(struct pages *pages);
 void pages_move(struct pages *to, struct pages *from);

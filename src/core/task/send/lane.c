@@ -23,8 +23,8 @@ struct lane *lane_new(const struct lane_config *config) {
   lane->waiting.values = lane->words + 2 * words;
   lane->shorts.op = op_arithmetic(config->schema->ops[0]);
   table_init(&lane->table, config->seed, config->schema);
-  struct pages *all[] = {&lane->shorts.buckets,   &lane->shorts.resized, &lane->table.index,
-                         &lane->table.next_index, &lane->table.entries,  &lane->table.key_bytes};
+  struct pages *all[] = {&lane->shorts.buckets, &lane->shorts.resized, &lane->table.index,
+                         &lane->table.entries, &lane->table.key_bytes};
   for (size_t i = 0; i < COUNT_OF(all); i++)
     all[i]->workers = config->workers;
   for (uint32_t i = 0; i < config->partitions; i++)
