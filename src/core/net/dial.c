@@ -72,7 +72,10 @@ int dial_status(const struct message_end *end, int otherwise) {
 }
 
 bool dial_retries(struct dial *dial, const struct message_end *end, uint64_t now) {
-  snprintf(dial->problem, sizeof dial->problem, "%s", end->text);
+  /* One attempt may just have met the peer as it closed an idle connection. */
+  if (!end->lost || !dial->was_answered || is_final(end))
+    snprintf(dial->problem, sizeof dial->problem, "%s", end->text);
+  dial->was_answered = !end->lost;
   dial->retry_at = now + (FIRST_PAUSE << MIN(dial->attempts, MOST_DOUBLINGS));
   return end->lost ? !is_final(end) : end->try_again;
 }

@@ -11,6 +11,7 @@ struct dial {
   uint64_t retry_at, look_up_at;
   char where[ENDPOINT_NAME_SIZE + 80]; /* Of the latest attempt. */
   char problem[FAILURE_MESSAGE_SIZE];  /* With the latest that failed. */
+  bool was_answered;
 };
 
 void dial_init(struct dial *dial, const struct endpoint *endpoint);
