@@ -1,6 +1,6 @@
 add_executable(memory_tests allocation_test.c allocator.c)
 target_link_libraries(memory_tests PRIVATE ask_core ask_runtime test_support PkgConfig::criterion)
-foreach(call malloc calloc realloc aligned_alloc free mmap mremap munmap)
+foreach(call malloc calloc realloc reallocarray aligned_alloc free mmap mremap munmap)
   target_link_options(memory_tests PRIVATE LINKER:--wrap=${call})
 endforeach()
 add_test(NAME memory COMMAND memory_tests)

@@ -145,13 +145,18 @@ static bool run_over_the_network(struct run *run) {
   ask_task_info receiver = {.size = sizeof receiver};
   return open_contexts(run) && open_switch(run, &sw) &&
          open_task(run, &run->receiver,
-                   TASK(.context = run->contexts[RECEIVER_SIDE], .listen = ANY_PORT,
+                   TASK(.context = run->contexts[RECEIVER_SIDE], .listen = ANY_PORT, .senders = 1,
                         .switch_address = sw.address)) &&
          task_call(run, run->receiver, ask_task_describe(run->receiver, &receiver)) &&
          open_task(run, &run->sender,
                    TASK(.context = run->contexts[SENDER_SIDE], .to = receiver.address)) &&
          push_all(run, run->sender) && pull_all(run) &&
          task_call(run, run->sender, ask_wait(run->sender));
+}
+
+static bool run_through_a_leaf(struct run *run) {
+  setenv("ASK_BACKEND", "auto", 1);
+  return run_over_the_network(run);
 }
 
 static bool group_call(struct run *run, size_t rank, int status) {
@@ -340,6 +345,14 @@ Test(allocation, a_networked_task_meets_one_refusal) {
 
 Test(allocation, a_networked_task_runs_out) {
   refuse_each(run_over_the_network, true);
+}
+
+Test(allocation, a_leaf_meets_one_refusal) {
+  refuse_each(run_through_a_leaf, false);
+}
+
+Test(allocation, a_leaf_runs_out) {
+  refuse_each(run_through_a_leaf, true);
 }
 
 Test(allocation, a_snapshot_meets_one_refusal) {

@@ -66,6 +66,10 @@ WRAP(void *, realloc, void *block, size_t size) {
   return block ? moved : count_block(moved);
 }
 
+WRAP(void *, reallocarray, void *block, size_t count, size_t size) {
+  return wrapped_realloc(block, count * size);
+}
+
 WRAP(void, free, void *block) {
   blocks -= block != NULL;
   real_free(block);
