@@ -2,8 +2,13 @@
 
 #include "core/base/mark.h"
 
-#define FIRST_BYTES_IN_FLIGHT (16 * KIB)
 #define SHORTEST_TIMEOUT_IF_OVERTAKEN (250 * MICROSECOND)
+
+/* About TCP's first window, and up to four times that on a far path, where pacing spreads it out.
+ * Joining and probing take three round trips, in which a TCP flow would fill the path alone. */
+static uint32_t first_bytes_in_flight(uint64_t round_trip) {
+  return (uint32_t)MIN(MAX(round_trip * 16 * KIB / (10 * MILLISECOND), 16 * KIB), 64 * KIB);
+}
 
 struct window *window_new(struct window_terms terms) {
   struct window *window = malloc(sizeof *window);
@@ -16,7 +21,7 @@ struct window *window_new(struct window_terms terms) {
   *window = (struct window){terms, .oldest = FIRST_SEQ, .next = FIRST_SEQ, .items = items,
                             .capacity = WINDOW_SIZE};
   struct congestion_limits bytes = {terms.fixed_cost ? terms.fixed_cost : terms.frame_limit,
-                                    FIRST_BYTES_IN_FLIGHT};
+                                    first_bytes_in_flight(terms.round_trip)};
   recovery_init(&window->recovery,
                 (struct recovery_terms){terms.round_trip, SHORTEST_TIMEOUT_IF_OVERTAKEN,
                                         terms.longest_timeout, bytes, FIRST_SEQ});
