@@ -1,13 +1,15 @@
 """Whole tasks through the middle."""
 
 import os
+import shutil
 from collections import Counter
 
 import pytest
+from askrack import text
 from askrack.bridge import Bridge
 from askrack.parties import Parties
 from harness import PATIENCE, aggregate, as_tsv, draw_records, write
-from rack_jobs import CELLS, assert_exact, edge_records, real_words, run_records, start_words
+from rack_jobs import CELLS, WORDS, assert_exact, edge_records, real_words, run_records, start_words
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +24,21 @@ def test_exact_with_loss_and_duplication_on_every_link(rack, parties, switch):
     assert_exact(parties, start_words(parties, switch, words), Counter(words))
     run_records(parties, switch, records)
     assert min(rack.network.hub.matched("drop"), rack.network.hub.matched("dup")) > 30
+
+
+def test_exact_with_a_wide_window_on_a_far_lossy_link(rack, parties, switch):
+    """Losses are rare enough for the window to grow well past 256 rows."""
+    if rack.middle.backend == "bmv2":
+        pytest.skip("a P4 device keeps 256 rows")
+    if not shutil.which("wirefilter"):
+        pytest.skip("the delay needs vde-switch and vde-wirefilter")
+    cable = rack.port_of(rack.senders[0]).cable
+    cable.add_delay(20, rack.folder)
+    cable.set_faults(loss=0.2, duplicate=2)
+    words = real_words(5_000_000)
+    job = parties.start_job(switch, text.deal(words, 1, rack.folder), CELLS, WORDS)
+    assert assert_exact(parties, job, Counter(words))["switch_losses"] == 0
+    assert min(rack.network.hub.matched("drop"), job.senders[0].stats()["resends"]) > 0
 
 
 def test_two_tenants_with_the_same_keys(parties, switch):

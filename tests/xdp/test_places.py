@@ -64,6 +64,16 @@ def test_exact_and_absorbed(new_rack, place, quality, mode):
         assert damaged_packets(host) == {}
 
 
+def test_info_tells_whether_the_switch_is_on_the_path(rack, parties):
+    rack.middle.interfaces.pop(rack.ports.index(rack.port_of(rack.senders[1])))
+    switch = parties.start_switch("xdp")[1]
+    to = parties.start_job(switch, ["-"]).receiver.await_log("listening on ").split()[-1]
+    for host, verdict in zip(rack.senders, ("on the path", "not on the path"), strict=False):
+        info = parties.start("info", host, "info", "--backend", "xdp", "--to", to)
+        assert info.process.wait(PATIENCE) == 0, info.log()
+        assert f"xdp at {switch}: {verdict}" in info.output().decode()
+
+
 def test_a_card_that_strips_vlan_tags_costs_a_replay(new_rack):
     """The program cannot see the tag, so its ACKs go back without one."""
     rack = new_rack(OverVlan(), senders=1)
