@@ -1,3 +1,4 @@
+#include "core/agg/digest.h"
 #include "core/agg/scatter.h"
 #include "core/task/receive/row_receiver.h"
 #include "support/stores.h"
@@ -235,6 +236,22 @@ Test(store, spreads_keys_chosen_to_collide_under_the_public_hash) {
   submit();
   cr_assert_eq(store_counters(store).keys, 2000);
   cr_assert_lt(longest_cluster(store_table_at(store, &(uint64_t){0})), 200);
+}
+
+Test(rounds, hold_no_row_with_a_value_that_the_digest_cannot_see) {
+  for (ask_op op = ASK_OP_SUM; op <= ASK_OP_MAX; op++) {
+    schema = schema_of(op);
+    struct rounds rounds = {.drain = {.op = op_arithmetic(op), .epoch = 1}};
+    struct round *round = rounds.both;
+    scatter_init(&round->tuples, (struct scatter_terms){&schema, 0, 1, KIB}, &round->blocks);
+    struct short_tuple row[] = {{{1, 1}, 5}, {{2, 2}, digest_neutral(op)}};
+    rounds_take_row(&rounds, &(struct header){0}, 0, row, 1);
+    rounds_take_row(&rounds, &(struct header){0}, 0, row, 2);
+    scatter_flush(&round->tuples);
+    cr_assert_eq(round->blocks.tuples, 1);
+    scatter_free(&round->tuples);
+    block_queue_free(&round->blocks);
+  }
 }
 
 Test(row_receiver, tells_new_rows_from_repeats_across_gaps_and_the_wrap) {

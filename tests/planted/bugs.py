@@ -260,6 +260,8 @@ BUGS = [
         "if (!matches_senders(self, round))", "if (false)"),
     Bug(30, "a row may have a neutral value", "src/core/task/send/packer.c",
         "& (tuples[i].value != packer->neutral)", ""),
+    Bug(30, "a switch may add a key with a neutral value to a row", ROUNDS,
+        "UNLIKELY(tuples[i].value == digest_neutral(self->drain.op))", "false"),
     Bug(30, "a sum that cancels is taken for a seed", ROUNDS,
         "if (round->has_negative) block_queue_move", "if (false) block_queue_move"),
     Bug(30, "what a switch discards is not counted", ROUNDS,

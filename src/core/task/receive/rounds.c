@@ -114,6 +114,10 @@ bool rounds_take_row(struct rounds *self, const struct header *frame, uint32_t r
   /* Of any other round it has been changed on its way, and its own round's digest will miss it. */
   if (number < self->committed || number > self->current)
     return false;
+  /* So has one with a neutral value, whose key the digest could not see. */
+  for (size_t i = 0; i < count; i++)
+    if (UNLIKELY(tuples[i].value == digest_neutral(self->drain.op)))
+      return false;
   MARK_IF(number < self->current, "receiver: row of the round that is ending");
   size_t held = round_at(self, number)->blocks.bytes;
   hold(&round_at(self, number)->tuples, tuples, count);
