@@ -8,6 +8,8 @@ enum { LANDMARK_INTERVAL = 1 << 16 };
 #define LOSS_INTERVAL (500 * MILLISECOND)
 enum { ROWS_A_RESEND = 8 };
 enum { FIRST_REST = 2 }; /* For rest_after(). */
+/* After this, rests start short again. On a slow link, a try that fails takes seconds. */
+#define LONG_SPELL_OF_ROWS (30 * SECOND)
 
 static void on_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
   (void)from;
@@ -89,7 +91,8 @@ void row_sender_rest(struct row_sender *self) {
   uint64_t now = self->node->now;
   if (now < self->rests_until)
     return;
-  self->rests = now - self->rests_until > rest_after(self->rests) ? FIRST_REST : self->rests + 1;
+  self->rests =
+      !self->rests || now - self->rests_until > LONG_SPELL_OF_ROWS ? FIRST_REST : self->rests + 1;
   self->rests_until = now + rest_after(self->rests);
   node_log(self->node, ASK_LOG_INFO,
            "the switch keeps none of the rows for %s, so records go for %g s",
