@@ -25,7 +25,8 @@ static const struct command commands[] = {
      "With no FILE, or with -, it reads standard input."},
     {"switch", FOR_SWITCH, 0, run_switch, "--listen HOST:PORT [OPTION...]",
      "be the switch for other processes",
-     "Adds up tuples on their way to receivers that name it with --switch.\n"
+     "Adds up tuples for receivers that name it with --switch, and for senders that\n"
+     "name it with --via.\n"
      "SIGINT ends it at once. After SIGTERM it takes no new work, and ends once the\n"
      "running tasks and groups have, or --grace has passed, or a second signal comes."},
     {"top", FOR_TOP, 0, run_top, "--switch HOST:PORT [OPTION...]", "watch the tasks on a switch",

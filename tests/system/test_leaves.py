@@ -94,6 +94,44 @@ def test_a_lost_leaf_costs_only_a_replay(start: Start, victim: int, blow: int) -
     assert sum(read_stats(f"send{rank}")["tuples_replayed"] for rank in (0, 1)) > 0
 
 
+def test_a_leaf_names_no_key_when_its_part_of_a_total_overflows(start: Start) -> None:
+    via = start_switch(start)
+    receiver, senders = start_job(start, [via, via, via, ""])
+    await_leaves(senders[:3])
+    parts = [(b"private", 2**63 - 1), (b"private", 1), (b"mine", 1), (b"private", -5)]
+    for sender, record in zip(senders, parts, strict=True):
+        write(sender, as_tsv([record]))
+        close_input(sender)
+    assert totals(finish(receiver)) == aggregate(parts)
+    log = finish(senders[2]).stderr
+    assert b"does not fit int64" in log
+    assert b"private" not in log
+
+
+@pytest.mark.parametrize("leaf_dies", [False, True])
+def test_a_sender_that_dies_while_it_waits_is_settled_before_the_others_end(
+    start: Start, leaf_dies: bool
+) -> None:
+    spine = start_switch(start)
+    leaf = start("switch", *ANY_PORT, "--parent", spine)
+    via = address_of(leaf)
+    receiver, (gone, straggler) = start_job(start, [via, spine], "--timeout", 3)
+    await_leaves([gone, straggler])
+    write(gone, as_tsv(SHARED))
+    close_input(gone)
+    top = ["top", "--switch", via, "--json", "--once"]
+    eventually(lambda: any(t["senders_finished"] for t in json.loads(output(ask(*top)))["tasks"]))
+    time.sleep(0.5)  # For its word to the receiver, which takes another connection.
+    if leaf_dies:
+        leaf.send_signal(signal.SIGSTOP)
+    gone.kill()
+    if leaf_dies:
+        assert b"lost sender" in finish(receiver).stderr
+    else:
+        time.sleep(4)
+        assert end_job(receiver, [straggler], SHARED) == aggregate(SHARED * 2)
+
+
 def test_a_leaf_that_is_down_costs_one_warning(start: Start) -> None:
     down = free_address()
     receiver = start("recv", *ANY_PORT, "--task", "t")
@@ -121,7 +159,9 @@ def test_leaves_that_name_each_other_cost_only_time(start: Start) -> None:
     receiver = start("recv", *ANY_PORT, "--task", "t")
     send = ["send", "--to", address_of(receiver), "--task", "t", "--via", first, "--timeout", 6]
     began = time.monotonic()
-    assert ask(*send, data=as_tsv(SHARED)).returncode == 0
+    sent = ask(*send, data=as_tsv(SHARED))
+    assert sent.returncode == 0
+    assert b"do leaves name each other" in sent.stderr
     assert totals(finish(receiver)) == aggregate(SHARED)
     assert time.monotonic() - began < 20
 

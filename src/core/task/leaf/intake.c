@@ -44,6 +44,15 @@ static void set_finished(struct feed *feed) {
   set_hungry(feed, false);
 }
 
+/* What a feed that is gone has sent cannot be replayed, so an empty round hurries it on. */
+static void hurry(struct intake *self) {
+  struct fed_round *round = malloc(sizeof *round);
+  if (!round)
+    return;
+  *round = (struct fed_round){.urgency = URGENCY_LOG_FILLS};
+  DL_APPEND(self->whole, round);
+}
+
 static void end_feed(struct feed *feed, const struct failure *why) {
   struct intake *self = feed->intake;
   session_end(&feed->session, why);
@@ -54,6 +63,8 @@ static void end_feed(struct feed *feed, const struct failure *why) {
     DL_DELETE(self->partial, feed->round);
     fed_round_free(feed->round);
   }
+  if (feed->received && (!self->is_final || self->unfinished))
+    hurry(self);
   DL_DELETE(self->feeds, feed);
   self->feed_count--;
   free(feed);
@@ -159,7 +170,7 @@ static void send_credit(struct feed *feed, uint64_t more) {
 }
 
 /* With no memory left, the oldest round still goes on, as does a feed that holds nothing, unless
- * whole rounds wait. So feeds never wait for each other. */
+ * whole rounds wait. So feeds never wait for each other in a circle. */
 static uint64_t window_for(const struct feed *feed) {
   const struct intake *self = feed->intake;
   uint64_t window = MIN(MAX(self->limit / 2 / self->feed_count, LEAST_CREDIT), MOST_CREDIT);

@@ -129,8 +129,14 @@ static void send_manifest(const struct leaf_round *self, struct uplink *uplink) 
 }
 
 bool leaf_round_send(struct leaf_round *self, struct uplink *uplink, struct failure *failure) {
-  if (!store_seal(self->store) || store_status(self->store, failure))
+  if (!store_seal(self->store))
     return false;
+  if (store_status(self->store, failure)) {
+    /* All of its senders hear of this, and the key may be another's data. */
+    if (failure->status == ASK_ERROR_OVERFLOW)
+      *failure = (struct failure){ASK_ERROR_SWITCH, "its part of a total does not fit int64"};
+    return false;
+  }
   if (!self->position && store_digest(self->store) != self->digest) {
     MARK("leaf: a round's digest differs");
     fail(failure, ASK_ERROR_CORRUPT, "what it merged does not match the senders' digest");

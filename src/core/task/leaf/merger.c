@@ -117,7 +117,7 @@ static void run_merger(struct actor *actor) {
              uplink->detour.message);
   uplink->detour.status = ASK_OK;
   if (uplink->loss.status)
-    fail(&failure, ASK_ERROR_SWITCH, "it lacks %s", uplink->loss.message);
+    fail(&failure, ASK_ERROR_SWITCH, "it cannot pass records on to %s", uplink->loss.message);
   else if (uplink->is_open)
     step_open(self, &failure);
   if (failure.status ||

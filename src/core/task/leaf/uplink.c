@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#define NO_WAY_UP "it finds no way to the receiver; do leaves name each other as parents?"
+
 static struct endpoint endpoint_of_goal(const struct uplink *self) {
   if (self->goal == GOAL_LEAF)
     return self->leaf ? *self->leaf : (struct endpoint){0};
@@ -74,7 +76,7 @@ void uplink_step(struct uplink *self) {
       self->dial.attempts) {
     if (!session_is_answered(&self->session))
       session_doubt(&self->session);
-    give_up_goal(self, self->dial.problem);
+    give_up_goal(self, uplink_obstacle(self));
     return;
   }
   struct message opening = {.type = MESSAGE_FEED, .feed = self->terms};
@@ -85,6 +87,10 @@ void uplink_step(struct uplink *self) {
     give_up_goal(self, "out of memory");
   else if (!is_dialled)
     session_send(&self->session, &(struct message){.type = MESSAGE_PING});
+}
+
+const char *uplink_obstacle(const struct uplink *self) {
+  return session_is_answered(&self->session) ? NO_WAY_UP : self->dial.problem;
 }
 
 void uplink_stop(struct uplink *self, const struct failure *why) {

@@ -33,6 +33,8 @@ struct uplink {
 /* Needs the fields above the blank line, and zeros in the others. */
 void uplink_start(struct uplink *self);
 void uplink_step(struct uplink *self);
+/* Why it is not open yet. */
+const char *uplink_obstacle(const struct uplink *self);
 /* Accepts one that was never started. */
 void uplink_stop(struct uplink *self, const struct failure *why);
 

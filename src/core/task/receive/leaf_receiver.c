@@ -39,13 +39,12 @@ void leaf_receiver_step(struct leaf_receiver *self) {
   for (struct fed_round *round; !store_is_full(sessions->store) && (round = intake_take(intake));
        fed_round_free(round))
     commit(self, round);
-  bool has_all = sessions->flushed == sessions->membership->senders;
-  if (has_all)
+  if (sessions->flushed == sessions->membership->senders)
     intake_make_final(intake);
   intake_step(intake);
   /* A sender that is alive notices by itself that its leaf is lost. */
-  if (has_all && sessions->membership->finished < sessions->flushed && !intake->whole &&
-      (!intake->feeds ||
-       actor_due(&party->actor, intake->heard_at + party->config.timeout, party->node->now)))
+  uint64_t deadline = MAX(intake->heard_at, sessions->missed_at) + party->config.timeout;
+  if (sessions->has_missed && !intake->whole &&
+      (!intake->feeds || actor_due(&party->actor, deadline, party->node->now)))
     sessions_give_up_on_leaves(sessions);
 }

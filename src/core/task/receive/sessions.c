@@ -155,10 +155,13 @@ static void on_end(struct sender_session *session, const struct message_end *end
         (struct vanished_sender){session->rank, session->arrival, *address, session->is_awaited},
         end->text);
   set_awaited(session, false);
-  if (session->stage == SESSION_FLUSHED)
-    rounds_end(self->rounds, session->finish.rounds_needed - 1, false);
-  else
+  if (session->stage != SESSION_FLUSHED) {
     close_session(session, &session->loss);
+    return;
+  }
+  self->has_missed = true;
+  self->missed_at = self->party->node->now;
+  rounds_end(self->rounds, session->finish.rounds_needed - 1, false);
 }
 
 static void on_block(struct sender_session *session, const struct message_block *given) {
@@ -248,6 +251,7 @@ bool sessions_count_spans(struct sessions *self, const struct span *spans, size_
 }
 
 void sessions_give_up_on_leaves(struct sessions *self) {
+  self->has_missed = false;
   for (struct sender_session *each = self->all; each; each = each->next) {
     bool is_missed = has_ended(each) && each->finish.blocks_needed != each->blocks_safe;
     MARK_IF(is_missed, "receiver: a sender is gone, and so is its leaf");

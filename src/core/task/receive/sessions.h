@@ -26,6 +26,8 @@ struct sessions {
   bool has_switch, is_paused;
   struct hub hub;  /* As the senders were last told. */
   bool is_settled; /* The verdict is out, so no sender can fail the task any more. */
+  bool has_missed; /* A sender has ended before all that it had sent was safe. */
+  uint64_t missed_at;
   uint32_t round_told, commits_told, rounds_needed;
   size_t charged;
   uint64_t reconnections;

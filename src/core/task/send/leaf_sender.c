@@ -133,9 +133,19 @@ static void send_round(struct leaf_sender *self, struct leaf_orders orders) {
     uplink_send_manifest(&self->uplink, &manifest);
 }
 
+static void stop_opening(struct leaf_sender *self) {
+  const struct uplink *uplink = &self->uplink;
+  struct failure why = {0};
+  if (self->node->now > uplink->dialled_at + GRACE_AT_OPENING)
+    fail(&why, ASK_ERROR_SWITCH, "the switch at %s: %s", uplink->dial.where,
+         uplink_obstacle(uplink));
+  warn(self, &why);
+  leaf_sender_stop(self, &(struct failure){0});
+}
+
 void leaf_sender_step(struct leaf_sender *self, struct leaf_orders orders) {
   if (self->stage == LEAF_OPENING && orders.is_finishing)
-    leaf_sender_stop(self, &(struct failure){0});
+    stop_opening(self);
   if (self->stage == LEAF_OFF && !orders.is_finishing && leaf_sender_has_goal(self) &&
       actor_due(self->owner, self->retry_at, self->node->now))
     begin_opening(self);
