@@ -6,9 +6,11 @@ around that end's own filters and queues.
 """
 
 import json
+import os
 import re
 import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,6 +83,9 @@ class Cable:
             self._hub.ip(f"tuntap add {tap} mode tap")
             self._hub.ip(f"link set {tap} txqueuelen 20000")
             bring_up_quietly(End(self._hub, tap))
+        # vde_switch drops what wirefilter does not take in time, hence its queue and its priority.
+        with self._hub.entered():
+            Path("/proc/sys/net/unix/max_dgram_qlen").write_text("20000")
         plug = folder / "plug"
         for command, tap in (
             (["vde_switch", "--hub", "--tap", near, "--sock", str(plug)], near),
@@ -95,6 +100,8 @@ class Cable:
                 if process.poll() is not None:
                     raise OSError(f"{command[0]} failed: install vde-switch and vde-wirefilter")
                 time.sleep(0.01)
+        with suppress(PermissionError):
+            os.sched_setscheduler(process.pid, os.SCHED_FIFO, os.sched_param(1))
         self.set_faults(0, 0)
 
     def allow_xdp_tx(self, host: Host) -> None:
