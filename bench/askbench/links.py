@@ -26,6 +26,9 @@ FLOW_ROWS = {
     for loss in LOSSES_PERCENT
     for trip in ROUND_TRIPS_MS
 }
+# The formula below makes these jobs too short to get out of slow start, so they run once more.
+LONGER_FLOWS = {"link-40ms-loss-0.1-longer": 4, "link-40ms-loss-1-longer": 3}
+FLOW_ROWS |= {name: FLOW_ROWS[name.removesuffix("-longer")] for name in LONGER_FLOWS}
 FLOW_PROGRAMS = (far.NO_SWITCH, far.SWITCH, far.XDP)
 FLOW_COLUMNS = (
     "row",
@@ -89,7 +92,7 @@ def _hot_job(lab: Lab, tuples: int) -> Job:
 def one_flow(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
     for name in names:
         say(name)
-        link, tuples = FLOW_ROWS[name], _tuples_for(FLOW_ROWS[name])
+        link, tuples = FLOW_ROWS[name], _tuples_for(FLOW_ROWS[name]) * LONGER_FLOWS.get(name, 1)
         distinct = make_job(lab, [Ids("distinct", 8, tuples, 0, tuples, 0)], None, combine=False)
         hot = _hot_job(lab, tuples)
         runs = [(each, distinct if each is far.NO_SWITCH else hot) for each in FLOW_PROGRAMS]
