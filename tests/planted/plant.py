@@ -45,14 +45,17 @@ def run_step(*command: str | Path) -> None:
 def first_failure(build: Path) -> str | None:
     for program, *arguments in SUITES:
         run_step("cmake", "--build", build, "--parallel", "2", "--target", program)
-        done = subprocess.run(
-            [build / "bin" / program, *arguments],
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=LONGEST_SUITE_SECONDS,
-            check=False,
-        )
+        try:
+            done = subprocess.run(
+                [build / "bin" / program, *arguments],
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=LONGEST_SUITE_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            return f"{program}: it does not end"
         if done.returncode:
             named = re.search(r"(?<=\[FAIL\] )\w+::\w+|seed \d+", done.stdout + done.stderr)
             return f"{program}: {named[0] if named else f'exit status {done.returncode}'}"
