@@ -158,7 +158,7 @@ def test_telemetry_example_and_the_dissector_are_there(prefix, examples):
 
 
 def test_backend_module_loses_frames_and_the_counts_stay_exact(prefix, examples):
-    words = random_words(3, 500_000)
+    words = random_words(3, 500_000) * 10  # Frames are large, and a few hundred may all get out.
     settings = {"ASK_BACKEND": str(examples / "lossy.so"), "ASK_COMBINE": "0", "ASK_LOG": "info"}
     done = run(prefix / "bin/ask", "wordcount", input=b" ".join(words), env=settings)
     assert parse_totals(done.stdout) == Counter(words)
