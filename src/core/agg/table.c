@@ -224,15 +224,15 @@ SPECIALISED void find(struct table *shared, struct key_batch keys, uint32_t *pos
     if (i < LOOKAHEAD)
       __builtin_prefetch(line_at(&table, tags[i]));
   }
-  uint8_t displaced[TABLE_BATCH];
+  uint16_t displaced[TABLE_BATCH];
   size_t count = 0;
   for (size_t i = 0; i < keys.count; i++) {
     __builtin_prefetch(line_at(&table, tags[MIN(i + LOOKAHEAD, keys.count - 1)]));
     positions[i] = probe(&table, tags[i], keys, i, identities, variant, GUESS_AT_HOME);
     if (UNLIKELY(positions[i] == FURTHER_ON))
-      displaced[count++] = (uint8_t)i;
+      displaced[count++] = (uint16_t)i;
   }
-  for (const uint8_t *i = displaced; i < displaced + count; i++)
+  for (const uint16_t *i = displaced; i < displaced + count; i++)
     positions[*i] = probe(&table, tags[*i], keys, *i, identities, variant, GUESS);
   for (size_t i = 0; variant.is_long && i < keys.count; i++) {
     struct long_key held = table_key(&table, table_entry(&table, positions[i]));
