@@ -6,22 +6,31 @@ from .lab import Lab, Outcome
 from .process import Process
 
 
-def _literal(path: Path) -> str:
+def literal(path: Path) -> str:
     return "'" + str(path).replace("'", "''") + "'"
 
 
-def sum_by_key(lab: Lab, records: Path) -> Outcome:
-    query = f"""
+def run(lab: Lab, query: str, memory_limit: int | None = None) -> float:
+    """Returns the seconds that it took."""
+    settings = f"""
         SET preserve_insertion_order = false;
-        SET temp_directory = {_literal(lab.scratch / "duckdb")};
+        SET temp_directory = {literal(lab.scratch / "duckdb")};
+    """
+    settings += f"SET memory_limit = '{memory_limit}B';" if memory_limit else ""
+    with Process(
+        [lab.peers / "bin/duckdb", "-init", "/dev/null", "-c", settings + query]
+    ) as process:
+        return process.wait().seconds
+
+
+def sum_by_key(lab: Lab, records: Path, memory_limit: int | None = None) -> Outcome:
+    query = f"""
         COPY (
             SELECT key, sum(value)::BIGINT
             FROM read_csv(
-                {_literal(records)}, columns = {{'key': 'VARCHAR', 'value': 'BIGINT'}},
+                {literal(records)}, columns = {{'key': 'VARCHAR', 'value': 'BIGINT'}},
                 auto_detect = false, delim = '\t', quote = '', escape = '', header = false)
             GROUP BY key
-        ) TO {_literal(lab.result)} (FORMAT csv, delim '\t', quote '', header false);
+        ) TO {literal(lab.result)} (FORMAT csv, delim '\t', quote '', header false);
     """
-    with Process([lab.peers / "bin/duckdb", "-init", "/dev/null", "-c", query]) as process:
-        usage = process.wait()
-    return Outcome("DuckDB", usage.seconds, lab.take_digest(lab.result))
+    return Outcome("DuckDB", run(lab, query, memory_limit), lab.take_digest(lab.result))

@@ -63,7 +63,7 @@ class Inputs:
         def make(path: Path) -> None:
             path.write_bytes(gzip.decompress(GCIDE.read_bytes()) * copies)
 
-        return self._cached(f"gcide-x{copies}.txt", make)
+        return self.cached(f"gcide-x{copies}.txt", make)
 
     def gcide_words(self, copies: int) -> Path:
         """Its lower-cased runs of letters, as key<TAB>1 lines."""
@@ -72,28 +72,28 @@ class Inputs:
             words = re.findall(rb"[a-z]+", self.gcide(1).read_bytes().lower())
             path.write_bytes(b"\t1\n".join([*words, b""]) * copies)
 
-        return self._cached(f"gcide-words-x{copies}.tsv", make)
+        return self.cached(f"gcide-words-x{copies}.tsv", make)
 
     def synthetic(self, stream: Synthetic) -> Path:
         arguments = [str(field) for field in astuple(stream)]
         name = "-".join(arguments) + ".tsv"
         generator = self._programs / "bench_generate"
-        return self._cached(name, lambda path: run_into(path, [generator, *arguments]))
+        return self.cached(name, lambda path: run_into(path, [generator, *arguments]))
 
     def ids(self, stream: Ids) -> Path:
         """The totals that it must give lie beside it, with the suffix .totals."""
         arguments = [str(field) for field in astuple(stream)]
         command = [str(self._programs / "bench_generate_ids"), *arguments]
-        return self._cached(
+        return self.cached(
             "-".join(arguments) + ".ids",
             lambda path: output_of([*command, path, path.with_suffix(".totals")]),
         )
 
     def parquet(self, shape: str, make: Callable[[Path], object]) -> Path:
         """A folder of files."""
-        return self._cached(f"{shape}.parquet", make)
+        return self.cached(f"{shape}.parquet", make)
 
-    def _cached(self, name: str, make: Callable[[Path], object]) -> Path:
+    def cached(self, name: str, make: Callable[[Path], object]) -> Path:
         path = self._directory / name
         if not path.exists():
             say(f"making {path}")

@@ -30,6 +30,7 @@ from . import (
     rounds,
     secrecy,
     speed,
+    tables,
 )
 from .inputs import Inputs
 from .lab import Lab
@@ -49,6 +50,10 @@ TABLES_WITH_PEERS = (
     Table("Word count against Spark", speed.COLUMNS, speed.SPARK_TARGETS, speed.against_spark),
     Table("Sums against DuckDB", speed.COLUMNS, speed.DUCKDB_TARGETS, speed.against_duckdb),
     Table("Columns in Python", in_python.COLUMNS, in_python.ROWS, in_python.reduce),
+    Table("H2O in memory", tables.H2O_COLUMNS, tables.MEMORY_ROWS, tables.in_memory),
+    Table("H2O from CSV", tables.H2O_COLUMNS, tables.CSV_ROWS, tables.from_csv),
+    Table("Exact sums of doubles", tables.SUM_COLUMNS, tables.SUM_ROWS, tables.exact_sums),
+    Table("Past the memory limit", tables.SPILL_COLUMNS, tables.SPILL_ROWS, tables.spilling),
     Table("Words kept from the receiver", kept.WORD_COLUMNS, kept.WORD_ROWS, kept.of_words),
     Table("Swapping", kept.SWAP_COLUMNS, kept.SWAP_ROWS, kept.of_swap_streams),
     Table("Peak memory", footprint.COLUMNS, footprint.MEMORY_ROWS, footprint.memory),

@@ -44,7 +44,7 @@ static void capture_frame(void *user, const ask_address *to, const uint8_t *data
   frame_set_checksum(memcpy(packet->frame, data, size));
 }
 
-static const struct schema sum = {1, {ASK_OP_SUM}};
+static const struct schema sum = {1, .ops = {ASK_OP_SUM}};
 
 static struct block_queue pack(tuples input, struct row_format format) {
   struct lane *lane = lane_new(&(struct lane_config){.schema = &sum,
@@ -258,11 +258,11 @@ static void time_merge(tuples input, size_t passes, id_table *table) {
   for (size_t pass = 0; pass < passes; pass++) {
     double began = read_clock(CLOCK_THREAD_CPUTIME_ID);
     for (const struct block *block = blocks.first; block;)
-      block = shard_merge(&shard, block) ? block->next : block;
+      block = shard_merge(&shard, block) == MERGE_DONE ? block->next : block;
     printf("%f\n", read_clock(CLOCK_THREAD_CPUTIME_ID) - began);
   }
-  for (size_t i = 0; i < shard.table.count; i++) {
-    const struct table_entry *entry = table_entry(&shard.table, i);
+  for (size_t i = 0; i < shard.narrow.count; i++) {
+    const struct table_entry *entry = table_entry(&shard.narrow, i);
     add_total(table, entry->key.low, entry->words[0]);
   }
   block_queue_free(&blocks);

@@ -48,7 +48,7 @@ int main(int argc, char **argv) {
                                  .threads = core_count(),
                                  .progress = &(struct feed_progress){0}};
   struct failure failure;
-  if (!feed_task(NULL, &options, &failure)) {
+  if (!feed_task(NULL, &options, &(struct findings){0}, &failure)) {
     fprintf(stderr, "%s\n", failure.text);
     return 1;
   }

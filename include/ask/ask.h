@@ -48,7 +48,7 @@ typedef enum ask_status {
   ASK_ERROR_TIMEOUT = -7,   /* A peer never came or fell silent, or the deadline passed. */
   ASK_ERROR_PEER = -8,      /* A sender or receiver died or gave up. */
   ASK_ERROR_SWITCH = -9,    /* The switch is out of reach, or lost a group's cells. */
-  ASK_ERROR_OVERFLOW = -10, /* A total does not fit int64. */
+  ASK_ERROR_OVERFLOW = -10, /* A total does not fit its type. */
   ASK_ERROR_CORRUPT = -11,  /* What arrived is not what was sent. */
   ASK_ERROR_CANCELLED = -12 /* This handle's own caller gave up. */
 } ask_status;
@@ -61,7 +61,12 @@ typedef enum ask_op {
   ASK_OP_MAX = 4
 } ask_op;
 
-typedef enum ask_value_type { ASK_VALUE_INT64 = 0 } ask_value_type;
+/* What a receiver's totals are pulled as. One that does not fit fails the task. */
+typedef enum ask_value_type {
+  ASK_VALUE_INT64 = 0,     /* For ask_pull(). For a table it is the same as the next. */
+  ASK_VALUE_AS_PUSHED = 1, /* For ask_pull_rows(): in the types that the senders pushed. */
+  ASK_VALUE_TEXT = 2       /* For ask_pull_rows(): every column as strings, which any total fits. */
+} ask_value_type;
 
 typedef enum ask_role {
   ASK_ROLE_DEFAULT = 0, /* With `to` alone a sender, with `listen` alone a receiver, else both. */
@@ -164,13 +169,13 @@ typedef struct ask_task_options {
                          Default: the receivers in this context. */
   ask_role role;
   ask_op op;
-  ask_value_type value_type;
-  uint32_t columns;  /* Values for each key, at most ASK_MAX_COLUMNS. Default: 1. */
-  uint32_t decimals; /* Values count units of 10^-decimals. Peers must agree on it. */
-  uint32_t senders;  /* Receiver: how many there are, its own included. One more fails the task.
-                        Default: 1, and it waits 0.25 s to see whether a second one comes. */
-  uint32_t rank;     /* Sender: read if has_rank, else the receiver assigns one. A rank that comes
-                        again adds nothing, and fails the task unless its tuples are the same. */
+  ask_value_type value_type; /* Receiver. */
+  uint32_t columns;          /* Values for each key, at most ASK_MAX_COLUMNS. Default: 1. */
+  uint32_t decimals;         /* Values count units of 10^-decimals. Peers must agree on it. */
+  uint32_t senders; /* Receiver: how many there are, its own included. One more fails the task.
+                       Default: 1, and it waits 0.25 s to see whether a second one comes. */
+  uint32_t rank;    /* Sender: read if has_rank, else the receiver assigns one. A rank that comes
+                       again adds nothing, and fails the task unless its tuples are the same. */
   bool has_rank;
   bool nonblocking;        /* Calls return ASK_AGAIN instead of waiting. */
   bool open_in_background; /* Leaves ask_task_open()'s wait to later calls, which can be cancelled.
@@ -201,6 +206,13 @@ typedef struct ask_task_options {
   uint32_t reserved;
   /* ASK_VIA. Sender: HOST:PORT of an `ask switch` nearby, which merges for its neighbours. */
   const char *via;
+  /* Receiver: a directory, in which it goes on past memory_limit. No file is ever left there. */
+  const char *spill_dir;
+  /* Either of these makes the task a table, as in ask/table.h. They are lists with commas between,
+   * in which a name may be in double quotes. An aggregate is count, count:COLUMN, sum:COLUMN,
+   * mean:COLUMN, min:COLUMN or max:COLUMN, and NAME= before it names it. Peers must agree. */
+  const char *keys;
+  const char *aggregates;
 } ask_task_options;
 
 /* Tuples in columns. With offsets alone, key i is keys[offsets[i] .. offsets[i + 1]), as in Arrow.
@@ -309,7 +321,7 @@ ASK_API int ask_confirm(ask_task *task);
 /* Calls ask_wait(), then fills *batch with the next totals, in no particular order, and returns
  * their count, or 0 at the end. The batch is valid until the next pull. One thread at a time. */
 ASK_API int64_t ask_pull(ask_task *task, ask_batch *batch);
-/* Makes ask_pull() start again. */
+/* Makes ask_pull() and ask_pull_rows() start again. */
 ASK_API void ask_rewind(ask_task *task);
 
 /* Wakes every waiting call with ASK_ERROR_CANCELLED. Unless this handle only sends and has

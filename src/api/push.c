@@ -1,6 +1,6 @@
 /* Pushing and finishing. Each thread works in a lane of its own. Blocks for a receiver in this
  * context go straight to its store, and only the others need the context's lock. */
-#include "api/task.h"
+#include "api/push.h"
 
 /* A lane offers its blocks from the first amount on, and insists at its share of the second. */
 #define WORTH_HANDING_OVER (48 * KIB)
@@ -132,8 +132,9 @@ static int read_batch(ask_batch *batch, const ask_batch *given, struct failure *
   return ASK_OK;
 }
 
-static int push_slice(ask_task *task, struct locked_lane *held, const ask_batch *batch,
-                      size_t first, size_t count) {
+static int add_tuples(ask_task *task, struct locked_lane *held, const void *source, size_t first,
+                      size_t count) {
+  const ask_batch *batch = source;
   struct slice slice;
   cut_slice(&slice, batch, first, count);
   int status = check_slice(task, &slice.column, first);
@@ -141,39 +142,43 @@ static int push_slice(ask_task *task, struct locked_lane *held, const ask_batch 
     return status;
   size_t words = held->lane->config.schema->words;
   lane_add(held->lane, &slice.column, batch->values ? batch->values + first * words : NULL);
-  return hand_over(task, held, false);
+  return ASK_OK;
 }
 
-static int check_sender(ask_task *task) {
+int task_check_sender(ask_task *task) {
   int status = task_status(task);
   if (!status && !task->sender)
     return task_fail(task, ASK_ERROR_USAGE, "this handle only receives, and cannot send");
   return status;
 }
 
-int64_t ask_push(ask_task *task, const ask_batch *given) {
-  int status = check_sender(task);
-  if (status)
-    return status;
-  ask_batch batch = {0};
-  struct failure why;
-  why.status = ASK_OK;
-  if (read_batch(&batch, given, &why))
-    return task_fail(task, why.status, "%s", why.message);
+static int tell_types(ask_task *task, struct locked_lane *held, const struct column_types *types) {
+  if (memcmp(&held->types, types, sizeof *types) == 0)
+    return ASK_OK;
+  held->types = *types;
+  context_enter(task->context);
+  if (sender_learn_types(task->sender, types, &task->failure))
+    task_update(task);
+  task_leave(task);
+  return task->status;
+}
 
+int64_t task_push(ask_task *task, struct push push) {
   struct locked_lane *held = take_lane(task);
   /* Only with the lane held is it certain that ask_finish() has yet to empty it. */
-  if (task->finishing)
-    status =
-        task_fail(task, ASK_ERROR_USAGE, "ask_push() was called after the sender had finished");
+  int status = task->finishing ? task_fail(task, ASK_ERROR_USAGE,
+                                           "ask_push() was called after the sender had finished")
+               : push.types    ? tell_types(task, held, push.types)
+                               : ASK_OK;
   size_t taken = 0;
-  for (size_t steps = 0; taken < batch.count && !status && !(status = await_room(task, steps));
-       steps++) {
-    size_t count = MIN(batch.count - taken, LANE_BATCH);
+  for (size_t steps = 0; taken < push.count && !status && !(status = await_room(task, steps));
+       steps += push.steps) {
+    size_t count = MIN(push.count - taken, LANE_BATCH);
     if (!held->lane && !(held->lane = new_lane(task))) {
       status = task_fail(task, ASK_ERROR_MEMORY, "out of memory");
     } else if (lane_is_ready(held->lane)) {
-      status = push_slice(task, held, &batch, taken, count);
+      status = push.add(task, held, push.source, taken, count);
+      status = status ? status : hand_over(task, held, false);
       taken += count;
     } else {
       steps += STEPS_FOR_GROWING;
@@ -184,8 +189,25 @@ int64_t ask_push(ask_task *task, const ask_batch *given) {
   return status && (status != ASK_AGAIN || !taken) ? status : (int64_t)taken;
 }
 
+int64_t ask_push(ask_task *task, const ask_batch *given) {
+  static const struct column_types integers = {.of[1].kind = KIND_INTEGER};
+  int status = task_check_sender(task);
+  if (status)
+    return status;
+  ask_batch batch = {0};
+  struct failure why;
+  why.status = ASK_OK;
+  if (read_batch(&batch, given, &why))
+    return task_fail(task, why.status, "%s", why.message);
+  if (task->query && batch.count)
+    return task_fail(task, ASK_ERROR_USAGE,
+                     "a task with keys and aggregates takes ask_push_rows()");
+  return task_push(
+      task, (struct push){batch.count, batch.count ? &integers : NULL, add_tuples, &batch, 1});
+}
+
 int ask_declare(ask_task *task, const char *text) {
-  int status = check_sender(task);
+  int status = task_check_sender(task);
   if (status)
     return status;
   if (!text || strlen(text) > ASK_MAX_NAME_SIZE || task->finishing)
@@ -206,7 +228,9 @@ static int empty_lane(ask_task *task, struct locked_lane *held, size_t *steps) {
     status = hand_over(task, held, is_empty);
     if (is_empty) {
       task->input_digest += held->lane->input_digest;
+      column_lane_free(held->columns);
       lane_free(held->lane);
+      held->columns = NULL;
       held->lane = NULL;
     }
   }
@@ -215,7 +239,7 @@ static int empty_lane(ask_task *task, struct locked_lane *held, size_t *steps) {
 }
 
 static int finish(ask_task *task, bool awaits_verdict) {
-  int status = check_sender(task);
+  int status = task_check_sender(task);
   if (status)
     return status;
   task->finishing = true;

@@ -174,13 +174,24 @@ static void read_identity(struct task_identity *task, const ask_task_options *op
   check_range("the number of partitions", task->partitions, ASK_MAX_PARTITIONS + 1, failure);
   check_range("the partition", task->partition, task->partitions, failure);
 
-  check_range("the value type", options->value_type, ASK_VALUE_INT64 + 1, failure);
-
   check_range("the number of decimals", options->decimals, ASK_MAX_DECIMALS + 1, failure);
   read_schema(&task->schema, options, failure);
-  task->value_type = (uint8_t)options->value_type;
-
   task->decimals = (uint8_t)options->decimals;
+}
+
+static void read_table(struct task_settings *settings, const ask_task_options *options,
+                       struct failure *failure) {
+  if (options->op || options->columns || options->column_ops || options->decimals)
+    fail(failure, ASK_ERROR_USAGE,
+         "keys and aggregates do not go with op, columns, column_ops or decimals");
+  if (failure->status ||
+      !(settings->query = query_parse(options->keys, options->aggregates, failure)))
+    return;
+  struct party_config *party = &settings->receiver.party;
+  party->query = settings->query;
+  party->task.schema = settings->query->schema;
+  party->task.query = settings->query->description;
+  party->task.query_size = (uint16_t)settings->query->description_size;
 }
 
 static void read_lease(struct receiver_config *receiver, const ask_task_options *options,
@@ -218,6 +229,7 @@ static void read_receiver(struct task_settings *settings, const ask_task_options
   receiver->round_limit = LARGEST_ROUND;
   receiver->queue_limit = receiver->shards * QUEUE_A_SHARD;
   receiver->senders = options->senders;
+  receiver->value_type = options->value_type;
   receiver->defers_verdict = options->defer_verdict;
   check_range("the number of senders", receiver->senders, ASK_MAX_SENDERS + 1, failure);
   receiver->memory_limit = options->memory_limit ? options->memory_limit : memory_size() / 4 * 3;
@@ -279,6 +291,9 @@ int task_settings_read(struct task_settings *settings, const ask_task_options *o
     fail(failure, ASK_ERROR_USAGE, "a handle that only receives cannot have `to`");
   struct party_config *party = &settings->receiver.party;
   read_identity(&party->task, options, failure);
+  check_range("the value type", options->value_type, ASK_VALUE_TEXT + 1, failure);
+  if (options->keys || options->aggregates)
+    read_table(settings, options, failure);
   party->timeout = read_timeout(options->timeout_ms, failure);
   party->join_timeout =
       options->join_timeout_ms ? time_of(options->join_timeout_ms) : party->timeout;

@@ -45,6 +45,7 @@ struct task_settings {
   struct receiver_config receiver; /* Its `party` serves the sender too. */
   struct endpoint listen, via;
   struct endpoint *receivers; /* One for each partition, or NULL. The caller frees it. */
+  struct query *query;        /* Of a table, or NULL. The caller frees it. */
   uint32_t rank;
   size_t combiner_memory, replay_memory;
 };

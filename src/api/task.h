@@ -3,7 +3,7 @@
 #define ASK_API_TASK_H
 
 #include "api/context.h"
-#include "core/task/send/lane.h"
+#include "core/task/send/column_lane.h"
 #include "core/task/send/sender.h"
 #include "io/listener.h"
 
@@ -23,12 +23,15 @@ struct locked_lane {
   _Alignas(64) pthread_mutex_t lock;
   _Atomic(pthread_t) last_user;
   struct lane *lane;
+  struct column_lane *columns; /* From its first rows on. */
+  struct column_types types;   /* The last that it told the sender. */
 };
 
 struct ask_task {
   ask_context *context; /* NULL if the task failed before it had one. */
   bool shares_context, nonblocking;
   uint64_t memory_limit;
+  struct query *query; /* Of a table. */
 
   /* Under the context's lock. */
   struct sender *sender;
@@ -47,7 +50,8 @@ struct ask_task {
   atomic_uint pending; /* The waits of the calls that returned ASK_AGAIN, and were not repeated. */
 
   atomic_bool finishing;
-  atomic_uint_fast64_t tuples_in, input_digest;
+  atomic_uint_fast64_t tuples_in, input_digest, dictionaries;
+  pthread_mutex_t stream_lock; /* For the calls on a stream that threads share. */
   struct combiner_budget budget;
   struct hash_seed seed;
   struct locked_lane lanes[MAX_LANES];

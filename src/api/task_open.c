@@ -2,6 +2,7 @@
 #include "api/context_switch.h"
 #include "api/shared_context.h"
 #include "api/task.h"
+#include "io/spill_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,7 +11,8 @@
 /* Bytes that are yet to be delivered, at which pushing waits. */
 #define MOST_BACKLOG (2 * MIB)
 
-static void open_parties(ask_task *task, struct task_settings *settings, bool is_private) {
+static void open_parties(ask_task *task, struct task_settings *settings, const char *spill_dir,
+                         bool is_private) {
   ask_context *context = task->context;
   struct node *node = &context->loop.node;
   struct party_config *party = &settings->receiver.party;
@@ -25,6 +27,8 @@ static void open_parties(ask_task *task, struct task_settings *settings, bool is
   }
   if (settings->receives && !settings->receiver.lease.controller.count && !task->failure.status)
     context_embed_switch(context, &task->failure);
+  if (settings->receives && spill_dir && !task->failure.status)
+    settings->receiver.disk = spill_file_open(spill_dir, &task->failure);
   if (settings->receives && !task->failure.status) {
     worker_pool_allow(&context->loop.pool, context->has_thread ? settings->receiver.shards : 0);
     task->memory_limit = settings->receiver.memory_limit;
@@ -52,6 +56,7 @@ int ask_task_open(ask_task **out, const ask_task_options *given) {
   memset(task, 0, sizeof *task);
   task->event_fd = -1;
   pthread_cond_init(&task->changed, NULL);
+  pthread_mutex_init(&task->stream_lock, NULL);
   for (size_t i = 0; i < MAX_LANES; i++)
     pthread_mutex_init(&task->lanes[i].lock, NULL);
 
@@ -68,9 +73,10 @@ int ask_task_open(ask_task **out, const ask_task_options *given) {
   struct task_settings settings;
   task_settings_read(&settings, &options, task->context->backend.table.lease != NULL,
                      &task->failure);
+  task->query = settings.query;
   context_enter(task->context);
   if (!task->failure.status)
-    open_parties(task, &settings,
+    open_parties(task, &settings, options.spill_dir,
                  !options.name && !options.to && !options.listen && settings.sends &&
                      settings.receives);
   task_update(task);
@@ -85,9 +91,11 @@ void ask_task_close(ask_task *task) {
     return;
   /* First, since the context's workers may get their memory. */
   for (size_t i = 0; i < MAX_LANES; i++) {
+    column_lane_free(task->lanes[i].columns);
     lane_free(task->lanes[i].lane);
     pthread_mutex_destroy(&task->lanes[i].lock);
   }
+  ask_cursor_close(task->cursor);
   if (task->context) {
     context_enter(task->context);
     sender_close(task->sender);
@@ -97,7 +105,8 @@ void ask_task_close(ask_task *task) {
     if (task->shares_context)
       shared_context_release(task->context);
   }
-  ask_cursor_close(task->cursor);
+  free(task->query);
+  pthread_mutex_destroy(&task->stream_lock);
   if (task->event_fd >= 0)
     close(task->event_fd);
   pthread_cond_destroy(&task->changed);

@@ -1,58 +1,20 @@
-pkg_check_modules(ASK_CLI_LIBS REQUIRED IMPORTED_TARGET jansson libmicrohttpd libsodium ncursesw)
+pkg_check_modules(ASK_CLI_LIBS REQUIRED IMPORTED_TARGET jansson libmicrohttpd libsodium libzstd ncursesw yajl zlib)
 # libcsv has no pkg-config file.
 find_library(ASK_CSV_LIBRARY csv REQUIRED)
 find_path(ASK_CSV_INCLUDE_DIR csv.h REQUIRED)
 
 # All but main(), for the tests and fuzzers to link.
-add_library(ask_cli_parts STATIC
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.c)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
+add_library(ask_cli_parts STATIC ${cli_sources}
   ../core/base/address.c
+  ../core/base/arena.c
   ../core/base/failure.c
+  ../core/base/pages.c
   ../core/base/text.c
+  ../io/nameless_file.c
   ../io/net.c
-  ../io/peer_user.c
-  arguments.c
-  commands/allreduce.c
-  commands/bench.c
-  commands/conform.c
-  commands/info.c
-  commands/job.c
-  commands/keygen.c
-  commands/library.c
-  commands/outputs.c
-  commands/progress.c
-  commands/stats.c
-  commands/switch.c
-  commands/top.c
-  deadline.c
-  failure.c
-  format.c
-  input/columns.c
-  input/feed.c
-  input/header.c
-  input/parser.c
-  input/reader.c
-  input/rows.c
-  input/scan.c
-  input/scan_x86.c
-  input/source.c
-  number.c
-  options.c
-  output/destination.c
-  output/formula.c
-  output/line.c
-  output/print.c
-  output/replacement.c
-  output/sort.c
-  output/top.c
-  output/totals.c
-  settings.c
-  system.c
-  watch/figures.c
-  watch/metrics.c
-  watch/own_user.c
-  watch/screen.c
-  watch/table.c
-  watch/view.c)
+  ../io/peer_user.c)
 target_include_directories(ask_cli_parts PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(ask_cli_parts SYSTEM PUBLIC ${ASK_CSV_INCLUDE_DIR})
 target_link_libraries(ask_cli_parts

@@ -44,11 +44,13 @@ static bool parse_number(const struct option_spec *option, const char *text, uin
     shift = 10 * (unsigned)(unit - units + 1);
     size--;
   }
-  struct number_style style = {.decimals = option->kind == OPTION_SECONDS ? 3 : 0};
-  int64_t number;
-  if (number_parse((const uint8_t *)text, size, style, &number) == NUMBER_OK && number >= 0 &&
-      (uint64_t)number >= option->lowest && (uint64_t)number <= option->highest >> shift) {
-    *field = (uint64_t)number << shift;
+  bool is_time = option->kind == OPTION_SECONDS;
+  ask_number number;
+  if (strspn(text, is_time ? "0123456789." : "0123456789") == size &&
+      number_read((const uint8_t *)text, size, (struct number_style){0}, &number) == NUMBER_OK &&
+      number_shift(&number, is_time ? 3 : 0) && number_is_int64(&number) &&
+      number.low >= option->lowest && number.low <= option->highest >> shift) {
+    *field = number.low << shift;
     return true;
   }
   if (option->kind == OPTION_COUNT)
@@ -95,8 +97,9 @@ static bool apply_option(struct settings *settings, const struct option_spec *op
     return true;
   case OPTION_LIST:
     /* Only a file's header tells whether a comma is part of a column's name. */
-    return field == &settings->keys ? list_add(field, text, failure)
-                                    : parse_list(option, text, field, failure);
+    return field == &settings->keys || field == &settings->aggregates || field == &settings->types
+               ? list_add(field, text, failure)
+               : parse_list(option, text, field, failure);
   case OPTION_CHOICE:
     return parse_choice(option, text, field, failure);
   case OPTION_DELIMITER:
@@ -179,8 +182,14 @@ static bool reconcile(struct settings *settings, struct failure *failure) {
   if (settings->delimiter && settings->format != FORMAT_CSV &&
       settings->output_format != FORMAT_CSV)
     return FAIL(failure, "--delimiter is for CSV, and neither the input nor the output is CSV");
-  if (settings->format == FORMAT_JSONL && (command & (FOR_REDUCE | FOR_SEND)))
-    return FAIL(failure, "JSON Lines is for output only; give --output-format jsonl");
+  if (settings->aggregates.count && (settings->op || settings->value || settings->words))
+    return FAIL(failure,
+                "--agg names the aggregates, so it does not go with --op, --value or --words");
+  if (!settings->aggregates.count &&
+      (settings->types.count || (settings->keys.count && command == FOR_RECV)))
+    return FAIL(failure, "%s needs --agg here", settings->types.count ? "--type" : "--key");
+  if (settings->output && compression_by_name(settings->output))
+    return FAIL(failure, "--output does not compress; pipe the result through gzip or zstd");
   if (settings->words && (settings->format || settings->header || settings->skip ||
                           settings->keys.count || settings->value || settings->decimals))
     return FAIL(failure, "--words reads plain text, so it does not go with --format, --delimiter, "
@@ -237,5 +246,7 @@ void settings_free(struct settings *settings) {
   free(settings->files.items);
   free(settings->to.items);
   free(settings->keys.items);
+  free(settings->aggregates.items);
+  free(settings->types.items);
   free(settings->interfaces.items);
 }

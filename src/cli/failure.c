@@ -35,8 +35,14 @@ void failure_set(struct failure *failure, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(marked, sizeof marked, format, arguments);
   va_end(arguments);
+  failure->is_usage = false;
   render(failure->text, sizeof failure->text, marked, true);
   render(failure->for_peers, sizeof failure->for_peers, marked, false);
+}
+
+void failure_append(struct failure *failure, const char *text) {
+  strncat(failure->text, text, sizeof failure->text - strlen(failure->text) - 1);
+  strncat(failure->for_peers, text, sizeof failure->for_peers - strlen(failure->for_peers) - 1);
 }
 
 bool failure_locate(struct failure *failure, const char *file, uint64_t line) {

@@ -10,6 +10,7 @@
 struct failure {
   char text[2048];
   char for_peers[2048]; /* With "..." for each excerpt. */
+  bool is_usage;        /* The command line is wrong, though only the task could tell. */
 };
 
 /* Escapes the whole message, so names may go in as they are. The arguments may refer to the
@@ -19,6 +20,8 @@ __attribute__((format(printf, 2, 3))) void failure_set(struct failure *failure, 
 
 /* For `return FAIL(...)`. A macro, so that analysers see the false. */
 #define FAIL(failure, ...) (failure_set(failure, __VA_ARGS__), false)
+
+void failure_append(struct failure *failure, const char *text);
 
 /* Puts the place in front of the message, and returns false. */
 bool failure_locate(struct failure *failure, const char *file, uint64_t line);

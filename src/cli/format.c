@@ -4,20 +4,27 @@
 #include <string.h>
 #include <strings.h>
 
+static bool ends_in(const char *path, size_t size, const char *extension) {
+  size_t own = strlen(extension);
+  return size >= own && strncasecmp(path + size - own, extension, own) == 0;
+}
+
+enum compression compression_by_name(const char *path) {
+  return ends_in(path, strlen(path), ".gz")    ? COMPRESSION_GZIP
+         : ends_in(path, strlen(path), ".zst") ? COMPRESSION_ZSTD
+                                               : COMPRESSION_NONE;
+}
+
 enum format format_by_name(const char *path) {
-  static const char *const extensions[] = {
-      [FORMAT_TSV] = ".tsv", [FORMAT_CSV] = ".csv", [FORMAT_JSONL] = ".jsonl"};
-  const char *extension = strrchr(path, '.');
-  for (enum format format = FORMAT_TSV; extension && format <= FORMAT_JSONL; format++)
-    if (strcasecmp(extension, extensions[format]) == 0)
-      return format;
-  return FORMAT_DEFAULT;
+  size_t size = compression_by_name(path) ? (size_t)(strrchr(path, '.') - path) : strlen(path);
+  return ends_in(path, size, ".tsv")                                       ? FORMAT_TSV
+         : ends_in(path, size, ".csv")                                     ? FORMAT_CSV
+         : ends_in(path, size, ".jsonl") || ends_in(path, size, ".ndjson") ? FORMAT_JSONL
+                                                                           : FORMAT_DEFAULT;
 }
 
 enum format format_of_file(enum format given, const char *path) {
-  if (given != FORMAT_DEFAULT)
-    return given;
-  return format_by_name(path) == FORMAT_CSV ? FORMAT_CSV : FORMAT_TSV;
+  return given ? given : format_by_name(path) ? format_by_name(path) : FORMAT_TSV;
 }
 
 static bool needs_quotes(const uint8_t *field, size_t size, char delimiter) {

@@ -8,7 +8,10 @@
 
 enum format { FORMAT_DEFAULT, FORMAT_TSV, FORMAT_CSV, FORMAT_JSONL, FORMAT_WORDS };
 
-/* By the extension. FORMAT_DEFAULT if that says nothing. */
+enum compression { COMPRESSION_NONE, COMPRESSION_GZIP, COMPRESSION_ZSTD };
+
+/* These two go by the extension. The format is FORMAT_DEFAULT if that says nothing. */
+enum compression compression_by_name(const char *path);
 enum format format_by_name(const char *path);
 
 /* Of an input: the format given, else the one that the file's name implies. */

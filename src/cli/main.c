@@ -17,7 +17,8 @@ enum { EXIT_USAGE = 2 };
 static const struct command commands[] = {
     {"reduce", FOR_REDUCE, SIZE_MAX, run_job, "[OPTION...] [FILE...]",
      "print one total for each key of the records",
-     "Reads key<TAB>value lines, or CSV, and prints one total for each key.\n"
+     "Reads key<TAB>value lines, CSV or JSON Lines, and prints one total for each key.\n"
+     "With --agg it prints a table, with any number of aggregates for each key.\n"
      "With no FILE, or with -, it reads standard input."},
     {"wordcount", FOR_WORDCOUNT, SIZE_MAX, run_job, "[OPTION...] [FILE...]",
      "count the words of a text",
@@ -82,7 +83,7 @@ static int run_command(const struct command *command, int count, char **argument
   else if (settings.version)
     print_version();
   else if (!command->run(&settings, failure))
-    status = EXIT_FAILURE;
+    status = failure->is_usage ? EXIT_USAGE : EXIT_FAILURE;
   settings_free(&settings);
   return status;
 }

@@ -1,6 +1,15 @@
 #include "cli/number.h"
 
-#include <string.h>
+#include "core/base/base.h"
+
+#include <strings.h>
+
+struct reading {
+  const uint8_t *at, *end;
+  uint128 mantissa;
+  size_t digits; /* Of the mantissa. */
+  size_t zeros;  /* That follow those. */
+};
 
 static bool is_digit(uint8_t byte) {
   return byte >= '0' && byte <= '9';
@@ -8,6 +17,49 @@ static bool is_digit(uint8_t byte) {
 
 static bool is_padding(uint8_t byte) {
   return byte == ' ' || byte == '\t' || byte == '\r';
+}
+
+static bool take(struct reading *self, const char *text) {
+  size_t size = strlen(text);
+  bool is_there = (size_t)(self->end - self->at) >= size &&
+                  strncasecmp((const char *)self->at, text, size) == 0;
+  self->at += is_there ? size : 0;
+  return is_there;
+}
+
+static size_t take_digits(struct reading *self) {
+  const uint8_t *first = self->at;
+  for (; self->at < self->end && is_digit(*self->at); self->at++) {
+    if (*self->at == '0') {
+      self->zeros += self->digits > 0;
+      continue;
+    }
+    self->digits += self->zeros + 1;
+    for (; self->zeros && self->digits <= MAX_DIGITS; self->zeros--)
+      self->mantissa *= 10;
+    self->zeros = 0;
+    self->mantissa = 10 * self->mantissa + (unsigned)(*self->at - '0');
+  }
+  return (size_t)(self->at - first);
+}
+
+/* Returns how many follow the first, or SIZE_MAX if one is not of three digits. */
+static size_t take_groups(struct reading *self, const char *separator) {
+  size_t groups = 0;
+  for (; take(self, separator); groups++)
+    if (take_digits(self) != 3)
+      return SIZE_MAX;
+  return groups;
+}
+
+static bool take_exponent(struct reading *self, int64_t *exponent) {
+  bool is_negative = take(self, "-");
+  const uint8_t *first = self->at += !is_negative && self->at < self->end && *self->at == '+';
+  int64_t size = 0;
+  for (; self->at < self->end && is_digit(*self->at); self->at++)
+    size = MIN(10 * size + (*self->at - '0'), INT32_MAX);
+  *exponent += is_negative ? -size : size;
+  return self->at > first;
 }
 
 static enum number_result name_the_fault(const uint8_t *at, const uint8_t *end) {
@@ -19,70 +71,86 @@ static enum number_result name_the_fault(const uint8_t *at, const uint8_t *end) 
   return NUMBER_SEPARATORS;
 }
 
-/* Sticks at UINT64_MAX, which no int64 reaches. */
-static uint64_t append_digit(uint64_t magnitude, unsigned digit) {
-  return magnitude > (UINT64_MAX - 9) / 10 ? UINT64_MAX : magnitude * 10 + digit;
+static void set_mantissa(ask_number *number, int128 mantissa) {
+  number->low = (uint64_t)mantissa;
+  number->high = (int64_t)(mantissa >> 64);
 }
 
-enum number_result number_parse(const uint8_t *text, size_t size, struct number_style style,
-                                int64_t *value) {
-  const uint8_t *at = text, *end = text + size;
-  while (at < end && is_padding(*at))
-    at++;
-  while (at < end && is_padding(end[-1]))
-    end--;
-  if (at == end)
-    return NUMBER_EMPTY;
-  bool negative = *at == '-';
-  at += negative || *at == '+';
-
-  const uint8_t *first = at;
-  uint64_t magnitude = 0;
-  for (; at < end && is_digit(*at); at++)
-    magnitude = append_digit(magnitude, *at - '0');
-  bool has_mark = at < end && *at == (style.decimal_comma ? ',' : '.');
-  at += has_mark;
-
-  /* Without decimals even 1.000 is refused: it is a thousand in half of the world. */
-  bool too_precise = has_mark && style.decimals == 0;
-  unsigned places_left = style.decimals;
-  for (; at < end && is_digit(*at); at++) {
-    if (places_left) {
-      magnitude = append_digit(magnitude, *at - '0');
-      places_left--;
-    } else if (*at != '0') {
-      too_precise = true;
-    }
+bool number_shift(ask_number *number, unsigned places) {
+  int64_t integer = (int64_t)number->low;
+  int exponent = number->exponent += integer || number->high ? (int)places : 0;
+  bool fits = number->high == integer >> 63 && exponent > 0;
+  for (; fits && exponent; exponent--)
+    fits = !__builtin_mul_overflow(integer, 10, &integer);
+  if (fits && !number->kind) {
+    set_mantissa(number, integer);
+    number->exponent = 0;
   }
-  if (at < end || at - first == has_mark)
-    return name_the_fault(first, end);
-  if (too_precise)
-    return NUMBER_TOO_PRECISE;
-  for (; places_left; places_left--)
-    magnitude = append_digit(magnitude, 0);
-  if (magnitude > (uint64_t)INT64_MAX + negative)
-    return NUMBER_TOO_LARGE;
-  *value = (int64_t)(negative ? 0 - magnitude : magnitude);
-  return NUMBER_OK;
+  return number->exponent <= ASK_MAX_EXPONENT;
 }
 
-/* printf() would take most of the time that a large result needs. */
-char *number_format(char *out, int64_t value, struct number_style style) {
-  uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
-  *out = '-';
-  out += value < 0;
+/* Leaves the mantissa without the zeros at its end. */
+static enum number_result read_magnitude(struct reading *self, struct number_style style,
+                                         int64_t *exponent) {
+  /* The last three are the no-break spaces and the apostrophe that spreadsheets write. */
+  const char *separators[] = {
+      style.decimal_comma ? "." : ",", " ", "'", "_", "\xC2\xA0", "\xE2\x80\xAF", "\xE2\x80\x99"};
+  const char *mark = style.decimal_comma ? "," : ".";
+  const uint8_t *first = self->at;
+  size_t whole = take_digits(self), groups = 0, tried = 0;
+  bool may_be_group = whole >= 1 && whole <= 3 && *first != '0';
+  while (may_be_group && !groups && tried < COUNT_OF(separators) && self->at < self->end &&
+         *self->at != (uint8_t)*mark)
+    groups = take_groups(self, separators[tried++]);
+  bool has_mark = groups != SIZE_MAX && take(self, mark);
+  size_t places = has_mark ? take_digits(self) : 0;
+  *exponent = (int64_t)self->zeros - (int64_t)places;
+  bool has_exponent = self->at < self->end && take(self, "e");
+  if (groups == SIZE_MAX || whole + places == 0 ||
+      (has_exponent && !take_exponent(self, exponent)) || self->at < self->end)
+    return name_the_fault(first, self->end);
+  bool is_one_group =
+      has_mark ? style.doubts_the_mark && may_be_group && !groups && places == 3 && !has_exponent
+               : groups == 1 && tried == 1;
+  return is_one_group && !style.has_thousands ? NUMBER_AMBIGUOUS : NUMBER_OK;
+}
 
-  unsigned digits = 1;
-  for (uint64_t bound = 10; magnitude >= bound; bound *= 10)
-    digits++;
-  if (digits <= style.decimals)
-    digits = style.decimals + 1;
-  char *end = out + digits + (style.decimals > 0), *at = end;
-  for (unsigned place = 0; place < style.decimals; place++, magnitude /= 10)
-    *--at = (char)('0' + magnitude % 10);
-  if (style.decimals)
-    *--at = style.decimal_comma ? ',' : '.';
-  for (; at > out; magnitude /= 10)
-    *--at = (char)('0' + magnitude % 10);
-  return end;
+enum number_result number_read(const uint8_t *text, size_t size, struct number_style style,
+                               ask_number *number) {
+  struct reading self = {text, .end = text + size};
+  while (self.at < self.end && is_padding(*self.at))
+    self.at++;
+  while (self.at < self.end && is_padding(self.end[-1]))
+    self.end--;
+  if (self.at == self.end)
+    return NUMBER_EMPTY;
+  bool is_negative = false;
+  *number = (ask_number){0};
+  if (!is_digit(*self.at)) {
+    bool has_brackets = self.end[-1] == ')' && take(&self, "(");
+    self.end -= has_brackets;
+    is_negative = has_brackets || take(&self, "-") || take(&self, "\xE2\x88\x92");
+    self.at += !is_negative && *self.at == '+';
+    number->kind = take(&self, "nan")                              ? ASK_NUMBER_NAN
+                   : take(&self, "infinity") || take(&self, "inf") ? ASK_NUMBER_INFINITE
+                                                                   : ASK_NUMBER_FINITE;
+  }
+  if (number->kind) {
+    number->high = is_negative ? -1 : 0;
+    return self.at == self.end ? NUMBER_OK : NUMBER_MALFORMED;
+  }
+  int64_t exponent;
+  enum number_result result = read_magnitude(&self, style, &exponent);
+  if (result || !self.digits)
+    return result;
+  if (self.digits > MAX_DIGITS)
+    return NUMBER_TOO_LONG;
+  if (exponent < -ASK_MAX_EXPONENT || exponent + (int64_t)self.digits > ASK_MAX_EXPONENT)
+    return NUMBER_OUT_OF_RANGE;
+  if (style.decimals && exponent < -(int64_t)style.decimals)
+    return NUMBER_TOO_PRECISE;
+  set_mantissa(number, is_negative ? -(int128)self.mantissa : (int128)self.mantissa);
+  number->exponent = (int32_t)exponent;
+  number_shift(number, 0);
+  return NUMBER_OK;
 }

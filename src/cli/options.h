@@ -26,7 +26,7 @@ struct option_spec {
   const char *help;
 };
 
-#define MAX_OPTIONS 96
+#define MAX_OPTIONS 112
 
 /* Ends with an entry that has no name. */
 extern const struct option_spec option_table[];

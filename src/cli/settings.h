@@ -30,11 +30,12 @@ struct settings {
   bool fixed_point, wrap;
   const char *root, *kernel, *kernels, *parent;
 
-  bool words, header, decimal_comma;
+  bool words, header, decimal_comma, thousands;
   uint64_t format; /* An enum format, as is output_format. */
   uint64_t delimiter, skip, decimals;
-  struct list keys;
-  const char *value, *encoding;
+  uint64_t date_order; /* An enum date_order. */
+  struct list keys, aggregates, types;
+  const char *value, *encoding, *null_mark;
 
   uint64_t output_format;
   bool sort, escape_formulas, no_escape_formulas;
@@ -53,7 +54,7 @@ struct settings {
   bool no_combine, insecure;
   uint64_t combiner_memory, replay_memory, memory_limit, threads;
   uint64_t timeout_ms, join_timeout_ms, deadline_ms;
-  const char *key_file;
+  const char *key_file, *spill_dir;
 
   uint64_t bench_tuples, bench_keys, frames, seed;
 };

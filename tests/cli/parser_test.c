@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct dialect tsv = {.format = FORMAT_TSV}, csv = {.format = FORMAT_CSV},
-                            words = {.format = FORMAT_WORDS},
-                            tsv_count = {.format = FORMAT_TSV, .counting = true};
+#define SUMS(column) .values = {{column, .is_summed = true}}, .value_count = 1
+
+static const struct dialect tsv = {.format = FORMAT_TSV, SUMS(NULL)},
+                            csv = {.format = FORMAT_CSV, SUMS(NULL)},
+                            words = {.format = FORMAT_WORDS}, tsv_count = {.format = FORMAT_TSV};
 
 static void expect_start(const struct dialect *dialect, const char *input, const char *start) {
   struct transcript got = transcribe(dialect, &scanner_portable, false, input, strlen(input));
@@ -35,17 +37,70 @@ Test(parser, reads_quoted_csv) {
 Test(parser, counts_the_lines_inside_quotes) {
   expect_start(&csv, "\"a\n\nb\",1\nc,x\n", "in:4: the value \"x\" is not a number");
   expect_start(&csv, "a,1\n\"b,2\nc,3\n", "in:2: a quote is never closed");
-  expect_start(&csv, "a,1\n5\" disk,2\n", "in:2: a quote is out of place in column 1");
+  expect_start(&csv, "a,1\n\"5\" disk,2\n", "in:2: a quote is out of place in column 1");
+  expect_start(&csv, "a,1\nb, \"2\"\n", "in:2: a quote is out of place in column 2");
+}
+
+Test(parser, takes_a_quote_within_a_field_as_text) {
+  expect_start(&csv, "12\" pizza,3\n\"a\n\",1\n5\"x7\",\"2\"\n", "12\" pizza=3;a\n=1;5\"x7\"=2;");
+}
+
+Test(parser, sets_aside_the_values_that_are_no_integers) {
+  expect_start(&tsv, "a\t1\nb\t\nc\tNA\nd\t3.0\ne\t-2.50\nf\t1e30\n",
+               "a=1;d=3;b|null|;c|null|;e|-25e-1|;f|1e30|;");
+}
+
+static struct dialect table_of(enum format format, bool header) {
+  return (struct dialect){format,
+                          .header = header,
+                          .is_table = true,
+                          {"1"},
+                          1,
+                          {{"2", .is_summed = true}, {"3", .is_ordered = true}, {.name = "4"}},
+                          3,
+                          .most_text_size = 100};
+}
+
+Test(parser, reads_a_table) {
+  struct dialect table = table_of(FORMAT_CSV, false);
+  expect_start(&table, "\"a,b\",1.50,1970-01-02,NA\r\n,\\N,NULL,7\r\n",
+               "a,b|15e-1|864e2|null|;null|null|null|some|;");
+  expect_start(&table, "a,1,NA,NA\nb,2,DE,x\n", "a|1e0|NA|some|;b|2e0|DE|some|;");
+  table = table_of(FORMAT_JSONL, false);
+  expect_start(&table,
+               "{\"4\":[1],\"2\":0.1,\"1\":\"\",\"x\":{\"3\":1}}\n\n{\"3\":\"\\u0041\",\"1\":null}",
+               "|1e-1|null|some|;null|null|A|null|;");
+}
+
+Test(parser, all_paths_agree_on_seeded_tables) {
+  static const char *const cells[] = {"1", "2.5", "-3", "", "\"4\"", "NA", "77", "0.125"};
+  static const char *const oddities[] = {"\"", "\"\"", ",", "\n",      "\r",       " ",
+                                         "x",  "\t",   "1", "\"a,b\"", "k,s,m,c\n"};
+  for (unsigned seed = 0; seed < 6000; seed++) {
+    struct dice dice = dice_of(seed);
+    struct dialect table = table_of(FORMAT_CSV, seed % 2);
+    table.values[0].is_summed = seed % 3;
+    char input[2048], *end = stpcpy(input, table.header ? "k,s,m,c\n" : "");
+    for (size_t cell = 0; cell < 24; cell++) {
+      for (int side = 0; side < 2; side++) {
+        end = stpcpy(end, draw_below(&dice, 40) ? "" : DRAW_FROM(&dice, oddities));
+        end = stpcpy(end, !side          ? DRAW_FROM(&dice, cells)
+                          : cell % 4 < 3 ? ","
+                          : seed % 5     ? "\n"
+                                         : "\r\n");
+      }
+    }
+    cr_assert(all_paths_agree(&table, input, (size_t)(end - input)), "seed %u", seed);
+  }
 }
 
 Test(parser, keeps_keys_of_several_columns_apart) {
-  struct dialect dialect = {
-      .format = FORMAT_TSV, .keys = (const char *[]){"1", "2"}, .key_count = 2};
+  struct dialect dialect = {.format = FORMAT_TSV, .keys = {"1", "2"}, .key_count = 2, SUMS(NULL)};
   expect_start(&dialect, "a,b\tc\t1\na\tb,c\t2\n", "\"a,b\",c=1;a,\"b,c\"=2;");
 }
 
 Test(parser, notices_a_number_split_by_the_delimiter) {
-  struct dialect dialect = {.format = FORMAT_CSV, .value = "2"};
+  struct dialect dialect = {.format = FORMAT_CSV, SUMS("2")};
   expect_start(&dialect, "a,5\nb,1,234\n", "in:2: 3 columns where line 1 has 2");
   expect_start(&dialect, "b,1,234\na,5\n", "in:2: 2 of 3 columns");
   dialect.header = true;
@@ -115,9 +170,8 @@ Test(parser, all_paths_agree_on_seeded_rubbish) {
   static const char *const pieces[] = {"a\t1\n", "0",  "9",  "123",  "45678", "a",
                                        "\t",     "\n", "\r", " ",    "-",     "-",
                                        ":",      "/",  ".",  "\xb5", "\v",    "\xef\xbb\xbf"};
-  const struct dialect *dialects[] = {
-      &tsv, &tsv_count, &words,
-      &(struct dialect){.format = FORMAT_TSV, .counting = true, .header = true}};
+  const struct dialect *dialects[] = {&tsv, &tsv_count, &words,
+                                      &(struct dialect){.format = FORMAT_TSV, .header = true}};
   for (unsigned seed = 0; seed < 6000; seed++) {
     struct dice dice = dice_of(seed);
     char input[2048], *end = input;

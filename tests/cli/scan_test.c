@@ -35,8 +35,8 @@ static void compare_with_portable(const char *level) {
     bool same = vector->split_words(data, from, to, got[0], got[1]) == count &&
                 memcmp(got[0], want[0], count * sizeof **got) == 0 &&
                 memcmp(got[1], want[1], count * sizeof **got) == 0;
-    count = portable->find_separators(data, from, to, want[0]);
-    same &= vector->find_separators(data, from, to, got[0]) == count &&
+    count = portable->find_separators(data, from, to, '\t', ' ', want[0]);
+    same &= vector->find_separators(data, from, to, '\t', ' ', got[0]) == count &&
             memcmp(got[0], want[0], count * sizeof **got) == 0;
     same &= vector->count_byte(data, to, '\n') == portable->count_byte(data, to, '\n');
     cr_assert(same, "seed %u", seed);

@@ -5,43 +5,133 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool write_batch(void *stream, const ask_batch *batch, struct failure *failure) {
-  (void)failure;
+/* Tuples and rows are flushed at times of their own, so each has a stream. */
+struct streams {
+  const struct dialect *dialect;
+  FILE *tuples, *rows;
+};
+
+static void write_number(FILE *out, ask_number number) {
+  __int128 mantissa = (__int128)((unsigned __int128)(uint64_t)number.high << 64 | number.low);
+  if (number.kind) {
+    fputs(number.kind == ASK_NUMBER_NAN ? "nan" : number.high < 0 ? "-inf" : "inf", out);
+    return;
+  }
+  for (; mantissa && mantissa % 10 == 0; mantissa /= 10)
+    number.exponent++;
+  if (mantissa != (int64_t)mantissa)
+    fprintf(out, "%" PRId64 ":", (int64_t)(mantissa >> 64));
+  fprintf(out, "%" PRId64 "e%d", (int64_t)mantissa, mantissa ? number.exponent : 0);
+}
+
+/* In seconds, since a batch's unit depends on where it ends. */
+static void write_time(FILE *out, const ask_column *column, size_t row) {
+  const char *format = column->format, *unit = strchr("smun", format[2]);
+  bool is_narrow = !unit || (format[1] == 't' && strchr("sm", *unit));
+  int64_t units = is_narrow ? ((const int32_t *)column->values)[row] * (unit ? 1L : 86400L)
+                            : ((const int64_t *)column->values)[row];
+  int exponent = unit ? 3 * (int)strlen(unit) - 12 : 0;
+  write_number(out, (ask_number){(uint64_t)units, units >> 63, .exponent = exponent});
+}
+
+static void write_rows(FILE *out, const ask_rows *rows, const struct dialect *dialect) {
+  size_t keys = rows->column_count - dialect->value_count;
+  for (size_t row = 0; row < rows->count; row++) {
+    for (size_t i = 0; i < rows->column_count; i++) {
+      const ask_column *column = &rows->columns[i];
+      const ask_text *text = (const ask_text *)column->values + row;
+      if (column->validity && !(column->validity[row / 8] >> row % 8 & 1))
+        fputs("null", out);
+      else if (i >= keys && !dialect->values[i - keys].is_summed &&
+               !dialect->values[i - keys].is_ordered)
+        fputs("some", out);
+      else if (strcmp(column->format, ASK_FORMAT_TEXT) == 0)
+        fwrite(text->bytes, 1, text->size, out);
+      else if (strcmp(column->format, ASK_FORMAT_NUMBER) == 0)
+        write_number(out, ((const ask_number *)column->values)[row]);
+      else
+        write_time(out, column, row);
+      fputc('|', out);
+    }
+    fputc(';', out);
+  }
+}
+
+static void write_tuples(FILE *out, const ask_batch *batch) {
   for (size_t i = 0; i < batch->count; i++) {
     size_t end = (size_t)batch->offsets[i] + batch->lengths[i];
     if (batch->lengths[i] > ASK_MAX_KEY_SIZE || end + SCAN_SLACK > batch->keys_size)
       abort();
-    fwrite((const char *)batch->keys + batch->offsets[i], 1, batch->lengths[i], stream);
-    fprintf(stream, "=%" PRId64 ";", batch->values ? batch->values[i] : 1);
+    fwrite((const char *)batch->keys + batch->offsets[i], 1, batch->lengths[i], out);
+    fprintf(out, "=%" PRId64 ";", batch->values ? batch->values[i] : 1);
   }
+}
+
+static bool write_batch(void *user, const ask_batch *tuples, const ask_rows *rows,
+                        struct failure *failure) {
+  (void)failure;
+  struct streams *streams = user;
+  if (rows)
+    write_rows(streams->rows, rows, streams->dialect);
+  else
+    write_tuples(streams->tuples, tuples);
   return true;
+}
+
+/* A slice with stray carriage returns is not read by columns. */
+static size_t count_too_many_returns(const uint8_t *data, size_t size, uint8_t byte) {
+  return byte == '\r' ? SIZE_MAX : scanner_portable.count_byte(data, size, byte);
+}
+
+static bool parse(struct parser *parser, const struct dialect *dialect, struct chunk *chunk,
+                  bool one_by_one, struct failure *failure) {
+  bool is_csv = dialect->format == FORMAT_CSV;
+  chunk->syntax =
+      (struct syntax){dialect->format, !is_csv              ? '\t'
+                                       : dialect->delimiter ? (uint8_t)dialect->delimiter
+                                                            : ','};
+  chunk->is_guessed = is_csv && !dialect->delimiter;
+  for (size_t i = 0; i < dialect->value_count; i++)
+    chunk->types[i] = dialect->values[i].is_summed ? CELL_NUMBER : dialect->values[i].given_type;
+  struct headings headings = {0};
+  bool has_columns = parser_find_columns(parser, chunk, &headings, failure);
+  headings_free(&headings);
+  if (has_columns)
+    parser_find_types(parser, chunk);
+  chunk->columns.plain &= !one_by_one;
+  return has_columns && parser_read(parser, chunk, failure);
 }
 
 struct transcript transcribe(const struct dialect *dialect, const struct scanner *scanner,
                              bool one_by_one, const void *input, size_t size) {
-  struct transcript transcript = {0};
-  FILE *stream = open_memstream(&transcript.text, &transcript.size);
-  struct parser *parser = parser_open(dialect, scanner, write_batch, stream);
+  struct transcript transcript = {0}, rows = {0};
+  struct streams streams = {dialect, open_memstream(&transcript.text, &transcript.size),
+                            open_memstream(&rows.text, &rows.size)};
+  struct scanner own = *scanner;
+  own.count_byte = one_by_one ? count_too_many_returns : own.count_byte;
+  struct parser *parser = parser_open(dialect, &own, write_batch, &streams);
   uint8_t *data = malloc(size + SCAN_SLACK);
-  if (!stream || !parser || !data)
+  if (!streams.tuples || !streams.rows || !parser || !data)
     abort();
   memcpy(data, input, size);
   /* Slack that looks like records, so that reading it shows. */
   for (size_t i = 0; i < SCAN_SLACK; i++)
     data[size + i] = (uint8_t) "7\t7\n\""[i % 5];
 
-  struct chunk chunk = {
-      .data = data, .size = size, .format = dialect->format, .file = "in", .line = 1};
   struct failure failure;
-  bool parsed = parser_find_columns(parser, &chunk, &failure);
-  chunk.columns.plain &= !one_by_one;
-  if (!parsed || !parser_read(parser, &chunk, &failure)) {
-    rewind(stream);
-    fputs(failure.text, stream);
+  bool parsed = parse(parser, dialect, &(struct chunk){data, size, .file = "in", .line = 1},
+                      one_by_one, &failure);
+  fclose(streams.rows);
+  if (parsed) {
+    fwrite(rows.text, 1, rows.size, streams.tuples);
+  } else {
+    rewind(streams.tuples);
+    fputs(failure.text, streams.tuples);
   }
-  fclose(stream);
+  fclose(streams.tuples);
   transcript.text[transcript.size] = '\0';
   parser_close(parser);
+  free(rows.text);
   free(data);
   return transcript;
 }

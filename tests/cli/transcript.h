@@ -4,7 +4,7 @@
 
 #include "cli/input/parser.h"
 
-/* "key=value;" for each tuple, or the failure's message alone. */
+/* "key=value;" for each tuple, then "cell|cell|;" for each row, or the failure's message alone. */
 struct transcript {
   char *text;
   size_t size;

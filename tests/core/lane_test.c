@@ -10,7 +10,7 @@ struct outcome {
 static void collect(struct lane *lane, struct outcome *outcome) {
   outcome->most_out_at_once = MAX(outcome->most_out_at_once, lane->out.bytes);
   outcome->most_memory =
-      MAX(outcome->most_memory, combiner_size(&lane->shorts) + table_memory(&lane->table));
+      MAX(outcome->most_memory, combiner_size(&lane->shorts) + table_memory(&lane->narrow.table));
   for (struct block *block; (block = block_queue_pop(&lane->out)); free(block))
     outcome->tuples_sent += block->tuples;
 }

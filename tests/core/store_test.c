@@ -1,9 +1,11 @@
 #include "core/agg/digest.h"
 #include "core/agg/scatter.h"
+#include "core/columns/result.h"
 #include "core/task/receive/row_receiver.h"
 #include "support/stores.h"
 
 #include <criterion/criterion.h>
+#include <stdio.h>
 
 static struct workers workers;
 static struct schema schema;
@@ -11,6 +13,7 @@ static struct store *store;
 static struct scatter scatter;
 static struct block_queue blocks;
 static struct failure failure;
+static struct disk *disk;
 static uint64_t digest;
 static uint32_t lane = NO_LANE;
 
@@ -18,7 +21,8 @@ static void open_store(struct schema given, uint32_t shards, uint64_t memory_lim
   workers = WORKERS_AT_ONCE;
   schema = given;
   digest = 0;
-  store = store_open(&(struct store_config){schema, shards, memory_limit, KIB, {1, 2}, &workers});
+  store =
+      store_open(&(struct store_config){schema, shards, memory_limit, KIB, {1, 2}, &workers, disk});
   cr_assert_not_null(store);
   scatter_init(&scatter, (struct scatter_terms){&schema, 0, shards, 2 * KIB}, &blocks);
 }
@@ -51,7 +55,11 @@ static void add(const char *key, int64_t value) {
 static int seal(void) {
   scatter_flush(&scatter);
   submit();
-  cr_assert(store_seal(store));
+  struct result_terms terms;
+  struct total_check check;
+  result_terms_init(&terms, &plain_query, &schema, ASK_VALUE_INT64, 0);
+  result_check(&terms, &check);
+  cr_assert(store_seal(store, &check));
   return store_status(store, &failure);
 }
 
@@ -86,7 +94,7 @@ Test(table, tells_long_keys_apart_by_any_byte) {
   static const uint8_t zeros[70];
   for (uint32_t size = SHORT_KEY_SIZE; size <= sizeof zeros; size++) {
     struct table table;
-    table_init(&table, (struct hash_seed){1, 2}, &sum);
+    table_init(&table, (struct hash_seed){1, 2}, &sum, false);
     struct key_batch key = {.longs = &(struct long_key){zeros, size}, .count = 1};
     for (uint32_t at = 0, position; at <= size; at++) {
       for (int again = 0; again < 2; again++) {
@@ -117,7 +125,7 @@ Test(table, finds_its_keys_again_after_growing_however_they_crowd) {
     static struct short_key keys[KEYS];
     struct random random = {trial};
     struct table table;
-    table_init(&table, FINGERPRINT_SEED, &sum);
+    table_init(&table, FINGERPRINT_SEED, &sum, false);
     for (uint32_t i = 0; i < KEYS; i++) {
       uint64_t ones = trial % 2 && i % 3 ? 0 : crowds[trial / 2] << 32;
       do
@@ -139,7 +147,7 @@ Test(store, merges_each_word_by_its_own_operator_in_any_number_of_shards) {
   static const uint8_t longest[ASK_MAX_KEY_SIZE];
   tuples_add(&input, longest, sizeof longest, 9);
   for (uint32_t shards = 1; shards <= 7; shards += 3, close_store()) {
-    open_store((struct schema){3, {ASK_OP_MAX, ASK_OP_SUM, ASK_OP_MIN}}, shards, UINT64_MAX);
+    open_store((struct schema){3, .ops = {ASK_OP_MAX, ASK_OP_SUM, ASK_OP_MIN}}, shards, UINT64_MAX);
     for (size_t i = 0; i < input.count; i++)
       add_words(input.keys + input.offsets[i], input.offsets[i + 1] - input.offsets[i],
                 (int64_t[]){input.values[i], input.values[i], input.values[i]});
@@ -175,7 +183,7 @@ Test(store, has_a_digest_that_sees_a_changed_total_under_every_operator) {
     add("key", 7);
     scatter_flush(&scatter);
     submit();
-    table_entry(store_table_at(store, &(uint64_t){0}), 0)->words[0] ^= 1 << 20;
+    table_entry(store_table_at(store, &(uint64_t){0}, NULL), 0)->words[0] ^= 1 << 20;
     cr_assert_eq(seal(), ASK_OK);
     cr_assert_neq(store_digest(store), digest);
   }
@@ -187,7 +195,11 @@ Test(store, returns_a_total_that_left_the_range_and_came_back) {
   for (size_t i = 0; i < COUNT_OF(parts); i++)
     add("key", parts[i]);
   cr_assert_eq(seal(), ASK_OK);
-  cr_assert_eq(table_entry(store_table_at(store, &(uint64_t){0}), 0)->words[0], INT64_MAX - 7);
+  struct tuples result = {0};
+  tuples_add_store(&result, store, 0);
+  cr_assert(result.count == 1 && result.values[0] == INT64_MAX - 7);
+  cr_assert_eq(store_digest(store), digest);
+  tuples_free(&result);
 }
 
 Test(store, names_the_key_whose_total_does_not_fit) {
@@ -196,7 +208,7 @@ Test(store, names_the_key_whose_total_does_not_fit) {
   add("a rather long key\n", INT64_MIN);
   add("a rather long key\n", -1);
   cr_assert_eq(seal(), ASK_ERROR_OVERFLOW);
-  cr_assert_not_null(strstr(failure.message, "\"a rather long key\\x0a\""), "%s", failure.message);
+  cr_assert_str_eq((const char *)store_misfit(store)->key, "a rather long key\n");
 }
 
 Test(store, refuses_a_block_that_ends_within_a_record) {
@@ -219,6 +231,78 @@ Test(store, never_holds_more_than_its_limit) {
   cr_assert_not_null(strstr(failure.message, "memory limit of 100000 bytes"));
 }
 
+/* A disk in memory. */
+static struct {
+  struct disk disk;
+  uint8_t *bytes;
+  size_t size, capacity;
+} drive;
+
+static int drive_append(struct disk *self, const void *bytes, size_t size, uint64_t *offset,
+                        struct failure *why) {
+  (void)self;
+  if (drive.size + size > drive.capacity)
+    return fail(why, ASK_ERROR_SYSTEM, "the drive is full");
+  memcpy(drive.bytes + (*offset = drive.size), bytes, size);
+  drive.size += size;
+  return ASK_OK;
+}
+
+static int drive_read(struct disk *self, void *bytes, size_t size, uint64_t offset,
+                      struct failure *why) {
+  (void)self;
+  memcpy(bytes, drive.bytes + offset, size);
+  return why->status;
+}
+
+static void drive_close(struct disk *self) {
+  (void)self;
+  free(drive.bytes);
+}
+
+/* Some totals pass int64 on the way, so that both kinds of table spill. */
+static void spill(ask_op op, size_t keys, size_t capacity, struct tuples *input) {
+  drive = (typeof(drive)){{drive_append, drive_read, drive_close}, malloc(capacity), 0, capacity};
+  disk = &drive.disk;
+  open_store(schema_of(op), 1, 200000);
+  for (size_t i = 0; i < 3 * keys; i++) {
+    char key[64];
+    size_t number = i * 7919 % keys,
+           size = (size_t)sprintf(key, "%*zu", number % 5 ? 1 : 30, number);
+    const int64_t wild[] = {INT64_MAX, INT64_MAX - 9}, plain = (int64_t)(i % 1000) - 500;
+    for (size_t j = 0; j < (i < keys && number % 9 == 0 && op == ASK_OP_SUM ? 4 : 0); j++)
+      add_words(key, size, &(int64_t){j < 2 ? wild[j] : -wild[j - 2]});
+    add_words(key, size, &plain);
+    tuples_add(input, key, size, plain);
+    cr_assert_leq(store_counters(store).memory, 200000);
+  }
+}
+
+/* At the most keys, a bucket is too large and is split again. */
+Test(store, goes_on_to_disk_past_its_limit) {
+  const size_t sizes[] = {500, 20000, 150000};
+  for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++, close_store()) {
+    struct tuples input = {0};
+    spill(i % 2 ? ASK_OP_MIN : ASK_OP_SUM, sizes[i / 2], 64 * MIB, &input);
+    cr_assert_eq(seal(), ASK_OK, "%s", failure.message);
+    cr_assert_eq(store_counters(store).keys, sizes[i / 2]);
+    cr_assert_eq(drive.size > 0, i >= 2);
+    assert_totals(&input, 0);
+    tuples_free(&input);
+  }
+}
+
+Test(store, fails_when_its_disk_fills_or_changes) {
+  for (size_t capacity = 100 * KIB; capacity < 2 * MIB; capacity += 450 * KIB, close_store()) {
+    struct tuples input = {0};
+    failure = (struct failure){0};
+    spill(ASK_OP_SUM, 20000, capacity, &input);
+    drive.bytes[drive.size / 2] ^= capacity > MIB;
+    cr_assert_eq(seal(), capacity > MIB ? ASK_ERROR_CORRUPT : ASK_ERROR_SYSTEM, "%zu", capacity);
+    tuples_free(&input);
+  }
+}
+
 static size_t longest_cluster(const struct table *table) {
   size_t longest = 0, run = 0;
   for (size_t i = 0; i < table->index_size; i++) {
@@ -235,7 +319,7 @@ Test(store, spreads_keys_chosen_to_collide_under_the_public_hash) {
   scatter_flush(&scatter);
   submit();
   cr_assert_eq(store_counters(store).keys, 2000);
-  cr_assert_lt(longest_cluster(store_table_at(store, &(uint64_t){0})), 200);
+  cr_assert_lt(longest_cluster(store_table_at(store, &(uint64_t){0}, NULL)), 200);
 }
 
 Test(rounds, hold_no_row_with_a_value_that_the_digest_cannot_see) {

@@ -135,7 +135,7 @@ static void take_lease(struct input *input, struct message_lease *lease) {
   lease->layout = take_layout(input);
   lease->cells = take_small(input);
   lease->takes_records = take_rare(input);
-  lease->has_several_words = take_rare(input);
+  lease->fits_no_cells = take_rare(input);
   lease->expiry = take_small(input) * SECOND;
 }
 

@@ -9,23 +9,32 @@
  * hash picks them, which their mutants do not inherit. */
 enum { REPEATED_SIZE = ASK_MAX_KEY_SIZE + 100, ONE_REPEATED_IN = 128 };
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  static const enum format formats[] = {FORMAT_TSV, FORMAT_TSV, FORMAT_CSV, FORMAT_WORDS};
+static struct dialect dialect_of(const uint8_t *bits) {
+  static const enum format formats[] = {FORMAT_TSV, FORMAT_JSONL, FORMAT_CSV, FORMAT_WORDS};
   static const char delimiters[] = {0, ',', ';', '\t'};
   static const unsigned decimals[] = {0, 0, 2, ASK_MAX_DECIMALS};
-  static const char *const keys[] = {"3", "1", "k,2"};
+  enum format format = formats[bits[0] & 3];
+  bool is_table = bits[1] & 16 && format != FORMAT_WORDS, is_summed = !(bits[1] & 32);
+  return (struct dialect){
+      .format = format,
+      .delimiter = delimiters[bits[0] >> 2 & 3],
+      .numbers = {decimals[bits[0] >> 4 & 3], .decimal_comma = bits[0] >> 6 & 1},
+      .is_table = is_table,
+      .keys = {"3", "1", is_table ? "k.1" : "k,2"},
+      .key_count = bits[1] & 3,
+      .values = {{bits[1] & 4 || is_table ? "2" : NULL, is_summed, .is_ordered = !is_summed},
+                 {.name = "1"}},
+      .value_count = (size_t) !(bits[0] >> 7) + is_table,
+      .most_text_size = 1000,
+      .header = bits[1] & 8,
+      .date_order = (enum date_order)((bits[1] >> 6) % 3),
+  };
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (size < 2)
     return 0;
-  struct dialect dialect = {
-      .format = formats[data[0] & 3],
-      .delimiter = delimiters[data[0] >> 2 & 3],
-      .numbers = {decimals[data[0] >> 4 & 3], data[0] >> 6 & 1},
-      .counting = data[0] >> 7,
-      .keys = keys,
-      .key_count = data[1] & 3,
-      .value = data[1] & 4 ? "2" : NULL,
-      .header = data[1] & 8,
-  };
+  struct dialect dialect = dialect_of(data);
   static uint8_t repeated[REPEATED_SIZE];
   bool repeats = size > 2 && XXH3_64bits(data, size) % ONE_REPEATED_IN == 0;
   for (size_t at = 0; repeats && at < sizeof repeated; at += size - 2)

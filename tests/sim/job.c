@@ -212,7 +212,7 @@ static void open_receiver(struct job_receiver *self) {
                                    self->writes_for != 0,
                                    self->shards,
                                    self->round_limit,
-                                   self->queue_limit};
+                                   .queue_limit = self->queue_limit};
   config.party.task.partition = (uint32_t)(self - job->receivers);
   self->receiver = receivers_open(&self->as.host->roles.receivers, &config, &self->as.failure);
 }

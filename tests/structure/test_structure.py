@@ -16,7 +16,7 @@ TOP = Path(__file__).resolve().parents[2]
 # parts around a "|" do not know each other. "." stands for the folder's modules not named.
 ORDER = {
     "src": "core < io < backends < conform < api < cli",
-    "src/core": "base < wire < agg < net < switch < task | group < survey < .",
+    "src/core": "base < wire < agg < columns | net < switch < task | group < survey < .",
     "src/core/task": ". < leaf < send | receive",
     "src/core/group": ". < pool < rank | coordinator",
     "src/backends": "softswitch | p4 | xdp < dpdk | bmv2 | tofino < .",

@@ -1,11 +1,12 @@
 """In-network aggregation of columns and arrays. `import libask.torch` adds PyTorch's backend."""
 
-from ._columns import KeyType
+from ._aggregate import aggregate, reduce
 from ._group import Algorithm, CallSettings, Collective, Group, GroupInfo, Reduction, SparseArray
 from ._native import Error, Status, version
 from ._settings import ContextSettings, GroupSettings, SwitchSettings, TaskSettings
 from ._switch import Switch
-from ._task import Op, Stats, Task, Totals, reduce
+from ._task import Op, Stats, Task
+from ._totals import KeyType, Totals
 
 __version__ = version()
 __all__ = [
@@ -28,5 +29,6 @@ __all__ = [
     "Task",
     "TaskSettings",
     "Totals",
+    "aggregate",
     "reduce",
 ]

@@ -2,7 +2,7 @@
 
 import ctypes
 import enum
-from ctypes import c_char_p, c_int, c_int64, c_uint64, c_void_p
+from ctypes import c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +56,8 @@ task_error = _bind(_WAITING, "task_error", c_char_p, *_ONE)
 task_describe = _bind(_WAITING, "task_describe", c_int, *_TWO)
 task_stats = _bind(_WAITING, "task_stats", c_int, *_TWO)
 miss_cause_name = _bind(_QUICK, "miss_cause_name", c_char_p, c_int)
-push = _bind(_WAITING, "push", c_int64, *_TWO)
+task_column = _bind(_WAITING, "task_column", c_int, c_void_p, c_size_t, c_void_p)
+push_stream = _bind(_WAITING, "push_stream", c_int, *_TWO)
 finish = _bind(_WAITING, "finish", c_int, *_ONE)
 wait = _bind(_WAITING, "wait", c_int, *_ONE)
 test = _bind(_WAITING, "test", c_int, *_ONE)
@@ -64,9 +65,7 @@ declare = _bind(_WAITING, "declare", c_int, *_ONE, c_char_p)
 confirm = _bind(_WAITING, "confirm", c_int, *_ONE)
 task_fd = _bind(_WAITING, "task_fd", c_int, *_ONE)
 cancel = _bind(_WAITING, "cancel", None, c_void_p, c_char_p)
-cursor_open = _bind(_WAITING, "cursor_open", c_int, *_TWO, c_uint64, c_uint64)
-cursor_next = _bind(_WAITING, "cursor_next", c_int64, *_TWO)
-cursor_close = _bind(_QUICK, "cursor_close", None, *_ONE)
+pull_stream = _bind(_WAITING, "pull_stream", c_int, c_void_p, c_uint64, c_uint64, c_void_p)
 
 switch_open = _bind(_WAITING, "switch_open", c_int, *_TWO)
 switch_close = _bind(_WAITING, "switch_close", None, *_ONE)

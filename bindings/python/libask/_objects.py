@@ -1,7 +1,9 @@
 """Columns of Python's objects. Arrow would guess their type, and convert the odd ones to it."""
 
 import datetime
+import decimal
 import sys
+import uuid
 from typing import Any
 
 import numpy as np
@@ -20,30 +22,16 @@ _KINDS: dict[str, Any] = {
     "datetime": datetime.datetime | np.datetime64,
     "date": datetime.date,
     "time": datetime.time,
-    "double": float | np.floating,
+    "float": float | np.float32 | np.float16,
+    "Decimal": decimal.Decimal,
+    "UUID": uuid.UUID,
 }
 _PLAIN_TYPES = {"str": pa.string(), "bytes": pa.binary(), "bool": pa.bool_(), "date": pa.date32()}
-_TAKEN = {
-    "keys": "libask takes strings, bytes, integers, booleans, dates and times",
-    "values": "libask takes integers and booleans, so scale them to those",
-}
 
 
 def type_error(what: str, kind: object) -> TypeError:
-    return public(TypeError(f"the {what} are {kind}: {_TAKEN[what]}"))
-
-
-def null_error(what: str) -> ValueError:
-    return public(ValueError(f"some {what} are null: drop or fill them first"))
-
-
-def nan_error() -> ValueError:
-    return public(
-        ValueError(
-            "some values are NaN, which pandas does not count and Arrow does: "
-            "give the column as one of theirs, or mask them"
-        )
-    )
+    taken = "numbers, booleans, strings, bytes, UUIDs, dates and times"
+    return public(TypeError(f"the {what} are {kind}: libask takes {taken}"))
 
 
 def _null_types() -> set[type]:
@@ -52,21 +40,15 @@ def _null_types() -> set[type]:
     return {type(null) for null in nulls}
 
 
-def _is_nat(item: object) -> bool:
-    return isinstance(item, np.datetime64 | np.timedelta64) and bool(np.isnat(item))
-
-
-def _is_nan(item: object) -> bool:
-    return isinstance(item, float | np.floating) and item != item
-
-
-def presence(items: list[Any]) -> Any:
-    if any(map(_is_nan, items)):
-        raise nan_error()
+def find_nulls(items: list[Any]) -> Any:
     nulls = _null_types()
-    present = (type(item) not in nulls and not _is_nat(item) for item in items)
-    valid = (not isinstance(item, pa.Scalar) or item.is_valid for item in items)
-    return np.fromiter(present, bool) & np.fromiter(valid, bool)
+
+    def is_null(item: object) -> bool:
+        if isinstance(item, np.datetime64 | np.timedelta64):
+            return bool(np.isnat(item))
+        return type(item) in nulls or (isinstance(item, pa.Scalar) and not item.is_valid)
+
+    return np.fromiter(map(is_null, items), bool, len(items))
 
 
 def _kind_of(item_type: type) -> str:
@@ -74,34 +56,46 @@ def _kind_of(item_type: type) -> str:
     return next(kinds, f"{item_type.__name__} objects")
 
 
-def _integers(items: list[Any], what: str) -> Any:
-    for kind in pa.int64(), pa.uint64():
+def _numbers(items: list[Any], kind: str, what: str) -> Any:
+    """Whole numbers among floats or decimals are converted, if that loses nothing."""
+    choices = {"int": [pa.int64(), pa.uint64(), pa.decimal128(38)], "float": [pa.float64()]}
+    for arrow_type in choices.get(kind, [None]):
         try:
-            return pa.array(items, kind)
-        except OverflowError:
+            return pa.array(items, arrow_type)
+        except (OverflowError, pa.ArrowException):
             continue
-    raise public(ValueError(f"the {what} do not all fit int64, or all fit uint64"))
+    raise public(ValueError(f"no one type of Arrow's holds all the {what} exactly"))
 
 
 def to_arrow(items: list[Any], what: str) -> Any:
     types = set(map(type, items))
+    if types & (_null_types() - {type(None)} | {np.datetime64, np.timedelta64}):
+        items = [
+            None if null else item for item, null in zip(items, find_nulls(items), strict=True)
+        ]
+        types = set(map(type, items))
+    types.discard(type(None))
     kinds = set(map(_kind_of, types))
-    may_hide_nulls = kinds & {"double", "datetime", "timedelta"}
-    if types & _null_types() or (may_hide_nulls and any(_is_nan(i) or _is_nat(i) for i in items)):
-        raise null_error(what)
-    if what == "values" and "int" in kinds:
+    if "int" in kinds and what != "keys":
         kinds.discard("bool")
-    if "double" in kinds:
+    if kinds & {"float", "Decimal"}:
         kinds.discard("int")
     if len(kinds) > 1:
         raise public(TypeError(f"the {what} mix {' and '.join(sorted(kinds))}: give them one type"))
     if not kinds:
-        return pa.nulls(0)
+        return pa.nulls(len(items))
     (kind,) = kinds
-    if kind == "int":
-        return _integers(items if types == {int} else list(map(int, items)), what)
+    if kind in ("int", "float", "Decimal"):
+        if not types <= {int, float, decimal.Decimal}:
+            items = [
+                int(item) if isinstance(item, int | np.integer | np.bool_) else item
+                for item in items
+            ]
+        return _numbers(items, kind, what)
     if kind in ("datetime", "timedelta", "time"):
         return _times.of_objects(items, types, what)
+    if kind == "UUID":
+        return pa.array([item and item.bytes for item in items], pa.uuid())
     if kind not in _PLAIN_TYPES:
         raise type_error(what, kind)
     try:

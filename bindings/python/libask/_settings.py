@@ -61,6 +61,7 @@ class TaskSettings(_PartySettings, total=False):
     combiner_memory: int | None
     replay_memory: int | None
     via: str | None
+    spill_dir: str | os.PathLike[str] | None
 
 
 def index_in(choices: Any, value: object, what: str) -> int:

@@ -52,19 +52,12 @@ class TaskOptions(Sized):
         (c_void_p, "column_ops"),
         (c_uint64, "replay_memory"),
         (c_uint32, "threads reserved"),
-        (c_char_p, "via"),
+        (c_char_p, "via spill_dir keys aggregates"),
     )
 
 
-class Batch(Sized):
-    _fields_ = _fields(
-        (c_size_t, "count"),
-        (c_void_p, "keys"),
-        (c_size_t, "keys_size"),
-        (c_void_p, "offsets lengths"),
-        (c_size_t, "key_width"),
-        (c_void_p, "values"),
-    )
+class ColumnInfo(Sized):
+    _fields_ = _fields((c_char_p, "name function source"))
 
 
 class TaskInfo(Sized):

@@ -1,4 +1,4 @@
-"""Tasks: totals by key, from whole columns."""
+"""Tasks: aggregates by key, from whole columns and tables."""
 
 from __future__ import annotations
 
@@ -6,24 +6,25 @@ import asyncio
 import ctypes
 import dataclasses
 import functools
+import itertools
 import os
 import sys
-import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 import pyarrow as pa
 
-from . import _batches, _columns, _native, _objects, _structs, _times
-from ._columns import Column, KeyType
+from . import _native, _streams, _structs, _tables, _totals
+from ._columns import Column
 from ._handle import Functions, Handle
 from ._reasons import is_failure, public, reason_for
-from ._settings import TaskSettings, fill, index_in
+from ._settings import TaskSettings, fill, index_in, set_field
+from ._tables import Source, Table
+from ._totals import KeyType, Totals
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -33,13 +34,7 @@ Op = Literal["sum", "count", "min", "max"]
 _TASK = Functions("task", _native.task_open, _native.task_close, _native.cancel, _native.task_error)
 _MOST_THREADS = 32  # That the library lets push at once.
 _MOST_MERGING_THREADS = 256
-
-
-class Totals(NamedTuple):
-    """Two columns, in no particular order."""
-
-    keys: Any
-    values: Any
+_AS_PUSHED = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +58,16 @@ class Stats:
     reconnections: int
 
 
+@dataclasses.dataclass(frozen=True)
+class _ResultColumn:
+    function: str | None  # None for a key.
+    source: str | None
+
+
+def _listed(items: str | Sequence[str] | None) -> list[str]:
+    return [items] if isinstance(items, str) else list(items or [])
+
+
 def _abandon(handle: Handle) -> None:
     """Nothing says that its program went well, so it must not look like a clean close."""
     handle.cancel("the task was never closed")
@@ -76,19 +81,35 @@ class Task:
     """
 
     def __init__(
-        self, op: Op | None = None, *, threads: int | None = None, **settings: Unpack[TaskSettings]
+        self,
+        op: Op | None = None,
+        *,
+        keys: str | Sequence[str] | None = None,
+        aggs: str | Sequence[str] | None = None,
+        threads: int | None = None,
+        **settings: Unpack[TaskSettings],
     ) -> None:
-        """Returns once a receiver listens. `threads` push and merge: by default, one a core."""
-        options = _structs.TaskOptions(has_rank=settings.get("rank") is not None)
+        """Returns once a receiver listens. `threads` push and merge: by default, one a core.
+
+        With `keys` or `aggs`, as in aggregate(), it takes and gives tables.
+        """
+        options = _structs.TaskOptions(
+            has_rank=settings.get("rank") is not None, value_type=_AS_PUSHED
+        )
         options.op = 0 if op is None else 1 + index_in(Op, op, "op")
+        self._is_table = keys is not None or aggs is not None
+        self._has_peers = bool(settings.get("listen") or settings.get("to"))
+        if self._is_table:
+            quoted = ('"' + name.replace('"', '""') + '"' for name in _listed(keys))
+            set_field(options, "keys", ",".join(quoted))
+            set_field(options, "aggregates", ",".join(_listed(aggs)))
         context = fill(options, settings, TaskSettings)
         if threads is not None and threads < 1:
             raise ValueError(f"threads is {threads}")
         options.threads = min(threads or 0, _MOST_MERGING_THREADS)
         self._most_threads = min(threads or len(os.sched_getaffinity(0)), _MOST_THREADS)
         self._threads_used = 1
-        self._pushed_type: Any = None  # Arrow's, of the keys; of times, the finest.
-        self._lock = threading.Lock()
+        self._pushed_types: dict[str, set[Any]] = {}  # Arrow's, by column.
         self._wakers: set[Callable[[], object]] = set()  # Of the coroutines in verdict().
         self._earlier_error = sys.exc_info()[1]  # It may be opened in a handler.
         self._handle = Handle(_TASK, options, context)
@@ -110,33 +131,56 @@ class Task:
                 self._handle.cancel(reason_for(error))
                 raise
 
-    def push(self, keys: Column, values: Column | None = None) -> None:
-        """Without values, each is 1. Equal integers or times are one key in any width or unit."""
-        self._push(_columns.table_of(keys, values))
+    def _result_columns(self) -> list[_ResultColumn]:
+        columns: list[_ResultColumn] = []
+        info = _structs.ColumnInfo()
+        with self._handle.use() as task:
+            while self._handle.check(_native.task_column(task, len(columns), ctypes.byref(info))):
+                texts = info.function, info.source
+                columns.append(_ResultColumn(*(None if t is None else t.decode() for t in texts)))
+        return columns
 
-    def _admit(self, kind: Any) -> None:
-        with self._lock:
-            known = kind if self._pushed_type is None else self._pushed_type
-            new, old = _columns.key_type_of(kind), _columns.key_type_of(known)
-            if new != old:
-                raise public(TypeError(f"these keys are {new}, and earlier ones were {old}"))
-            is_finer = _times.is_time(kind) and _times.step_of(kind) < _times.step_of(known)
-            self._pushed_type = kind if is_finer else known
+    def push(self, keys: Column | Table, values: Column | None = None) -> None:
+        """Takes a table, if the task has `keys` or `aggs`. Otherwise it takes keys and values.
 
-    def _push(self, table: Any) -> None:
-        if not len(table):
+        Without values, each is 1. Equal integers or times are one key in any width or unit.
+        """
+        if not self._is_table:
+            source = _tables.of_pair(keys, values, counts=False)
+            if values is not None and any(batch[1].null_count for batch in source.batches):
+                self._refuse_to_count_nulls()
+            self._push(source)
             return
-        self._admit(_columns.plain_type(table.column(0).type))
-        batches = filter(len, table.to_batches(_batches.BATCH_ROWS))
+        if values is not None:
+            raise TypeError("a task with keys or aggs takes one table")
+        columns = self._result_columns()
+        names = list(dict.fromkeys(each.source for each in columns if each.source is not None))
+        typed = {each.source for each in columns if each.function != "count"}
+        self._push(_tables.of_table(keys, names, set(names) - typed))
 
-        def push_batches(task: Any) -> None:
-            for rows in batches:
-                batch, _owner = _batches.batch_of(rows)
-                self._handle.check(_native.push(task, ctypes.byref(batch)))
+    def _refuse_to_count_nulls(self) -> None:
+        """An empty push waits until a sender has its receiver's operator."""
+        self._push(_tables.of_pair([], None, counts=False))
+        if self._result_columns()[1].function == "count":
+            raise public(
+                ValueError(
+                    'some values are null, and this task counts rows: give aggs="count:COLUMN"'
+                )
+            )
 
-        threads = min(1 + len(table) // (2 * _batches.BATCH_ROWS), self._most_threads)
+    def _push(self, source: Source) -> None:
+        for field in source.schema:
+            self._pushed_types.setdefault(field.name, set()).add(_tables.plain_type(field.type))
+        inflow = _streams.Inflow(source)
+        threads = self._threads_for(source.rows)
         self._threads_used = max(self._threads_used, threads)
-        self._run(push_batches, threads)
+        self._run(functools.partial(inflow.push, self._handle), threads)
+
+    def _threads_for(self, rows: int | None) -> int:
+        return min(
+            sys.maxsize if rows is None else 1 + rows // (2 * _tables.BATCH_ROWS),
+            self._most_threads,
+        )
 
     def declare(self, text: str) -> None:
         """Says what the keys and values stand for. All senders that do must say the same."""
@@ -193,31 +237,63 @@ class Task:
         with self._handle.use() as task:
             self._handle.check(_native.confirm(task))
 
-    def pull_arrow(self, key_type: KeyType | None = None) -> Totals:
-        """Waits, and gives all totals as Arrow arrays.
+    def _pull_table(self) -> Any:
+        """With no peers, keys, minima and maxima come in the type that they were pushed in."""
+        self.wait()
+        count, columns = self.stats().keys, self._result_columns()
+        threads = self._threads_for(count)
+        share, numbers, parts = -(-count // threads), itertools.count(), [None] * threads
 
-        With no `key_type`, keys are like those pushed here, or else times or str.
+        def pull_share(task: Any) -> None:
+            number = next(numbers)
+            part = _streams.pull(self._handle, task, number * share, share)
+            parts[number] = pa.table(
+                [
+                    self._as_pushed(array, column)
+                    for array, column in zip(part.columns, columns, strict=True)
+                ],
+                part.schema.names,
+            )
+
+        self._run(pull_share, threads)
+        return pa.concat_tables(parts)
+
+    def _as_pushed(self, array: Any, column: _ResultColumn) -> Any:
+        if array.type == pa.string() and self._has_peers and self._is_table:
+            array.validate(full=True)  # The command sends any bytes as text.
+        name = column.source if self._is_table else f"{column.source}s"
+        kinds = self._pushed_types.get(name or "", set()) - {pa.null()}
+        if column.function not in (None, "min", "max") or len(kinds) != 1:
+            return array
+        (kind,) = kinds
+        if self._has_peers or not self._is_table:
+            has_zones = getattr(kind, "tz", None) and getattr(array.type, "tz", None)
+            return array.cast(pa.timestamp(array.type.unit, kind.tz)) if has_zones else array
+        return array if isinstance(kind, pa.BaseExtensionType) else array.cast(kind)
+
+    def pull_arrow(self, key_type: KeyType | None = None) -> Any:
+        """Waits, and gives an Arrow table if it takes tables, or else Totals of Arrow arrays.
+
+        Keys are like those that were pushed. Of senders that push only bytes, `key_type` says what
+        those stand for: by default, str.
         """
         if key_type is not None:
             index_in(KeyType, key_type, "key_type")
-        self.wait()
-        gathering, cursor, batch = (
-            _batches.Gathering(self.stats().keys),
-            ctypes.c_void_p(),
-            _structs.Batch(),
+        table = self._pull_table()
+        if self._is_table:
+            return table
+        keys, values = map(_totals.whole, table.columns)
+        has_own_bytes = keys.type in (pa.binary(), pa.large_binary()) and self._pushed_types.get(
+            "keys", set()
+        ) - {pa.null()}
+        return Totals(
+            _totals.keys_as(keys, key_type or ("bytes" if has_own_bytes else None)), values
         )
-        with self._handle.use() as task:
-            try:
-                self._handle.check(_native.cursor_open(ctypes.byref(cursor), task, 0, 2**64 - 1))
-                while self._handle.check(_native.cursor_next(cursor, ctypes.byref(batch))):
-                    gathering.add(batch)
-            finally:
-                _native.cursor_close(cursor)
-        return Totals(gathering.keys(key_type, self._pushed_type), gathering.values())
 
-    def pull(self, key_type: KeyType | None = None) -> Totals:
-        """As pull_arrow(), in NumPy arrays. Strings and bytes are objects."""
-        return _in_numpy(self.pull_arrow(key_type))
+    def pull(self, key_type: KeyType | None = None) -> Any:
+        """As pull_arrow(), but Totals are NumPy arrays."""
+        result = self.pull_arrow(key_type)
+        return result if self._is_table else _totals.in_numpy(result)
 
     @property
     def address(self) -> str:
@@ -261,54 +337,3 @@ class Task:
         trace: TracebackType | None,
     ) -> None:
         self._close(error)
-
-
-def _in_numpy(totals: Totals) -> Totals:
-    if (
-        totals.keys.type == pa.time64("ns")
-        and (totals.keys.view(pa.int64()).to_numpy() % 1000).any()
-    ):
-        raise public(ValueError("Python's times of day have no nanoseconds: use pull_arrow()"))
-    return Totals(*(column.to_numpy(zero_copy_only=False, writable=True) for column in totals))
-
-
-def _reduce_alone(table: Any, op: Op, threads: int | None, settings: TaskSettings) -> Totals:
-    """With no peer to agree with, times are plain integers, and a count is a sum of presences."""
-    given_type = _columns.plain_type(table.column(0).type)
-    if _times.is_time(given_type):
-        chunks = [_times.as_integers(chunk) for chunk in table.column(0).cast(given_type).chunks]
-        table = table.set_column(0, "keys", pa.chunked_array(chunks or [[]]))
-    with Task(
-        "sum" if op == "count" and table.num_columns > 1 else op, threads=threads, **settings
-    ) as task:
-        task._push(table)
-        keys, values = task.pull_arrow()
-    return Totals(_batches.narrowed(keys, given_type), values)
-
-
-def reduce(
-    keys: Column,
-    values: Column | None = None,
-    op: Op = "sum",
-    *,
-    threads: int | None = None,
-    **settings: Unpack[TaskSettings],
-) -> Totals:
-    """Each key's total. They come as Arrow arrays if the keys did, and otherwise as NumPy's."""
-    table = _columns.table_of(keys, values, counts=op == "count")
-    has_peers = settings.get("listen") or settings.get("to")
-    if not has_peers:
-        totals = _reduce_alone(table, op, threads, settings)
-    elif op == "count" and table.num_columns > 1:
-        raise _objects.null_error("values")
-    else:  # The peers' keys may not fit the type of these.
-        with Task(op, threads=threads, **settings) as task:
-            task._push(table)
-            totals = task.pull_arrow()
-            task.confirm()
-    if _columns.is_arrow(keys):
-        return totals
-    totals = _in_numpy(totals)
-    if has_peers or not isinstance(keys, np.ndarray) or keys.dtype == object:
-        return totals
-    return Totals(totals.keys.astype(keys.dtype), totals.values)

@@ -3,11 +3,11 @@
 #include "cli/commands/outputs.h"
 #include "cli/commands/progress.h"
 #include "cli/commands/stats.h"
+#include "cli/commands/table.h"
 #include "cli/deadline.h"
 #include "cli/input/feed.h"
+#include "cli/output/order.h"
 #include "cli/output/print.h"
-#include "cli/output/sort.h"
-#include "cli/output/top.h"
 #include "cli/system.h"
 
 #include <stdio.h>
@@ -23,36 +23,14 @@ struct job {
   ask_task_info task_info;
   struct progress progress;
   ask_stats stats;
-  struct totals totals;
-  struct line_style style;
+  struct dialect dialect;
+  struct findings input;
+  struct result result;
+  struct result_style style;
+  struct sort_room room;
+  struct sorter *sorted;
   uint64_t formulas; /* Keys that were escaped. */
 };
-
-static size_t csv_file_count(const struct settings *settings) {
-  size_t count = 0;
-  for (size_t i = 0; i < settings->files.count && !settings->words; i++)
-    count += format_of_file((enum format)settings->format, settings->files.items[i]) == FORMAT_CSV;
-  return count;
-}
-
-static enum format output_format(const struct settings *settings) {
-  if (settings->output_format)
-    return (enum format)settings->output_format;
-  /* Where nothing is read as records, --format is about the output. */
-  bool has_records = settings->command->bit == FOR_REDUCE;
-  enum format named = settings->output ? format_by_name(settings->output) : FORMAT_DEFAULT;
-  if (named && (has_records || !settings->format))
-    return named;
-  if (settings->format)
-    return (enum format)settings->format;
-  return csv_file_count(settings) ? FORMAT_CSV : FORMAT_TSV;
-}
-
-/* Words, and fields of TSV, are sure to fit TSV. */
-static bool keys_need_checking(const struct settings *settings, enum format format) {
-  return format == FORMAT_JSONL ||
-         (format == FORMAT_TSV && (settings->listen || csv_file_count(settings)));
-}
 
 static bool join_task(struct job *job, struct failure *failure) {
   const struct settings *settings = job->settings;
@@ -71,25 +49,14 @@ static bool join_task(struct job *job, struct failure *failure) {
 static bool send_input(struct job *job, struct failure *failure) {
   const struct settings *settings = job->settings;
   const struct scanner *scanner = scanner_find(job->context_info.simd);
-  struct dialect dialect = {
-      .format = settings->words ? FORMAT_WORDS : (enum format)settings->format,
-      .delimiter = (char)settings->delimiter,
-      .encoding = settings->encoding,
-      .skip = settings->skip,
-      .header = settings->header,
-      .keys = settings->keys.items,
-      .key_count = settings->keys.count,
-      .value = settings->value,
-      .counting = job->task_info.op == ASK_OP_COUNT,
-      .numbers = {(unsigned)settings->decimals, settings->decimal_comma},
-  };
   struct feed_options options = {.paths = settings->files.items,
                                  .path_count = settings->files.count,
-                                 .dialect = &dialect,
+                                 .dialect = &job->dialect,
                                  .scanner = scanner ? scanner : &scanner_portable,
                                  .threads = (unsigned)settings->threads,
                                  .progress = &job->progress.feed};
-  if (!feed_task(job->task, &options, failure))
+  if (!describe_input(&job->dialect, settings, job->task, failure) ||
+      !feed_task(job->task, &options, &job->input, failure))
     return false;
   job->progress.input_ended = true;
   return finish_and_wait(job->task, options.threads, failure);
@@ -104,40 +71,29 @@ static bool await_verdict(struct job *job, struct failure *failure) {
 /* All that can go wrong before the first byte is printed. */
 static bool prepare_result(struct job *job, struct failure *failure) {
   const struct settings *settings = job->settings;
-  unsigned threads = (unsigned)settings->threads;
-  bool counts = job->task_info.op == ASK_OP_COUNT;
-  enum format format = output_format(settings);
-  job->style = (struct line_style){
-      .format = format,
-      .delimiter = settings->delimiter ? (char)settings->delimiter : ',',
-      .numbers = {counts ? 0 : (unsigned)settings->decimals, settings->decimal_comma},
-      .for_terminal = isatty(job->outputs.result.fd),
-      .escape_formulas =
-          settings->escape_formulas || (format == FORMAT_CSV && !settings->no_escape_formulas),
-  };
-  struct totals *totals = &job->totals;
-  *totals = (struct totals){.task = job->task,
-                            .count = job->stats.keys,
-                            .memory_limit = job->task_info.memory_limit,
-                            .memory = job->stats.memory};
-  if (settings->top != NOT_GIVEN && !totals_keep_top(totals, settings->top, failure))
+  const struct line_style *style = &job->style.line;
+  job->result = (struct result){job->task, job->stats.keys, (unsigned)settings->threads};
+  if (!describe_output(&job->style, settings, job->task, &job->dialect, &job->input.headings,
+                       isatty(job->outputs.result.fd), failure))
     return false;
-  if (keys_need_checking(settings, job->style.format) &&
-      !check_keys(totals, &job->style, threads, failure))
-    return false;
-  if (settings->sort && !totals->entries && !totals_copy(totals, threads, failure))
-    return false;
-  if (settings->sort)
-    sort_entries(totals->entries, totals->count, threads);
-  job->stats.memory = totals->memory;
-  return true;
+  if (!settings->sort && settings->top == NOT_GIVEN)
+    return !result_needs_checking(settings, style->format, !job->input.has_quoting) ||
+           check_result(&job->result, style, failure);
+  job->room = (struct sort_room){job->task_info.memory_limit, job->stats.memory, job->stats.memory,
+                                 settings->spill_dir, job->result.threads};
+  job->sorted = order_result(&job->result, style, (struct order){settings->sort, settings->top},
+                             &job->room, &job->formulas, failure);
+  job->stats.memory = job->room.peak;
+  return job->sorted != NULL;
 }
 
 /* The task can still fail meanwhile, as when a sender too many comes. */
 static bool write_result(struct job *job, struct failure *failure) {
   struct destination *result = &job->outputs.result;
-  bool printed = print_totals(result, &job->totals, &job->style, (unsigned)job->settings->threads,
-                              &job->formulas, failure);
+  const struct line_style *style = &job->style.line;
+  bool printed = print_header(result, style, &job->formulas, failure) &&
+                 (job->sorted ? print_sorted(result, job->sorted, failure)
+                              : print_result(result, &job->result, style, &job->formulas, failure));
   return task_succeeded(job->task, ask_test(job->task), failure) && printed &&
          destination_commit(result, failure) &&
          task_succeeded(job->task, ask_confirm(job->task), failure);
@@ -176,7 +132,9 @@ bool run_job(const struct settings *settings, struct failure *failure) {
     ask_cancel(job.task, failure->for_peers);
   }
 
-  totals_free(&job.totals);
+  sorter_free(job.sorted);
+  result_style_free(&job.style);
+  headings_free(&job.input.headings);
   ask_task_close(job.task);
   ask_context_close(job.context);
   return done;

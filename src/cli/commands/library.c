@@ -1,5 +1,6 @@
 #include "cli/commands/library.h"
 
+#include "cli/format.h"
 #include "cli/system.h"
 
 #include <stdio.h>
@@ -39,22 +40,41 @@ static char *join_with_commas(const struct list *list) {
   return joined;
 }
 
+/* A comma that a space follows is part of a name, which the library then needs in quotes. */
+static char *join_keys(const struct list *keys) {
+  char *list = join_with_commas(keys), *joined = list ? calloc(4, strlen(list) + 1) : NULL,
+       *end = joined;
+  for (const char *name = list; joined && *name;) {
+    size_t size = 0;
+    for (bool is_quoted = false;
+         name[size] && (name[size] != ',' || is_quoted || name[size + 1] == ' '); size++)
+      is_quoted ^= *name == '"' && name[size] == '"';
+    end = *name == '"' ? mempcpy(end, name, size) : csv_field_write(end, name, size, ',');
+    end = stpcpy(end, name[size] ? "," : "");
+    name += size + (name[size] != '\0');
+  }
+  free(list);
+  return joined;
+}
+
 ask_task *open_task(const struct settings *settings, ask_context *context,
                     struct failure *failure) {
-  char *to = join_with_commas(&settings->to);
-  if (!to) {
-    failure_set(failure, "out of memory");
-    return NULL;
-  }
+  char *to = join_with_commas(&settings->to), *keys = join_keys(&settings->keys),
+       *aggregates = join_with_commas(&settings->aggregates);
+  bool is_table = settings->aggregates.count > 0;
   ask_task_options options = {
       .size = sizeof options,
       .context = context,
       .name = settings->task,
       .run = settings->run,
       .listen = settings->listen,
-      .to = *to ? to : NULL,
+      .to = settings->to.count ? to : NULL,
+      .keys = is_table ? keys : NULL,
+      .aggregates = is_table ? aggregates : NULL,
+      .value_type = ASK_VALUE_TEXT,
+      .spill_dir = settings->spill_dir,
       .op = settings->command->bit == FOR_WORDCOUNT ? ASK_OP_COUNT : (ask_op)settings->op,
-      .decimals = (uint32_t)settings->decimals,
+      .decimals = is_table ? 0 : (uint32_t)settings->decimals,
       .senders = (uint32_t)settings->senders,
       .rank = settings->rank == NOT_GIVEN ? 0 : (uint32_t)settings->rank,
       .has_rank = settings->rank != NOT_GIVEN,
@@ -75,10 +95,13 @@ ask_task *open_task(const struct settings *settings, ask_context *context,
       .threads = (uint32_t)MIN(settings->threads, ASK_MAX_THREADS),
   };
   ask_task *task = NULL;
-  int status = ask_task_open(&task, &options);
+  int status = to && keys && aggregates ? ask_task_open(&task, &options) : ASK_ERROR_MEMORY;
   free(to);
+  free(keys);
+  free(aggregates);
   if (task_succeeded(task, status, failure))
     return task;
+  failure->is_usage = is_table && status == ASK_ERROR_USAGE;
   ask_task_close(task);
   return NULL;
 }

@@ -1,8 +1,11 @@
 #include "cli/input/columns.h"
 
+#include "cli/input/cell.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static struct excerpt show(struct field field) {
   return excerpt(field.bytes, field.size);
@@ -49,7 +52,7 @@ static bool find_column(const char *column, size_t size, const struct row *heade
     return FAIL(
         failure,
         "no column is named \"%.*s\" in the header that begins with \"%s\"; check the name, "
-        "--delimiter and --skip",
+        "--format, --delimiter and --skip",
         (int)size, column, show(header->fields[0]).text);
   unsigned long long number = strtoull(column, NULL, 10);
   if (!is_number || number < 1 || number > MAX_COLUMNS)
@@ -94,9 +97,8 @@ static bool is_cut_at_decimal_comma(struct field before, struct field after) {
   if (!semicolon || !after.size || !isdigit(after.bytes[0]))
     return false;
   size_t size = (size_t)(before.bytes + before.size - semicolon) - 1;
-  int64_t whole_part;
   enum number_result result =
-      number_parse(semicolon + 1, size, (struct number_style){0}, &whole_part);
+      number_read(semicolon + 1, size, (struct number_style){0}, &(ask_number){0});
   return result != NUMBER_EMPTY && result != NUMBER_MALFORMED;
 }
 
@@ -114,15 +116,32 @@ static bool check_default_delimiter(const struct row *row, struct failure *failu
   return true;
 }
 
+/* Otherwise whole lines would be counted, or a header would be one heading. */
+static bool check_default_format(const struct dialect *dialect, const struct row *row,
+                                 struct failure *failure) {
+  struct field line = row->fields[0];
+  if (row->count > 1 || !(dialect->key_count || (dialect->is_table && dialect->value_count)))
+    return true;
+  const char *other = line.size && line.bytes[0] == '{' ? "--format jsonl"
+                      : holds(line, ';')                ? "--delimiter ';'"
+                      : holds(line, ',')                ? "--format csv"
+                      : holds(line, '|')                ? "--delimiter '|'"
+                                                        : NULL;
+  return !other ||
+         FAIL(failure, "the format is unclear, since the line has no tab; give %s, or --format tsv",
+              other);
+}
+
 static bool refuse_few_fields(const struct columns *columns, enum format format,
                               const struct row *row, bool is_first, struct failure *failure) {
   struct field first = row->fields[0];
   const char *title_hint = is_first ? "; --skip N passes over a title" : "";
   if (row->count == 1 && format == FORMAT_TSV)
     return FAIL(failure, "no tab between key and value in \"%s\"%s", show(first).text,
-                holds(first, '\0')  ? "; for UTF-16 give --encoding"
-                : holds(first, ';') ? "; for CSV give --delimiter ';'"
-                : holds(first, ',') ? "; for CSV give --format csv"
+                holds(first, '\0')                    ? "; for UTF-16 give --encoding"
+                : first.size && first.bytes[0] == '{' ? "; for JSON Lines give --format jsonl"
+                : holds(first, ';')                   ? "; for CSV give --delimiter ';'"
+                : holds(first, ',')                   ? "; for CSV give --format csv"
                 : is_first ? "; --op count needs no value, and --skip N passes over a title"
                            : "");
   return FAIL(failure, "%zu of %zu columns in the line that begins with \"%s\"%s", row->count,
@@ -145,20 +164,34 @@ static bool refuse_many_fields(const struct columns *columns, enum format format
               row->count, columns->most, hint);
 }
 
+static bool choose_table_columns(struct columns *columns, const struct dialect *dialect,
+                                 const struct row *header, struct failure *failure) {
+  columns->key_count = dialect->key_count;
+  for (size_t i = 0; i < dialect->key_count + dialect->value_count; i++) {
+    bool is_key = i < dialect->key_count;
+    const char *name = is_key ? dialect->keys[i] : dialect->values[i - dialect->key_count].name;
+    if (!find_column(name, strlen(name), header,
+                     is_key ? &columns->keys[i] : &columns->values[i - dialect->key_count],
+                     failure))
+      return false;
+  }
+  return true;
+}
+
 static bool choose_columns(struct columns *columns, const struct dialect *dialect,
                            const struct row *header, struct failure *failure) {
-  const char *value = dialect->value;
-  if (value && !find_column(value, strlen(value), header, &columns->value, failure))
+  const char *value = dialect->values[0].name;
+  if (value && !find_column(value, strlen(value), header, columns->values, failure))
     return false;
   columns->key_count = 0;
   for (size_t i = 0; i < dialect->key_count; i++)
     if (!add_key_columns(columns, dialect->keys[i], header, failure))
       return false;
   if (columns->key_count == 0)
-    columns->keys[columns->key_count++] = value && columns->value == 0 ? 1 : 0;
+    columns->keys[columns->key_count++] = value && columns->values[0] == 0 ? 1 : 0;
   if (!value)
-    for (columns->value = 0; is_key_column(columns, columns->value);)
-      columns->value++;
+    for (columns->values[0] = 0; is_key_column(columns, columns->values[0]);)
+      columns->values[0]++;
   return true;
 }
 
@@ -172,12 +205,18 @@ static bool adopt_header(struct columns *columns, const struct dialect *dialect,
   header_remember(header, row);
   for (size_t i = 0; i < columns->key_count; i++)
     header_choose(header, row->fields[columns->keys[i]]);
-  if (!dialect->counting)
-    header_choose(header, row->fields[columns->value]);
-  columns->header_looks_like_data = dialect->counting;
-  for (size_t i = 0; i < row->count; i++)
-    columns->header_looks_like_data |= number_parse(row->fields[i].bytes, row->fields[i].size,
-                                                    dialect->numbers, &(int64_t){0}) == NUMBER_OK;
+  columns->header_looks_like_data = true;
+  for (size_t i = 0; i < dialect->value_count; i++) {
+    header_choose(header, row->fields[columns->values[i]]);
+    columns->header_looks_like_data &= dialect->is_table && !dialect->values[i].is_summed;
+  }
+  for (size_t i = 0; i < row->count; i++) {
+    struct cell_rules rules = {dialect, &(struct value_column){0}, .numbers = dialect->numbers};
+    union cell cell;
+    enum cell_result result = cell_read(&rules, row->fields[i], &cell, failure);
+    columns->header_looks_like_data |=
+        result != CELL_IS_STRAY_TEXT && (dialect->is_table || i < header->filled_count);
+  }
   if (columns->most > header->count)
     columns->most = header->count;
   if (columns->fewest < header->filled_count)
@@ -186,17 +225,21 @@ static bool adopt_header(struct columns *columns, const struct dialect *dialect,
 }
 
 bool columns_resolve(struct columns *columns, const struct dialect *dialect, enum format format,
-                     const struct row *first, struct failure *failure) {
-  if (format == FORMAT_CSV && !dialect->delimiter && !check_default_delimiter(first, failure))
+                     bool is_guessed, const struct row *first, struct failure *failure) {
+  if (is_guessed && !(format == FORMAT_CSV ? check_default_delimiter(first, failure)
+                                           : check_default_format(dialect, first, failure)))
     return false;
-  if (!choose_columns(columns, dialect, dialect->header ? first : NULL, failure))
+  if (!(dialect->is_table ? choose_table_columns : choose_columns)(
+          columns, dialect, dialect->header ? first : NULL, failure))
     return false;
 
-  columns->fewest = dialect->counting ? 0 : columns->value + 1;
+  columns->fewest = 0;
   for (size_t i = 0; i < columns->key_count; i++)
-    if (columns->fewest <= columns->keys[i])
-      columns->fewest = columns->keys[i] + 1;
-  columns->chosen = dialect->value || (dialect->counting && dialect->key_count);
+    columns->fewest = MAX(columns->fewest, columns->keys[i] + 1);
+  for (size_t i = 0; i < dialect->value_count; i++)
+    columns->fewest = MAX(columns->fewest, columns->values[i] + 1);
+  columns->chosen =
+      dialect->is_table || dialect->values[0].name || (!dialect->value_count && dialect->key_count);
   columns->most = columns->chosen ? first->count : columns->key_count + 1;
   if (dialect->header && !adopt_header(columns, dialect, format, first, failure))
     return false;
@@ -204,49 +247,16 @@ bool columns_resolve(struct columns *columns, const struct dialect *dialect, enu
   if (!dialect->header && columns->chosen && columns->fewest < first->count)
     columns->fewest = first->count;
 
-  columns->plain = columns->key_count == 1 && columns->keys[0] == 0 && columns->value == 1 &&
-                   columns->most == 2 && columns->fewest <= 2 && columns->header.count <= 2;
+  columns->last_is_read =
+      !dialect->is_table && (!columns->chosen || columns->values[0] + 1 == columns->most);
+  columns->plain = !dialect->is_table && columns->key_count == 1 && columns->keys[0] == 0 &&
+                   columns->values[0] == 1 && columns->most == 2 && columns->fewest <= 2 &&
+                   columns->header.count <= 2;
   return true;
 }
 
-static bool refuse_value(enum number_result result, struct field value,
-                         const struct dialect *dialect, bool is_first, struct failure *failure) {
-  struct excerpt shown = show(value);
-  struct number_style style = dialect->numbers;
-  switch (result) {
-  case NUMBER_EMPTY:
-    return FAIL(failure, "the value is empty; fill it in, or use --op count%s",
-                is_first ? "; --skip N passes over a title" : "");
-  case NUMBER_TOO_LARGE:
-    return FAIL(failure, "the value \"%s\" does not fit a 64-bit integer%s", shown.text,
-                style.decimals ? " with these --decimals" : "");
-  case NUMBER_TOO_PRECISE:
-    if (style.decimals)
-      return FAIL(failure, "the value \"%s\" has more than %u decimals; raise --decimals",
-                  shown.text, style.decimals);
-    return FAIL(
-        failure, "the value \"%s\" is a decimal number; give --decimals N to keep N places%s",
-        shown.text,
-        value.size > 4 && ispunct(value.bytes[value.size - 4]) ? ", or remove thousands separators"
-                                                               : "");
-  case NUMBER_SEPARATORS:
-    return FAIL(failure, "the value \"%s\" is ambiguous; remove thousands separators%s", shown.text,
-                style.decimal_comma ? ", or drop --decimal-comma if the point is the decimal mark"
-                : holds(value, ',') ? ", or give --decimal-comma and --decimals N if the comma is "
-                                      "the decimal mark"
-                                    : "");
-  default:
-    if (holds(value, '\0') || holds(value, '"'))
-      return FAIL(failure, "the value \"%s\" is not a number; %s", shown.text,
-                  holds(value, '"') ? "for TSV with quoted fields give --delimiter tab"
-                                    : "for UTF-16 give --encoding");
-    return FAIL(failure, "the value \"%s\" is not a number; write it in plain digits%s", shown.text,
-                is_first ? ", or give --header if this line is one" : ", as in -1234");
-  }
-}
-
-static bool check_width(const struct columns *columns, enum format format, const struct row *row,
-                        bool is_first, struct failure *failure) {
+bool columns_check_width(const struct columns *columns, enum format format, const struct row *row,
+                         bool is_first, struct failure *failure) {
   /* A cell too few or too many anywhere in a row shifts all that follow it. */
   const struct header *header = &columns->header;
   if (header->count && row->count != header->count && row->count != header->filled_count)
@@ -268,27 +278,9 @@ static bool check_width(const struct columns *columns, enum format format, const
   if (row->count > columns->most) {
     /* Spreadsheets pad rows with empty cells. But if a column that may be empty comes last, an
      * extra cell can as well mean that an unquoted delimiter has shifted the value. */
-    bool last_is_read = !columns->chosen || columns->value + 1 == columns->most;
-    if (!last_is_read || row_filled_count(row) > columns->most)
+    if (!columns->last_is_read || row_filled_count(row) > columns->most)
       return refuse_many_fields(columns, format, row, failure);
   }
   return row->count >= columns->fewest ||
          refuse_few_fields(columns, format, row, is_first, failure);
-}
-
-bool columns_read_value(const struct columns *columns, const struct dialect *dialect,
-                        enum format format, const struct row *row, bool is_first, int64_t *value,
-                        struct failure *failure) {
-  if (!check_width(columns, format, row, is_first, failure))
-    return false;
-  *value = 1;
-  const struct field *field = &row->fields[columns->value];
-  enum number_result result =
-      dialect->counting ? NUMBER_OK
-                        : number_parse(field->bytes, field->size, dialect->numbers, value);
-  if ((result != NUMBER_OK || columns->header_looks_like_data) &&
-      header_is_repeated(&columns->header, row))
-    return FAIL(failure, "this line repeats the header; name the files one by one instead of "
-                         "joining them, or, if it is data, give --skip 1 in place of --header");
-  return result == NUMBER_OK || refuse_value(result, *field, dialect, is_first, failure);
 }

@@ -1,4 +1,4 @@
-/* Which fields of a file's rows are the key and the value. */
+/* Which fields of a file's rows are the keys and the values. */
 #ifndef ASK_CLI_INPUT_COLUMNS_H
 #define ASK_CLI_INPUT_COLUMNS_H
 
@@ -9,24 +9,31 @@ struct columns {
   uint64_t first_line; /* Of the first row that is not blank; 0 until it has come. */
   size_t keys[MAX_KEY_COLUMNS];
   size_t key_count;
-  size_t value;
-  size_t fewest, most; /* Fields in a row. */
-  bool chosen;         /* The user picked columns, so the first row sets the width. */
-  bool plain;          /* A key, then a value, and nothing else. */
+  size_t values[ASK_MAX_COLUMNS]; /* The first is set even where rows are counted, unless in a
+                                     table. */
+  size_t fewest, most;            /* Fields in a row. */
+  bool chosen;                    /* The user picked columns, so the first row sets the width. */
+  bool plain;                     /* A key, then a value, and nothing else. */
   struct header header;
+  bool last_is_read;           /* The last of `most` is a value. */
   bool header_looks_like_data; /* If it came again, no value would give it away. */
 };
 
 /* Whether the argument of --key or --value is anything but numbers. */
 bool columns_need_header(const char *argument);
 
-/* Fills all but first_line from the first row, which is the header if there is one. */
+/* Fills all but first_line from the first row, which is the header if there is one. `is_guessed`
+ * says that nothing has named the format or the delimiter. */
 bool columns_resolve(struct columns *columns, const struct dialect *dialect, enum format format,
-                     const struct row *first, struct failure *failure);
+                     bool is_guessed, const struct row *first, struct failure *failure);
 
-/* Checks that a row has the right number of fields, and reads its value unless counting. */
-bool columns_read_value(const struct columns *columns, const struct dialect *dialect,
-                        enum format format, const struct row *row, bool is_first, int64_t *value,
-                        struct failure *failure);
+/* Checks that a row has the right number of fields. */
+bool columns_check_width(const struct columns *columns, enum format format, const struct row *row,
+                         bool is_first, struct failure *failure);
+
+/* Whether every row with `most` fields passes that check. */
+static inline bool columns_have_one_width(const struct columns *columns) {
+  return columns->fewest == columns->most && columns->header.count <= columns->most;
+}
 
 #endif

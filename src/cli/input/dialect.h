@@ -3,9 +3,29 @@
 #define ASK_CLI_INPUT_DIALECT_H
 
 #include "cli/format.h"
+#include "cli/input/date.h"
 #include "cli/number.h"
 
 #define MAX_KEY_COLUMNS 16
+#define MAX_READ_COLUMNS (MAX_KEY_COLUMNS + ASK_MAX_COLUMNS)
+
+/* The first four are those of --type. */
+enum cell_type {
+  CELL_UNKNOWN,
+  CELL_NUMBER,
+  CELL_DATE, /* Any of the last three, until the first value says which. */
+  CELL_TEXT,
+  CELL_NAIVE_TIME,
+  CELL_ZONED_TIME,
+  CELL_TIME_OF_DAY,
+};
+
+/* A column that is aggregated. If it is neither summed nor ordered, it is counted. */
+struct value_column {
+  const char *name; /* Or its number. Without --agg it may be NULL. */
+  bool is_summed, is_ordered;
+  enum cell_type given_type;
+};
 
 struct dialect {
   enum format format;   /* FORMAT_DEFAULT goes by each file's name. */
@@ -13,12 +33,17 @@ struct dialect {
   const char *encoding; /* NULL reads bytes as they are. */
   uint64_t skip;
   bool header;
-  const char *const
-      *keys; /* Names or numbers of columns; each may be several, with commas between. */
+  bool
+      is_table; /* As with --agg. Otherwise the key columns make one key, with at most one value. */
+  /* Names or numbers of columns. Except in a table, each may be several, with commas between. */
+  const char *keys[MAX_KEY_COLUMNS];
   size_t key_count;
-  const char *value;
-  bool counting; /* No value is needed. */
+  struct value_column values[ASK_MAX_COLUMNS];
+  size_t value_count;
+  size_t most_text_size; /* Under min and max. */
   struct number_style numbers;
+  enum date_order date_order;
+  const char *null_mark; /* One more of the user's own, or NULL. */
 };
 
 #endif

@@ -1,6 +1,5 @@
 #include "cli/input/feed.h"
 
-#include "cli/input/reader.h"
 #include "cli/system.h"
 
 #include <ctype.h>
@@ -26,6 +25,7 @@ struct feed {
   _Atomic uint64_t failed_chunk;
   struct failure *failure;
   int failed_fd;
+  struct parsed parsed;
 };
 
 /* Chunks that are already taken are parsed to their end, so the earliest failure gets here too. */
@@ -39,16 +39,18 @@ static void record_failure(struct feed *feed, uint64_t chunk, const struct failu
   eventfd_write(feed->failed_fd, 1);
 }
 
-static bool push_batch(void *user, const ask_batch *batch, struct failure *failure) {
+static bool push_batch(void *user, const ask_batch *tuples, const ask_rows *rows,
+                       struct failure *failure) {
   struct feed *feed = user;
-  return ask_push(feed->task, batch) >= 0 || FAIL(failure, "%s", ask_task_error(feed->task));
+  return (rows ? ask_push_rows(feed->task, rows) : ask_push(feed->task, tuples)) >= 0 ||
+         FAIL(failure, "%s", ask_task_error(feed->task));
 }
 
 /* Runs inside reader_next(). */
 static bool may_go_on(void *user) {
   struct feed *feed = user;
   struct failure failure;
-  if (!push_batch(feed, &(ask_batch){.size = sizeof(ask_batch)}, &failure))
+  if (!push_batch(feed, &(ask_batch){.size = sizeof(ask_batch)}, NULL, &failure))
     record_failure(feed, feed->chunks_taken, &failure);
   return feed->failed_chunk == NO_FAILURE;
 }
@@ -91,6 +93,9 @@ static void *feed_chunks(void *shared) {
     while (take_chunk(feed, parser, buffer, &chunk, &number))
       if (!parser_read(parser, &chunk, &failure))
         record_failure(feed, number, &failure);
+    pthread_mutex_lock(&feed->failure_lock);
+    parser_add_findings(parser, &feed->parsed);
+    pthread_mutex_unlock(&feed->failure_lock);
   } else {
     failure_set(&failure, "out of memory for the input's buffers");
     record_failure(feed, 0, &failure);
@@ -109,7 +114,18 @@ static void declare_headings(ask_task *task, const struct header *header) {
   ask_declare(task, text);
 }
 
-bool feed_task(ask_task *task, const struct feed_options *options, struct failure *failure) {
+static bool check_findings(struct feed *feed, struct failure *failure) {
+  struct parser *parser =
+      parser_open(feed->options->dialect, feed->options->scanner, push_batch, feed);
+  bool is_clear =
+      parser ? parser_check_findings(parser, &feed->parsed, reader_types(feed->reader), failure)
+             : FAIL(failure, "out of memory for the input's buffers");
+  parser_close(parser);
+  return is_clear;
+}
+
+bool feed_task(ask_task *task, const struct feed_options *options, struct findings *findings,
+               struct failure *failure) {
   /* A mistyped last name should not have to wait for the files before it. */
   int64_t bytes_in_all = 0;
   for (size_t i = 0; i < options->path_count; i++)
@@ -127,12 +143,12 @@ bool feed_task(ask_task *task, const struct feed_options *options, struct failur
   if (feed.failed_fd < 0)
     return FAIL(failure, "cannot create an eventfd: %s", strerror(errno));
   struct watch watch = {{feed.failed_fd, ask_task_fd(task)}, may_go_on, &feed};
-  feed.reader =
-      reader_open(options->paths, options->path_count, options->dialect, options->scanner, &watch);
+  feed.reader = reader_open(options->paths, options->path_count, options->dialect, options->scanner,
+                            &watch, findings);
   bool fed = feed.reader || FAIL(failure, "out of memory for the input's buffers");
   if (fed) {
     run_parallel(options->threads, feed_chunks, &feed);
-    fed = feed.failed_chunk == NO_FAILURE;
+    fed = feed.failed_chunk == NO_FAILURE && check_findings(&feed, failure);
   }
   if (fed && reader_header(feed.reader))
     declare_headings(task, reader_header(feed.reader));

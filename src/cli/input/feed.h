@@ -2,9 +2,7 @@
 #ifndef ASK_CLI_INPUT_FEED_H
 #define ASK_CLI_INPUT_FEED_H
 
-#include "cli/failure.h"
-#include "cli/input/dialect.h"
-#include "cli/input/scan.h"
+#include "cli/input/reader.h"
 
 #include <ask/ask.h>
 #include <stdatomic.h>
@@ -24,6 +22,7 @@ struct feed_options {
 };
 
 /* Of several bad records, the failure names the first, however the threads ran. */
-bool feed_task(ask_task *task, const struct feed_options *options, struct failure *failure);
+bool feed_task(ask_task *task, const struct feed_options *options, struct findings *findings,
+               struct failure *failure);
 
 #endif

@@ -2,11 +2,12 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-static uint64_t outline_of(struct field field) {
-  enum { LOWER_CASE = 0x20 };
-  return field.size ? field.size << 16 | field.bytes[0] | LOWER_CASE : 0;
+void headings_free(struct headings *headings) {
+  for (size_t i = 0; i < MAX_READ_COLUMNS; i++)
+    free(headings->of[i]);
 }
 
 /* FNV-1a. */
@@ -28,9 +29,10 @@ static uint64_t sum_over(const struct row *row, uint64_t (*measure)(struct field
 void header_remember(struct header *header, const struct row *row) {
   *header = (struct header){.count = row->count,
                             .filled_count = row_filled_count(row),
-                            .all = {sum_over(row, outline_of), sum_over(row, hash_of)}};
+                            .all = {sum_over(row, header_outline), sum_over(row, hash_of)}};
   for (size_t i = 0; i < 2 && i < row->count; i++)
-    header->leading[i] = (struct fingerprint){outline_of(row->fields[i]), hash_of(row->fields[i])};
+    header->leading[i] =
+        (struct fingerprint){header_outline(row->fields[i]), hash_of(row->fields[i])};
 }
 
 void header_choose(struct header *header, struct field heading) {
@@ -47,7 +49,7 @@ bool header_is_repeated(const struct header *header, const struct row *row) {
       (row->fields[0].size != strlen(header->chosen) ||
        memcmp(row->fields[0].bytes, header->chosen, row->fields[0].size) != 0))
     return false;
-  return header->count && sum_over(row, outline_of) == header->all.outline &&
+  return header->count && sum_over(row, header_outline) == header->all.outline &&
          sum_over(row, hash_of) == header->all.hash;
 }
 
@@ -56,7 +58,7 @@ bool header_is_among(const struct header *header, const uint8_t *keys, const uin
   const struct fingerprint *leading = header->leading;
   for (size_t i = 0; i < count; i++) {
     struct field key = {keys + offsets[i], lengths[i]};
-    uint64_t outline = outline_of(key);
+    uint64_t outline = header_outline(key);
     if ((outline == leading[0].outline && hash_of(key) == leading[0].hash) ||
         (outline == leading[1].outline && hash_of(key) == leading[1].hash))
       return true;

@@ -2,12 +2,25 @@
 #ifndef ASK_CLI_INPUT_HEADER_H
 #define ASK_CLI_INPUT_HEADER_H
 
+#include "cli/input/dialect.h"
 #include "cli/input/rows.h"
 
 /* Of text in any ASCII case. The outline takes no loop, and tells most texts apart. */
 struct fingerprint {
   uint64_t outline, hash;
 };
+
+static inline uint64_t header_outline(struct field field) {
+  enum { LOWER_CASE = 0x20 };
+  return field.size ? field.size << 16 | field.bytes[0] | LOWER_CASE : 0;
+}
+
+/* Of the columns that are read, keys first. They are NULL if there is no header. */
+struct headings {
+  char *of[MAX_READ_COLUMNS];
+};
+
+void headings_free(struct headings *headings);
 
 struct header {
   size_t count;                  /* Of cells; 0 if the file has no header. */

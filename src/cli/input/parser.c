@@ -1,14 +1,14 @@
 #include "cli/input/parser.h"
 
 #include "cli/input/digits.h"
+#include "cli/input/grid.h"
+#include "cli/input/json.h"
 
-#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
-  /* Scanned at once. Small enough for the first-level cache, and for any key in it to be legal. */
-  SLICE_SIZE = 8192,
   BATCH_TUPLES = 2048,
   /* A batch that is not yet full has room for a slice of one-byte records. */
   BATCH_CAPACITY = BATCH_TUPLES + SLICE_SIZE / 2 + SCAN_SLACK,
@@ -24,11 +24,15 @@ struct parser {
   void *user;
   bool has_marks; /* The chunk holds a byte-order mark. */
 
+  bool has_read_json;
+  struct json *json;
+  struct batch *batch; /* All of a table's rows, and otherwise those whose value is no integer. */
+
   size_t count;
   uint32_t offsets[BATCH_CAPACITY];
   uint32_t lengths[BATCH_CAPACITY];
   int64_t values[BATCH_CAPACITY];
-  uint32_t separators[SLICE_SIZE + SCAN_SLACK];
+  struct grid grid;
   size_t copied_size;
   uint8_t copied_keys[KEY_CAPACITY]; /* For keys that may not stand in the chunk as they are. */
   struct row row;
@@ -43,13 +47,21 @@ struct parser *parser_open(const struct dialect *dialect, const struct scanner *
   parser->scanner = scanner;
   parser->sink = sink;
   parser->user = user;
-  row_init(&parser->row, dialect->delimiter);
-  return parser;
+  row_init(&parser->row);
+  parser->json = json_open(dialect);
+  parser->batch = batch_new(dialect);
+  if (parser->json && parser->batch)
+    return parser;
+  parser_close(parser);
+  return NULL;
 }
 
 void parser_close(struct parser *parser) {
-  if (parser)
-    row_free(&parser->row);
+  if (!parser)
+    return;
+  row_free(&parser->row);
+  json_close(parser->json);
+  free(parser->batch);
   free(parser);
 }
 
@@ -58,11 +70,20 @@ static uint64_t line_at(const struct parser *parser, const struct chunk *chunk, 
 }
 
 static bool copies_keys(const struct chunk *chunk) {
-  return chunk->format == FORMAT_CSV || chunk->columns.key_count > 1;
+  return chunk->syntax.format == FORMAT_CSV || chunk->syntax.format == FORMAT_JSONL ||
+         chunk->columns.key_count > 1;
 }
 
-static bool flush(struct parser *parser, const struct chunk *chunk, struct failure *failure) {
-  bool has_values = chunk->format != FORMAT_WORDS && !parser->dialect->counting;
+static bool flush_rows(struct parser *parser, struct failure *failure) {
+  ask_column columns[MAX_READ_COLUMNS];
+  ask_rows rows;
+  return !parser->batch->rows || (batch_take(parser->batch, columns, &rows, failure) &&
+                                  parser->sink(parser->user, NULL, &rows, failure));
+}
+
+static bool flush_tuples(struct parser *parser, const struct chunk *chunk,
+                         struct failure *failure) {
+  bool has_values = chunk->syntax.format != FORMAT_WORDS && parser->dialect->value_count;
   ask_batch batch = {
       .size = sizeof batch,
       .count = parser->count,
@@ -73,7 +94,7 @@ static bool flush(struct parser *parser, const struct chunk *chunk, struct failu
       .values = has_values ? parser->values : NULL,
   };
   parser->count = parser->copied_size = 0;
-  return batch.count == 0 || parser->sink(parser->user, &batch, failure);
+  return batch.count == 0 || parser->sink(parser->user, &batch, NULL, failure);
 }
 
 static void add_tuple(struct parser *parser, size_t offset, size_t length, int64_t value) {
@@ -100,10 +121,10 @@ static size_t copy_key(const struct row *row, const struct columns *columns, cha
 }
 
 /* A mark begins a line after `cat`, and a later field after `paste`. */
-static bool split_without_marks(struct row *row, enum format format, const uint8_t *data,
+static bool split_without_marks(struct row *row, struct syntax syntax, const uint8_t *data,
                                 size_t size, struct failure *failure) {
   struct field record = field_skip_marks((struct field){data, size});
-  if (!row_split(row, format, record.bytes, record.size, failure))
+  if (!row_split(row, syntax, record.bytes, record.size, failure))
     return false;
   for (size_t i = 0; i < row->count; i++)
     row->fields[i] = field_skip_marks(row->fields[i]);
@@ -114,33 +135,91 @@ static bool split_without_marks(struct row *row, enum format format, const uint8
   return true;
 }
 
-static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at, size_t size,
-                    struct failure *failure) {
+/* Leaves a blank row with no fields. */
+static bool split(struct parser *parser, const struct chunk *chunk, size_t at, size_t size,
+                  struct failure *failure) {
   struct row *row = &parser->row;
-  const struct columns *columns = &chunk->columns;
-  if (!(parser->has_marks ? split_without_marks : row_split)(row, chunk->format, chunk->data + at,
+  if (chunk->syntax.format == FORMAT_JSONL) {
+    struct field line = field_skip_marks((struct field){chunk->data + at, size});
+    bool is_split = json_split(parser->json, line.bytes, line.size, row, failure);
+    parser->has_read_json |= row->count > 0;
+    return is_split;
+  }
+  if (!(parser->has_marks ? split_without_marks : row_split)(row, chunk->syntax, chunk->data + at,
                                                              size, failure))
     return false;
-  if (row_is_blank(row))
-    return true;
-  int64_t value;
-  bool is_first = at == 0 && chunk->line == columns->first_line;
-  if (!columns_read_value(columns, parser->dialect, chunk->format, row, is_first, &value, failure))
-    return false;
-
-  size_t offset, length;
-  if (copies_keys(chunk)) {
-    offset = parser->copied_size;
-    length = copy_key(row, columns, (char *)parser->copied_keys + offset);
-    parser->copied_size += length;
-  } else {
-    offset = (size_t)(row->fields[columns->keys[0]].bytes - chunk->data);
-    length = row->fields[columns->keys[0]].size;
-  }
-  if (length > ASK_MAX_KEY_SIZE)
-    return FAIL(failure, "the key is longer than the limit of %d bytes", ASK_MAX_KEY_SIZE);
-  add_tuple(parser, offset, length, value);
+  row->count = row_is_blank(row) ? 0 : row->count;
   return true;
+}
+
+/* Without --agg, integers take the faster way, and the rest go to the batch. */
+static bool add_key_and_value(struct parser *parser, const struct chunk *chunk,
+                              struct failure *failure) {
+  const struct row *row = &parser->row;
+  const struct columns *columns = &chunk->columns;
+  for (size_t i = 0; i < columns->key_count; i++)
+    if (!row->fields[columns->keys[i]].bytes)
+      return FAIL(failure,
+                  "the field \"%.*s\" is missing or null; --key names the key, and only --agg "
+                  "allows a null",
+                  (int)json_field_name(parser->json, i).size,
+                  json_field_name(parser->json, i).bytes);
+  struct field fields[] = {row->fields[columns->keys[0]], row->fields[columns->values[0]]};
+  const uint8_t *keys = copies_keys(chunk) ? parser->copied_keys : chunk->data;
+  if (copies_keys(chunk))
+    fields[0] =
+        (struct field){keys + parser->copied_size,
+                       copy_key(row, columns, (char *)parser->copied_keys + parser->copied_size)};
+  if (fields[0].size > ASK_MAX_KEY_SIZE)
+    return FAIL(failure, "the key is longer than the limit of %d bytes", ASK_MAX_KEY_SIZE);
+  int64_t value = 1;
+  struct batch *batch = parser->batch;
+  if (parser->dialect->value_count) {
+    if (!batch_add_row(batch, fields, false, failure))
+      return false;
+    const struct batch_column *column = &batch->columns[1];
+    if (column->is_null[batch->rows - 1] || column->rules.type != CELL_NUMBER ||
+        !number_is_int64(&column->numbers[batch->rows - 1]))
+      return true;
+    value = (int64_t)column->numbers[--batch->rows].low;
+    batch->copied_size -= fields[0].size;
+  }
+  parser->copied_size += copies_keys(chunk) ? fields[0].size : 0;
+  add_tuple(parser, (size_t)(fields[0].bytes - keys), fields[0].size, value);
+  return true;
+}
+
+static bool add_table_row(struct parser *parser, const struct chunk *chunk,
+                          struct failure *failure) {
+  const struct columns *columns = &chunk->columns;
+  struct field fields[MAX_READ_COLUMNS];
+  for (size_t i = 0; i < parser->batch->column_count; i++)
+    fields[i] =
+        parser->row.fields[i < columns->key_count ? columns->keys[i]
+                                                  : columns->values[i - columns->key_count]];
+  return batch_add_row(parser->batch, fields, chunk->syntax.format != FORMAT_JSONL, failure);
+}
+
+static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at, size_t size,
+                    struct failure *failure) {
+  const struct row *row = &parser->row;
+  const struct columns *columns = &chunk->columns;
+  bool is_json = chunk->syntax.format == FORMAT_JSONL;
+  bool is_first = at == 0 && chunk->line == columns->first_line && !is_json;
+  if (!split(parser, chunk, at, size, failure))
+    return false;
+  if (!row->count)
+    return true;
+  if (!is_json && !columns_check_width(columns, chunk->syntax.format, row, is_first, failure))
+    return false;
+  bool is_added =
+      (parser->dialect->is_table ? add_table_row : add_key_and_value)(parser, chunk, failure);
+  if ((!is_added || columns->header_looks_like_data) && header_is_repeated(&columns->header, row))
+    return FAIL(failure, "this line repeats the header; name the files one by one instead of "
+                         "joining them, or, if it is data, give --skip 1 in place of --header");
+  if (!is_added && is_first)
+    failure_append(failure, "; give --header if this line is one");
+  return is_added;
 }
 
 static bool add_word(struct parser *parser, size_t at, size_t size, struct failure *failure) {
@@ -154,15 +233,15 @@ static bool add_word(struct parser *parser, size_t at, size_t size, struct failu
 /* Moves *at past the record and what ends it. A mark ends a word, as white space does. */
 static bool read_record(struct parser *parser, const struct chunk *chunk, size_t *at,
                         struct failure *failure) {
-  size_t size = first_record_size(chunk->format, chunk->data + *at, chunk->size - *at);
+  size_t size = first_record_size(chunk->syntax, chunk->data + *at, chunk->size - *at);
   size_t next = *at + size + 1;
-  if (parser->has_marks && chunk->format == FORMAT_WORDS) {
+  if (parser->has_marks && chunk->syntax.format == FORMAT_WORDS) {
     size_t mark = field_find_mark((struct field){chunk->data + *at, size});
     next = mark < size ? *at + mark + MARK_SIZE : next;
     size = mark;
   }
-  bool added = chunk->format == FORMAT_WORDS ? add_word(parser, *at, size, failure)
-                                             : add_row(parser, chunk, *at, size, failure);
+  bool added = chunk->syntax.format == FORMAT_WORDS ? add_word(parser, *at, size, failure)
+                                                    : add_row(parser, chunk, *at, size, failure);
   if (!added)
     return failure_locate(failure, chunk->file, line_at(parser, chunk, *at));
   *at = next;
@@ -171,14 +250,15 @@ static bool read_record(struct parser *parser, const struct chunk *chunk, size_t
 
 /* ---- A slice at a time: words, and lines of a key and a value ----------------------------- */
 
-/* Reads an optional minus and one to eight digits. */
-static inline bool parse_short_integer(const uint8_t *text, size_t size, int64_t *value) {
-  uint64_t negative = text[0] == '-', digits;
-  size -= negative;
-  memcpy(&digits, text + negative, sizeof digits);
-  digits = align_digits(le64toh(digits), 8 * size);
-  *value = (int64_t)((merge_digits(digits) ^ -negative) + negative);
-  return size - 1 < 8 && !find_non_digits(digits);
+static bool parse_other_integer(const struct parser *parser, const uint8_t *text, size_t size,
+                                int64_t *value) {
+  struct number_style style = parser->dialect->numbers;
+  ask_number number;
+  if (number_read(text, size, style, &number) != NUMBER_OK ||
+      !number_shift(&number, style.decimals))
+    return false;
+  *value = (int64_t)number.low;
+  return number_is_int64(&number);
 }
 
 /* These three take lines from *at for as long as they are ordinary, and return the first separator
@@ -198,7 +278,7 @@ static const uint32_t *take_groups(struct parser *parser, const uint8_t *data, s
 
 static const uint32_t *take_pairs(struct parser *parser, const uint8_t *data, size_t *at,
                                   const uint32_t *separator, const uint32_t *last) {
-  struct number_style style = parser->dialect->numbers;
+  unsigned decimals = parser->dialect->numbers.decimals;
   size_t count = parser->count, start = *at;
   for (; separator < last; separator += 2, count++) {
     size_t tab = separator[0], end = separator[1];
@@ -207,8 +287,8 @@ static const uint32_t *take_pairs(struct parser *parser, const uint8_t *data, si
     const uint8_t *text = data + tab + 1;
     size_t size = end - tab - 1 - (data[end - 1] == '\r');
     int64_t *value = &parser->values[count];
-    if (__builtin_expect(style.decimals || !parse_short_integer(text, size, value), 0) &&
-        number_parse(text, size, style, value) != NUMBER_OK)
+    if (__builtin_expect(decimals || !parse_short_integer(text, size, value), 0) &&
+        !parse_other_integer(parser, text, size, value))
       break;
     parser->offsets[count] = (uint32_t)start;
     parser->lengths[count] = (uint32_t)(tab - start);
@@ -244,15 +324,15 @@ static const uint32_t *take_keys(struct parser *parser, const struct chunk *chun
 
 static bool take_lines(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
                        struct failure *failure) {
-  const uint32_t *separator = parser->separators;
-  size_t found = parser->scanner->find_separators(chunk->data, (uint32_t)at, (uint32_t)end,
-                                                  parser->separators);
+  const uint32_t *separator = parser->grid.ends;
+  size_t found = parser->scanner->find_separators(chunk->data, (uint32_t)at, (uint32_t)end, '\t',
+                                                  '\t', parser->grid.ends);
   const uint32_t *last = separator + found - 1;
   if (parser->scanner->read_short_pairs && parser->dialect->numbers.decimals == 0)
     separator = take_groups(parser, chunk->data, &at, separator, last);
   for (;;) {
-    separator = parser->dialect->counting ? take_keys(parser, chunk, &at, separator, last)
-                                          : take_pairs(parser, chunk->data, &at, separator, last);
+    separator = parser->dialect->value_count ? take_pairs(parser, chunk->data, &at, separator, last)
+                                             : take_keys(parser, chunk, &at, separator, last);
     if (at == end)
       return true;
     if (!read_record(parser, chunk, &at, failure))
@@ -262,19 +342,28 @@ static bool take_lines(struct parser *parser, const struct chunk *chunk, size_t 
   }
 }
 
+static bool read_records(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
+                         struct failure *failure) {
+  while (at < end)
+    if (!read_record(parser, chunk, &at, failure))
+      return false;
+  return true;
+}
+
 static bool read_lines(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
                        struct failure *failure) {
-  size_t first = parser->count;
+  size_t first = parser->count, first_row = parser->batch->rows,
+         copied = parser->batch->copied_size;
   bool taken = take_lines(parser, chunk, at, end, failure);
   if (!chunk->columns.header_looks_like_data ||
       !header_is_among(&chunk->columns.header, chunk->data, parser->offsets + first,
                        parser->lengths + first, parser->count - first))
     return taken;
   /* One of these lines may repeat the header, which takes a look at all of its fields. */
-  for (parser->count = first; at < end;)
-    if (!read_record(parser, chunk, &at, failure))
-      return false;
-  return true;
+  parser->count = first;
+  parser->batch->rows = first_row;
+  parser->batch->copied_size = copied;
+  return read_records(parser, chunk, at, end, failure);
 }
 
 static void read_words(struct parser *parser, const struct chunk *chunk, size_t at, size_t end) {
@@ -285,51 +374,157 @@ static void read_words(struct parser *parser, const struct chunk *chunk, size_t 
 
 /* 0 if the next record has to be read alone. */
 static size_t next_slice_size(const struct parser *parser, const struct chunk *chunk, size_t at) {
-  if (parser->has_marks || chunk->format == FORMAT_CSV ||
-      (chunk->format == FORMAT_TSV && !chunk->columns.plain))
+  const struct dialect *dialect = parser->dialect;
+  enum format format = chunk->syntax.format;
+  bool has_pairs = format == FORMAT_TSV && chunk->columns.plain && !dialect->null_mark &&
+                   (!dialect->value_count || chunk->types[0] == CELL_NUMBER);
+  if (parser->has_marks || format == FORMAT_JSONL ||
+      (format != FORMAT_WORDS && !dialect->is_table && !has_pairs))
     return 0;
-  size_t left = chunk->size - at;
-  return whole_records_size(chunk->format, parser->scanner, chunk->data + at,
-                            left < SLICE_SIZE ? left : SLICE_SIZE);
+  return whole_records_size(chunk->syntax, parser->scanner, chunk->data + at,
+                            MIN(chunk->size - at, SLICE_SIZE));
+}
+
+static bool read_slice(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
+                       struct failure *failure) {
+  if (chunk->syntax.format == FORMAT_WORDS)
+    read_words(parser, chunk, at, end);
+  else if (!parser->dialect->is_table)
+    return read_lines(parser, chunk, at, end, failure);
+  else if (!grid_read(&parser->grid, parser->scanner, chunk, at, end, parser->batch))
+    return read_records(parser, chunk, at, end, failure);
+  return true;
+}
+
+static struct cell_rules rules_for(const struct parser *parser, const struct chunk *chunk,
+                                   size_t value) {
+  const struct dialect *dialect = parser->dialect;
+  struct number_style style = dialect->numbers;
+  style.decimal_comma &= chunk->syntax.format != FORMAT_JSONL;
+  /* Semicolons come with decimal commas, and so with points between thousands. */
+  style.doubts_the_mark = chunk->syntax.delimiter == ';' && !style.decimal_comma && !style.decimals;
+  return (struct cell_rules){dialect, &dialect->values[value], chunk->types[value], style};
+}
+
+static void look_for_marks(struct parser *parser, const struct chunk *chunk) {
+  parser->has_marks = field_find_mark((struct field){chunk->data, chunk->size}) < chunk->size;
 }
 
 bool parser_read(struct parser *parser, const struct chunk *chunk, struct failure *failure) {
-  parser->has_marks = field_find_mark((struct field){chunk->data, chunk->size}) < chunk->size;
+  look_for_marks(parser, chunk);
+  for (size_t i = 0; i < parser->dialect->value_count; i++)
+    parser->batch->columns[parser->batch->key_count + i].rules = rules_for(parser, chunk, i);
   for (size_t at = 0; at < chunk->size;) {
     size_t slice_size = next_slice_size(parser, chunk, at);
-    if (slice_size == 0) {
-      if (!read_record(parser, chunk, &at, failure))
-        return false;
-    } else if (chunk->format == FORMAT_WORDS) {
-      read_words(parser, chunk, at, at + slice_size);
-    } else if (!read_lines(parser, chunk, at, at + slice_size, failure)) {
+    if (slice_size ? !read_slice(parser, chunk, at, at + slice_size, failure)
+                   : !read_record(parser, chunk, &at, failure))
       return false;
-    }
     at += slice_size;
     bool is_full = parser->count >= BATCH_TUPLES || parser->copied_size >= BATCH_KEY_BYTES;
-    if (is_full && !flush(parser, chunk, failure))
+    if ((is_full && !flush_tuples(parser, chunk, failure)) ||
+        (batch_is_full(parser->batch) && !flush_rows(parser, failure)))
       return false;
   }
-  return flush(parser, chunk, failure);
+  return flush_tuples(parser, chunk, failure) && flush_rows(parser, failure);
 }
 
-bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct failure *failure) {
+static void copy_headings(const struct parser *parser, const struct columns *columns,
+                          struct headings *headings) {
+  for (size_t i = 0; i < columns->key_count + parser->dialect->value_count && !headings->of[i];
+       i++) {
+    struct field heading = field_trim(
+        parser->row.fields[i < columns->key_count ? columns->keys[i]
+                                                  : columns->values[i - columns->key_count]]);
+    headings->of[i] = strndup((const char *)heading.bytes, MIN(heading.size, ASK_MAX_NAME_SIZE));
+  }
+}
+
+/* Its fields come in the order in which they were asked for. */
+static void set_json_columns(const struct parser *parser, struct chunk *chunk) {
+  struct columns *columns = &chunk->columns;
+  *columns = (struct columns){chunk->line, .key_count = json_key_count(parser->json)};
+  for (size_t i = 0; i < json_field_count(parser->json); i++)
+    *(i < columns->key_count ? &columns->keys[i] : &columns->values[i - columns->key_count]) = i;
+}
+
+bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct headings *headings,
+                         struct failure *failure) {
   struct row *row = &parser->row;
-  while (chunk->format != FORMAT_WORDS && !chunk->columns.first_line && chunk->size) {
-    size_t size = first_record_size(chunk->format, chunk->data, chunk->size);
-    if (!split_without_marks(row, chunk->format, chunk->data, size, failure))
+  if (chunk->syntax.format == FORMAT_JSONL)
+    set_json_columns(parser, chunk);
+  while (chunk->syntax.format != FORMAT_WORDS && !chunk->columns.first_line && chunk->size) {
+    size_t size = first_record_size(chunk->syntax, chunk->data, chunk->size);
+    if (!split_without_marks(row, chunk->syntax, chunk->data, size, failure))
       return failure_locate(failure, chunk->file, chunk->line);
     if (!row_is_blank(row)) {
       chunk->columns.first_line = chunk->line;
-      if (!columns_resolve(&chunk->columns, parser->dialect, chunk->format, row, failure))
+      if (!columns_resolve(&chunk->columns, parser->dialect, chunk->syntax.format,
+                           chunk->is_guessed, row, failure))
         return failure_locate(failure, chunk->file, chunk->line);
       if (!parser->dialect->header)
         break;
+      copy_headings(parser, &chunk->columns, headings);
     }
     size += size < chunk->size;
     chunk->line = line_at(parser, chunk, size);
     chunk->data += size;
     chunk->size -= size;
+  }
+  return true;
+}
+
+/* A column is of the type of its first clear value. One that is only counted is text if any of the
+ * chunk's values is. A bad record is left for parser_read() to report. */
+void parser_find_types(struct parser *parser, struct chunk *chunk) {
+  const struct dialect *dialect = parser->dialect;
+  uint64_t open = 0;
+  for (size_t i = 0; i < dialect->value_count && chunk->syntax.format != FORMAT_WORDS; i++)
+    open |= (uint64_t)(chunk->types[i] == CELL_UNKNOWN || chunk->types[i] == CELL_DATE) << i;
+  if (open)
+    look_for_marks(parser, chunk);
+  struct failure ignored;
+  for (size_t at = 0, size; open && at < chunk->size; at += size + 1) {
+    size = first_record_size(chunk->syntax, chunk->data + at, chunk->size - at);
+    if (!split(parser, chunk, at, size, &ignored))
+      return;
+    for (uint64_t left = open; left; left &= left - 1) {
+      size_t i = (size_t)__builtin_ctzll(left), column = chunk->columns.values[i];
+      struct cell_rules rules = rules_for(parser, chunk, i);
+      enum cell_type type = column < parser->row.count
+                                ? cell_type_of(&rules, parser->row.fields[column])
+                                : CELL_UNKNOWN;
+      chunk->types[i] = type ? type : chunk->types[i];
+      if (type && (rules.column->is_ordered || rules.column->given_type || type == CELL_TEXT))
+        open &= ~(UINT64_C(1) << i);
+    }
+  }
+}
+
+void parser_add_findings(const struct parser *parser, struct parsed *all) {
+  all->cells.marks |= parser->batch->evidence.marks;
+  all->cells.stray_texts |= parser->batch->evidence.stray_texts;
+  all->has_json |= parser->has_read_json;
+  for (size_t i = 0; i < json_field_count(parser->json); i++)
+    all->has_json_field[i] |= json_has_seen(parser->json, i);
+}
+
+bool parser_check_findings(const struct parser *parser, const struct parsed *all,
+                           const enum cell_type *types, struct failure *failure) {
+  for (size_t i = 0; all->has_json && i < json_field_count(parser->json); i++)
+    if (!all->has_json_field[i])
+      return FAIL(failure,
+                  "no line has the field \"%.*s\"; check its case, and name a field within an "
+                  "object as a.b",
+                  (int)json_field_name(parser->json, i).size,
+                  json_field_name(parser->json, i).bytes);
+  for (size_t i = 0; parser->dialect->is_table && i < parser->dialect->value_count; i++) {
+    const char *name = parser->dialect->values[i].name;
+    if (all->cells.marks >> i & 1 &&
+        (types[i] == CELL_UNKNOWN || types[i] == CELL_TEXT || all->cells.stray_texts >> i & 1))
+      return FAIL(failure,
+                  "it is unclear whether NA, NULL and the like are nulls or text in column %s; "
+                  "give --type %s=number, date or text",
+                  name, name);
   }
   return true;
 }

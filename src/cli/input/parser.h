@@ -1,23 +1,20 @@
-/* Turns whole records in a buffer into batches of tuples. Does no I/O. */
+/* Turns whole records in a buffer into batches. Does no I/O. */
 #ifndef ASK_CLI_INPUT_PARSER_H
 #define ASK_CLI_INPUT_PARSER_H
 
-#include "cli/input/columns.h"
+#include "cli/input/batch.h"
+#include "cli/input/chunk.h"
 
-#include <ask/ask.h>
+/* Takes tuples or rows, one of which is NULL. Both may point into the chunk. */
+typedef bool batch_sink(void *user, const ask_batch *tuples, const ask_rows *rows,
+                        struct failure *failure);
 
-/* Whole records of one file, followed by SCAN_SLACK readable bytes. The last need not be ended. */
-struct chunk {
-  const uint8_t *data;
-  size_t size;
-  enum format format;
-  const char *file;
-  uint64_t line; /* Of the first byte. */
-  struct columns columns;
+/* What parsers have seen of the whole input. */
+struct parsed {
+  struct evidence cells;
+  bool has_json;
+  bool has_json_field[MAX_READ_COLUMNS];
 };
-
-/* Takes a batch, whose keys may point into the chunk. */
-typedef bool batch_sink(void *user, const ask_batch *batch, struct failure *failure);
 
 /* One for each thread. After a failure it can only be closed. */
 struct parser;
@@ -28,10 +25,19 @@ struct parser *parser_open(const struct dialect *dialect, const struct scanner *
 void parser_close(struct parser *parser);
 
 /* Looks for a file's first row, and sets chunk->columns if it is there. Drops the blank rows before
- * it, and the header, from the chunk. Does nothing once the columns are known. */
-bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct failure *failure);
+ * it, and the header, from the chunk. Does nothing once the columns are known. It sets the headings
+ * that are not set. */
+bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct headings *headings,
+                         struct failure *failure);
+/* Sets those of chunk->types that are open and that its rows decide. */
+void parser_find_types(struct parser *parser, struct chunk *chunk);
 
-/* Hands all the chunk's tuples to the sink, in order, or names the first bad record. */
+/* Hands all the chunk's records to the sink, or names the first bad record. */
 bool parser_read(struct parser *parser, const struct chunk *chunk, struct failure *failure);
+
+void parser_add_findings(const struct parser *parser, struct parsed *all);
+/* At the end: refuses an input whose nulls were unclear after all, or that never has a field. */
+bool parser_check_findings(const struct parser *parser, const struct parsed *all,
+                           const enum cell_type *types, struct failure *failure);
 
 #endif

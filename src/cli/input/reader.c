@@ -9,6 +9,7 @@ struct reader {
   const struct dialect *dialect;
   const struct scanner *scanner;
   const struct watch *watch;
+  struct findings *findings;
   uint64_t bytes_of_closed_files;
   const char *first_file; /* The first that has a header, which the others' must match. */
   struct header first_header;
@@ -17,13 +18,14 @@ struct reader {
   struct source source;
   struct chunk next; /* All but its data. */
   uint64_t lines_to_skip;
+  bool has_first_line, has_cr_line_ends;
   size_t carried_size;
-  uint8_t carried[READ_SIZE]; /* The start of a record that the last read cut. */
+  uint8_t carried[MAX_RECORD_SIZE + READ_SIZE]; /* The start of a record that the last read cut. */
 };
 
 struct reader *reader_open(const char *const *paths, size_t path_count,
                            const struct dialect *dialect, const struct scanner *scanner,
-                           const struct watch *watch) {
+                           const struct watch *watch, struct findings *findings) {
   struct reader *reader = calloc(1, sizeof *reader);
   if (!reader)
     return NULL;
@@ -32,6 +34,10 @@ struct reader *reader_open(const char *const *paths, size_t path_count,
   reader->dialect = dialect;
   reader->scanner = scanner;
   reader->watch = watch;
+  reader->findings = findings;
+  for (size_t i = 0; i < dialect->value_count; i++)
+    reader->next.types[i] =
+        dialect->values[i].is_summed ? CELL_NUMBER : dialect->values[i].given_type;
   return reader;
 }
 
@@ -47,6 +53,10 @@ void reader_close(struct reader *reader) {
   free(reader);
 }
 
+const enum cell_type *reader_types(const struct reader *reader) {
+  return reader->next.types;
+}
+
 const struct header *reader_header(const struct reader *reader) {
   return reader->first_file ? &reader->first_header : NULL;
 }
@@ -59,8 +69,17 @@ static bool open_next_file(struct reader *reader, struct failure *failure) {
   const struct dialect *dialect = reader->dialect;
   const char *path = *reader->paths++;
   reader->paths_left--;
-  reader->next = (struct chunk){
-      .format = format_of_file(dialect->format, path), .file = source_name(path), .line = 1};
+  struct chunk *next = &reader->next;
+  enum format format = format_of_file(dialect->format, path);
+  next->syntax = (struct syntax){format, format != FORMAT_CSV ? '\t'
+                                         : dialect->delimiter ? (uint8_t)dialect->delimiter
+                                                              : ','};
+  next->is_guessed =
+      format == FORMAT_CSV ? !dialect->delimiter : !dialect->format && !format_by_name(path);
+  next->file = source_name(path);
+  next->line = 1;
+  next->columns = (struct columns){0};
+  reader->has_first_line = reader->has_cr_line_ends = false;
   reader->lines_to_skip = dialect->skip;
   reader->is_open = source_open(&reader->source, path, dialect->encoding, reader->watch, failure);
   return reader->is_open;
@@ -80,10 +99,24 @@ static size_t drop_preamble(struct reader *reader, uint8_t *buffer, size_t size)
   return size - dropped;
 }
 
-/* A file whose lines end in CR alone would pass for one long line. */
-static bool has_only_cr_line_ends(const struct reader *reader, const uint8_t *buffer, size_t size) {
-  return reader->next.format != FORMAT_WORDS && reader->next.line == 1 && size > 0 &&
-         !memchr(buffer, '\n', size) && memchr(buffer, '\r', size - 1);
+/* Spreadsheets name their delimiter in a first line such as sep=; */
+static void read_first_line(struct reader *reader, uint8_t *buffer, size_t size, bool is_all) {
+  struct chunk *next = &reader->next;
+  struct field line = field_skip_marks((struct field){buffer, size});
+  bool names_delimiter = (next->syntax.format == FORMAT_CSV || next->is_guessed) && line.size > 5 &&
+                         strncasecmp((const char *)line.bytes, "sep=", 4) == 0 &&
+                         !strchr("\"\r\n", line.bytes[4]) &&
+                         (line.bytes[5] == '\n' || line.bytes[5] == '\r');
+  if (names_delimiter) {
+    next->syntax = (struct syntax){FORMAT_CSV, line.bytes[4]};
+    next->is_guessed = false;
+    reader->lines_to_skip += !reader->lines_to_skip;
+  }
+  reader->has_cr_line_ends = has_cr_line_ends(next->syntax, buffer, size, is_all);
+  reader->has_first_line = is_all || reader->has_cr_line_ends ||
+                           next->syntax.format == FORMAT_WORDS || memchr(buffer, '\n', size);
+  reader->findings->has_quoting |=
+      next->syntax.format == FORMAT_CSV || next->syntax.format == FORMAT_JSONL;
 }
 
 /* Reads until a record is whole or the file ends, and carries the rest over. */
@@ -91,21 +124,23 @@ static bool fill(struct reader *reader, uint8_t *buffer, size_t *whole, struct f
   size_t size = reader->carried_size;
   memcpy(buffer, reader->carried, size);
   for (bool at_end = false;;) {
+    if (!reader->has_first_line)
+      read_first_line(reader, buffer, size, at_end || size > MAX_RECORD_SIZE);
+    if (reader->has_cr_line_ends)
+      convert_cr_line_ends(reader->next.syntax, buffer, size);
     size = drop_preamble(reader, buffer, size);
-    enum format format = reader->lines_to_skip ? FORMAT_TSV : reader->next.format;
-    size_t limit = format == FORMAT_WORDS ? ASK_MAX_KEY_SIZE : MAX_RECORD_SIZE;
+    struct syntax syntax =
+        reader->lines_to_skip ? (struct syntax){FORMAT_TSV, '\t'} : reader->next.syntax;
+    size_t limit = syntax.format == FORMAT_WORDS ? ASK_MAX_KEY_SIZE : MAX_RECORD_SIZE;
     /* Only the first record can be longer than one read. */
-    bool too_long = size > limit && first_record_size(format, buffer, size) > limit;
-    if ((too_long || at_end) && has_only_cr_line_ends(reader, buffer, size))
-      return refuse_lone_cr(failure);
-    if (too_long)
-      return refuse_long_record(format, failure);
+    if (size > limit && first_record_size(syntax, buffer, size) > limit)
+      return refuse_long_record(syntax.format, failure);
     if (at_end) {
       close_file(reader);
       *whole = size = reader->lines_to_skip ? 0 : size;
       break;
     }
-    if ((*whole = whole_records_size(format, reader->scanner, buffer, size)))
+    if ((*whole = whole_records_size(syntax, reader->scanner, buffer, size)))
       break;
     size_t got;
     if (!source_read(&reader->source, buffer + size, READ_SIZE, &got, failure))
@@ -143,9 +178,12 @@ bool reader_next(struct reader *reader, struct parser *parser, uint8_t *buffer, 
     chunk->data = buffer;
     chunk->size = size;
     reader->next.line += reader->scanner->count_byte(buffer, size, '\n');
-    if (!parser_find_columns(parser, chunk, failure) || !check_header(reader, chunk, failure))
+    if (!parser_find_columns(parser, chunk, &reader->findings->headings, failure) ||
+        !check_header(reader, chunk, failure))
       return false;
+    parser_find_types(parser, chunk);
     reader->next.columns = chunk->columns;
+    memcpy(reader->next.types, chunk->types, sizeof chunk->types);
   }
   return true;
 }

@@ -30,12 +30,12 @@ static size_t split_words(const uint8_t *data, uint32_t from, uint32_t to, uint3
   return starts;
 }
 
-static size_t find_separators(const uint8_t *data, uint32_t from, uint32_t to,
-                              uint32_t *positions) {
+static size_t find_separators(const uint8_t *data, uint32_t from, uint32_t to, uint8_t one,
+                              uint8_t other, uint32_t *positions) {
   size_t count = 0;
   for (uint32_t at = from; at < to; at++) {
     positions[count] = at;
-    count += data[at] == '\t' || data[at] == '\n';
+    count += (data[at] == one) | (data[at] == other) | (data[at] == '\n');
   }
   return count;
 }

@@ -95,10 +95,14 @@ INLINE size_t split_words(match_fn *match, expand_fn *expand, const uint8_t *dat
 }
 
 INLINE size_t find_separators(match_fn *match, expand_fn *expand, const uint8_t *data,
-                              uint32_t from, uint32_t to, uint32_t *positions) {
+                              uint32_t from, uint32_t to, uint8_t one, uint8_t other,
+                              uint32_t *positions) {
   uint32_t *end = positions;
-  for (uint32_t at = from; at < to; at += 64)
-    end = expand(end, at, match(data + at, '\t', '\n') & first_bits(to - at));
+  for (uint32_t at = from; at < to; at += 64) {
+    uint64_t found =
+        match(data + at, one, one) | match(data + at, other, other) | match(data + at, '\n', '\n');
+    end = expand(end, at, found & first_bits(to - at));
+  }
   return (size_t)(end - positions);
 }
 
@@ -137,8 +141,8 @@ AVX2 static size_t split_words_avx2(const uint8_t *data, uint32_t from, uint32_t
 }
 
 AVX2 static size_t find_separators_avx2(const uint8_t *data, uint32_t from, uint32_t to,
-                                        uint32_t *positions) {
-  return find_separators(match_avx2, expand_avx2, data, from, to, positions);
+                                        uint8_t one, uint8_t other, uint32_t *positions) {
+  return find_separators(match_avx2, expand_avx2, data, from, to, one, other, positions);
 }
 
 AVX2 static bool read_short_pairs_avx2(const uint8_t *data, uint32_t from,
@@ -157,8 +161,8 @@ AVX512 static size_t split_words_avx512(const uint8_t *data, uint32_t from, uint
 }
 
 AVX512 static size_t find_separators_avx512(const uint8_t *data, uint32_t from, uint32_t to,
-                                            uint32_t *positions) {
-  return find_separators(match_avx512, expand_avx512, data, from, to, positions);
+                                            uint8_t one, uint8_t other, uint32_t *positions) {
+  return find_separators(match_avx512, expand_avx512, data, from, to, one, other, positions);
 }
 
 AVX512 static bool read_short_pairs_avx512(const uint8_t *data, uint32_t from,

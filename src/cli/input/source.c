@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum { PIPE_SIZE = 1 << 20 };
@@ -19,13 +20,15 @@ static const struct {
   bool is_text;
   const char *advice;
 } foreign_files[] = {
-    {MAGIC("\x1F\x8B\x08"), false, "compressed with gzip; pipe it in through zcat"},
-    {MAGIC("\x28\xB5\x2F\xFD"), false, "compressed with zstd; pipe it in through zstdcat"},
+    {MAGIC("\x1F\x8B\x08"), false,
+     "compressed with gzip; end its name in .gz, or pipe it in through zcat"},
+    {MAGIC("\x28\xB5\x2F\xFD"), false,
+     "compressed with zstd; end its name in .zst, or pipe it in through zstdcat"},
     {MAGIC("\xFD\x37zXZ\0"), false, "compressed with xz; pipe it in through xzcat"},
     {MAGIC("\x04\x22\x4D\x18"), false, "compressed with lz4; pipe it in through lz4cat"},
     {MAGIC("PK\x03\x04"), false, "a compressed zip archive or workbook; unzip it, or save as CSV"},
     {MAGIC("\xD0\xCF\x11\xE0"), false, "an Excel workbook; save it as CSV"},
-    {MAGIC("PAR1\x15"), false, "Parquet; export it as CSV"},
+    {MAGIC("PAR1\x15"), false, "Parquet; export it as CSV, or use libask.aggregate in Python"},
     {MAGIC("\xFF\xFE\0\0"), true, "UTF-32; give --encoding UTF-32"},
     {MAGIC("\0\0\xFE\xFF"), true, "UTF-32; give --encoding UTF-32"},
     {MAGIC("\xFF\xFE"), true, "UTF-16; give --encoding UTF-16"},
@@ -81,6 +84,8 @@ bool source_check(const char *path, int64_t *total, struct failure *failure) {
   return true;
 }
 
+static byte_reader read_file;
+
 bool source_open(struct source *source, const char *path, const char *encoding,
                  const struct watch *watch, struct failure *failure) {
   *source = (struct source){.watch = watch, .encoding = encoding};
@@ -94,6 +99,11 @@ bool source_open(struct source *source, const char *path, const char *encoding,
     source_close(source);
     return refuse_file(path, error, failure);
   }
+  enum compression compression = compression_by_name(path);
+  if (compression && !(source->decoder = decoder_open(compression, read_file, source))) {
+    source_close(source);
+    return refuse_file(path, ENOMEM, failure);
+  }
   /* Both are hints, and may be refused. */
   if (S_ISFIFO(source->status.st_mode))
     fcntl(source->fd, F_SETPIPE_SZ, PIPE_SIZE);
@@ -105,6 +115,7 @@ bool source_open(struct source *source, const char *path, const char *encoding,
 void source_close(struct source *source) {
   if (source->fd >= 0)
     close(source->fd);
+  decoder_close(source->decoder);
   if (source->encoding)
     iconv_close(source->converter);
 }
@@ -149,8 +160,9 @@ static bool check_intact(struct source *source, const uint8_t *bytes, size_t siz
   return true;
 }
 
-static bool read_raw(struct source *source, void *buffer, size_t capacity, size_t *size,
-                     struct failure *failure) {
+static bool read_file(void *user, void *buffer, size_t capacity, size_t *size,
+                      struct failure *failure) {
+  struct source *source = user;
   bool is_regular = S_ISREG(source->status.st_mode);
   ssize_t got;
   do {
@@ -161,17 +173,22 @@ static bool read_raw(struct source *source, void *buffer, size_t capacity, size_
   if (got < 0)
     return FAIL(failure, "cannot read: %s", strerror(errno));
   *size = (size_t)got;
-  if (is_regular && !check_intact(source, buffer, *size, failure))
-    return false;
-
-  uint64_t before = source->bytes_read;
   source->bytes_read += *size;
-  if (source->is_binary || before >= sizeof source->head)
+  return !is_regular || check_intact(source, buffer, *size, failure);
+}
+
+static bool read_raw(struct source *source, void *buffer, size_t capacity, size_t *size,
+                     struct failure *failure) {
+  if (source->decoder && !source->is_binary
+          ? !decoder_read(source->decoder, buffer, capacity, size, failure)
+          : !read_file(source, buffer, capacity, size, failure))
+    return false;
+  size_t more = MIN(*size, sizeof source->head - source->head_size);
+  if (source->is_binary || !more)
     return true;
-  size_t head_size =
-      source->bytes_read < sizeof source->head ? source->bytes_read : sizeof source->head;
-  memcpy(source->head + before, buffer, head_size - before);
-  const char *advice = advice_on_head(source->head, head_size, source->encoding);
+  memcpy(source->head + source->head_size, buffer, more);
+  source->head_size += more;
+  const char *advice = advice_on_head(source->head, source->head_size, source->encoding);
   return !advice || FAIL(failure, "the file is %s", advice);
 }
 

@@ -1,8 +1,9 @@
-/* The bytes of one input file, converted to UTF-8 if the user names an encoding. */
+/* The bytes of one input file, decompressed if its name says so, and converted to UTF-8 if the user
+ * names an encoding. */
 #ifndef ASK_CLI_INPUT_SOURCE_H
 #define ASK_CLI_INPUT_SOURCE_H
 
-#include "cli/failure.h"
+#include "cli/input/decoder.h"
 
 #include <iconv.h>
 #include <stdint.h>
@@ -19,8 +20,10 @@ struct source {
   int fd;
   const struct watch *watch;
   uint64_t bytes_read;
+  struct decoder *decoder;
+  size_t head_size;
   uint8_t head[16];
-  bool is_binary; /* Set it after opening, and no first bytes are refused. */
+  bool is_binary; /* Set it after opening, and the bytes come as they are. */
 
   struct stat status; /* As last seen. */
   size_t tail_size;

@@ -1,87 +1,135 @@
 #include "cli/output/line.h"
 
 #include "cli/output/formula.h"
+#include "core/base/base.h"
 
 #include <jansson.h>
-#include <string.h>
 
 #define APPEND(out, literal) mempcpy(out, literal, sizeof(literal) - 1)
 
 /* Nearly every key is, and then needs no allocation. */
-static bool is_plain_json(const uint8_t *key, size_t size) {
+static bool is_plain_json(const uint8_t *text, size_t size) {
   bool plain = true;
   for (size_t i = 0; i < size; i++)
-    plain &= key[i] >= ' ' && key[i] <= '~' && key[i] != '"' && key[i] != '\\';
+    plain &= text[i] >= ' ' && text[i] <= '~' && text[i] != '"' && text[i] != '\\';
   return plain;
 }
 
-bool line_check_key(const struct line_style *style, const uint8_t *key, size_t key_size,
-                    struct failure *failure) {
-  if (style->format == FORMAT_TSV && (memchr(key, '\t', key_size) || memchr(key, '\n', key_size)))
-    return FAIL(failure,
-                "the key \"%s\" has a tab or a line end, which TSV cannot hold; give "
-                "--output-format csv",
-                excerpt(key, key_size).text);
-  if (style->format != FORMAT_JSONL || is_plain_json(key, key_size))
+bool line_check_cell(const struct line_style *style, struct result_cell cell,
+                     struct failure *failure) {
+  const char *what = style->is_table ? "text" : "key";
+  if (!cell.bytes || cell.is_literal)
     return true;
-  json_t *string = json_stringn((const char *)key, key_size);
+  if (style->format == FORMAT_TSV &&
+      (memchr(cell.bytes, '\t', cell.size) || memchr(cell.bytes, '\n', cell.size)))
+    return FAIL(
+        failure,
+        "the %s \"%s\" has a tab or a line end, which TSV cannot hold; give --output-format csv",
+        what, excerpt(cell.bytes, cell.size).text);
+  if (style->format != FORMAT_JSONL || is_plain_json(cell.bytes, cell.size))
+    return true;
+  json_t *string = json_stringn((const char *)cell.bytes, cell.size);
   if (!string)
     return FAIL(failure,
-                "the key \"%s\" is not UTF-8, which JSON needs; give the input's --encoding, or "
+                "the %s \"%s\" is not UTF-8, which JSON needs; give the input's --encoding, or "
                 "--output-format csv",
-                excerpt(key, key_size).text);
+                what, excerpt(cell.bytes, cell.size).text);
   json_decref(string);
   return true;
 }
 
-static char *write_json_string(char *out, const uint8_t *key, size_t size, bool for_terminal) {
-  if (is_plain_json(key, size))
-    return APPEND(mempcpy(APPEND(out, "\""), key, size), "\"");
-  json_t *string = json_stringn_nocheck((const char *)key, size);
+static char *write_json_string(char *out, struct result_cell cell, bool for_terminal) {
+  if (is_plain_json(cell.bytes, cell.size))
+    return APPEND(copy_bytes(APPEND(out, "\""), cell.bytes, cell.size), "\"");
+  json_t *string = json_stringn_nocheck((const char *)cell.bytes, cell.size);
   size_t flags = JSON_ENCODE_ANY | (for_terminal ? JSON_ENSURE_ASCII : 0);
-  size_t written = json_dumpb(string, out, 6 * size + 2, flags);
+  size_t written = json_dumpb(string, out, 6 * (size_t)cell.size + 2, flags);
   json_decref(string);
   return written ? out + written : NULL;
 }
 
-/* Rewrites the key at the far end of the line's room, where the line itself does not reach. */
-static const uint8_t *disarm_key(char *out, const struct line_style *style, bool has_formula,
-                                 const uint8_t *key, size_t *size) {
-  size_t capacity = 5 * *size + 16;
-  char *copy = out + line_room(*size) - capacity;
-  if (has_formula) {
-    char *escaped = style->for_terminal ? out : copy;
-    *size = (size_t)(formula_escape(escaped, style->format, key, *size) - escaped);
-    key = (const uint8_t *)escaped;
-  }
-  if (style->for_terminal) {
-    text_escape(copy, capacity, key, *size);
-    *size = strlen(copy);
-  }
-  return (const uint8_t *)copy;
+static bool is_finite(struct result_cell literal) {
+  return literal.bytes[literal.size - 1] != 'N' && literal.bytes[literal.size - 1] != 'y';
 }
 
-char *line_write(char *out, const struct line_style *style, const uint8_t *key, size_t key_size,
-                 int64_t value, uint64_t *formulas) {
-  if (style->format == FORMAT_JSONL) {
-    out = write_json_string(APPEND(out, "{\"key\":"), key, key_size, style->for_terminal);
-    if (!out)
-      return NULL;
-    struct number_style with_point = {.decimals = style->numbers.decimals};
-    return APPEND(number_format(APPEND(out, ",\"value\":"), value, with_point), "}\n");
+static char *write_literal(char *out, const struct line_style *style, struct result_cell cell,
+                           unsigned decimals) {
+  bool has_comma = style->decimal_comma && style->format != FORMAT_JSONL;
+  if (LIKELY(!decimals && !has_comma &&
+             (style->format != FORMAT_CSV || strchr(",;\t|", style->delimiter))))
+    return copy_bytes(out, cell.bytes, cell.size);
+  char number[2048], *end = mempcpy(number, cell.bytes, MIN(cell.size, sizeof number / 2));
+  char *point = memchr(number, '.', cell.size);
+  if (decimals && is_finite(cell) && !memchr(number, 'e', cell.size)) {
+    point = point ? point : end++;
+    for (*point = '.'; end - point <= decimals;)
+      *end++ = '0';
   }
-  bool has_formula = style->escape_formulas && formula_is_in(style->format, key, key_size);
+  if (point && has_comma)
+    *point = ',';
+  return style->format == FORMAT_CSV
+             ? csv_field_write(out, number, (size_t)(end - number), style->delimiter)
+             : mempcpy(out, number, (size_t)(end - number));
+}
+
+/* JSON has no numbers for NaN and infinity. */
+static char *write_json(char *out, const struct line_style *style,
+                        const struct result_cell *cells) {
+  for (size_t i = 0; out && i < style->column_count; i++) {
+    *out++ = i ? ',' : '{';
+    if (!(out = write_json_string(out, style->names[i], style->for_terminal)))
+      return NULL;
+    *out++ = ':';
+    out = !cells[i].bytes ? APPEND(out, "null")
+          : cells[i].is_literal && is_finite(cells[i])
+              ? write_literal(out, style, cells[i], style->decimals[i])
+              : write_json_string(out, cells[i], style->for_terminal);
+  }
+  return out ? APPEND(out, "}\n") : NULL;
+}
+
+/* Rewrites the text further on in the line's room, where its own output does not reach. */
+static struct result_cell disarm(char *out, const struct line_style *style, bool has_formula,
+                                 struct result_cell cell) {
+  size_t capacity = 5 * (size_t)cell.size + 16, size = cell.size;
+  char *copy = out + 8 * size + 112;
+  if (has_formula) {
+    char *escaped = style->for_terminal ? out : copy;
+    size = (size_t)(formula_escape(escaped, style->format, cell.bytes, size) - escaped);
+    cell.bytes = (const uint8_t *)escaped;
+  }
+  if (style->for_terminal) {
+    text_escape(copy, capacity, cell.bytes, size);
+    size = strlen(copy);
+  }
+  return (struct result_cell){(const uint8_t *)copy, .size = (uint32_t)size};
+}
+
+static inline char *write_text(char *out, const struct line_style *style, struct result_cell cell,
+                               uint64_t *formulas) {
+  bool has_formula = style->escape_formulas && formula_is_in(style->format, cell.bytes, cell.size);
   *formulas += has_formula;
   if (style->for_terminal || has_formula)
-    key = disarm_key(out, style, has_formula, key, &key_size);
-  if (style->format == FORMAT_TSV) {
-    out = number_format(APPEND(mempcpy(out, key, key_size), "\t"), value, style->numbers);
-  } else {
-    char number[NUMBER_ROOM];
-    size_t number_size = (size_t)(number_format(number, value, style->numbers) - number);
-    out = csv_field_write(out, key, key_size, style->delimiter);
-    *out++ = style->delimiter;
-    out = csv_field_write(out, number, number_size, style->delimiter);
+    cell = disarm(out, style, has_formula, cell);
+  if (style->format == FORMAT_TSV)
+    return copy_bytes(out, cell.bytes, cell.size);
+  /* So that it differs from a null. */
+  return !cell.size && style->is_table
+             ? APPEND(out, "\"\"")
+             : csv_field_write(out, cell.bytes, cell.size, style->delimiter);
+}
+
+char *line_write(char *out, const struct line_style *style, const struct result_cell *cells,
+                 uint64_t *formulas) {
+  if (style->format == FORMAT_JSONL)
+    return write_json(out, style, cells);
+  char delimiter = style->format == FORMAT_TSV ? '\t' : style->delimiter;
+  for (size_t i = 0, count = style->column_count; i < count; i++) {
+    if (cells[i].bytes)
+      out = cells[i].is_literal ? write_literal(out, style, cells[i], style->decimals[i])
+                                : write_text(out, style, cells[i], formulas);
+    *out++ = delimiter;
   }
-  return APPEND(out, "\n");
+  out[-1] = '\n';
+  return out;
 }

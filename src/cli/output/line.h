@@ -1,31 +1,43 @@
-/* One total as a line of TSV, CSV or JSON. */
+/* One row of the result as a line of TSV, CSV or JSON. */
 #ifndef ASK_CLI_OUTPUT_LINE_H
 #define ASK_CLI_OUTPUT_LINE_H
 
 #include "cli/failure.h"
 #include "cli/format.h"
-#include "cli/number.h"
+
+#include <ask/table.h>
+
+#define MAX_RESULT_COLUMNS (2 * ASK_MAX_COLUMNS)
+
+/* The library gives every column as text. */
+struct result_cell {
+  const uint8_t *bytes; /* NULL for a null. */
+  uint32_t size;
+  bool is_literal; /* A number, true or false. */
+};
 
 struct line_style {
   enum format format;
   char delimiter;
-  struct number_style numbers;
+  bool decimal_comma;
   bool for_terminal; /* Shows controls instead of sending them. */
   bool escape_formulas;
+  bool is_table;
+  size_t key_count, column_count;
+  struct result_cell names[MAX_RESULT_COLUMNS];
+  unsigned decimals[MAX_RESULT_COLUMNS]; /* That its numbers are padded to. */
 };
 
-/* The most that a line can take, working space included. */
-static inline size_t line_room(size_t key_size) {
-  return 13 * key_size + 128;
-}
+/* The most that any line can take, working space included. */
+#define LINE_ROOM (13 * (size_t)(4 * ASK_MAX_KEY_SIZE))
 
-/* Refuses, by name, a key that the format cannot hold. */
-bool line_check_key(const struct line_style *style, const uint8_t *key, size_t key_size,
-                    struct failure *failure);
+/* Refuses, by name, text that the format cannot hold. */
+bool line_check_cell(const struct line_style *style, struct result_cell cell,
+                     struct failure *failure);
 
-/* Returns the line's end, or NULL without memory. The key must have passed line_check_key().
- * Adds 1 to *formulas if it has escaped the key. */
-char *line_write(char *out, const struct line_style *style, const uint8_t *key, size_t key_size,
-                 int64_t value, uint64_t *formulas);
+/* Returns the line's end, or NULL without memory. The cells must have passed that check. Adds to
+ * *formulas those that it has escaped. */
+char *line_write(char *out, const struct line_style *style, const struct result_cell *cells,
+                 uint64_t *formulas);
 
 #endif

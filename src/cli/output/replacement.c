@@ -1,29 +1,17 @@
 #include "cli/output/replacement.h"
 
+#include "io/nameless_file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/limits.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-struct temporary_name {
-  char text[32];
-};
-
-static struct temporary_name temporary_name(void) {
-  struct temporary_name name;
-  uint64_t random;
-  if (getrandom(&random, sizeof random, 0) != sizeof random)
-    random = (uint64_t)getpid();
-  snprintf(name.text, sizeof name.text, ".ask-%016jx", (uintmax_t)random);
-  return name;
-}
 
 /* Until it has the old file's permissions, a successor is private. */
 static mode_t first_mode(int directory, const char *name) {
@@ -35,14 +23,7 @@ static int create(int directory, const char *name, mode_t mode) {
 }
 
 int replacement_open(int directory, const char *name) {
-  int fd = openat(directory, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, first_mode(directory, name));
-  if (fd >= 0 || errno != EOPNOTSUPP)
-    return fd;
-  /* NFS, among others, cannot create a file without a name. */
-  struct temporary_name temporary = temporary_name();
-  if ((fd = create(directory, temporary.text, 0600)) >= 0)
-    unlinkat(directory, temporary.text, 0);
-  return fd;
+  return nameless_file_open(directory, first_mode(directory, name));
 }
 
 /* With an access list, the group's bits are only its mask, so they must not come without it. */

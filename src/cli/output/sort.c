@@ -22,7 +22,7 @@ struct range {
   size_t depth;
 };
 
-struct sorter {
+struct team {
   pthread_mutex_t lock;
   pthread_cond_t changed;
   unsigned busy;
@@ -31,10 +31,10 @@ struct sorter {
 };
 
 /* The last byte counts the bytes left, up to one more than fit: "a" comes before "a\0". */
-static uint64_t prefix_of(const struct total *total, size_t depth) {
-  size_t left = total->key_size - depth;
+static uint64_t prefix_of(const struct item *item, size_t depth) {
+  size_t left = item->key_size - depth;
   uint64_t bytes;
-  memcpy(&bytes, total->key + depth, sizeof bytes);
+  memcpy(&bytes, item->key + depth, sizeof bytes);
   size_t kept = left < PREFIX_BYTES ? left : PREFIX_BYTES;
   return (be64toh(bytes) & ~(UINT64_MAX >> 8 * kept)) | (kept + (left > PREFIX_BYTES));
 }
@@ -43,16 +43,16 @@ static void load_prefixes(struct range range) {
   enum { PREFETCH_AHEAD = 16 };
   for (size_t i = 0; i < range.count; i++) {
     if (i + PREFETCH_AHEAD < range.count)
-      __builtin_prefetch(range.entries[i + PREFETCH_AHEAD].total);
-    range.entries[i].prefix = prefix_of(range.entries[i].total, range.depth);
+      __builtin_prefetch(range.entries[i + PREFETCH_AHEAD].item);
+    range.entries[i].prefix = prefix_of(range.entries[i].item, range.depth);
   }
 }
 
 static bool precedes(struct entry a, struct entry b, size_t depth) {
   if (a.prefix != b.prefix)
     return a.prefix < b.prefix;
-  return compare_keys(a.total->key + depth, a.total->key_size - depth, b.total->key + depth,
-                      b.total->key_size - depth) < 0;
+  return compare_keys(a.item->key + depth, a.item->key_size - depth, b.item->key + depth,
+                      b.item->key_size - depth) < 0;
 }
 
 static void sort_by_insertion(struct range range) {
@@ -105,19 +105,19 @@ static void partition(struct range range, unsigned shift, size_t *bounds) {
   }
 }
 
-static bool hand_over(struct sorter *sorter, struct range range) {
-  pthread_mutex_lock(&sorter->lock);
-  bool has_room = sorter->waiting_count < MAX_WAITING;
+static bool hand_over(struct team *team, struct range range) {
+  pthread_mutex_lock(&team->lock);
+  bool has_room = team->waiting_count < MAX_WAITING;
   if (has_room) {
-    sorter->waiting[sorter->waiting_count++] = range;
-    pthread_cond_signal(&sorter->changed);
+    team->waiting[team->waiting_count++] = range;
+    pthread_cond_signal(&team->changed);
   }
-  pthread_mutex_unlock(&sorter->lock);
+  pthread_mutex_unlock(&team->lock);
   return has_room;
 }
 
 /* Goes on with the largest bucket and recurses into the rest, which bounds the stack. */
-static void sort_range(struct sorter *sorter, struct range range) {
+static void sort_range(struct team *team, struct range range) {
   while (range.count > SMALL_RANGE) {
     uint64_t bits = differing_bits(range);
     if (bits == 0) {
@@ -139,8 +139,8 @@ static void sort_range(struct sorter *sorter, struct range range) {
         largest = part;
         part = smaller;
       }
-      if (part.count > 1 && (part.count < SHARED_RANGE || !hand_over(sorter, part)))
-        sort_range(sorter, part);
+      if (part.count > 1 && (part.count < SHARED_RANGE || !hand_over(team, part)))
+        sort_range(team, part);
     }
     range = largest;
   }
@@ -148,30 +148,30 @@ static void sort_range(struct sorter *sorter, struct range range) {
 }
 
 static void *sort_waiting_ranges(void *shared) {
-  struct sorter *sorter = shared;
-  pthread_mutex_lock(&sorter->lock);
-  while (sorter->waiting_count || sorter->busy) {
-    if (sorter->waiting_count == 0) {
-      pthread_cond_wait(&sorter->changed, &sorter->lock);
+  struct team *team = shared;
+  pthread_mutex_lock(&team->lock);
+  while (team->waiting_count || team->busy) {
+    if (team->waiting_count == 0) {
+      pthread_cond_wait(&team->changed, &team->lock);
       continue;
     }
-    struct range range = sorter->waiting[--sorter->waiting_count];
-    sorter->busy++;
-    pthread_mutex_unlock(&sorter->lock);
-    sort_range(sorter, range);
-    pthread_mutex_lock(&sorter->lock);
-    sorter->busy--;
+    struct range range = team->waiting[--team->waiting_count];
+    team->busy++;
+    pthread_mutex_unlock(&team->lock);
+    sort_range(team, range);
+    pthread_mutex_lock(&team->lock);
+    team->busy--;
   }
-  pthread_cond_broadcast(&sorter->changed);
-  pthread_mutex_unlock(&sorter->lock);
+  pthread_cond_broadcast(&team->changed);
+  pthread_mutex_unlock(&team->lock);
   return NULL;
 }
 
 void sort_entries(struct entry *entries, size_t count, unsigned threads) {
-  struct sorter sorter = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                          .changed = PTHREAD_COND_INITIALIZER,
-                          .waiting_count = 1,
-                          .waiting = {{entries, count, 0}}};
-  load_prefixes(sorter.waiting[0]);
-  run_parallel(count < SHARED_RANGE ? 1 : threads, sort_waiting_ranges, &sorter);
+  struct team team = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .changed = PTHREAD_COND_INITIALIZER,
+                      .waiting_count = 1,
+                      .waiting = {{entries, count, 0}}};
+  load_prefixes(team.waiting[0]);
+  run_parallel(count < SHARED_RANGE ? 1 : threads, sort_waiting_ranges, &team);
 }

@@ -1,7 +1,9 @@
 #include "core/agg/scatter.h"
 
 #include "core/agg/digest.h"
+#include "core/agg/parts.h"
 #include "core/wire/record.h"
+#include "core/wire/wide_record.h"
 
 struct open_block {
   uint8_t *at;
@@ -15,7 +17,7 @@ void scatter_init(struct scatter *self, struct scatter_terms terms, struct block
 }
 
 void scatter_free(struct scatter *self) {
-  for (size_t i = 0; self->open && i < self->terms.shards; i++)
+  for (size_t i = 0; self->open && i < 2 * self->terms.shards; i++)
     free(self->open[i].block);
   free(self->open);
   self->open = NULL;
@@ -33,8 +35,7 @@ static void close_block(struct scatter *self, struct open_block *open) {
   *open = (struct open_block){0};
 }
 
-static bool begin_block(struct scatter *self, uint32_t shard, size_t record_size) {
-  struct open_block *open = &self->open[shard];
+static bool begin_block(struct scatter *self, struct open_block *open, size_t record_size) {
   close_block(self, open);
   size_t capacity = MAX(record_size, self->terms.block_size);
   struct block *block = block_new(BLOCK_RECORDS, capacity);
@@ -42,7 +43,8 @@ static bool begin_block(struct scatter *self, uint32_t shard, size_t record_size
   if (!block)
     return false;
   block->partition = self->terms.partition;
-  block->shard = shard;
+  block->shard = (uint32_t)(open - self->open) % self->terms.shards;
+  block->is_wide = open - self->open >= self->terms.shards;
   block->is_bypass = self->is_bypass;
   *open = (struct open_block){block->bytes, capacity, .block = block};
   return true;
@@ -50,7 +52,7 @@ static bool begin_block(struct scatter *self, uint32_t shard, size_t record_size
 
 static bool prepare(struct scatter *self) {
   if (!self->open)
-    self->open = calloc(self->terms.shards, sizeof *self->open);
+    self->open = calloc(2 * self->terms.shards, sizeof *self->open);
   self->out_of_memory |= !self->open;
   return self->open != NULL;
 }
@@ -67,22 +69,36 @@ static inline void claim_line_after(const uint8_t *at) {
 #endif
 }
 
-/* One of the two keys is set. The fingerprint's high half has picked the partition. */
+/* NULL without memory. The fingerprint's high half has picked the partition. */
+SPECIALISED struct open_block *block_for(struct scatter *self, uint64_t fingerprint, bool is_wide,
+                                         size_t bound) {
+  uint32_t shard = (fingerprint & UINT32_MAX) * self->terms.shards >> 32;
+  struct open_block *open = &self->open[shard + is_wide * self->terms.shards];
+  return LIKELY(open->room >= bound) || begin_block(self, open, bound) ? open : NULL;
+}
+
+SPECIALISED void end_record(struct open_block *open, uint8_t *end, uint64_t digest) {
+  open->digest += digest;
+  open->tuples++;
+  open->room -= (size_t)(end - open->at);
+  open->at = end;
+  claim_line_after(end);
+}
+
+/* One of the two keys is set. */
 SPECIALISED void add(struct scatter *self, const struct short_key *short_key,
                      const struct long_key *long_key, uint64_t fingerprint, const int64_t *values,
                      size_t words) {
-  uint32_t shard = (fingerprint & UINT32_MAX) * self->terms.shards >> 32;
-  struct open_block *open = &self->open[shard];
-  size_t bound = record_size_bound(long_key ? long_key->size : SHORT_KEY_SIZE, words);
-  if (UNLIKELY(open->room < bound) && !begin_block(self, shard, bound))
+  struct open_block *open =
+      block_for(self, fingerprint, false,
+                record_size_bound(long_key ? long_key->size : SHORT_KEY_SIZE, words));
+  if (!open)
     return;
-  open->digest += digest_of_tuple(fingerprint, values, words, self->origin);
-  open->tuples++;
-  uint8_t *start = open->at, *end = long_key ? record_write_long(start, *long_key, values, words)
-                                             : record_write_short(start, *short_key, values, words);
-  open->room -= (size_t)(end - start);
-  open->at = end;
-  claim_line_after(end);
+  uint64_t digest = digest_of_tuple(fingerprint, values, words, self->origin);
+  end_record(open,
+             long_key ? record_write_long(open->at, *long_key, values, words)
+                      : record_write_short(open->at, *short_key, values, words),
+             digest);
 }
 
 void scatter_add_tuples(struct scatter *self, const struct short_tuple *tuples, size_t count) {
@@ -104,7 +120,40 @@ void scatter_add_long(struct scatter *self, struct long_key key, uint64_t finger
     add(self, NULL, &key, fingerprint, values, self->terms.schema->words);
 }
 
+void scatter_add_wide(struct scatter *self, struct long_key key, uint64_t fingerprint,
+                      const int64_t *words) {
+  const struct schema *schema = self->terms.schema;
+  size_t bound = wide_record_size_bound(key.size, schema, words);
+  struct open_block *open = prepare(self) ? block_for(self, fingerprint, true, bound) : NULL;
+  if (open)
+    end_record(open, wide_record_write(open->at, key, schema, words),
+               digest_term(fingerprint, (int64_t)digest_of_wide(words, schema)));
+}
+
+void scatter_add_row_tuples(struct scatter *self, const struct short_tuple *tuples, size_t count) {
+  if (!schema_has_parts(self->terms.schema)) {
+    scatter_add_tuples(self, tuples, count);
+    return;
+  }
+  for (size_t i = 0; i < count; i++) {
+    struct short_key key;
+    int64_t words[2 * MOST_PARTS];
+    if (part_widen(&tuples[i], self->terms.schema, &key, words))
+      scatter_add_wide(self, short_key_bytes(&key), short_key_hash(key, FINGERPRINT_SEED), words);
+  }
+}
+
+void scatter_add_entry(struct scatter *self, const struct table *table,
+                       const struct table_entry *entry, uint64_t fingerprint) {
+  if (table->is_wide)
+    scatter_add_wide(self, table_key(table, entry), fingerprint, entry->words);
+  else if (table_key_is_long(entry))
+    scatter_add_long(self, table_key(table, entry), fingerprint, entry->words);
+  else
+    scatter_add_short(self, entry->key, fingerprint, entry->words);
+}
+
 void scatter_flush(struct scatter *self) {
-  for (size_t i = 0; self->open && i < self->terms.shards; i++)
+  for (size_t i = 0; self->open && i < 2 * self->terms.shards; i++)
     close_block(self, &self->open[i]);
 }

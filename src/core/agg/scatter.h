@@ -2,9 +2,8 @@
 #ifndef ASK_AGG_SCATTER_H
 #define ASK_AGG_SCATTER_H
 
+#include "core/agg/table.h"
 #include "core/wire/block.h"
-#include "core/wire/key.h"
-#include "core/wire/schema.h"
 
 struct scatter_terms {
   const struct schema *schema;
@@ -18,7 +17,8 @@ struct scatter {
   bool is_bypass; /* Marks the blocks that it begins. */
   bool out_of_memory;
   uint64_t origin;
-  struct open_block *open; /* For each shard, from the first tuple on. */
+  struct open_block
+      *open; /* Narrow ones for each shard, then wide ones, from the first tuple on. */
 };
 
 void scatter_init(struct scatter *self, struct scatter_terms terms, struct block_queue *out);
@@ -27,10 +27,16 @@ void scatter_free(struct scatter *self);
 
 /* For a schema of one word. */
 void scatter_add_tuples(struct scatter *self, const struct short_tuple *tuples, size_t count);
+/* For tuples out of rows or cells, which may be parts. It drops what is malformed. */
+void scatter_add_row_tuples(struct scatter *self, const struct short_tuple *tuples, size_t count);
 void scatter_add_short(struct scatter *self, struct short_key key, uint64_t fingerprint,
                        const int64_t *values);
 void scatter_add_long(struct scatter *self, struct long_key key, uint64_t fingerprint,
                       const int64_t *values);
+void scatter_add_wide(struct scatter *self, struct long_key key, uint64_t fingerprint,
+                      const int64_t *words);
+void scatter_add_entry(struct scatter *self, const struct table *table,
+                       const struct table_entry *entry, uint64_t fingerprint);
 void scatter_flush(struct scatter *self);
 
 /* The more blocks are open at once, the smaller they are. */

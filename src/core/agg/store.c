@@ -1,7 +1,5 @@
 #include "core/agg/store.h"
 
-#include "core/agg/shard.h"
-
 #include <inttypes.h>
 #include <pthread.h>
 
@@ -18,16 +16,17 @@ struct inbox {
   struct store *store;
   struct block *in_hand;
   bool is_sealed;
-  atomic_uint keys;
-  atomic_uint_fast64_t repeats;
+  atomic_uint_fast64_t keys, repeats;
   struct shard shard;
+  struct spill *spill;
 };
 
 struct store {
   struct store_config config;
   size_t queue_charged;
   atomic_bool is_sealing, is_abandoned;
-  _Atomic(const struct failure *) failure;
+  struct total_check check;
+  _Atomic(const struct shard *) failure; /* The first to have one. */
 
   _Alignas(64) atomic_size_t references, queued, submitted;
   atomic_uint_fast64_t tuples;
@@ -47,9 +46,11 @@ void store_release(struct store *store) {
   for (struct inbox *inbox = store->inboxes; inbox < store->inboxes + store->config.shards;
        inbox++) {
     block_queue_free(&inbox->blocks);
-    shard_free(&inbox->shard);
+    shard_empty(&inbox->shard);
+    spill_free(inbox->spill);
     pthread_mutex_destroy(&inbox->lock);
   }
+  disk_close(store->config.disk);
   free(store);
 }
 
@@ -58,19 +59,24 @@ static void notify(struct store *store) {
 }
 
 static void note_failure(struct inbox *inbox) {
-  const struct failure *none = NULL;
+  const struct shard *none = NULL;
   if (inbox->shard.failure.status &&
-      atomic_compare_exchange_strong(&inbox->store->failure, &none, &inbox->shard.failure))
+      atomic_compare_exchange_strong(&inbox->store->failure, &none, &inbox->shard))
     notify(inbox->store);
 }
 
 static void merge_some(struct inbox *inbox) {
   struct store *store = inbox->store;
   struct block *block = inbox->in_hand;
-  if (!store->failure && !store->is_abandoned && !shard_merge(&inbox->shard, block))
+  enum merge_result result = store->failure || store->is_abandoned ? MERGE_DONE
+                             : inbox->spill ? spill_merge(inbox->spill, block)
+                                            : shard_merge(&inbox->shard, block);
+  if (result == MERGE_GOES_ON)
     return;
-  inbox->repeats += (uint64_t)block->tuples + inbox->keys - inbox->shard.table.count;
-  inbox->keys = inbox->shard.table.count;
+  if (result == MERGE_LACKS_ROOM)
+    fail(&inbox->shard.failure, ASK_ERROR_MEMORY, "%s", OVER_THE_LIMIT);
+  inbox->repeats += block->tuples + inbox->keys - shard_keys(&inbox->shard);
+  inbox->keys = shard_keys(&inbox->shard);
   note_failure(inbox);
   size_t left = atomic_fetch_sub(&store->queued, block->size) - block->size;
   size_t low = store->config.queue_limit / 2;
@@ -83,9 +89,12 @@ static void merge_some(struct inbox *inbox) {
 static void seal_some(struct inbox *inbox) {
   struct store *store = inbox->store;
   if (store->is_abandoned)
-    shard_free(&inbox->shard);
-  else if (!store->failure && !shard_seal(&inbox->shard))
+    shard_empty(&inbox->shard);
+  else if (!store->failure && !(inbox->spill ? spill_seal(inbox->spill, &store->check)
+                                             : shard_seal(&inbox->shard, &store->check)))
     return;
+  if (!store->is_abandoned)
+    inbox->keys = shard_keys(&inbox->shard) + (inbox->spill ? spill_keys(inbox->spill) : 0);
   inbox->is_sealed = true;
   note_failure(inbox);
   if (++store->sealed == store->config.shards)
@@ -138,8 +147,10 @@ static void wake(struct inbox *inbox, struct block *block, uint32_t lane) {
 struct store *store_open(const struct store_config *config) {
   size_t size = sizeof(struct store) + config->shards * sizeof(struct inbox);
   struct store *store = aligned_alloc(_Alignof(struct store), size);
-  if (!store)
+  if (!store) {
+    disk_close(config->disk);
     return NULL;
+  }
   memset(store, 0, size);
   store->config = *config;
   store->references = 1;
@@ -151,6 +162,14 @@ struct store *store_open(const struct store_config *config) {
     inbox->work.step = step;
     inbox->store = store;
     shard_init(&inbox->shard, &store->config.schema, config->seed, &store->budget);
+  }
+  /* The other half is for the queues, the rounds and the connections, which cannot spill. */
+  size_t share = config->memory_limit / 2 / config->shards;
+  for (size_t i = 0; config->disk && i < config->shards; i++) {
+    if (!(store->inboxes[i].spill = spill_new(&store->inboxes[i].shard, config->disk, share))) {
+      store_release(store);
+      return NULL;
+    }
   }
   return store;
 }
@@ -177,8 +196,10 @@ struct store_counters store_counters(const struct store *store) {
 
 static int fail_over_the_limit(const struct store *store, struct failure *failure) {
   return fail(failure, ASK_ERROR_MEMORY,
-              OVER_THE_LIMIT " of %" PRIu64 " bytes with %" PRIu64 " keys", store->budget.limit,
-              store_counters(store).keys);
+              OVER_THE_LIMIT " of %" PRIu64 " bytes with %" PRIu64 " keys; %s", store->budget.limit,
+              store_counters(store).keys,
+              store->config.disk ? "that is too little even to spill"
+                                 : "with --spill-dir it would go on to disk");
 }
 
 int store_charge(struct store *store, size_t *charged, size_t size, struct failure *failure) {
@@ -187,14 +208,22 @@ int store_charge(struct store *store, size_t *charged, size_t size, struct failu
 }
 
 int store_status(const struct store *store, struct failure *failure) {
-  const struct failure *cause = store->failure;
-  if (!cause)
+  const struct shard *failed = store->failure;
+  if (!failed)
     return ASK_OK;
+  const struct failure *cause = &failed->failure;
   return strcmp(cause->message, OVER_THE_LIMIT) == 0 ? fail_over_the_limit(store, failure)
                                                      : fail_like(failure, cause);
 }
 
-bool store_seal(struct store *store) {
+const struct misfit *store_misfit(const struct store *store) {
+  const struct shard *failed = store->failure;
+  return failed && failed->failure.status == ASK_ERROR_OVERFLOW ? &failed->misfit : NULL;
+}
+
+bool store_seal(struct store *store, const struct total_check *check) {
+  if (check && !store->is_sealing)
+    store->check = *check;
   if (!atomic_exchange(&store->is_sealing, true))
     for (size_t i = 0; i < store->config.shards; i++)
       wake(&store->inboxes[i], NULL, NO_LANE);
@@ -203,7 +232,7 @@ bool store_seal(struct store *store) {
 
 void store_abandon(struct store *store) {
   store->is_abandoned = true;
-  store_seal(store);
+  store_seal(store, NULL);
 }
 
 uint64_t store_discarded(const struct store *store) {
@@ -220,12 +249,14 @@ uint64_t store_digest(const struct store *store) {
   return digest;
 }
 
-const struct table *store_table_at(const struct store *store, uint64_t *position) {
-  for (size_t i = 0; i < store->config.shards; i++) {
-    const struct table *table = &store->inboxes[i].shard.table;
-    if (*position < table->count)
-      return table;
-    *position -= table->count;
+const struct table *store_table_at(const struct store *store, uint64_t *position,
+                                   struct loaded_block *loaded) {
+  for (const struct inbox *inbox = store->inboxes; inbox < store->inboxes + store->config.shards;
+       inbox++) {
+    if (*position < inbox->keys)
+      return shard_keys(&inbox->shard) ? shard_table_at(&inbox->shard, position)
+                                       : spill_table_at(inbox->spill, position, loaded);
+    *position -= inbox->keys;
   }
   return NULL;
 }

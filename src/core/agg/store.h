@@ -3,11 +3,8 @@
 #ifndef ASK_AGG_STORE_H
 #define ASK_AGG_STORE_H
 
-#include "core/agg/table.h"
-#include "core/base/failure.h"
-#include "core/base/memory_budget.h"
+#include "core/agg/spill.h"
 #include "core/base/work.h"
-#include "core/wire/block.h"
 
 struct store_config {
   struct schema schema;
@@ -16,6 +13,7 @@ struct store_config {
   size_t queue_limit; /* Bytes that wait to be merged, past which it is full. */
   struct hash_seed seed;
   struct workers *workers; /* Notified when it has room again, is sealed, or has failed. */
+  struct disk *disk;       /* To go on past the memory limit, or NULL. The store closes it. */
 };
 
 struct store_counters {
@@ -47,16 +45,20 @@ bool store_is_full(const struct store *store);
 int store_charge(struct store *store, size_t *charged, size_t size, struct failure *failure);
 /* Passes on the first failure of any shard. */
 int store_status(const struct store *store, struct failure *failure);
+/* The total that this failure is about, or NULL. */
+const struct misfit *store_misfit(const struct store *store);
 
-/* No block may follow. May be repeated. Once it returns true, the totals can be read. */
-bool store_seal(struct store *store);
+/* No block may follow. May be repeated. Once it returns true, the totals can be read. The check may
+ * be NULL. */
+bool store_seal(struct store *store, const struct total_check *check);
 /* Of a sealed store: what the digests of all of its blocks must add up to. */
 uint64_t store_digest(const struct store *store);
-/* The part of that which its minima and maxima have discarded. */
+/* The part of that which merging has discarded. */
 uint64_t store_discarded(const struct store *store);
 /* Of a sealed store: the table that has the total at `*position` of all, which becomes the position
- * in that table. NULL past the last. */
-const struct table *store_table_at(const struct store *store, uint64_t *position);
+ * in that table. NULL past the last, or if `loaded` fails, which only a store with a disk needs. */
+const struct table *store_table_at(const struct store *store, uint64_t *position,
+                                   struct loaded_block *loaded);
 
 struct store_counters store_counters(const struct store *store);
 

@@ -1,6 +1,7 @@
 #include "core/agg/table.h"
 
 #include "core/agg/op.h"
+#include "core/wire/record.h"
 
 #if defined(__SSE2__)
 #include <emmintrin.h>
@@ -31,6 +32,10 @@ static inline unsigned slots_with(const struct line *line, uint32_t tag) {
 #endif
 }
 
+static inline uint32_t tag_of(uint64_t hash) {
+  return (uint32_t)(hash >> 32) | UINT32_C(1) << 31;
+}
+
 /* Returns false if the line is full. */
 static inline bool fill(struct line *line, uint32_t tag, uint32_t position) {
   unsigned blanks = slots_with(line, 0);
@@ -41,9 +46,10 @@ static inline bool fill(struct line *line, uint32_t tag, uint32_t position) {
   return true;
 }
 
-void table_init(struct table *table, struct hash_seed seed, const struct schema *schema) {
-  *table = (struct table){
-      seed, schema, .entry_size = sizeof(struct table_entry) + schema->words * sizeof(int64_t)};
+void table_init(struct table *table, struct hash_seed seed, const struct schema *schema,
+                bool is_wide) {
+  size_t entry_size = sizeof(struct table_entry) + schema_size(schema, is_wide) * sizeof(int64_t);
+  *table = (struct table){seed, schema, entry_size, .is_wide = is_wide};
 }
 
 void table_free_index(struct table *table) {
@@ -55,6 +61,7 @@ void table_free(struct table *table) {
   table_free_index(table);
   pages_free(&table->entries);
   pages_free(&table->key_bytes);
+  arena_free(&table->arena);
   table->count = 0;
   table->key_bytes_used = 0;
 }
@@ -73,7 +80,7 @@ static size_t index_size_for(const struct table *table, size_t more_keys) {
 
 size_t table_memory(const struct table *table) {
   return table->index_size * sizeof(uint64_t) + table->count * table->entry_size +
-         table->key_bytes_used;
+         table->key_bytes_used + table->arena.size;
 }
 
 size_t table_memory_after(const struct table *table, size_t keys, size_t key_bytes) {
@@ -130,14 +137,18 @@ bool table_grow(struct table *table) {
   return true;
 }
 
+static bool reserve_entries(struct table *table, size_t keys, size_t key_bytes) {
+  return pages_reserve(&table->entries, (table->count + keys + 1) * table->entry_size) &&
+         pages_reserve(&table->key_bytes, table->key_bytes_used + key_bytes + SHORT_KEY_SIZE);
+}
+
 bool table_reserve(struct table *table, size_t keys, size_t key_bytes) {
   if (table->count + keys > TABLE_MAX_KEYS)
     return false;
   while (table_is_crowded(table, keys))
     if (!table_grow(table))
       return false;
-  return pages_reserve(&table->entries, (table->count + keys) * table->entry_size) &&
-         pages_reserve(&table->key_bytes, table->key_bytes_used + key_bytes);
+  return reserve_entries(table, keys, key_bytes);
 }
 
 /* What a loop is compiled for. */
@@ -170,7 +181,8 @@ SPECIALISED bool holds(const struct table *table, uint32_t position, struct key_
 SPECIALISED uint32_t append(struct table *table, struct key_batch keys, size_t i,
                             const int64_t *identities, struct variant variant) {
   struct table_entry *entry = table_entry(table, table->count);
-  memcpy(entry->words, identities, table->entry_size - sizeof *entry);
+  if (identities) /* Pages begin as zeros, which are nulls. */
+    memcpy(entry->words, identities, table->entry_size - sizeof *entry);
   if (variant.is_long) {
     struct long_key key = keys.longs[i];
     entry->key =
@@ -213,14 +225,15 @@ SPECIALISED void find(struct table *shared, struct key_batch keys, uint32_t *pos
   struct table table = *shared; /* A copy that no store can alias stays in registers. */
   if (variant.is_one_word)
     table.entry_size = sizeof(struct short_tuple);
-  int64_t identities[ASK_MAX_COLUMNS] = {op_identity(table.schema->ops[0])};
-  for (size_t i = 1; !variant.is_one_word && i < table.schema->words; i++)
-    identities[i] = op_identity(table.schema->ops[i]);
+  int64_t of_narrow[MAX_WORDS];
+  for (size_t i = 0; i < (variant.is_one_word ? 1 : table.schema->words); i++)
+    of_narrow[i] = op_identity(table.schema->ops[i]);
+  const int64_t *identities = variant.is_one_word || !table.is_wide ? of_narrow : NULL;
   uint32_t tags[TABLE_BATCH];
   for (size_t i = 0; i < keys.count; i++) {
     uint64_t hash = variant.is_long ? long_key_hash(keys.longs[i], table.seed)
                                     : short_key_hash(keys.shorts[i], table.seed);
-    tags[i] = (uint32_t)(hash >> 32) | UINT32_C(1) << 31;
+    tags[i] = tag_of(hash);
     if (i < LOOKAHEAD)
       __builtin_prefetch(line_at(&table, tags[i]));
   }
@@ -249,8 +262,35 @@ SPECIALISED void find(struct table *shared, struct key_batch keys, uint32_t *pos
 void table_find(struct table *table, struct key_batch keys, uint32_t *positions) {
   if (keys.longs)
     find(table, keys, positions, (struct variant){.is_long = true});
-  else if (table->schema->words == 1)
+  else if (table->entry_size == sizeof(struct short_tuple))
     find(table, keys, positions, (struct variant){.is_one_word = true});
   else
     find(table, keys, positions, (struct variant){0});
+}
+
+struct table_entry *table_twin(const struct table *table, const struct table *other,
+                               const struct table_entry *entry) {
+  struct long_key key = table_key(other, entry);
+  struct variant variant = {.is_long = table_key_is_long(entry)};
+  uint32_t tag = tag_of(table_hash(other, entry, table->seed));
+  for (size_t at = tag;; at++) {
+    const struct line *line = line_at(table, at);
+    for (unsigned slots = slots_with(line, tag); slots; slots &= slots - 1) {
+      uint32_t position = line->positions[__builtin_ctz(slots)];
+      if (table_key_is_long(table_entry(table, position)) == variant.is_long &&
+          holds(table, position, (struct key_batch){&entry->key, &key, 1}, 0, variant))
+        return table_entry(table, position);
+    }
+    if (slots_with(line, 0))
+      return NULL;
+  }
+}
+
+bool table_append(struct table *table, struct long_key key, const int64_t *words) {
+  struct short_key short_key;
+  struct variant variant = {.is_long = !record_short_key(&short_key, key)};
+  if (!reserve_entries(table, 1, key.size))
+    return false;
+  append(table, (struct key_batch){&short_key, &key, 1}, 0, words, variant);
+  return true;
 }

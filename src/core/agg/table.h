@@ -4,6 +4,7 @@
 #ifndef ASK_AGG_TABLE_H
 #define ASK_AGG_TABLE_H
 
+#include "core/base/arena.h"
 #include "core/base/pages.h"
 #include "core/wire/key.h"
 #include "core/wire/schema.h"
@@ -20,11 +21,13 @@ struct table {
   struct hash_seed seed;
   const struct schema *schema;
   size_t entry_size;
+  bool is_wide;
   uint32_t count;
   size_t index_size;
-  struct pages index; /* Its size is in slots, of 8 bytes each. */
-  struct pages entries, key_bytes;
+  struct pages index;              /* Its size is in slots, of 8 bytes each. */
+  struct pages entries, key_bytes; /* Any key is followed by 16 readable bytes. */
   size_t key_bytes_used;
+  struct arena arena;                /* For the bytes of wide values. */
   size_t lines_moved, lines_to_move; /* They differ while the index grows. */
 };
 
@@ -35,8 +38,9 @@ struct key_batch {
   size_t count;
 };
 
-/* A new key's words are the identities of their operators. The schema outlives the table. */
-void table_init(struct table *table, struct hash_seed seed, const struct schema *schema);
+/* A new key's words are the identities of their operators, or nulls. The schema outlives it. */
+void table_init(struct table *table, struct hash_seed seed, const struct schema *schema,
+                bool is_wide);
 /* Leaves the table empty and usable. */
 void table_free(struct table *table);
 /* For a table that is only read from now on. */
@@ -54,6 +58,11 @@ bool table_grow(struct table *table);
 bool table_reserve(struct table *table, size_t keys, size_t key_bytes);
 /* Gives each key's position, adding the keys that are new. */
 void table_find(struct table *table, struct key_batch keys, uint32_t *positions);
+/* The entry with the same key as one of another table, or NULL. */
+struct table_entry *table_twin(const struct table *table, const struct table *other,
+                               const struct table_entry *entry);
+/* For a table that is only read: it makes no index. The key is followed by 16 readable bytes. */
+bool table_append(struct table *table, struct long_key key, const int64_t *words);
 
 static inline size_t key_batch_bytes(struct key_batch keys) {
   size_t size = 0;
@@ -76,13 +85,18 @@ static inline struct long_key table_key(const struct table *table,
   if (table_key_is_long(entry))
     return (struct long_key){(const uint8_t *)table->key_bytes.at + entry->key.low,
                              (uint16_t)entry->key.high};
-  return (struct long_key){(const uint8_t *)&entry->key, short_key_size(entry->key)};
+  return short_key_bytes(&entry->key);
+}
+
+static inline uint64_t table_hash(const struct table *table, const struct table_entry *entry,
+                                  struct hash_seed seed) {
+  return table_key_is_long(entry) ? long_key_hash(table_key(table, entry), seed)
+                                  : short_key_hash(entry->key, seed);
 }
 
 static inline uint64_t table_fingerprint(const struct table *table,
                                          const struct table_entry *entry) {
-  return table_key_is_long(entry) ? long_key_hash(table_key(table, entry), FINGERPRINT_SEED)
-                                  : short_key_hash(entry->key, FINGERPRINT_SEED);
+  return table_hash(table, entry, FINGERPRINT_SEED);
 }
 
 #endif

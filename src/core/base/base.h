@@ -47,6 +47,13 @@ static inline uint64_t magnitude(int64_t value) {
   return value < 0 ? -(uint64_t)value : (uint64_t)value;
 }
 
+typedef __int128 int128;
+typedef unsigned __int128 uint128;
+
+static inline uint128 magnitude128(int128 value) {
+  return value < 0 ? -(uint128)value : (uint128)value;
+}
+
 #define DEFINE_ACCESSORS(bits)                                                                     \
   static inline uint##bits##_t load##bits(const void *at) {                                        \
     uint##bits##_t value;                                                                          \
@@ -66,5 +73,38 @@ static inline uint64_t magnitude(int64_t value) {
 DEFINE_ACCESSORS(16)
 DEFINE_ACCESSORS(32)
 DEFINE_ACCESSORS(64)
+
+/* As mempcpy(), with no call for up to 32 bytes. */
+static inline void *copy_bytes(void *to, const void *from, size_t size) {
+  uint8_t *out = to;
+  const uint8_t *in = from;
+  if (size > 32) {
+    memcpy(out, in, size);
+  } else if (size > 16) {
+    memcpy(out, in, 16);
+    memcpy(out + size - 16, in + size - 16, 16);
+  } else if (size >= 8) {
+    store64(out, load64(in));
+    store64(out + size - 8, load64(in + size - 8));
+  } else if (size >= 4) {
+    store32(out, load32(in));
+    store32(out + size - 4, load32(in + size - 4));
+  } else if (size) {
+    out[0] = in[0];
+    out[size / 2] = in[size / 2];
+    out[size - 1] = in[size - 1];
+  }
+  return out + size;
+}
+
+/* In halves, which a load of either can then take straight from the store. */
+static inline void store128(void *at, uint128 value) {
+  store64(at, (uint64_t)value);
+  store64((uint8_t *)at + 8, (uint64_t)(value >> 64));
+}
+
+static inline uint128 load128(const void *at) {
+  return (uint128)load64((const uint8_t *)at + 8) << 64 | load64(at);
+}
 
 #endif

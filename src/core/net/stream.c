@@ -24,8 +24,7 @@ static bool is_connected(struct stream *self) {
 }
 
 static void transmit(struct stream *self, const struct block *block) {
-  struct message message = {.type = MESSAGE_BLOCK,
-                            .block = {block->shard, block->tuples, block->size, block->bytes}};
+  struct message message = {.type = MESSAGE_BLOCK, .block = message_of_block(block)};
   if (block->kind == BLOCK_MESSAGE)
     memcpy(&message, block->bytes, sizeof message);
   else

@@ -83,10 +83,11 @@ static const char *grant_lease(struct controller *self, struct link *link, struc
    * merges them faster than it adds rows. */
   request.lease.takes_records &= self->leases.hub_id && offer->any_layout && !link_is_local(link);
   if (request.lease.takes_records &&
-      (request.lease.has_several_words || (!offer->on_path && !request.lease.wants_cells)))
+      (request.lease.fits_no_cells || (!offer->on_path && !request.lease.wants_cells)))
     request.lease.cells = 0;
-  else if (request.lease.has_several_words)
-    return "its cells hold one value for a key";
+  else if (request.lease.fits_no_cells)
+    return "its cells take a minimum or a maximum only as a task's one value, and at most 12 sums "
+           "and counts";
   if (!offer->any_layout)
     request.lease.layout = offer->layout;
   if (!link_is_local(link))

@@ -3,6 +3,7 @@
 void party_start(struct party *party, struct node *node, const struct party_config *config,
                  void (*run)(struct actor *)) {
   *party = (struct party){.node = node, .config = *config, .opened_at = node->now};
+  party->config.query = config->query ? config->query : &plain_query;
   actor_start(&party->actor, &node->schedule, run);
 }
 

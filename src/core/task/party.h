@@ -2,6 +2,7 @@
 #ifndef ASK_TASK_PARTY_H
 #define ASK_TASK_PARTY_H
 
+#include "core/columns/query.h"
 #include "core/net/link.h"
 #include "core/switch/choice.h"
 
@@ -13,6 +14,7 @@ struct party_config {
   /* Tells the owner to look at the party's state. It may fail a party, and no more. */
   void (*on_change)(void *user);
   void *user;
+  const struct query *query; /* It outlives the party. Default: plain_query. */
 };
 
 struct party {

@@ -21,6 +21,7 @@ struct block {
   enum block_kind kind;
   uint32_t partition, shard, tuples, size;
   uint64_t digest;
+  bool is_wide;   /* Of records. */
   bool is_bypass; /* Of records: rows were on offer, and these tuples do not fit them. */
   /* Of rows. */
   bool has_negative, is_uniform;

@@ -56,7 +56,8 @@ static inline void code_address(struct codec *codec, ask_address *address) {
 
 static inline void code_schema(struct codec *codec, struct schema *schema, ask_op lowest) {
   CODE(schema->words);
-  codec->failed |= !schema->words || schema->words > ASK_MAX_COLUMNS;
+  codec->failed |= !schema->words || schema->words > MAX_WORDS;
+  code_flag(codec, &schema->is_table);
   for (size_t i = 0; i < schema->words && !codec->failed; i++) {
     CODE(schema->ops[i]);
     codec->failed |= schema->ops[i] < lowest || schema->ops[i] > ASK_OP_MAX;

@@ -41,6 +41,10 @@ static inline unsigned short_key_size(struct short_key key) {
   return MIN(size, SHORT_KEY_SIZE);
 }
 
+static inline struct long_key short_key_bytes(const struct short_key *key) {
+  return (struct long_key){(const uint8_t *)key, short_key_size(*key)};
+}
+
 /* Returns false for a key that has to travel as a long one. */
 static inline bool short_key_from(struct short_key *key, const uint8_t *bytes, size_t size) {
   if (size > SHORT_KEY_SIZE)

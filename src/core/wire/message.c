@@ -42,12 +42,40 @@ static void code_resume(struct codec *codec, struct message_resume *resume) {
 static void code_block(struct codec *codec, struct message_block *block) {
   CODE(block->shard);
   CODE(block->tuples);
+  code_flag(codec, &block->is_wide);
   if (codec->out || codec->failed)
     return;
   codec->failed |= codec->size - codec->at > MAX_BLOCK_SIZE;
   block->bytes = codec->in + codec->at;
   block->size = (uint32_t)(codec->size - codec->at);
   codec->at = codec->size;
+}
+
+static void code_query(struct codec *codec, struct task_identity *task) {
+  CODE(task->query_size);
+  size_t size = task->query_size;
+  codec->failed |= size > MIN(MOST_QUERY_SIZE, codec->size - codec->at);
+  if (codec->failed || !size)
+    return;
+  if (codec->out)
+    memcpy(codec->out + codec->at, task->query, size);
+  else
+    task->query = (const char *)codec->in + codec->at;
+  codec->at += size;
+  codec->failed |= task->query[size - 1] != '\0';
+}
+
+static void code_types(struct codec *codec, struct column_types *types) {
+  uint8_t count = MAX_INPUTS;
+  while (count && !types->of[count - 1].kind)
+    count--;
+  CODE(count);
+  codec->failed |= count > MAX_INPUTS;
+  for (size_t i = 0; i < count && !codec->failed; i++) {
+    CODE(types->of[i].kind);
+    CODE(types->of[i].scale);
+    codec->failed |= !column_type_is_valid(types->of[i]) || (i + 1 == count && !types->of[i].kind);
+  }
 }
 
 static void code_join(struct codec *codec, struct message_join *join) {
@@ -57,9 +85,8 @@ static void code_join(struct codec *codec, struct message_join *join) {
   CODE(join->task.partition);
   CODE(join->task.partitions);
   code_schema(codec, &join->task.schema, ASK_OP_DEFAULT);
-  CODE(join->task.value_type);
-
   CODE(join->task.decimals);
+  code_query(codec, &join->task);
   CODE(join->rank);
   code_flag(codec, &join->has_rank);
   code_flag(codec, &join->is_repeat);
@@ -124,7 +151,7 @@ static void code_lease(struct codec *codec, struct message_lease *lease) {
   code_flag(codec, &lease->allows_clear);
   code_flag(codec, &lease->takes_records);
   code_flag(codec, &lease->wants_cells);
-  code_flag(codec, &lease->has_several_words);
+  code_flag(codec, &lease->fits_no_cells);
 }
 
 static void code_terms(struct codec *codec, struct message_terms *terms) {
@@ -193,6 +220,9 @@ static void code_message(struct codec *codec, struct message *message) {
     break;
   case MESSAGE_FINISH:
     code_finish(codec, &message->finish);
+    break;
+  case MESSAGE_TYPES:
+    code_types(codec, &message->types);
     break;
   case MESSAGE_BLOCK:
   case MESSAGE_FRAME:
@@ -291,6 +321,7 @@ struct block *block_of_message(const struct message_block *given) {
   block->shard = given->shard;
   block->tuples = given->tuples;
   block->size = given->size;
+  block->is_wide = given->is_wide;
   memset(mempcpy(block->bytes, given->bytes, given->size), 0, BLOCK_SLACK);
   return block;
 }

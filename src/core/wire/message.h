@@ -5,11 +5,12 @@
 #include "core/base/address.h"
 #include "core/base/failure.h"
 #include "core/wire/block.h"
+#include "core/wire/column_type.h"
 #include "core/wire/group_messages.h"
 #include "core/wire/leaf_messages.h"
 #include "core/wire/watch_messages.h"
 
-enum { MAX_MESSAGE_SIZE = 2048 }; /* Without the bytes of a block. */
+enum { MOST_QUERY_SIZE = 4096, MAX_MESSAGE_SIZE = 5120 }; /* Without the bytes of a block. */
 
 #define ANY_RANK UINT32_MAX
 
@@ -85,6 +86,8 @@ enum message_type {
   MESSAGE_LANDMARK = 54,
   /* Of a stream, to the side that dialled: nothing of it has come for a long time. */
   MESSAGE_UNHEARD = 55,
+  /* From a sender to a receiver, whenever it has learnt more of them. */
+  MESSAGE_TYPES = 56,
 };
 
 /* Closes a session, in either direction. */
@@ -101,7 +104,10 @@ struct task_identity {
   char run[NAME_SIZE];
   uint32_t partition, partitions;
   struct schema schema; /* A sender that takes its receiver's operators has ASK_OP_DEFAULT. */
-  uint8_t value_type, decimals;
+  uint8_t decimals;
+  /* Of a table: the names of its keys and aggregates, each ending in a NUL. They are borrowed. */
+  uint16_t query_size;
+  const char *query;
 };
 
 /* Names a stream on a new connection. */
@@ -121,7 +127,13 @@ struct message_meet {
 struct message_block {
   uint32_t shard, tuples, size;
   const uint8_t *bytes; /* All that follows the fields. */
+  bool is_wide;
 };
+
+static inline struct message_block message_of_block(const struct block *block) {
+  return (struct message_block){block->shard, block->tuples, block->size, block->bytes,
+                                block->is_wide};
+}
 
 /* A copy of its records. NULL without memory. */
 struct block *block_of_message(const struct message_block *given);
@@ -209,7 +221,7 @@ struct message_lease {
   bool allows_clear;  /* Its user has named a backend, so rows may go unsealed if that needs it. */
   bool takes_records; /* The switch may be the receiver's hub. */
   bool wants_cells;   /* Even where merging records is faster. */
-  bool has_several_words;
+  bool fits_no_cells;
 };
 
 struct message_terms {
@@ -251,6 +263,7 @@ struct message {
     struct message_row_terms channel;
     struct message_round round;
     bool paused;
+    struct column_types types;
     struct message_finish finish;
     struct message_verdict verdict;
     struct message_lease lease;

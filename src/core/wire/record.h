@@ -1,5 +1,5 @@
-/* A tuple as it travels where no switch reads it: a tag, the key, and its words, in as few bytes as
- * they need. These calls touch up to BLOCK_SLACK bytes past a record. */
+/* A narrow tuple as it travels where no switch reads it: a tag, the key, and its words, in as few
+ * bytes as they need. These calls touch up to BLOCK_SLACK bytes past a record. */
 #ifndef ASK_WIRE_RECORD_H
 #define ASK_WIRE_RECORD_H
 
@@ -34,6 +34,37 @@ static inline int64_t word_decode(const uint8_t *in, unsigned code) {
   return (int64_t)((encoded >> 1 ^ -(encoded & 1)) + 1);
 }
 
+static inline uint128 zigzag(int128 value) {
+  return (uint128)value << 1 ^ (uint128)(value >> 127);
+}
+
+static inline int128 unzigzag(uint128 encoded) {
+  return (int128)(encoded >> 1 ^ -(encoded & 1));
+}
+
+static inline unsigned significant_bytes(uint128 value) {
+  uint64_t high = (uint64_t)(value >> 64), top = high ? high : (uint64_t)value;
+  return (high ? 8 : 0) + (71 - (unsigned)__builtin_clzll(top | 1)) / 8 - !top;
+}
+
+/* Reads 16 bytes, and keeps the first `size`. */
+static inline uint128 load_low_bytes(const uint8_t *in, unsigned size) {
+  static const uint8_t masks[32] = {[0 ... 15] = 0xFF};
+  return load128(in) & load128(masks + 16 - size);
+}
+
+/* Leaves the tag to the caller, and returns the key's end. */
+static inline uint8_t *record_write_key(uint8_t *tag, struct long_key key) {
+  store16(tag + 1, (uint16_t)key.size);
+  return mempcpy(tag + (key.size < TAG_LONG_KEY ? 1 : 3), key.bytes, key.size);
+}
+
+static inline struct long_key record_read_key(const uint8_t *tag) {
+  if (UNLIKELY((*tag & TAG_LONG_KEY) == TAG_LONG_KEY))
+    return (struct long_key){tag + 3, load16(tag + 1)};
+  return (struct long_key){tag + 1, *tag & TAG_LONG_KEY};
+}
+
 /* Each word after the first has its size code in a byte before it. Returns the record's end. */
 SPECIALISED uint8_t *record_write_words(uint8_t *tag, unsigned key_tag, uint8_t *out,
                                         const int64_t *values, size_t words) {
@@ -59,19 +90,15 @@ SPECIALISED uint8_t *record_write_short(uint8_t *out, struct short_key key, cons
 
 static inline uint8_t *record_write_long(uint8_t *tag, struct long_key key, const int64_t *values,
                                          size_t words) {
-  uint8_t *out = tag + (key.size < TAG_LONG_KEY ? 1 : 3);
-  store16(tag + 1, (uint16_t)key.size);
-  memcpy(out, key.bytes, key.size);
-  return record_write_words(tag, MIN(key.size, TAG_LONG_KEY), out + key.size, values, words);
+  return record_write_words(tag, MIN(key.size, TAG_LONG_KEY), record_write_key(tag, key), values,
+                            words);
 }
 
 /* `in` is before `end`. Returns the record's end, or NULL if that lies past `end`. */
 SPECIALISED const uint8_t *record_read(const uint8_t *in, const uint8_t *end, struct long_key *key,
                                        int64_t *values, size_t words) {
   unsigned code = *in >> TAG_KEY_BITS;
-  *key = (struct long_key){in + 1, *in & TAG_LONG_KEY};
-  if (UNLIKELY(key->size == TAG_LONG_KEY))
-    *key = (struct long_key){in + 3, load16(in + 1)};
+  *key = record_read_key(in);
   size_t at = (size_t)(key->bytes - in) + key->size, left = (size_t)(end - in);
   for (size_t i = 0; i < words && at <= left; i++) {
     if (i)
@@ -84,13 +111,11 @@ SPECIALISED const uint8_t *record_read(const uint8_t *in, const uint8_t *end, st
 
 /* As short_key_from(), with no branch on the size of most keys. */
 static inline bool record_short_key(struct short_key *out, struct long_key key) {
-  static const uint8_t masks[2 * SHORT_KEY_SIZE] = {[0 ... SHORT_KEY_SIZE - 1] = 0xFF};
   if (key.size >= SHORT_KEY_SIZE)
     return short_key_from(out, key.bytes, key.size);
-  const uint8_t *mask = masks + SHORT_KEY_SIZE - key.size;
-  *out = (struct short_key){load64(key.bytes) & load64(mask),
-                            (load64(key.bytes + 8) & load64(mask + 8)) |
-                                (uint64_t)(KEY_MARK + key.size) << 56};
+  uint128 bytes = load_low_bytes(key.bytes, key.size);
+  *out = (struct short_key){(uint64_t)bytes,
+                            (uint64_t)(bytes >> 64) | (uint64_t)(KEY_MARK + key.size) << 56};
   return true;
 }
 

@@ -1,4 +1,5 @@
-/* What a key has: some 64-bit words, each of which is merged by an operator of its own. */
+/* What a key has: some words, each of which is merged by an operator of its own. In a narrow tuple
+ * each word is an int64. In a wide one, each word that is no count is a `struct value`. */
 #ifndef ASK_WIRE_SCHEMA_H
 #define ASK_WIRE_SCHEMA_H
 
@@ -6,13 +7,29 @@
 
 #include <ask/ask.h>
 
+/* A mean takes a sum and a count of nulls, and all means share a count of rows. */
+enum { MAX_WORDS = 2 * ASK_MAX_COLUMNS + 1, MAX_WIDE_SIZE = 2 * MAX_WORDS };
+
 struct schema {
   uint8_t words;
-  uint8_t ops[ASK_MAX_COLUMNS];
+  uint8_t ops[MAX_WORDS];
+  bool is_table; /* Its keys are made of columns. */
 };
 
 static inline struct schema schema_of(ask_op op) {
-  return (struct schema){1, {(uint8_t)op}};
+  return (struct schema){1, .ops = {(uint8_t)op}};
+}
+
+/* These two count int64s. */
+static inline size_t wide_word_size(ask_op op) {
+  return op == ASK_OP_COUNT ? 1 : 2;
+}
+
+static inline size_t schema_size(const struct schema *schema, bool is_wide) {
+  size_t size = 0;
+  for (size_t i = 0; i < schema->words; i++)
+    size += is_wide ? wide_word_size(schema->ops[i]) : 1;
+  return size;
 }
 
 #endif

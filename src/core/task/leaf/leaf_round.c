@@ -16,9 +16,9 @@ struct leaf_round *leaf_round_new(struct node *node, const struct message_feed *
                                   size_t queue_limit) {
   struct hash_seed seed = {node->host->random(node->user), node->host->random(node->user)};
   struct leaf_round *self = calloc(1, sizeof *self);
-  if (!self ||
-      !(self->store = store_open(&(struct store_config){terms->schema, terms->shards, UINT64_MAX,
-                                                        queue_limit, seed, node->workers}))) {
+  if (!self || !(self->store = store_open(&(struct store_config){terms->schema, terms->shards,
+                                                                 UINT64_MAX, queue_limit, seed,
+                                                                 .workers = node->workers}))) {
     free(self);
     return NULL;
   }
@@ -93,18 +93,14 @@ bool leaf_round_merges_nothing(const struct leaf_round *self, uint32_t senders) 
 /* Returns false after the last key. */
 static bool write_some(struct leaf_round *self) {
   uint64_t at = self->position;
-  const struct table *table = store_table_at(self->store, &at);
+  const struct table *table = store_table_at(self->store, &at, NULL);
   if (!table) {
     scatter_flush(&self->records);
     return false;
   }
   for (uint64_t end = MIN(at + KEYS_A_STEP, table->count); at < end; at++, self->position++) {
     const struct table_entry *entry = table_entry(table, at);
-    uint64_t fingerprint = table_fingerprint(table, entry);
-    if (table_key_is_long(entry))
-      scatter_add_long(&self->records, table_key(table, entry), fingerprint, entry->words);
-    else
-      scatter_add_short(&self->records, entry->key, fingerprint, entry->words);
+    scatter_add_entry(&self->records, table, entry, table_fingerprint(table, entry));
     if (self->blocks.first)
       end = at;
   }
@@ -129,14 +125,8 @@ static void send_manifest(const struct leaf_round *self, struct uplink *uplink) 
 }
 
 bool leaf_round_send(struct leaf_round *self, struct uplink *uplink, struct failure *failure) {
-  if (!store_seal(self->store))
+  if (!store_seal(self->store, NULL) || store_status(self->store, failure))
     return false;
-  if (store_status(self->store, failure)) {
-    /* All of its senders hear of this, and the key may be another's data. */
-    if (failure->status == ASK_ERROR_OVERFLOW)
-      *failure = (struct failure){ASK_ERROR_SWITCH, "its part of a total does not fit int64"};
-    return false;
-  }
   if (!self->position && store_digest(self->store) != self->digest) {
     MARK("leaf: a round's digest differs");
     fail(failure, ASK_ERROR_CORRUPT, "what it merged does not match the senders' digest");

@@ -106,9 +106,8 @@ bool uplink_has_room(struct uplink *self) {
 
 void uplink_send_block(struct uplink *self, const struct block *block) {
   self->bytes_sent += block->size;
-  session_send(&self->session, &(struct message){.type = MESSAGE_BLOCK,
-                                                 .block = {block->shard, block->tuples, block->size,
-                                                           block->bytes}});
+  session_send(&self->session,
+               &(struct message){.type = MESSAGE_BLOCK, .block = message_of_block(block)});
 }
 
 void uplink_send_manifest(struct uplink *self, const struct message_manifest *manifest) {

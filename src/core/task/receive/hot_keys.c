@@ -6,9 +6,9 @@ enum { MOST_CANDIDATES = 300000 };
 
 void hot_keys_init(struct hot_keys *self, ask_layout layout, uint32_t cells,
                    struct hash_seed seed) {
-  static const struct schema one_count = {1, {ASK_OP_SUM}};
+  static const struct schema one_count = {1, .ops = {ASK_OP_SUM}};
   *self = (struct hot_keys){.geometry = geometry_of(layout), .cells = cells};
-  table_init(&self->counts, seed, &one_count);
+  table_init(&self->counts, seed, &one_count, false);
 }
 
 static void forget_counts(struct hot_keys *self) {

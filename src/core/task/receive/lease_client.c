@@ -1,6 +1,6 @@
 #include "core/task/receive/lease_client.h"
 
-#include "core/agg/op.h"
+#include "core/agg/parts.h"
 
 #include <stdio.h>
 
@@ -110,7 +110,7 @@ static void on_terms(struct lease_client *self, const struct message_terms *term
     return;
   }
   self->terms = *terms;
-  if (terms->cells && party->config.task.schema.words == 1) {
+  if (terms->cells && schema_fits_cells(&party->config.task.schema)) {
     attach(self);
   } else if (terms->hub_id && !terms->cells) {
     hold(self);
@@ -187,7 +187,7 @@ static void step_asking(struct lease_client *self) {
                 .allows_clear = party->config.backend.required || self->request.sends_no_data,
                 .takes_records = self->request.takes_records && !party->config.backend.required,
                 .wants_cells = self->request.wants_cells,
-                .has_several_words = party->config.task.schema.words > 1}};
+                .fits_no_cells = !schema_fits_cells(&party->config.task.schema)}};
   memcpy(ask.lease.task, party->config.task.name, sizeof ask.lease.task);
   bool is_dialled = self->session.link;
   if (!dial_step(&self->dial, &self->session, &party->actor, party->node, timeout, &ask))

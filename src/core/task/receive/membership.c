@@ -114,6 +114,15 @@ static void compare_declared(struct membership *self, uint32_t rank,
   }
 }
 
+void membership_learn_types(struct membership *self, uint32_t rank,
+                            const struct column_types *types) {
+  struct type_conflict conflict;
+  if (!query_learn_types(self->result.query, &self->result.types, types, &conflict))
+    fail(&self->party->failure, ASK_ERROR_REFUSED,
+         "the senders' types differ: sender %u has %s in %s, where the task has %s", rank,
+         conflict.given, conflict.column.text, conflict.known);
+}
+
 void membership_add_finished(struct membership *self, uint32_t rank,
                              const struct message_finish *finish) {
   compare_declared(self, rank, finish->declared);

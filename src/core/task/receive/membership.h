@@ -2,6 +2,7 @@
 #ifndef ASK_TASK_RECEIVE_MEMBERSHIP_H
 #define ASK_TASK_RECEIVE_MEMBERSHIP_H
 
+#include "core/columns/result.h"
 #include "core/task/party.h"
 
 struct rank_entry {
@@ -20,6 +21,7 @@ struct membership {
   bool vanished_without_rank;
   char declared[NAME_SIZE]; /* By the first sender to say what its tuples stand for. */
   uint32_t declared_by;
+  struct result_terms result;
   uint64_t last_arrival_at, earliest_result_at;
   char last_refusal[FAILURE_MESSAGE_SIZE];
   uint64_t digest, tuples_in, tuples_sent, tuples_bypassed; /* Of those that have finished. */
@@ -42,6 +44,9 @@ uint32_t membership_add(struct membership *self, uint32_t rank, bool is_assigned
 /* Fails unless the sender has the same tuples as any other with its rank. */
 int membership_compare(struct membership *self, uint32_t rank, const struct message_finish *finish,
                        struct failure *why);
+/* Fails the task if they do not go with the other senders'. */
+void membership_learn_types(struct membership *self, uint32_t rank,
+                            const struct column_types *types);
 /* Once nothing can undo it. It may fail the task. */
 void membership_add_finished(struct membership *self, uint32_t rank,
                              const struct message_finish *finish);

@@ -6,11 +6,9 @@ enum { EMBEDDED_BYTES_A_CELL = 2 * (12 * ROW_SLOTS + 4), DRAINED_BYTES_A_CELL = 
 
 const struct failure *receiver_failure_for_senders(const struct receiver *receiver) {
   /* The key in its own message may be another sender's data. */
-  static const struct failure overflow = {
-      ASK_ERROR_OVERFLOW, "a total does not fit int64; the receiver's own error names the key"};
-  const struct failure *failure = &receiver->party.failure;
-  return failure->status == ASK_ERROR_OVERFLOW && receiver->membership.senders > 1 ? &overflow
-                                                                                   : failure;
+  return receiver->keyless_failure.status && receiver->membership.senders > 1
+             ? &receiver->keyless_failure
+             : &receiver->party.failure;
 }
 
 static void stop(struct receiver *receiver) {
@@ -79,9 +77,21 @@ static void step_switch(struct receiver *receiver) {
   }
 }
 
+static int check_store(struct receiver *receiver) {
+  struct failure cause = {0};
+  if (!store_status(receiver->store, &cause))
+    return receiver->party.failure.status;
+  if (cause.status == ASK_ERROR_OVERFLOW)
+    result_refuse_misfit(&receiver->membership.result, store_misfit(receiver->store),
+                         &receiver->party.failure, &receiver->keyless_failure);
+  return fail_like(&receiver->party.failure, &cause);
+}
+
 static void seal(struct receiver *receiver) {
   struct failure *failure = &receiver->party.failure;
-  if (!store_seal(receiver->store) || store_status(receiver->store, failure))
+  struct total_check check;
+  result_check(&receiver->membership.result, &check);
+  if (!store_seal(receiver->store, &check) || check_store(receiver))
     return;
   if (store_digest(receiver->store) + receiver->rounds.counters.discarded +
           receiver->leaves.discarded !=
@@ -100,8 +110,7 @@ static void step(struct receiver *receiver) {
   step_switch(receiver);
   leaf_receiver_step(&receiver->leaves);
   sessions_step(&receiver->sessions, receiver->paused || rounds_are_crowded(&receiver->rounds));
-  if (store_status(receiver->store, &party->failure) || party->failure.status ||
-      receiver->lease.is_opening)
+  if (check_store(receiver) || receiver->lease.is_opening)
     return;
   if (!receiver->ready) {
     receiver->ready = true;
@@ -155,11 +164,35 @@ static struct lease_request lease_within_limit(const struct receiver_config *con
   return request;
 }
 
+/* As in SQL, a table with no key has its one row even if nothing is pushed. */
+static void add_only_row(struct receiver *self) {
+  static const int64_t nothing[MAX_WIDE_SIZE];
+  const struct task_identity *task = &self->party.config.task;
+  uint64_t fingerprint = key_fingerprint((const uint8_t *)"", 0);
+  if (self->party.config.query->key_count ||
+      fingerprint_partition(fingerprint, task->partitions) != task->partition)
+    return;
+  struct block_queue blocks = {0};
+  struct scatter scatter;
+  scatter_init(&scatter, self->rounds.records, &blocks);
+  scatter_add_wide(&scatter, (struct long_key){(const uint8_t *)"", 0}, fingerprint, nothing);
+  scatter_flush(&scatter);
+  scatter_free(&scatter);
+  if (!blocks.first) {
+    fail_no_memory(&self->party.failure);
+    return;
+  }
+  blocks.first->tuples = 0; /* No sender has sent it. */
+  store_submit(self->store, blocks.first, NO_LANE);
+}
+
 struct receiver *receiver_open(struct receiver **list, struct node *node, struct streams *streams,
                                const struct receiver_config *config) {
   struct receiver *self = calloc(1, sizeof *self);
-  if (!self)
+  if (!self) {
+    disk_close(config->disk);
     return NULL;
+  }
   struct party *party = &self->party;
   party_start(party, node, &config->party, run_receiver);
   party->actor.watches_work = true;
@@ -170,7 +203,7 @@ struct receiver *receiver_open(struct receiver **list, struct node *node, struct
   const struct task_identity *task = &party->config.task;
   self->store = store_open(&(struct store_config){
       task->schema, config->shards, config->memory_limit,
-      MIN(config->queue_limit, config->memory_limit / 16), seed, node->workers});
+      MIN(config->queue_limit, config->memory_limit / 16), seed, node->workers, config->disk});
   self->lease = (struct lease_client){party, on_reply, .on_granted = on_granted};
   self->rounds = (struct rounds){
       party,
@@ -195,6 +228,9 @@ struct receiver *receiver_open(struct receiver **list, struct node *node, struct
     free(self);
     return NULL;
   }
+  result_terms_init(&self->membership.result, party->config.query, &task->schema,
+                    config->value_type, task->decimals);
+  add_only_row(self);
   leaf_receiver_init(&self->leaves, &self->sessions, config->memory_limit / 16);
   struct lease_request request = lease_within_limit(config);
   lease_client_start(&self->lease, &request);

@@ -15,6 +15,8 @@ struct receiver_config {
   uint32_t shards;
   /* The most bytes to hold of a round, and of blocks for the shards, if the memory limit allows. */
   size_t round_limit, queue_limit;
+  ask_value_type value_type;
+  struct disk *disk; /* To spill to, or NULL. Opening takes it over. */
 };
 
 struct receiver {
@@ -28,6 +30,7 @@ struct receiver {
   struct rounds rounds;
   struct sessions sessions;
   struct leaf_receiver leaves;
+  struct failure keyless_failure; /* Where its own names a key. */
   uint64_t leases_seen;
   size_t lease_charged;
   struct receiver **list, *prev, *next;

@@ -64,7 +64,8 @@ static int check_number(const char *what, unsigned of_sender, unsigned of_receiv
 
 static void check_schema(const struct schema *of_sender, const struct schema *of_receiver,
                          struct failure *why) {
-  if (check_number("columns", of_sender->words, of_receiver->words, why))
+  if (check_number("columns", of_sender->words, of_receiver->words, why) ||
+      check_number("tables", of_sender->is_table, of_receiver->is_table, why))
     return;
   for (size_t i = 0; i < of_sender->words; i++) {
     if (of_sender->ops[i] == ASK_OP_DEFAULT || of_sender->ops[i] == of_receiver->ops[i])
@@ -86,10 +87,9 @@ static int check_terms(const struct receiver *receiver, const struct message_joi
   if (receiver->party.failure.status)
     fail(why, ASK_ERROR_PEER, "the run failed: %s",
          receiver_failure_for_senders(receiver)->message);
+  query_compare(receiver->party.config.query, task->query, task->query_size, why);
   check_schema(&task->schema, &known->schema, why);
   check_number("partitions", task->partitions, known->partitions, why);
-  check_number("value type", task->value_type, known->value_type, why);
-
   check_number("decimals", task->decimals, known->decimals, why);
   const char *backend = receiver->lease.terms.backend;
   bool has_switch = receiver->lease.terms.cells || receiver->lease.terms.refusal[0];
@@ -166,6 +166,7 @@ struct receiver *receivers_open(struct receivers *self, const struct receiver_co
   if (is_open_already(self, config)) {
     fail(failure, ASK_ERROR_USAGE, "partition %u of task \"%s\" has a receiver here already",
          config->party.task.partition, config->party.task.name);
+    disk_close(config->disk);
     return NULL;
   }
   struct receiver *receiver = receiver_open(&self->all, self->node, &self->streams, config);

@@ -21,7 +21,7 @@ static void hold(struct scatter *into, const struct short_tuple *tuples, size_t 
   for (size_t i = 0; i < count; i++)
     if (UNLIKELY(short_key_mark(tuples[i].key) == KEY_MARK_LONG))
       return;
-  scatter_add_tuples(into, tuples, count);
+  scatter_add_row_tuples(into, tuples, count);
 }
 
 /* No row has a neutral value, so such a cell is a seed that nothing came to, or a sum that cancels.

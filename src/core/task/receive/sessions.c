@@ -269,6 +269,8 @@ static void on_message(struct stream *stream, const struct message *message) {
     on_end(session, &message->end);
   else if (message->type == MESSAGE_BLOCK && is_sending && session->arrival)
     on_block(session, &message->block);
+  else if (message->type == MESSAGE_TYPES && is_sending && session->arrival)
+    membership_learn_types(self->membership, session->rank, &message->types);
   else if (message->type == MESSAGE_FINISH && is_sending)
     on_finish(session, &message->finish);
   else if (message->type == MESSAGE_ROLL_CALL && session->arrival)

@@ -22,9 +22,12 @@ struct lane *lane_new(const struct lane_config *config) {
   lane->set_aside.values = lane->words + words;
   lane->waiting.values = lane->words + 2 * words;
   lane->shorts.op = op_arithmetic(config->schema->ops[0]);
-  table_init(&lane->table, config->seed, config->schema);
-  struct pages *all[] = {&lane->shorts.buckets, &lane->shorts.resized, &lane->table.index,
-                         &lane->table.entries, &lane->table.key_bytes};
+  struct table *narrow = &lane->narrow.table, *wide = &lane->wide.table;
+  table_init(narrow, config->seed, config->schema, false);
+  table_init(wide, config->seed, config->schema, true);
+  struct pages *all[] = {&lane->shorts.buckets, &lane->shorts.resized, &narrow->index,
+                         &narrow->entries,      &narrow->key_bytes,    &wide->index,
+                         &wide->entries,        &wide->key_bytes};
   for (size_t i = 0; i < COUNT_OF(all); i++)
     all[i]->workers = config->workers;
   for (uint32_t i = 0; i < config->partitions; i++)
@@ -40,21 +43,24 @@ void lane_free(struct lane *lane) {
   for (uint32_t i = 0; i < lane->config.partitions; i++)
     packer_free(&lane->packers[i]);
   combiner_free(&lane->shorts);
-  table_free(&lane->table);
+  table_free(&lane->narrow.table);
+  table_free(&lane->wide.table);
   block_queue_free(&lane->out);
   free(lane->words);
   free(lane);
 }
 
-/* What both combiners of this lane may hold: an equal share, if the others have left that much. */
-static size_t memory_allowed(struct lane *lane) {
+/* How much more the combiners of this lane may hold: up to an equal share, if the others have left
+ * that much. */
+static size_t memory_left(struct lane *lane) {
   struct combiner_budget *budget = lane->config.budget;
-  size_t held = combiner_size(&lane->shorts) + table_memory(&lane->table);
+  size_t held = combiner_size(&lane->shorts) + table_memory(&lane->narrow.table) +
+                table_memory(&lane->wide.table);
   if (held != lane->budget_held)
     budget->used += held - lane->budget_held;
   lane->budget_held = held;
   size_t used = budget->used, unused = budget->limit > used ? budget->limit - used : 0;
-  return MAX(held, MIN(budget->limit / budget->lanes, held + unused));
+  return MIN(MAX(lane_memory_share(lane), held) - held, unused);
 }
 
 static struct packer *packer_for(struct lane *lane, uint64_t fingerprint) {
@@ -72,15 +78,21 @@ static void pack_shorts(struct lane *lane, const struct short_tuple *tuples, siz
   }
 }
 
-/* A tuple that fits no row. */
-static void pack_record(struct lane *lane, struct key_batch keys, size_t i, const int64_t *values) {
+static void pack_narrow(struct lane *lane, struct key_batch keys, size_t i, const int64_t *values) {
   uint64_t fingerprint = keys.longs ? long_key_hash(keys.longs[i], FINGERPRINT_SEED)
                                     : short_key_hash(keys.shorts[i], FINGERPRINT_SEED);
   struct packer *packer = packer_for(lane, fingerprint);
   if (keys.longs)
     scatter_add_long(&packer->records, keys.longs[i], fingerprint, values);
   else
-    scatter_add_short(&packer->records, keys.shorts[i], fingerprint, values);
+    packer_add_narrow(packer, keys.shorts[i], fingerprint, values);
+  lane->out_of_memory |= packer_has_lost_any(packer);
+}
+
+static void pack_wide(struct lane *lane, struct long_key key, const int64_t *words) {
+  uint64_t fingerprint = key_fingerprint(key.bytes, key.size);
+  struct packer *packer = packer_for(lane, fingerprint);
+  packer_add_wide(packer, key, fingerprint, words);
   lane->out_of_memory |= packer_has_lost_any(packer);
 }
 
@@ -99,7 +111,7 @@ static void judge(struct payoff *payoff) {
 static bool grow_shorts(struct lane *lane) {
   size_t size = combiner_size(&lane->shorts);
   size_t wanted = size ? MIN(GROWTH * size, LARGEST_COMBINER_SIZE) : FIRST_COMBINER_SIZE;
-  size_t allowed = floor_power_of_two(memory_allowed(lane) - table_memory(&lane->table));
+  size_t allowed = floor_power_of_two(size + memory_left(lane));
   size_t next = MIN(wanted, allowed);
   return next > size && next >= SMALLEST_COMBINER_SIZE &&
          combiner_begin_resize(&lane->shorts, next);
@@ -137,64 +149,85 @@ static void add_shorts(struct lane *lane, const struct short_key *keys, const ui
 }
 
 /* Returns true when the table is empty. */
-static bool flush_some_entries(struct lane *lane) {
-  struct table *table = &lane->table;
-  for (size_t bytes = 0; lane->entries_flushed < table->count; lane->entries_flushed++) {
-    if (bytes >= 64 * KIB)
+static bool flush_some_entries(struct lane *lane, struct gathering *from) {
+  struct table *table = &from->table;
+  for (size_t bytes = 0, until = lane->out.bytes + 256 * KIB; from->entries_flushed < table->count;
+       from->entries_flushed++) {
+    if (bytes >= 64 * KIB || lane->out.bytes >= until)
       return false;
-    const struct table_entry *entry = table_entry(table, lane->entries_flushed);
+    const struct table_entry *entry = table_entry(table, from->entries_flushed);
     struct long_key key = table_key(table, entry);
-    pack_record(lane, (struct key_batch){&entry->key, table_key_is_long(entry) ? &key : NULL, 1}, 0,
-                entry->words);
-    bytes += key.size + words_of(lane) * sizeof(int64_t);
+    if (table->is_wide)
+      pack_wide(lane, key, entry->words);
+    else
+      pack_narrow(lane, (struct key_batch){&entry->key, table_key_is_long(entry) ? &key : NULL, 1},
+                  0, entry->words);
+    bytes += key.size + table->entry_size - sizeof *entry;
   }
   table_free(table);
-  lane->entries_flushed = 0;
+  from->entries_flushed = 0;
+  from->generation++;
   return true;
 }
 
-static bool table_may_take(struct lane *lane, size_t keys, size_t key_bytes) {
-  return table_memory_after(&lane->table, keys, key_bytes) <=
-         memory_allowed(lane) - combiner_size(&lane->shorts);
+static bool table_may_take(struct lane *lane, const struct table *table, size_t keys,
+                           size_t key_bytes) {
+  return table_memory_after(table, keys, key_bytes) <= table_memory(table) + memory_left(lane);
+}
+
+static bool is_gathering(struct lane *lane, struct gathering *into, size_t tuples) {
+  if (into->is_full)
+    into->is_full = !flush_some_entries(lane, into);
+  return !into->is_full && !is_resting(&into->payoff, tuples);
+}
+
+static bool find_keys(struct lane *lane, struct gathering *into, struct key_batch keys,
+                      uint32_t *positions) {
+  struct table *table = &into->table;
+  size_t key_bytes = key_batch_bytes(keys);
+  if (table_may_take(lane, table, keys.count, key_bytes) &&
+      table_reserve(table, keys.count, key_bytes)) {
+    table_find(table, keys, positions);
+    return true;
+  }
+  into->payoff.passed = table->count;
+  judge(&into->payoff);
+  MARK_IF(table->count, "sender: table is full");
+  into->is_full = true;
+  return false;
 }
 
 static bool combine_in_table(struct lane *lane, struct key_batch keys, const int64_t *values) {
-  struct table *table = &lane->table;
-  size_t key_bytes = key_batch_bytes(keys), words = words_of(lane);
-  if (!table_may_take(lane, keys.count, key_bytes) ||
-      !table_reserve(table, keys.count, key_bytes)) {
-    lane->table_payoff.passed = table->count;
-    judge(&lane->table_payoff);
-    MARK_IF(table->count, "sender: table is full");
-    lane->table_is_full = true;
-    return false;
-  }
+  struct table *table = &lane->narrow.table;
+  size_t words = words_of(lane);
   uint32_t positions[TABLE_BATCH];
-  table_find(table, keys, positions);
+  if (!is_gathering(lane, &lane->narrow, keys.count) ||
+      !find_keys(lane, &lane->narrow, keys, positions))
+    return false;
   struct short_tuple *entries = table->entries.at;
   bool is_one_sum = words == 1 && lane->shorts.op == ASK_OP_SUM;
   for (size_t i = 0; i < keys.count; i++)
     if (is_one_sum ? !op_apply(ASK_OP_SUM, &entries[positions[i]].value, values[i])
                    : !schema_apply(lane->config.schema, table_entry(table, positions[i])->words,
                                    values + i * words))
-      pack_record(lane, keys, i, values + i * words);
-  lane->table_payoff.taken += keys.count;
+      pack_narrow(lane, keys, i, values + i * words);
+  lane->narrow.payoff.taken += keys.count;
   return true;
 }
 
-/* Keys gather in the table until it is full. It then empties a little with each batch. */
+static struct key_batch table_batch_at(struct key_batch all, size_t first) {
+  return (struct key_batch){all.shorts ? all.shorts + first : NULL,
+                            all.longs ? all.longs + first : NULL,
+                            MIN(all.count - first, TABLE_BATCH)};
+}
+
 static void add_to_table(struct lane *lane, struct key_batch all, const int64_t *values) {
   for (size_t first = 0; first < all.count; first += TABLE_BATCH) {
-    struct key_batch keys = {all.shorts ? all.shorts + first : NULL,
-                             all.longs ? all.longs + first : NULL,
-                             MIN(all.count - first, TABLE_BATCH)};
+    struct key_batch keys = table_batch_at(all, first);
     const int64_t *words = values + first * words_of(lane);
-    if (lane->table_is_full)
-      lane->table_is_full = !flush_some_entries(lane);
-    if (lane->table_is_full || is_resting(&lane->table_payoff, keys.count) ||
-        !combine_in_table(lane, keys, words))
+    if (!combine_in_table(lane, keys, words))
       for (size_t i = 0; i < keys.count; i++)
-        pack_record(lane, keys, i, words + i * words_of(lane));
+        pack_narrow(lane, keys, i, words + i * words_of(lane));
   }
 }
 
@@ -290,13 +323,16 @@ static const int64_t *values_to_merge(struct lane *lane, const int64_t *values, 
   return lane->words;
 }
 
-bool lane_is_ready(struct lane *lane) {
+static bool grows_ahead(struct lane *lane, struct gathering *each) {
   enum { MOST_NEW_KEYS = 2 * LANE_BATCH, FEW_ENTRIES = 8 * LANE_BATCH };
-  if (!combiner_resize_some(&lane->shorts))
-    return false;
-  return lane->table.count < FEW_ENTRIES || lane->table_is_full ||
-         !table_is_crowded(&lane->table, MOST_NEW_KEYS) ||
-         !table_may_take(lane, MOST_NEW_KEYS, 0) || !table_grow(&lane->table);
+  struct table *table = &each->table;
+  return table->count >= FEW_ENTRIES && !each->is_full && table_is_crowded(table, MOST_NEW_KEYS) &&
+         table_may_take(lane, table, MOST_NEW_KEYS, 0) && table_grow(table);
+}
+
+bool lane_is_ready(struct lane *lane) {
+  return combiner_resize_some(&lane->shorts) && !grows_ahead(lane, &lane->narrow) &&
+         !grows_ahead(lane, &lane->wide);
 }
 
 void lane_add(struct lane *lane, const struct key_column *column, const int64_t *given) {
@@ -314,6 +350,52 @@ void lane_add(struct lane *lane, const struct key_column *column, const int64_t 
   add_or_keep_longs(lane, &lane->set_aside);
 }
 
+bool lane_combines_wide(struct lane *lane, size_t count) {
+  return lane->config.budget->limit && is_gathering(lane, &lane->wide, count);
+}
+
+static bool find_wide_keys(struct lane *lane, struct key_batch all, uint32_t *positions) {
+  for (size_t first = 0; first < all.count; first += TABLE_BATCH)
+    if (!find_keys(lane, &lane->wide, table_batch_at(all, first), positions + first))
+      return false;
+  return true;
+}
+
+bool lane_find_wide(struct lane *lane, const struct key_column *column, uint32_t *positions) {
+  uint8_t cut[LANE_BATCH / 8] = {0};
+  static const uint8_t none[sizeof cut];
+  lane->config.load(column, lane->keys, lane->hashes, cut);
+  if (memcmp(cut, none, sizeof cut) == 0)
+    return find_wide_keys(lane, (struct key_batch){lane->keys, NULL, column->count}, positions);
+  /* The short keys move to the front, and their rows are listed from there, and the long ones' from
+   * the back. */
+  uint32_t *rows = lane->hashes, found[LANE_BATCH];
+  size_t shorts = 0, longs = 0;
+  for (uint32_t i = 0; i < column->count; i++) {
+    struct long_key key = {column->bytes + column->starts[i], column->sizes[i]};
+    lane->keys[shorts] = lane->keys[i];
+    if (key.size < SHORT_KEY_SIZE || short_key_from(&lane->keys[shorts], key.bytes, key.size)) {
+      rows[shorts++] = i;
+    } else {
+      lane->set_aside.keys[longs++] = key;
+      rows[column->count - longs] = i;
+    }
+  }
+  if (!find_wide_keys(lane, (struct key_batch){lane->keys, NULL, shorts}, found) ||
+      !find_wide_keys(lane, (struct key_batch){NULL, lane->set_aside.keys, longs}, found + shorts))
+    return false;
+  for (size_t i = 0; i < shorts + longs; i++)
+    positions[rows[i < shorts ? i : column->count - 1 - (i - shorts)]] = found[i];
+  return true;
+}
+
+void lane_pass_wide(struct lane *lane, const struct key_column *column, const int64_t *words) {
+  size_t size = schema_size(lane->config.schema, true);
+  for (size_t i = 0; i < column->count; i++)
+    pack_wide(lane, (struct long_key){column->bytes + column->starts[i], column->sizes[i]},
+              words + i * size);
+}
+
 bool lane_flush(struct lane *lane) {
   if (!combiner_resize_some(&lane->shorts))
     return false;
@@ -321,7 +403,7 @@ bool lane_flush(struct lane *lane) {
   struct short_tuple *passed = lane->passed;
   size_t count = combiner_flush(&lane->shorts, passed, LANE_BATCH);
   pack_shorts(lane, passed, count);
-  if (count || !flush_some_entries(lane))
+  if (count || !flush_some_entries(lane, &lane->narrow) || !flush_some_entries(lane, &lane->wide))
     return false;
   combiner_free(&lane->shorts);
   for (uint32_t i = 0; i < lane->config.partitions; i++) {

@@ -36,6 +36,15 @@ struct payoff {
   size_t resting_for;
 };
 
+/* Keys gather in the table until it is full. It then empties a little with each batch. */
+struct gathering {
+  struct table table;
+  struct payoff payoff;
+  bool is_full;
+  size_t entries_flushed;
+  uint64_t generation; /* Rises when it has emptied. */
+};
+
 struct long_batch {
   size_t count;
   struct long_key keys[LANE_BATCH];
@@ -51,10 +60,7 @@ struct lane {
 
   struct combiner shorts; /* For a schema of one word. */
   struct payoff short_payoff;
-  struct table table; /* For all other keys. */
-  struct payoff table_payoff;
-  bool table_is_full;
-  size_t entries_flushed;
+  struct gathering narrow, wide; /* For all other keys. */
 
   /* Too large for the stack of a caller's thread. */
   struct short_key keys[LANE_BATCH];
@@ -80,6 +86,22 @@ bool lane_is_ready(struct lane *lane);
 /* Takes at most LANE_BATCH tuples, each with its words side by side; NULL gives ones. Like
  * lane_flush(), it adds a bounded amount to `out`, and sets out_of_memory if it has lost any. */
 void lane_add(struct lane *lane, const struct key_column *column, const int64_t *given);
+
+/* Before each batch of wide tuples: whether to look for their keys in the wide table. */
+bool lane_combines_wide(struct lane *lane, size_t count);
+/* Gives each key's position there, or returns false if the table is full. The caller merges into
+ * those entries, and says how many tuples that were. */
+bool lane_find_wide(struct lane *lane, const struct key_column *column, uint32_t *positions);
+static inline void lane_count_combined(struct lane *lane, size_t count) {
+  lane->wide.payoff.taken += count;
+}
+/* Sends wide tuples on as they are. */
+void lane_pass_wide(struct lane *lane, const struct key_column *column, const int64_t *words);
+
+static inline size_t lane_memory_share(const struct lane *lane) {
+  return lane->config.budget->limit / lane->config.budget->lanes;
+}
+
 /* Moves some of what the lane holds to `out`. Returns true when nothing is left. No add may follow.
  */
 bool lane_flush(struct lane *lane);

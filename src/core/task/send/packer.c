@@ -1,6 +1,8 @@
 #include "core/task/send/packer.h"
 
 #include "core/agg/digest.h"
+#include "core/agg/parts.h"
+#include "core/agg/wide.h"
 #include "core/wire/frame.h"
 #include "core/wire/slot_key.h"
 
@@ -145,10 +147,20 @@ static void flush_rows(struct packer *packer) {
   (packer->format.is_uniform ? flush_uniform_rows : flush_laid_out_rows)(packer);
 }
 
+/* That of the record which the receiver will make of it. */
+static uint64_t digest_of_part(const struct short_tuple *part, const struct schema *schema) {
+  struct short_key key;
+  int64_t words[2 * MOST_PARTS];
+  return part_widen(part, schema, &key, words) ? digest_term(short_key_hash(key, FINGERPRINT_SEED),
+                                                             (int64_t)digest_of_wide(words, schema))
+                                               : 0;
+}
+
 SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples,
                          const uint8_t *chosen, size_t count, unsigned width) {
   const struct geometry geometry = packer->geometry;
-  bool is_uniform = packer->format.is_uniform;
+  const struct schema *schema = packer->records.terms.schema;
+  bool is_uniform = packer->format.is_uniform, has_parts = schema_has_parts(schema);
   uint32_t depth =
       is_uniform ? packer->depth * QUEUE_SLOTS / ROW_SLOTS * (ROW_SLOTS / width) : packer->depth;
   for (size_t i = 0; i < count; i++) {
@@ -156,7 +168,7 @@ SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples
     uint8_t encoded[SHORT_KEY_SIZE];
     if (UNLIKELY(!slot_key_encode(encoded, tuple->key, width))) {
       MARK("sender: key that looks blank");
-      scatter_add_tuples(&packer->records, tuple, 1);
+      scatter_add_row_tuples(&packer->records, tuple, 1);
       continue;
     }
     unsigned slot = is_uniform ? queue_of_width(width) : slot_key_slot(&geometry, encoded, width);
@@ -164,12 +176,18 @@ SPECIALISED void enqueue(struct packer *packer, const struct short_tuple *tuples
     uint8_t *out = waiting_at(packer, slot, row, width);
     memcpy(out, encoded, 4 * width);
     store_be32(out + 4 * width, (uint32_t)tuple->value);
-    packer->waiting_digest +=
-        digest_term(short_key_hash(tuple->key, FINGERPRINT_SEED), tuple->value - packer->neutral);
+    packer->waiting_digest += has_parts ? digest_of_part(tuple, schema)
+                                        : digest_term(short_key_hash(tuple->key, FINGERPRINT_SEED),
+                                                      tuple->value - packer->neutral);
     packer->has_negative |= tuple->value < 0;
     if (UNLIKELY(row + 1 == depth))
       flush_rows(packer);
   }
+}
+
+/* The digest cannot see what a switch does to the key of a neutral value. */
+static inline bool value_fits(int64_t value, uint32_t largest_value, int64_t neutral) {
+  return (magnitude(value) <= largest_value) & (value != neutral);
 }
 
 /* Sorts by width first: a branch on each key's size would be mispredicted on most text. */
@@ -179,9 +197,7 @@ static void add_batch(struct packer *packer, const struct short_tuple *tuples, s
   uint8_t singles[SORT_BATCH], pairs[SORT_BATCH], quads[SORT_BATCH], others[SORT_BATCH];
   size_t single_count = 0, pair_count = 0, quad_count = 0, other_count = 0;
   for (size_t i = 0; i < count; i++) {
-    /* The digest cannot see what a switch does to the key of a neutral value. */
-    bool fits =
-        (magnitude(tuples[i].value) <= largest_value) & (tuples[i].value != packer->neutral);
+    bool fits = value_fits(tuples[i].value, largest_value, packer->neutral);
     unsigned width = slot_key_width(&geometry, tuples[i].key) * fits;
     singles[single_count] = pairs[pair_count] = quads[quad_count] = others[other_count] = i;
     single_count += width == 1;
@@ -193,7 +209,7 @@ static void add_batch(struct packer *packer, const struct short_tuple *tuples, s
   enqueue(packer, tuples, pairs, pair_count, 2);
   enqueue(packer, tuples, quads, quad_count, 4);
   for (size_t i = 0; i < other_count; i++)
-    scatter_add_tuples(&packer->records, &tuples[others[i]], 1);
+    scatter_add_row_tuples(&packer->records, &tuples[others[i]], 1);
 }
 
 void packer_change_format(struct packer *packer, struct row_format format) {
@@ -203,17 +219,57 @@ void packer_change_format(struct packer *packer, struct row_format format) {
   packer->records.is_bypass = format.largest_value != 0;
 }
 
-void packer_add_tuples(struct packer *packer, const struct short_tuple *tuples, size_t count) {
-  if (!packer->format.largest_value) {
-    scatter_add_tuples(&packer->records, tuples, count);
-    return;
-  }
+static void add_to_rows(struct packer *packer, const struct short_tuple *tuples, size_t count) {
   if (count && !packer->waiting && !(packer->waiting = malloc(8 * packer->depth * ROW_SLOTS))) {
     packer->out_of_memory = true;
     return;
   }
   for (size_t first = 0; first < count; first += SORT_BATCH)
     add_batch(packer, tuples + first, MIN(count - first, SORT_BATCH));
+}
+
+/* All of its parts or none, since a record for the rest would be as long as one for the whole. */
+static bool add_in_parts(struct packer *packer, struct long_key key, const int64_t *words) {
+  struct short_tuple parts[MOST_PARTS];
+  size_t count = parts_split(parts, key, words, packer->records.terms.schema);
+  for (size_t i = 0; i < count; i++)
+    if (!value_fits(parts[i].value, packer->format.largest_value, 0) ||
+        !slot_key_width(&packer->geometry, parts[i].key))
+      return false;
+  add_to_rows(packer, parts, count);
+  return count > 0;
+}
+
+static bool takes_parts(const struct packer *packer) {
+  return packer->format.largest_value && schema_has_parts(packer->records.terms.schema);
+}
+
+void packer_add_narrow(struct packer *packer, struct short_key key, uint64_t fingerprint,
+                       const int64_t *words) {
+  if (takes_parts(packer)) {
+    int64_t wide[MAX_WIDE_SIZE];
+    wide_from_narrow(wide, words, packer->records.terms.schema);
+    if (add_in_parts(packer, short_key_bytes(&key), wide))
+      return;
+  }
+  scatter_add_short(&packer->records, key, fingerprint, words);
+}
+
+void packer_add_wide(struct packer *packer, struct long_key key, uint64_t fingerprint,
+                     const int64_t *words) {
+  if (!takes_parts(packer) || !add_in_parts(packer, key, words))
+    scatter_add_wide(&packer->records, key, fingerprint, words);
+}
+
+void packer_add_tuples(struct packer *packer, const struct short_tuple *tuples, size_t count) {
+  if (!packer->format.largest_value)
+    scatter_add_tuples(&packer->records, tuples, count);
+  else if (!takes_parts(packer))
+    add_to_rows(packer, tuples, count);
+  else
+    for (const struct short_tuple *tuple = tuples; tuple < tuples + count; tuple++)
+      packer_add_narrow(packer, tuple->key, short_key_hash(tuple->key, FINGERPRINT_SEED),
+                        &tuple->value);
 }
 
 void packer_flush(struct packer *packer) {

@@ -43,8 +43,12 @@ void packer_init(struct packer *packer, const struct packing_terms *terms,
                  struct block_queue *out);
 void packer_free(struct packer *packer);
 
-/* For a schema of one word. Other tuples go straight to `records`. */
+/* For a schema of one word. */
 void packer_add_tuples(struct packer *packer, const struct short_tuple *tuples, size_t count);
+void packer_add_narrow(struct packer *packer, struct short_key key, uint64_t fingerprint,
+                       const int64_t *words);
+void packer_add_wide(struct packer *packer, struct long_key key, uint64_t fingerprint,
+                     const int64_t *words);
 void packer_change_format(struct packer *packer, struct row_format format);
 void packer_flush(struct packer *packer);
 

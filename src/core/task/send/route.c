@@ -1,6 +1,5 @@
 #include "core/task/send/route.h"
 
-#include "core/agg/op.h"
 #include "core/wire/slot_key.h"
 
 #include <stdio.h>
@@ -43,6 +42,8 @@ static void update_totals(struct route *route) {
 
 static void count_block(struct route *route, const struct block *block) {
   route->digest += block->digest;
+  if (block->is_wide)
+    route->wide_digest += block->digest;
   if (route->welcome.is_repeat)
     return;
   route->tuples_sent += block->tuples;
@@ -147,7 +148,7 @@ static void on_channel(struct route *route, const struct message_row_terms *term
   if (!row_sender_start(&route->rows, terms, setting))
     FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
   else if (route->stage > STAGE_SENDING || config_of(route)->backend.avoids_switch ||
-           route->welcome.schema.words > 1 || route->leaf.via)
+           !schema_fits_cells(&route->welcome.schema) || route->leaf.via)
     row_sender_leave(&route->rows);
 }
 
@@ -287,7 +288,7 @@ static void replay_block(struct route *route, struct block *block) {
   const uint8_t *row = block->bytes, *end = row + block->size;
   for (size_t size; (size = row_size(&geometry, row, end)); row += size) {
     struct short_tuple tuples[ROW_SLOTS];
-    scatter_add_tuples(&route->replayed, tuples, row_decode(tuples, &geometry, row));
+    scatter_add_row_tuples(&route->replayed, tuples, row_decode(tuples, &geometry, row));
   }
   route->tuples_replayed += block->tuples;
   route->tuples_streamed += block->tuples;
@@ -342,7 +343,8 @@ static void finish(struct route *route) {
   struct message message = {.type = MESSAGE_FINISH, .finish = route->config.orders->finish};
   struct message_finish *finish = &message.finish;
   finish->digest = route->digest;
-  finish->input_digest += schema_only_adds(&route->welcome.schema) ? finish->digest : 0;
+  finish->input_digest +=
+      digest_shows_input(&route->welcome.schema) ? route->digest - route->wide_digest : 0;
   finish->tuples_sent = route->tuples_sent;
   finish->tuples_bypassed = route->tuples_bypassed;
   finish->progress = progress_of(route);
@@ -354,6 +356,10 @@ static void finish(struct route *route) {
 }
 
 static void step_sending(struct route *route) {
+  if (route->type_changes_told != route->config.orders->type_changes)
+    stream_send(&route->stream,
+                &(struct message){MESSAGE_TYPES, .types = route->config.orders->types});
+  route->type_changes_told = route->config.orders->type_changes;
   if (route->config.orders->is_finishing && !route->replay.first && !route->stream.unsent.first &&
       leaf_sender_is_flushed(&route->leaf) && row_sender_leave(&route->rows))
     finish(route);

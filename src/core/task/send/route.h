@@ -3,6 +3,7 @@
 #ifndef ASK_TASK_SEND_ROUTE_H
 #define ASK_TASK_SEND_ROUTE_H
 
+#include "core/agg/parts.h"
 #include "core/agg/store.h"
 #include "core/net/dial.h"
 #include "core/task/party.h"
@@ -25,6 +26,8 @@ struct route_orders {
   bool has_rank;       /* Of its own. */
   struct endpoint via; /* With no address, there is none. */
   bool is_repeat, log_fills, is_finishing;
+  struct column_types types;
+  uint32_t type_changes;
   struct message_finish finish; /* The fields that are the same for every receiver. */
 };
 
@@ -60,15 +63,21 @@ struct route {
   struct block_queue replay;
   struct scatter replayed;
   struct block_queue records;
-  uint32_t replays;
+  uint32_t replays, type_changes_told;
 
   /* Lanes add to these without the node, for a store. */
-  atomic_uint_fast64_t digest, tuples_sent, tuples_streamed, tuples_bypassed;
+  atomic_uint_fast64_t digest, wide_digest, tuples_sent, tuples_streamed, tuples_bypassed;
   uint64_t tuples_replayed;
   size_t backlog, logged;
   struct message_progress progress; /* The latest. */
   uint64_t progress_at;
 };
+
+/* Whether the digest of the narrow tuples is the same in each run, whatever a combiner has done. It
+ * then shows whether a rank that comes again has the same tuples. */
+static inline bool digest_shows_input(const struct schema *schema) {
+  return schema_only_adds(schema) && !schema_has_parts(schema);
+}
 
 void route_init(struct route *route, struct route_config config, const struct endpoint *receiver);
 void route_start(struct route *route);

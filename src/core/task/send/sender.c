@@ -163,6 +163,21 @@ bool sender_submit_to_stores(struct sender *sender, struct block_queue *blocks, 
   return has_room;
 }
 
+int sender_learn_types(struct sender *sender, const struct column_types *types,
+                       struct failure *failure) {
+  struct route_orders *orders = &sender->orders;
+  struct column_types known = orders->types;
+  struct type_conflict conflict;
+  if (!query_learn_types(sender->party.config.query, &orders->types, types, &conflict))
+    return fail(failure, ASK_ERROR_USAGE, "this batch has %s in %s, and an earlier one had %s",
+                conflict.given, conflict.column.text, conflict.known);
+  if (memcmp(&known, &orders->types, sizeof known) != 0) {
+    orders->type_changes++;
+    wake_routes(sender);
+  }
+  return ASK_OK;
+}
+
 void sender_declare(struct sender *sender, const char *text) {
   snprintf(sender->orders.finish.declared, sizeof sender->orders.finish.declared, "%s", text);
 }

@@ -3,7 +3,6 @@
 #ifndef ASK_TASK_SEND_SENDER_H
 #define ASK_TASK_SEND_SENDER_H
 
-#include "core/agg/op.h"
 #include "core/task/send/route.h"
 
 struct sender_config {
@@ -46,14 +45,17 @@ void sender_submit(struct sender *sender, struct block_queue *blocks);
  * any time. `lane` is as for store_submit(). Returns false if a store is now full. */
 bool sender_submit_to_stores(struct sender *sender, struct block_queue *blocks, uint32_t lane);
 
+/* Fails where they do not go with those of its earlier batches. */
+int sender_learn_types(struct sender *sender, const struct column_types *types,
+                       struct failure *failure);
 void sender_declare(struct sender *sender, const char *text);
 /* `input_digest` is the sum of the lanes'. Only the first call counts. */
 void sender_finish(struct sender *sender, uint64_t tuples_in, uint64_t input_digest,
                    bool awaits_verdict);
-/* What leaves a combiner of minima or maxima differs from run to run, so it cannot show that a
- * rank which comes again has the same tuples. */
+/* For narrow tuples. A table's rows have their digest before they become tuples. */
 static inline bool sender_needs_input_digest(const struct sender *sender) {
-  return sender->orders.has_rank && !schema_only_adds(&sender->party.config.task.schema);
+  const struct schema *schema = &sender->party.config.task.schema;
+  return sender->orders.has_rank && !digest_shows_input(schema) && !schema->is_table;
 }
 void sender_stats(const struct sender *sender, ask_stats *stats);
 

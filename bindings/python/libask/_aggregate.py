@@ -1,0 +1,79 @@
+"""A whole task in one call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from . import _columns, _tables, _totals
+from ._columns import Column
+from ._settings import TaskSettings, index_in
+from ._tables import Table
+from ._task import Op, Task
+from ._totals import Totals
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def _has_peers(settings: TaskSettings) -> bool:
+    return bool(settings.get("listen") or settings.get("to"))
+
+
+def aggregate(
+    data: Table,
+    keys: str | Sequence[str],
+    aggs: str | Sequence[str],
+    *,
+    threads: int | None = None,
+    **settings: Unpack[TaskSettings],
+) -> Any:
+    """An Arrow table with a row for each key, in no particular order.
+
+    An aggregate is count, count:COLUMN, sum:COLUMN, mean:COLUMN, min:COLUMN or max:COLUMN, and
+    NAME= before it names it.
+    """
+    with Task(keys=keys, aggs=aggs, threads=threads, **settings) as task:
+        task.push(data)
+        result = task.pull_arrow()
+        task.confirm()
+    return result
+
+
+def reduce(
+    keys: Column,
+    values: Column | None = None,
+    op: Op = "sum",
+    *,
+    threads: int | None = None,
+    **settings: Unpack[TaskSettings],
+) -> Totals:
+    """Each key's total. They come as Arrow arrays if the keys did, and otherwise as NumPy's."""
+    if _has_peers(settings) or settings.get("decimals"):  # They may be C programs, with no table.
+        with Task(op, threads=threads, **settings) as task:
+            task.push(keys, values)
+            totals: Totals = task.pull_arrow()
+            task.confirm()
+    else:
+        index_in(Op, op, "op")
+        source = _tables.of_pair(keys, values, counts=op == "count")
+        aggregate_of = "count" if values is None else f"{op}:values"
+        with Task(keys="keys", aggs=aggregate_of, threads=threads, **settings) as task:
+            task._push(source)
+            found, sums = map(_totals.whole, task.pull_arrow().columns)
+        is_one = values is None and op in ("min", "max")
+        totals = Totals(found, pa.repeat(1, len(found)) if is_one else sums)
+    if _columns.is_arrow(keys):
+        return totals
+    totals = _totals.in_numpy(totals)
+    if (
+        _has_peers(settings)
+        or not isinstance(keys, np.ndarray)
+        or keys.dtype == object
+        or np.ma.is_masked(keys)
+    ):
+        return totals
+    return Totals(totals.keys.astype(keys.dtype), totals.values)

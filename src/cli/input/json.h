@@ -1,0 +1,26 @@
+/* Picks fields out of a line of JSON Lines. */
+#ifndef ASK_CLI_INPUT_JSON_H
+#define ASK_CLI_INPUT_JSON_H
+
+#include "cli/input/dialect.h"
+#include "cli/input/rows.h"
+
+#define MAX_JSON_DEPTH 64
+
+/* NULL without memory. */
+struct json *json_open(const struct dialect *dialect);
+void json_close(struct json *json);
+
+/* The keys, and then the values. */
+size_t json_key_count(const struct json *json);
+size_t json_field_count(const struct json *json);
+struct field json_field_name(const struct json *json, size_t field);
+/* Whether any line so far has had it, even as a null. */
+bool json_has_seen(const struct json *json, size_t field);
+
+/* Gives the row those fields, as their text. A null or a missing one has no bytes at all. A blank
+ * line gives an empty row. */
+bool json_split(struct json *json, const uint8_t *line, size_t size, struct row *row,
+                struct failure *failure);
+
+#endif

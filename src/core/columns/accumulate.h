@@ -1,0 +1,22 @@
+/* Adds rows to the wide words of their keys, a column at a time. */
+#ifndef ASK_COLUMNS_ACCUMULATE_H
+#define ASK_COLUMNS_ACCUMULATE_H
+
+#include "core/columns/vector.h"
+
+struct accumulator {
+  const struct query *query;
+  const struct schema *schema;
+  int64_t *words[VECTOR_SIZE]; /* Of each row's key. The caller sets them. */
+  int64_t *present[VECTOR_SIZE];
+  struct vector vector;
+};
+
+/* Loads an aggregated column. Values that a plain task is not given are ones. */
+int accumulator_load(struct accumulator *self, const struct inputs *inputs, size_t input,
+                     struct selection rows, struct failure *failure);
+/* The words keep their bytes in the arena. */
+int accumulate(struct accumulator *self, const struct inputs *inputs, struct selection rows,
+               struct arena *arena, struct failure *failure);
+
+#endif

@@ -1,0 +1,156 @@
+#include "core/task/send/column_lane.h"
+
+#include "core/agg/digest.h"
+#include "core/columns/accumulate.h"
+#include "core/columns/key_codec.h"
+#include "core/columns/shortcut.h"
+
+struct column_lane {
+  struct lane *lane;
+  const struct query *query;
+  bool digests_input;
+  struct shortcut shortcut;
+  uint64_t shortcut_generation; /* Of the table that its positions are in. */
+  struct key_writer keys;
+  struct accumulator accumulator;
+  uint32_t positions[VECTOR_SIZE];
+  uint16_t misses[VECTOR_SIZE];
+  struct pages loose; /* Words for each row, where they are not combined. */
+  struct arena loose_bytes;
+  struct vector key_vectors[];
+};
+
+struct column_lane *column_lane_new(struct lane *lane, const struct query *query,
+                                    bool digests_input) {
+  struct column_lane *self = calloc(1, sizeof *self + query->key_count * sizeof *self->key_vectors);
+  if (!self)
+    return NULL;
+  self->lane = lane;
+  self->query = self->accumulator.query = query;
+  self->accumulator.schema = lane->config.schema;
+  self->digests_input = digests_input;
+  self->shortcut.positions.workers = lane->config.workers;
+  return self;
+}
+
+void column_lane_free(struct column_lane *self) {
+  if (!self)
+    return;
+  shortcut_forget(&self->shortcut);
+  pages_free(&self->keys.bytes);
+  pages_free(&self->loose);
+  arena_free(&self->loose_bytes);
+  free(self);
+}
+
+struct slice {
+  const struct inputs *inputs;
+  struct selection rows;
+  struct failure *failure;
+};
+
+static int write_keys(struct column_lane *self, struct slice slice, struct key_column *keys) {
+  return keys_write(&self->keys, self->query, slice.inputs, slice.rows, self->key_vectors, keys,
+                    slice.failure);
+}
+
+/* Gives each row words of its own. */
+static int accumulate_loosely(struct column_lane *self, struct slice slice) {
+  size_t size = schema_size(self->lane->config.schema, true);
+  if (!pages_reserve(&self->loose, slice.rows.count * size * sizeof(int64_t)))
+    return fail_no_memory(slice.failure);
+  int64_t *words = memset(self->loose.at, 0, slice.rows.count * size * sizeof(int64_t));
+  arena_free(&self->loose_bytes);
+  for (size_t i = 0; i < slice.rows.count; i++)
+    self->accumulator.words[i] = words + i * size;
+  return accumulate(&self->accumulator, slice.inputs, slice.rows, &self->loose_bytes,
+                    slice.failure);
+}
+
+static int digest_rows(struct column_lane *self, struct slice slice) {
+  struct key_column keys;
+  if (write_keys(self, slice, &keys) || accumulate_loosely(self, slice))
+    return slice.failure->status;
+  for (size_t i = 0; i < keys.count; i++)
+    self->lane->input_digest += short_key_hash(
+        (struct short_key){key_fingerprint(keys.bytes + keys.starts[i], keys.sizes[i]),
+                           digest_of_wide(self->accumulator.words[i], self->lane->config.schema)},
+        FINGERPRINT_SEED);
+  return ASK_OK;
+}
+
+static int accumulate_in_table(struct column_lane *self, struct slice slice) {
+  struct table *table = &self->lane->wide.table;
+  const struct table copy = *table;
+  for (size_t i = 0; i < slice.rows.count; i++)
+    self->accumulator.words[i] = table_entry(&copy, self->positions[i])->words;
+  lane_count_combined(self->lane, slice.rows.count);
+  return accumulate(&self->accumulator, slice.inputs, slice.rows, &table->arena, slice.failure);
+}
+
+/* Sets the positions, or returns false. */
+static bool take_shortcut(struct column_lane *self, struct slice slice) {
+  struct shortcut *shortcut = &self->shortcut;
+  struct lane *lane = self->lane;
+  if (self->shortcut_generation != lane->wide.generation)
+    shortcut_forget(shortcut);
+  self->shortcut_generation = lane->wide.generation;
+  if (!shortcut_find_codes(shortcut, slice.inputs->columns, self->query->key_count, slice.rows,
+                           &self->accumulator.vector, lane_memory_share(lane) / 4))
+    return false;
+  uint32_t *known = shortcut->positions.at, found[VECTOR_SIZE];
+  size_t missed = 0;
+  for (size_t i = 0; i < slice.rows.count; i++) {
+    uint32_t position = known[shortcut->codes[i]];
+    self->positions[i] = position - 1;
+    if (UNLIKELY(!position))
+      self->misses[missed++] = (uint16_t)i;
+  }
+  slice.rows = (struct selection){slice.rows.first, missed, self->misses};
+  struct key_column keys;
+  if (missed && (write_keys(self, slice, &keys) || !lane_find_wide(lane, &keys, found)))
+    return false;
+  for (size_t i = 0; i < missed; i++) {
+    self->positions[self->misses[i]] = found[i];
+    known[shortcut->codes[self->misses[i]]] = found[i] + 1;
+  }
+  return true;
+}
+
+/* One word of plain integers takes the narrow path, whose combiner is the faster. */
+static bool is_narrow(struct column_lane *self, struct slice slice) {
+  const struct schema *schema = self->lane->config.schema;
+  struct vector *vector = &self->accumulator.vector;
+  if (schema->words > 1 || schema->ops[0] == ASK_OP_COUNT)
+    return schema->words == 1;
+  const struct column *column = &slice.inputs->columns[self->query->word_inputs[0]];
+  return column->type.kind <= KIND_UNSIGNED &&
+         !accumulator_load(&self->accumulator, slice.inputs, self->query->word_inputs[0],
+                           slice.rows, slice.failure) &&
+         vector->form == VECTOR_INTEGERS && !vector->places && !vector->exponent;
+}
+
+int column_lane_add(struct column_lane *self, const struct inputs *inputs, size_t first,
+                    size_t count, struct failure *failure) {
+  struct lane *lane = self->lane;
+  struct slice slice = {inputs, {first, count, NULL}, failure};
+  bool is_table = self->query->is_table;
+  if (self->digests_input && (is_table || !is_narrow(self, slice)) && digest_rows(self, slice))
+    return failure->status;
+  bool combines = lane_combines_wide(lane, count);
+  if (is_table && combines && take_shortcut(self, slice))
+    return accumulate_in_table(self, slice);
+  struct key_column keys;
+  if (failure->status || write_keys(self, slice, &keys))
+    return failure->status;
+  if (is_narrow(self, slice)) {
+    bool counts = lane->config.schema->ops[0] == ASK_OP_COUNT;
+    lane_add(lane, &keys, counts ? NULL : self->accumulator.vector.integers);
+    return ASK_OK;
+  }
+  if (combines && !lane->wide.is_full && lane_find_wide(lane, &keys, self->positions))
+    return accumulate_in_table(self, slice);
+  if (!accumulate_loosely(self, slice))
+    lane_pass_wide(lane, &keys, self->loose.at);
+  return failure->status;
+}
