@@ -25,12 +25,14 @@ void value_add(struct value *total, struct value term, struct arena *arena);
 /* Keeps the greater if `sign` is 1, and the lesser if it is -1. */
 void value_keep_extreme(struct value *total, struct value rival, int sign, struct arena *arena);
 
-/* Adds to the bits of a short number, unless it would overflow. */
-static inline bool value_add_bits(struct value *total, int128 bits) {
-  int128 sum;
-  if (UNLIKELY(__builtin_add_overflow(value_bits(*total), bits, &sum)))
+/* Adds high * 2^64 + low to the bits of a short number, unless it would overflow. Given halves, GCC
+ * keeps them in registers. */
+static inline bool value_add_bits(struct value *total, uint64_t low, int64_t high) {
+  int64_t carry = __builtin_add_overflow(total->low, low, &low);
+  if (UNLIKELY(__builtin_add_overflow(total->high, high + carry, &high)))
     return false;
-  *total = value_of_bits((uint128)sum);
+  total->low = low;
+  total->high = high;
   return true;
 }
 

@@ -24,7 +24,8 @@ SPECIALISED void value_merge(ask_op op, struct value *total, struct value value,
                              struct arena *arena) {
   bool are_alike = value_form(*total) == value_form(value) && value_is_short(value);
   if (op == ASK_OP_SUM) {
-    if (LIKELY(are_alike && value_add_bits(total, value_bits(value) - value_form(value))))
+    if (LIKELY(are_alike && value.high < INT64_MAX &&
+               value_add_bits(total, value.low - value_form(value), value.high)))
       return;
   } else if (LIKELY(are_alike)) {
     if (op == ASK_OP_MIN ? value_bits(value) < value_bits(*total)

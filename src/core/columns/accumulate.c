@@ -4,43 +4,107 @@
 
 /* One word of each row's key. */
 struct targets {
-  int64_t *const *words;
-  size_t at;
+  int64_t *words;
+  const uint32_t *places;
   struct arena *arena;
 };
 
 static inline struct value *total_at(struct targets targets, size_t i) {
-  return (struct value *)(targets.words[i] + targets.at);
+  return (struct value *)(targets.words + targets.places[i]);
 }
 
-SPECIALISED void merge_integers(struct targets targets, const struct vector *vector, ask_op op) {
+/* These loops bound most jobs. Each is a function of its own, and leaves all that is rare to
+ * another, so that its variables stay in registers. */
+#define APART __attribute__((noinline))
+
+APART static void merge_integer(struct targets *targets, size_t i, const struct vector *vector,
+                                ask_op op) {
+  struct value value =
+      value_of_short(vector->integers[i], (unsigned)(FORM_DECIMAL + vector->exponent));
+  value_merge(op, total_at(*targets, i), value, targets->arena);
+}
+
+APART static void add_integers(struct targets *given, const struct vector *vector) {
+  const struct targets targets = *given;
   const int64_t *integers = vector->integers;
-  unsigned form = (unsigned)(FORM_DECIMAL + vector->exponent);
-  if (form <= FORM_BYTES || form > UINT16_MAX)
-    __builtin_unreachable();
-  for (size_t i = 0, count = vector->count; i < count; i++)
-    value_merge(op, total_at(targets, i), value_of_short(integers[i], form), targets.arena);
+  uint16_t form = (uint16_t)(FORM_DECIMAL + vector->exponent);
+  VECTOR_FOR_EACH(vector, {
+    struct value *total = total_at(targets, i);
+    if (UNLIKELY((uint16_t)total->low != form ||
+                 !value_add_bits(total, (uint64_t)integers[i] << FORM_BITS,
+                                 integers[i] >> (64 - FORM_BITS))))
+      merge_integer(given, i, vector, ASK_OP_SUM);
+  });
+}
+
+/* Which of two values wins is a coin toss until a key has had many, so it must not be a branch. */
+SPECIALISED void keep_extremes(struct targets *given, const struct vector *vector, ask_op op) {
+  const struct targets targets = *given;
+  const int64_t *integers = vector->integers;
+  uint16_t form = (uint16_t)(FORM_DECIMAL + vector->exponent);
+  VECTOR_FOR_EACH(vector, {
+    struct value *total = total_at(targets, i);
+    int64_t held = (int64_t)(total->low >> FORM_BITS | (uint64_t)total->high << (64 - FORM_BITS));
+    if (UNLIKELY((uint16_t)total->low != form || total->high != held >> (64 - FORM_BITS))) {
+      merge_integer(given, i, vector, op);
+      continue;
+    }
+    int64_t winner = op == ASK_OP_MIN ? MIN(held, integers[i]) : MAX(held, integers[i]);
+    total->low = (uint64_t)winner << FORM_BITS | form;
+    total->high = winner >> (64 - FORM_BITS);
+  });
+}
+
+APART static void keep_least(struct targets *targets, const struct vector *vector) {
+  keep_extremes(targets, vector, ASK_OP_MIN);
+}
+
+APART static void keep_greatest(struct targets *targets, const struct vector *vector) {
+  keep_extremes(targets, vector, ASK_OP_MAX);
+}
+
+APART static void add_double(struct targets *targets, size_t i, double term) {
+  struct value *total = total_at(*targets, i);
+  if (!total->form)
+    *total = value_of_double(term);
+  else if (term != 0)
+    value_add(total, value_of_double(term), targets->arena);
 }
 
 /* Each total has an exponent of its own. A term that lies a little above it takes one
  * multiplication to line up, and any other makes value_add() find the total a better one. */
-static void add_doubles(struct targets targets, const struct vector *vector) {
-  enum { MOST_SHIFT = 62 - FORM_BITS, BIAS = 1075 };
+APART static void add_doubles(struct targets *given, const struct vector *vector) {
+  enum { SHIFTS = 63 - FORM_BITS, BIAS = 1075 };
+#define EIGHT(unit)                                                                                \
+  (unit), (unit)*2, (unit)*4, (unit)*8, (unit)*16, (unit)*32, (unit)*64, (unit)*128
+  static const int64_t factors[] = {EIGHT(1L << 16), EIGHT(1L << 24), EIGHT(1L << 32),
+                                    EIGHT(1L << 40), EIGHT(1L << 48), 1L << 56,
+                                    1L << 57,        1L << 58,        1L << 59,
+                                    1L << 60,        1L << 61,        1L << 62};
+  const struct targets targets = *given;
   const double *doubles = vector->doubles;
-  for (size_t i = 0, count = vector->count; i < count; i++) {
-    struct value *total = total_at(targets, i);
-    uint64_t bits = load64(&doubles[i]), biased = bits >> 52 & 0x7FF;
-    uint64_t shift = biased + FORM_BINARY - BIAS - total->form;
-    int64_t sign = (int64_t)bits >> 63;
-    int64_t mantissa = ((int64_t)(bits << 11 >> 11 | UINT64_C(1) << 52) ^ sign) - sign;
-    if (LIKELY(shift <= MOST_SHIFT && biased - 1 < 0x7FE &&
-               value_add_bits(total, (int128)mantissa * (INT64_C(1) << FORM_BITS << shift))))
-      continue;
-    if (!total->form)
-      *total = value_of_double(doubles[i]);
-    else if (bits << 1)
-      value_add(total, value_of_double(doubles[i]), targets.arena);
+  size_t count = vector->count;
+  /* This loop is vectorised. Zeros and what is not finite get an exponent that lines up with none.
+   */
+  int64_t mantissas[VECTOR_SIZE];
+  uint32_t forms[VECTOR_SIZE];
+  for (size_t i = 0; i < count; i++) {
+    uint64_t bits = load64(&doubles[i]), sign = -(bits >> 63);
+    uint32_t biased = (uint32_t)(bits >> 52) & 0x7FF;
+    mantissas[i] =
+        (int64_t)((((bits & ((UINT64_C(1) << 52) - 1)) | UINT64_C(1) << 52) ^ sign) - sign);
+    forms[i] = biased - 1 < 0x7FE ? FORM_BINARY - BIAS + biased : INT32_MAX;
   }
+  VECTOR_FOR_EACH(vector, {
+    struct value *total = total_at(targets, i);
+    uint32_t shift = forms[i] - (uint16_t)total->low;
+    if (LIKELY(shift < SHIFTS)) {
+      int128 term = (int128)mantissas[i] * factors[shift];
+      if (LIKELY(value_add_bits(total, (uint64_t)term, (int64_t)(term >> 64))))
+        continue;
+    }
+    add_double(given, i, doubles[i]);
+  });
 }
 
 static void merge_numbers(struct targets targets, const struct vector *vector, ask_op op) {
@@ -90,23 +154,24 @@ static bool merge_vector(struct targets targets, struct vector *vector, const st
   if (vector->form == VECTOR_DOUBLES && op != ASK_OP_SUM)
     vector_order_doubles(vector, false);
   if (vector->form == VECTOR_DOUBLES)
-    add_doubles(targets, vector);
+    add_doubles(&targets, vector);
   else if (vector->form == VECTOR_NUMBERS)
     merge_numbers(targets, vector, op);
   else if (vector->form == VECTOR_BYTES)
     return merge_bytes(targets, vector, op, most_bytes_of_extreme(schema));
   else if (op == ASK_OP_SUM)
-    merge_integers(targets, vector, ASK_OP_SUM);
+    add_integers(&targets, vector);
   else if (op == ASK_OP_MIN)
-    merge_integers(targets, vector, ASK_OP_MIN);
+    keep_least(&targets, vector);
   else
-    merge_integers(targets, vector, ASK_OP_MAX);
+    keep_greatest(&targets, vector);
   return true;
 }
 
-static void add_to_counts(int64_t *const *words, size_t at, size_t count, int64_t step) {
+static void add_to_counts(int64_t *words, const uint32_t *places, size_t count, int64_t step) {
+#pragma GCC unroll 4
   for (size_t i = 0; i < count; i++)
-    words[i][at] += step;
+    words[places[i]] += step;
 }
 
 int accumulator_load(struct accumulator *self, const struct inputs *inputs, size_t input,
@@ -133,7 +198,7 @@ int accumulate(struct accumulator *self, const struct inputs *inputs, struct sel
     ask_op op = schema->ops[word];
     size_t input = self->query->word_inputs[word];
     if (op == ASK_OP_COUNT && (input == NO_INPUT || !self->query->is_table)) {
-      add_to_counts(self->words, at, rows.count, 1);
+      add_to_counts(self->words + at, self->places, rows.count, 1);
       continue;
     }
     if (op == ASK_OP_COUNT && !column_may_have_nulls(&inputs->columns[input]))
@@ -141,11 +206,12 @@ int accumulate(struct accumulator *self, const struct inputs *inputs, struct sel
     if (accumulator_load(self, inputs, input, rows, failure))
       return failure->status;
     for (size_t i = 0; vector->places && i < vector->count; i++)
-      self->present[i] = self->words[vector->places[i]];
-    struct targets targets = {vector->places ? self->present : self->words, at, arena};
+      self->places_of_present[i] = self->places[vector->places[i]];
+    struct targets targets = {self->words + at,
+                              vector->places ? self->places_of_present : self->places, arena};
     if (op == ASK_OP_COUNT && vector->places) {
-      add_to_counts(self->words, at, rows.count, 1);
-      add_to_counts(self->present, at, vector->count, -1);
+      add_to_counts(self->words + at, self->places, rows.count, 1);
+      add_to_counts(self->words + at, self->places_of_present, vector->count, -1);
     } else if (op != ASK_OP_COUNT && vector->count && !merge_vector(targets, vector, schema, op)) {
       return fail(failure, ASK_ERROR_USAGE,
                   "a string in %s is longer than the limit of %zu bytes for min and max",

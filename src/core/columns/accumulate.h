@@ -7,8 +7,10 @@
 struct accumulator {
   const struct query *query;
   const struct schema *schema;
-  int64_t *words[VECTOR_SIZE]; /* Of each row's key. The caller sets them. */
-  int64_t *present[VECTOR_SIZE];
+  /* The caller sets these: each row's words begin at words[places[row]]. */
+  int64_t *words;
+  uint32_t places[VECTOR_SIZE];
+  uint32_t places_of_present[VECTOR_SIZE];
   struct vector vector;
 };
 

@@ -141,30 +141,62 @@ SPECIALISED int put(struct built_column *column, size_t row, struct value value,
   return ASK_OK;
 }
 
-SPECIALISED int put_fields(struct built_column *column, size_t row, struct long_key *keys,
-                           size_t count, enum field_coding coding, enum layout layout) {
-  int status = ASK_OK;
-  for (size_t i = 0; i < count && !status; i++) {
-    struct value field;
-    struct limbs room;
-    status = key_read_field(&keys[i], coding, column->type.kind == KIND_UNSIGNED, &field, &room)
-                 ? put(column, row + i, field, layout)
-                 : ASK_ERROR_OVERFLOW;
+/* These two take the commonest fields, and return how many they have before they meet another. */
+static size_t put_small_integers(struct built_column *column, size_t row, struct long_key *keys,
+                                 size_t count) {
+  int64_t *out = (int64_t *)column->values.at + row;
+  size_t i = 0;
+  for (size_t size; i < count && (size = *keys[i].bytes) < MIN(sizeof *out, keys[i].size); i++) {
+    uint64_t encoded = load64(keys[i].bytes + 1) & ((UINT64_C(1) << 8 * size) - 1);
+    out[i] = (int64_t)(encoded >> 1 ^ -(encoded & 1));
+    keys[i] = (struct long_key){keys[i].bytes + 1 + size, keys[i].size - 1 - (uint32_t)size};
   }
-  return status;
+  return i;
+}
+
+SPECIALISED size_t put_short_strings(struct built_column *column, size_t row, struct long_key *keys,
+                                     size_t count, enum field_coding coding) {
+  enum { PIECE = 16 };
+  if (!pages_reserve(&column->values, column->bytes + count * PIECE))
+    return 0;
+  uint8_t *out = column->values.at;
+  int32_t *ends = (int32_t *)column->offsets.at + row + 1;
+  size_t i = 0, used = column->bytes;
+  for (uint32_t head = coding == FIELD_SIZED_BYTES; i < count; i++) {
+    struct long_key key = keys[i];
+    uint32_t size = head ? *key.bytes : key.size;
+    if (size > PIECE || head + size > key.size ||
+        (coding == FIELD_ONLY_BYTES && *key.bytes == FIELD_NULL))
+      break;
+    memcpy(out + used, key.bytes + head, PIECE);
+    ends[i] = (int32_t)(used += size);
+    keys[i] = (struct long_key){key.bytes + head + size, key.size - head - size};
+  }
+  column->bytes = used;
+  return i;
 }
 
 static int add_key_column(struct builder *self, struct built_column *column, struct long_key *keys,
                           size_t count) {
   enum field_coding coding = field_coding_of(self->terms->query, column->type.kind);
   enum layout layout = layout_of(column);
-  if (layout == LAYOUT_BYTES && coding == FIELD_PLAIN_BYTES)
-    return put_fields(column, self->rows, keys, count, FIELD_PLAIN_BYTES, LAYOUT_BYTES);
-  if (layout == LAYOUT_BYTES)
-    return put_fields(column, self->rows, keys, count, coding, LAYOUT_BYTES);
-  if (layout == LAYOUT_INT64 && coding == FIELD_NUMBER)
-    return put_fields(column, self->rows, keys, count, FIELD_NUMBER, LAYOUT_INT64);
-  return put_fields(column, self->rows, keys, count, coding, layout);
+  int status = ASK_OK;
+  for (size_t i = 0; i < count && !status; i++) {
+    size_t row = self->rows + i;
+    if (layout == LAYOUT_INT64 && coding == FIELD_NUMBER)
+      i += put_small_integers(column, row, keys + i, count - i);
+    else if (layout == LAYOUT_BYTES)
+      i += coding == FIELD_SIZED_BYTES
+               ? put_short_strings(column, row, keys + i, count - i, FIELD_SIZED_BYTES)
+               : put_short_strings(column, row, keys + i, count - i, coding);
+    struct value field;
+    struct limbs room;
+    if (i < count)
+      status = key_read_field(&keys[i], coding, column->type.kind == KIND_UNSIGNED, &field, &room)
+                   ? put(column, self->rows + i, field, layout)
+                   : ASK_ERROR_OVERFLOW;
+  }
+  return status;
 }
 
 SPECIALISED int put_words(struct builder *self, size_t index, const struct table *table,
@@ -203,8 +235,10 @@ int builder_add(struct builder *self, const struct table *table, size_t first, s
                 struct failure *failure) {
   const struct query *query = self->terms->query;
   struct long_key keys[TABLE_BATCH];
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < count; i++) {
     keys[i] = table_key(table, table_entry(table, first + i));
+    __builtin_prefetch(keys[i].bytes);
+  }
   for (size_t i = 0; i < query->output_count; i++) {
     int status = i < query->key_count ? add_key_column(self, &self->columns[i], keys, count)
                                       : add_aggregate(self, i, table, first, count);

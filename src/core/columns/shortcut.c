@@ -35,7 +35,7 @@ bool shortcut_find_codes(struct shortcut *self, const struct column *keys, size_
     return false;
   }
   memset(self->codes, 0, rows.count * sizeof *self->codes);
-  bool was_used = self->positions.size;
+  bool was_used = self->places.size;
   unsigned bits = 0;
   for (size_t k = 0; k < key_count; k++) {
     const int64_t *codes = vector_load_codes(scratch, &keys[k], rows);
@@ -60,5 +60,5 @@ bool shortcut_find_codes(struct shortcut *self, const struct column *keys, size_
       return false;
     }
   }
-  return pages_reserve(&self->positions, sizeof(uint32_t) << bits);
+  return pages_reserve(&self->places, sizeof(uint32_t) << bits);
 }

@@ -1,5 +1,5 @@
 /* Where all key columns are dictionaries, or integers in a narrow range, their codes index an array
- * of positions in the table. A row whose key has come before then needs neither key nor hash. */
+ * of places in the table. A row whose key has come before then needs neither key nor hash. */
 #ifndef ASK_COLUMNS_SHORTCUT_H
 #define ASK_COLUMNS_SHORTCUT_H
 
@@ -17,8 +17,8 @@ struct code_range {
 
 struct shortcut {
   struct code_range ranges[ASK_MAX_COLUMNS];
-  struct pages positions; /* Each is one more than the key's, or 0. */
-  size_t resting_for;     /* Selections, after one whose codes lay too far apart. */
+  struct pages places; /* By code, or 0 for a key that has yet to come. */
+  size_t resting_for;  /* Selections, after one whose codes lay too far apart. */
   uint32_t codes[VECTOR_SIZE];
 };
 
@@ -26,9 +26,9 @@ struct shortcut {
 bool shortcut_find_codes(struct shortcut *self, const struct column *keys, size_t key_count,
                          struct selection rows, struct vector *scratch, size_t memory);
 
-/* For when the positions no longer hold. */
+/* For when the places no longer hold. */
 static inline void shortcut_forget(struct shortcut *self) {
-  pages_free(&self->positions);
+  pages_free(&self->places);
 }
 
 #endif

@@ -46,6 +46,9 @@ static size_t drop_nulls(struct vector *vector, const struct array *array, size_
 static size_t select_rows(struct vector *vector, const struct array *array, struct selection rows) {
   vector->count = rows.count;
   vector->places = NULL;
+  vector->width = array->width;
+  vector->ahead =
+      (uintptr_t)array->values + (array->offset + rows.first + rows.count) * array->width;
   for (size_t i = 0; rows.chosen && i < rows.count; i++)
     vector->rows[i] = array->offset + rows.first + rows.chosen[i];
   return drop_nulls(vector, array, rows.chosen ? SCATTERED : array->offset + rows.first);

@@ -25,8 +25,12 @@ struct vector {
   enum vector_form form;
   size_t count;
   const uint16_t *places; /* Of each in the selection. NULL if it has no nulls. */
-  int exponent;           /* Of integers. */
-  union {                 /* These may point into the column. */
+  /* Where the next rows' values lie. A loop that asks for them as it goes hides the memory's delay.
+   */
+  uintptr_t ahead;
+  size_t width;
+  int exponent; /* Of integers. */
+  union {       /* These may point into the column. */
     const int64_t *integers;
     const double *doubles;
     const ask_number *numbers;
@@ -63,6 +67,20 @@ static inline double double_of_ordered(int64_t ordered) {
   store64(&number, (uint64_t)(ordered < 0 ? ordered ^ INT64_MAX : ordered));
   return number;
 }
+
+/* Runs the statement for each `i` of the vector. */
+#define VECTOR_FOR_EACH(vector, ...)                                                               \
+  do {                                                                                             \
+    enum { RUN = 8 };                                                                              \
+    const size_t end = (vector)->count, stride = RUN * (vector)->width;                            \
+    size_t i = 0;                                                                                  \
+    for (uintptr_t ahead = (vector)->ahead; i + RUN <= end; ahead += stride) {                     \
+      __builtin_prefetch((const void *)ahead, 0, 2);                                               \
+      _Pragma("GCC unroll 8") for (size_t left = RUN; left; left--, i++) __VA_ARGS__               \
+    }                                                                                              \
+    for (; i < end; i++)                                                                           \
+      __VA_ARGS__                                                                                  \
+  } while (0)
 
 static inline size_t vector_place(const struct vector *vector, size_t i) {
   return vector->places ? vector->places[i] : i;

@@ -10,10 +10,9 @@ struct column_lane {
   const struct query *query;
   bool digests_input;
   struct shortcut shortcut;
-  uint64_t shortcut_generation; /* Of the table that its positions are in. */
+  uint64_t shortcut_generation; /* Of the table that its places are in. */
   struct key_writer keys;
   struct accumulator accumulator;
-  uint32_t positions[VECTOR_SIZE];
   uint16_t misses[VECTOR_SIZE];
   struct pages loose; /* Words for each row, where they are not combined. */
   struct arena loose_bytes;
@@ -29,7 +28,7 @@ struct column_lane *column_lane_new(struct lane *lane, const struct query *query
   self->query = self->accumulator.query = query;
   self->accumulator.schema = lane->config.schema;
   self->digests_input = digests_input;
-  self->shortcut.positions.workers = lane->config.workers;
+  self->shortcut.places.workers = lane->config.workers;
   return self;
 }
 
@@ -59,10 +58,10 @@ static int accumulate_loosely(struct column_lane *self, struct slice slice) {
   size_t size = schema_size(self->lane->config.schema, true);
   if (!pages_reserve(&self->loose, slice.rows.count * size * sizeof(int64_t)))
     return fail_no_memory(slice.failure);
-  int64_t *words = memset(self->loose.at, 0, slice.rows.count * size * sizeof(int64_t));
+  self->accumulator.words = memset(self->loose.at, 0, slice.rows.count * size * sizeof(int64_t));
   arena_free(&self->loose_bytes);
   for (size_t i = 0; i < slice.rows.count; i++)
-    self->accumulator.words[i] = words + i * size;
+    self->accumulator.places[i] = (uint32_t)(i * size);
   return accumulate(&self->accumulator, slice.inputs, slice.rows, &self->loose_bytes,
                     slice.failure);
 }
@@ -74,21 +73,30 @@ static int digest_rows(struct column_lane *self, struct slice slice) {
   for (size_t i = 0; i < keys.count; i++)
     self->lane->input_digest += short_key_hash(
         (struct short_key){key_fingerprint(keys.bytes + keys.starts[i], keys.sizes[i]),
-                           digest_of_wide(self->accumulator.words[i], self->lane->config.schema)},
+                           digest_of_wide(self->accumulator.words + self->accumulator.places[i],
+                                          self->lane->config.schema)},
         FINGERPRINT_SEED);
   return ASK_OK;
 }
 
 static int accumulate_in_table(struct column_lane *self, struct slice slice) {
   struct table *table = &self->lane->wide.table;
-  const struct table copy = *table;
-  for (size_t i = 0; i < slice.rows.count; i++)
-    self->accumulator.words[i] = table_entry(&copy, self->positions[i])->words;
+  self->accumulator.words = table->entries.at;
   lane_count_combined(self->lane, slice.rows.count);
   return accumulate(&self->accumulator, slice.inputs, slice.rows, &table->arena, slice.failure);
 }
 
-/* Sets the positions, or returns false. */
+/* Gives the places of the keys' words in the table, none of which is 0, or returns false. */
+static bool find_places(struct lane *lane, const struct key_column *keys, uint32_t *places) {
+  if (lane->wide.is_full || !lane_find_wide(lane, keys, places))
+    return false;
+  uint32_t stride = (uint32_t)(lane->wide.table.entry_size / sizeof(int64_t));
+  for (size_t i = 0; i < keys->count; i++)
+    places[i] = places[i] * stride + offsetof(struct table_entry, words) / sizeof(int64_t);
+  return true;
+}
+
+/* Sets the accumulator's places, or returns false. */
 static bool take_shortcut(struct column_lane *self, struct slice slice) {
   struct shortcut *shortcut = &self->shortcut;
   struct lane *lane = self->lane;
@@ -98,22 +106,24 @@ static bool take_shortcut(struct column_lane *self, struct slice slice) {
   if (!shortcut_find_codes(shortcut, slice.inputs->columns, self->query->key_count, slice.rows,
                            &self->accumulator.vector, lane_memory_share(lane) / 4))
     return false;
-  uint32_t *known = shortcut->positions.at, found[VECTOR_SIZE];
+  uint32_t *known = shortcut->places.at, *places = self->accumulator.places, found[VECTOR_SIZE];
+  const uint32_t *codes = shortcut->codes;
+  const int64_t *words = lane->wide.table.entries.at;
   size_t missed = 0;
-  for (size_t i = 0; i < slice.rows.count; i++) {
-    uint32_t position = known[shortcut->codes[i]];
-    self->positions[i] = position - 1;
-    if (UNLIKELY(!position))
+  self->accumulator.vector.count = slice.rows.count; /* It has the last key column. */
+  VECTOR_FOR_EACH(&self->accumulator.vector, {
+    uint32_t place = places[i] = known[codes[i]];
+    if (UNLIKELY(!place))
       self->misses[missed++] = (uint16_t)i;
-  }
+    else
+      __builtin_prefetch(words + place, 1);
+  });
   slice.rows = (struct selection){slice.rows.first, missed, self->misses};
   struct key_column keys;
-  if (missed && (write_keys(self, slice, &keys) || !lane_find_wide(lane, &keys, found)))
+  if (missed && (write_keys(self, slice, &keys) || !find_places(lane, &keys, found)))
     return false;
-  for (size_t i = 0; i < missed; i++) {
-    self->positions[self->misses[i]] = found[i];
-    known[shortcut->codes[self->misses[i]]] = found[i] + 1;
-  }
+  for (size_t i = 0; i < missed; i++)
+    places[self->misses[i]] = known[codes[self->misses[i]]] = found[i];
   return true;
 }
 
@@ -148,7 +158,7 @@ int column_lane_add(struct column_lane *self, const struct inputs *inputs, size_
     lane_add(lane, &keys, counts ? NULL : self->accumulator.vector.integers);
     return ASK_OK;
   }
-  if (combines && !lane->wide.is_full && lane_find_wide(lane, &keys, self->positions))
+  if (combines && find_places(lane, &keys, self->accumulator.places))
     return accumulate_in_table(self, slice);
   if (!accumulate_loosely(self, slice))
     lane_pass_wide(lane, &keys, self->loose.at);

@@ -172,7 +172,8 @@ static bool flush_some_entries(struct lane *lane, struct gathering *from) {
 
 static bool table_may_take(struct lane *lane, const struct table *table, size_t keys,
                            size_t key_bytes) {
-  return table_memory_after(table, keys, key_bytes) <= table_memory(table) + memory_left(lane);
+  return table_memory_after(table, keys, key_bytes) <=
+         MIN(table_memory(table) + memory_left(lane), LARGEST_COMBINER_SIZE);
 }
 
 static bool is_gathering(struct lane *lane, struct gathering *into, size_t tuples) {
