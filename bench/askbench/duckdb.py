@@ -10,6 +10,13 @@ def literal(path: Path) -> str:
     return "'" + str(path).replace("'", "''") + "'"
 
 
+def reader_options(memory_limit: int | None) -> str:
+    """Its usual buffers for CSV, of 32 MB each, would not fit a small limit."""
+    return "auto_detect = false" + (
+        ", buffer_size = 1000000, max_line_size = 10000" if memory_limit else ""
+    )
+
+
 def run(lab: Lab, query: str, memory_limit: int | None = None) -> float:
     """Returns the seconds that it took."""
     settings = f"""
@@ -29,7 +36,7 @@ def sum_by_key(lab: Lab, records: Path, memory_limit: int | None = None) -> Outc
             SELECT key, sum(value)::BIGINT
             FROM read_csv(
                 {literal(records)}, columns = {{'key': 'VARCHAR', 'value': 'BIGINT'}},
-                auto_detect = false, delim = '\t', quote = '', escape = '', header = false)
+                {reader_options(memory_limit)}, delim = '\t', quote = '', escape = '', header = false)
             GROUP BY key
         ) TO {literal(lab.result)} (FORMAT csv, delim '\t', quote '', header false);
     """

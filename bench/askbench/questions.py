@@ -1,4 +1,4 @@
-"""The questions of the H2O group-by benchmark that sums, counts, means, minima and maxima answer."""
+"""The questions of the H2O group-by benchmark that need no median, correlation or window."""
 
 from dataclasses import dataclass
 

@@ -71,7 +71,8 @@ def _ask(lab: Lab, question: Question, *options: str | Path) -> Usage:
 
 def _duckdb(lab: Lab, name: str, table: Path, limit: int | None = None) -> float:
     """Must follow `ask`, whose result it checks."""
-    source = f"read_csv({duckdb.literal(table)}, columns = {COLUMNS}, auto_detect = false, header = true)"
+    options = f"columns = {COLUMNS}, header = true, {duckdb.reader_options(limit)}"
+    source = f"read_csv({duckdb.literal(table)}, {options})"
     theirs = lab.scratch / "duckdb.csv"
     query = f"COPY ({QUESTIONS[name].sql(source, subtracts=False)}) TO {duckdb.literal(theirs)}"
     seconds = duckdb.run(lab, query, limit)

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 /* So many that a column of them lies on huge pages. */
-enum { ROWS_A_BATCH = (1 << 18) - 1 };
+enum { ROWS_A_BATCH = (1 << 19) - 1 };
 
 /* A consumer may move a child out of its parent, so each owns its memory. */
 struct field_data {

@@ -37,10 +37,7 @@ def aggregate(
     NAME= before it names it.
     """
     with Task(keys=keys, aggs=aggs, threads=threads, **settings) as task:
-        task.push(data)
-        result = task.pull_arrow()
-        task.confirm()
-    return result
+        return task._aggregate(task._source_of(data))
 
 
 def reduce(
@@ -59,11 +56,10 @@ def reduce(
             task.confirm()
     else:
         index_in(Op, op, "op")
-        source = _tables.of_pair(keys, values, counts=op == "count")
+        source = _tables.of_arrow(_tables.of_pair(keys, values, counts=op == "count"))
         aggregate_of = "count" if values is None else f"{op}:values"
         with Task(keys="keys", aggs=aggregate_of, threads=threads, **settings) as task:
-            task._push(source)
-            found, sums = map(_totals.whole, task.pull_arrow().columns)
+            found, sums = map(_totals.whole, task._aggregate(source).columns)
         is_one = values is None and op in ("min", "max")
         totals = Totals(found, pa.repeat(1, len(found)) if is_one else sums)
     if _columns.is_arrow(keys):

@@ -72,7 +72,9 @@ def _of_pandas(column: Any, what: str) -> Any:
         whole = (
             categories.combine_chunks() if isinstance(categories, pa.ChunkedArray) else categories
         )
-        return pa.DictionaryArray.from_arrays(array.codes, whole, mask=array.codes < 0)
+        return pa.DictionaryArray.from_arrays(
+            array.codes, whole, mask=array.codes < 0, ordered=array.ordered
+        )
     if isinstance(column.dtype, np.dtype) or is_from(
         "pandas.arrays", array, "NumpyExtensionArray", "SparseArray"
     ):

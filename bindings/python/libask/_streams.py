@@ -1,7 +1,7 @@
 """Record batches into a task and out of it, through Arrow's C stream interface."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -21,7 +21,10 @@ class Inflow:
     def __init__(self, source: Source) -> None:
         self._errors: list[BaseException] = []
         schema = pa.schema(field.with_type(readable_type(field.type)) for field in source.schema)
-        reader = pa.RecordBatchReader.from_batches(schema, _pieces(source, self._errors))
+        if source.table is not None and schema == source.schema:
+            reader = source.table.to_reader(BATCH_ROWS)  # It needs no GIL.
+        else:
+            reader = pa.RecordBatchReader.from_batches(schema, _pieces(source, self._errors))
         self._capsule = reader.__arrow_c_stream__()
 
     def push(self, handle: Handle, task: Any) -> None:
@@ -42,13 +45,15 @@ def _pieces(source: Source, errors: list[BaseException]) -> Iterator[Any]:
         raise
 
 
-def pull(handle: Handle, task: Any, first: int, count: int) -> Any:
-    """Those rows of the result, as a table."""
+def pull(handle: Handle, task: Any, rows: range, convert: Callable[[Any], Any]) -> Any:
+    """Those rows of the result, as a table. It converts batch by batch, to reuse their memory."""
     stream = (ctypes.c_void_p * 5)()
-    handle.check(_native.pull_stream(task, first, count, stream))
+    handle.check(_native.pull_stream(task, rows.start, len(rows), stream))
     with pa.RecordBatchReader._import_from_c(ctypes.addressof(stream)) as reader:
         try:
-            return reader.read_all()
+            batches = [convert(batch) for batch in reader]
         except (OSError, MemoryError):
             handle.check(_native.test(task))
             raise
+        empty = pa.record_batch([pa.nulls(0, kind) for kind in reader.schema.types], reader.schema)
+    return pa.Table.from_batches(batches or [convert(empty)])

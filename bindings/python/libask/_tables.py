@@ -13,7 +13,7 @@ from ._reasons import public
 
 Table = Any  # Of Arrow, pandas or Polars, a dataset, a dict of columns, or a stream of Arrow's.
 
-BATCH_ROWS = 1 << 16  # Threads share a table in pieces of this size.
+BATCH_ROWS = 1 << 17  # Threads share a table in pieces of this size.
 _TITLE = "items of column {!r}"
 
 
@@ -21,7 +21,7 @@ _TITLE = "items of column {!r}"
 class Source:
     schema: Any
     batches: Iterable[Any]
-    rows: int | None = None
+    table: Any | None = None  # If it is all in memory.
 
 
 def plain_type(kind: Any) -> Any:
@@ -56,8 +56,8 @@ def _table_of(columns: Mapping[str, Any], counted: set[str], title: str) -> Any:
     return pa.table(arrays)
 
 
-def of_pair(keys: Any, values: Any | None, *, counts: bool) -> Source:
-    """Of a task with one key and one value, whose integers and booleans are int64."""
+def of_pair(keys: Any, values: Any | None, *, counts: bool) -> Any:
+    """The table of a task with one key and one value, whose integers and booleans are int64."""
     columns = {"keys": keys} if values is None else {"keys": keys, "values": values}
     counted = {"values"} if counts else set()
     table = _table_of(columns, counted, "{}")
@@ -74,7 +74,7 @@ def of_pair(keys: Any, values: Any | None, *, counts: bool) -> Source:
             raise public(
                 ValueError(f"a value is {2**63} or more, and does not fit int64")
             ) from None
-    return _of_arrow(table)
+    return table
 
 
 def _check_types(schema: Any, counted: set[str], title: str) -> None:
@@ -88,8 +88,8 @@ def _check_types(schema: Any, counted: set[str], title: str) -> None:
             raise type_error(title.format(field.name), kind)
 
 
-def _of_arrow(table: Any) -> Source:
-    return Source(table.schema, table.to_batches(), len(table))
+def of_arrow(table: Any) -> Source:
+    return Source(table.schema, table.to_reader(), table)
 
 
 def _of_dataset(dataset: Any, names: list[str]) -> Source:
@@ -114,10 +114,10 @@ def _source_of(data: Table, names: list[str], counted: set[str]) -> Source:
     if isinstance(data, Mapping):
         _check_names(names, list(data))
         names, counted = (names, counted) if names else (list(data)[:1], set(data))
-        return _of_arrow(_table_of({name: data[name] for name in names}, counted, _TITLE))
+        return of_arrow(_table_of({name: data[name] for name in names}, counted, _TITLE))
     if isinstance(data, pa.Table | pa.RecordBatch):
         _check_names(names, data.schema.names)
-        return _of_arrow(pa.table(data).select(names))
+        return of_arrow(pa.table(data).select(names))
     if _columns.is_from("pyarrow.dataset", data, "Dataset"):
         _check_names(names, data.schema.names)
         return _of_dataset(data, names)

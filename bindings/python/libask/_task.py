@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
-from . import _native, _streams, _structs, _tables, _totals
+from . import _categories, _native, _streams, _structs, _tables, _totals
 from ._columns import Column
 from ._handle import Functions, Handle
 from ._reasons import is_failure, public, reason_for
@@ -111,6 +111,7 @@ class Task:
         self._threads_used = 1
         self._pushed_types: dict[str, set[Any]] = {}  # Arrow's, by column.
         self._wakers: set[Callable[[], object]] = set()  # Of the coroutines in verdict().
+        self._dictionaries: dict[str, Any] = {}  # Of the columns that were pushed as indices.
         self._earlier_error = sys.exc_info()[1]  # It may be opened in a handler.
         self._handle = Handle(_TASK, options, context)
         self._closing = weakref.finalize(self, _abandon, self._handle)
@@ -146,21 +147,41 @@ class Task:
         Without values, each is 1. Equal integers or times are one key in any width or unit.
         """
         if not self._is_table:
-            source = _tables.of_pair(keys, values, counts=False)
-            if values is not None and any(batch[1].null_count for batch in source.batches):
+            pair = _tables.of_pair(keys, values, counts=False)
+            if values is not None and pair["values"].null_count:
                 self._refuse_to_count_nulls()
-            self._push(source)
+            self._push(_tables.of_arrow(pair))
             return
         if values is not None:
             raise TypeError("a task with keys or aggs takes one table")
-        columns = self._result_columns()
-        names = list(dict.fromkeys(each.source for each in columns if each.source is not None))
-        typed = {each.source for each in columns if each.function != "count"}
-        self._push(_tables.of_table(keys, names, set(names) - typed))
+        self._push(self._source_of(keys))
+
+    def _uses(self) -> dict[str, set[str | None]]:
+        uses: dict[str, set[str | None]] = {}
+        for column in self._result_columns():
+            if column.source is not None:
+                uses.setdefault(column.source, set()).add(column.function)
+        return uses
+
+    def _source_of(self, data: Table) -> Source:
+        uses = self._uses()
+        return _tables.of_table(
+            data, list(uses), {name for name in uses if uses[name] == {"count"}}
+        )
+
+    def _aggregate(self, source: Source) -> Any:
+        """The result of a table that is all that this handle pushes."""
+        if not self._has_peers and source.table is not None:
+            table, self._dictionaries = _categories.by_indices(source.table, self._uses())
+            source = _tables.of_arrow(table)
+        self._push(source)
+        result = self._pull_table()
+        self.confirm()
+        return result
 
     def _refuse_to_count_nulls(self) -> None:
         """An empty push waits until a sender has its receiver's operator."""
-        self._push(_tables.of_pair([], None, counts=False))
+        self.push([])
         if self._result_columns()[1].function == "count":
             raise public(
                 ValueError(
@@ -170,15 +191,15 @@ class Task:
 
     def _push(self, source: Source) -> None:
         for field in source.schema:
-            self._pushed_types.setdefault(field.name, set()).add(_tables.plain_type(field.type))
+            self._pushed_types.setdefault(field.name, set()).add(field.type)
         inflow = _streams.Inflow(source)
-        threads = self._threads_for(source.rows)
+        threads = self._threads_for(None if source.table is None else len(source.table))
         self._threads_used = max(self._threads_used, threads)
         self._run(functools.partial(inflow.push, self._handle), threads)
 
     def _threads_for(self, rows: int | None) -> int:
         return min(
-            sys.maxsize if rows is None else 1 + rows // (2 * _tables.BATCH_ROWS),
+            sys.maxsize if rows is None else 1 + rows // _tables.BATCH_ROWS,
             self._most_threads,
         )
 
@@ -244,16 +265,15 @@ class Task:
         threads = self._threads_for(count)
         share, numbers, parts = -(-count // threads), itertools.count(), [None] * threads
 
+        def convert(batch: Any) -> Any:
+            return pa.record_batch(
+                list(map(self._as_pushed, batch.columns, columns)), batch.schema.names
+            )
+
         def pull_share(task: Any) -> None:
             number = next(numbers)
-            part = _streams.pull(self._handle, task, number * share, share)
-            parts[number] = pa.table(
-                [
-                    self._as_pushed(array, column)
-                    for array, column in zip(part.columns, columns, strict=True)
-                ],
-                part.schema.names,
-            )
+            rows = range(number * share, (number + 1) * share)
+            parts[number] = _streams.pull(self._handle, task, rows, convert)
 
         self._run(pull_share, threads)
         return pa.concat_tables(parts)
@@ -265,10 +285,17 @@ class Task:
         kinds = self._pushed_types.get(name or "", set()) - {pa.null()}
         if column.function not in (None, "min", "max") or len(kinds) != 1:
             return array
-        (kind,) = kinds
+        (pushed,) = kinds
+        kind = _tables.plain_type(pushed)
+        if name in self._dictionaries:
+            return pa.DictionaryArray.from_arrays(
+                array.cast(kind), self._dictionaries[name], safe=False
+            )
         if self._has_peers or not self._is_table:
             has_zones = getattr(kind, "tz", None) and getattr(array.type, "tz", None)
             return array.cast(pa.timestamp(array.type.unit, kind.tz)) if has_zones else array
+        if pa.types.is_dictionary(pushed):
+            return array.dictionary_encode()
         return array if isinstance(kind, pa.BaseExtensionType) else array.cast(kind)
 
     def pull_arrow(self, key_type: KeyType | None = None) -> Any:

@@ -26,6 +26,9 @@ class Totals(NamedTuple):
 
 
 def whole(column: Any) -> Any:
+    """In one piece, and with no dictionary."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
     if column.type in (pa.string(), pa.binary()) and column.nbytes >= 2**31:
         column = column.cast(pa.large_string() if column.type == pa.string() else pa.large_binary())
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -7,63 +7,71 @@ struct targets {
   int64_t *words;
   const uint32_t *places;
   struct arena *arena;
+  bool are_far; /* Too many for the nearest caches. */
 };
 
-static inline struct value *total_at(struct targets targets, size_t i) {
-  return (struct value *)(targets.words + targets.places[i]);
+SPECIALISED int64_t *word_at(struct targets targets, size_t i, bool are_far) {
+  if (are_far)
+    __builtin_prefetch((const void *)((uintptr_t)targets.words +
+                                      targets.places[i + PLACES_AHEAD] * sizeof(int64_t)));
+  return targets.words + targets.places[i];
 }
 
-/* These loops bound most jobs. Each is a function of its own, and leaves all that is rare to
- * another, so that its variables stay in registers. */
+static inline struct value *total_at(struct targets targets, size_t i) {
+  return (struct value *)word_at(targets, i, false);
+}
+
+/* These loops bound most jobs. Each is compiled into a function of its own, and leaves all that is
+ * rare to another, so that its variables stay in registers. */
 #define APART __attribute__((noinline))
 
-APART static void merge_integer(struct targets *targets, size_t i, const struct vector *vector,
-                                ask_op op) {
+APART static void merge_integer(const struct targets *targets, size_t i,
+                                const struct vector *vector, ask_op op) {
   struct value value =
       value_of_short(vector->integers[i], (unsigned)(FORM_DECIMAL + vector->exponent));
   value_merge(op, total_at(*targets, i), value, targets->arena);
 }
 
-APART static void add_integers(struct targets *given, const struct vector *vector) {
+SPECIALISED void merge_integers(const struct targets *given, const struct vector *vector, ask_op op,
+                                bool are_far) {
   const struct targets targets = *given;
   const int64_t *integers = vector->integers;
   uint16_t form = (uint16_t)(FORM_DECIMAL + vector->exponent);
   VECTOR_FOR_EACH(vector, {
-    struct value *total = total_at(targets, i);
-    if (UNLIKELY((uint16_t)total->low != form ||
-                 !value_add_bits(total, (uint64_t)integers[i] << FORM_BITS,
-                                 integers[i] >> (64 - FORM_BITS))))
-      merge_integer(given, i, vector, ASK_OP_SUM);
-  });
-}
-
-/* Which of two values wins is a coin toss until a key has had many, so it must not be a branch. */
-SPECIALISED void keep_extremes(struct targets *given, const struct vector *vector, ask_op op) {
-  const struct targets targets = *given;
-  const int64_t *integers = vector->integers;
-  uint16_t form = (uint16_t)(FORM_DECIMAL + vector->exponent);
-  VECTOR_FOR_EACH(vector, {
-    struct value *total = total_at(targets, i);
-    int64_t held = (int64_t)(total->low >> FORM_BITS | (uint64_t)total->high << (64 - FORM_BITS));
-    if (UNLIKELY((uint16_t)total->low != form || total->high != held >> (64 - FORM_BITS))) {
+    struct value *total = (struct value *)word_at(targets, i, are_far);
+    uint64_t low = (uint64_t)integers[i] << FORM_BITS, sum;
+    int64_t high = integers[i] >> (64 - FORM_BITS);
+    struct value rival = {.low = low | form, .high = high};
+    if (UNLIKELY((uint16_t)total->low != form)) {
       merge_integer(given, i, vector, op);
-      continue;
+    } else if (op != ASK_OP_SUM) {
+      if (UNLIKELY(op == ASK_OP_MIN ? value_bits(rival) < value_bits(*total)
+                                    : value_bits(rival) > value_bits(*total)))
+        *total = rival;
+    } else if (LIKELY(__builtin_add_overflow(total->low, low, &sum) + high == 0)) {
+      total->low = sum;
+    } else if (!value_add_bits(total, low, high)) {
+      merge_integer(given, i, vector, op);
     }
-    int64_t winner = op == ASK_OP_MIN ? MIN(held, integers[i]) : MAX(held, integers[i]);
-    total->low = (uint64_t)winner << FORM_BITS | form;
-    total->high = winner >> (64 - FORM_BITS);
   });
 }
 
-APART static void keep_least(struct targets *targets, const struct vector *vector) {
-  keep_extremes(targets, vector, ASK_OP_MIN);
+APART static void add_integers(const struct targets *targets, const struct vector *vector) {
+  if (targets->are_far)
+    merge_integers(targets, vector, ASK_OP_SUM, true);
+  else
+    merge_integers(targets, vector, ASK_OP_SUM, false);
 }
 
-APART static void keep_greatest(struct targets *targets, const struct vector *vector) {
-  keep_extremes(targets, vector, ASK_OP_MAX);
+APART static void keep_extremes(const struct targets *targets, const struct vector *vector,
+                                ask_op op) {
+  if (op == ASK_OP_MIN)
+    merge_integers(targets, vector, ASK_OP_MIN, true);
+  else
+    merge_integers(targets, vector, ASK_OP_MAX, true);
 }
 
-APART static void add_double(struct targets *targets, size_t i, double term) {
+APART static void add_double(const struct targets *targets, size_t i, double term) {
   struct value *total = total_at(*targets, i);
   if (!total->form)
     *total = value_of_double(term);
@@ -71,47 +79,102 @@ APART static void add_double(struct targets *targets, size_t i, double term) {
     value_add(total, value_of_double(term), targets->arena);
 }
 
+/* Doubles as mantissas and forms. A zero, and what is subnormal or not finite, has a form that
+ * lines up with no total's. */
+struct split_doubles {
+  int64_t mantissas[VECTOR_SIZE];
+  uint32_t forms[VECTOR_SIZE];
+};
+
+SPECIALISED void split_doubles(struct split_doubles *restrict out, const double *doubles,
+                               size_t count) {
+  enum { BIAS = 1075 };
+  for (size_t i = 0; i < count; i++) {
+    uint64_t bits = load64(&doubles[i]), sign = -(bits >> 63), one = UINT64_C(1) << 52;
+    uint32_t biased = (uint32_t)(bits >> 52) & 0x7FF;
+    out->mantissas[i] = (int64_t)((((bits & (one - 1)) | one) ^ sign) - sign);
+    out->forms[i] = biased - 1 < 0x7FE ? FORM_BINARY - BIAS + biased : INT32_MAX;
+  }
+}
+
+#if defined(__x86_64__)
+__attribute__((target("avx2"))) static void
+split_doubles_avx2(struct split_doubles *out, const double *doubles, size_t count) {
+  split_doubles(out, doubles, count);
+}
+#else
+#define split_doubles_avx2 split_doubles
+#endif
+
 /* Each total has an exponent of its own. A term that lies a little above it takes one
  * multiplication to line up, and any other makes value_add() find the total a better one. */
-APART static void add_doubles(struct targets *given, const struct vector *vector) {
-  enum { SHIFTS = 63 - FORM_BITS, BIAS = 1075 };
+static inline bool add_lined_up(struct value *total, unsigned form,
+                                const struct split_doubles *terms, size_t i) {
 #define EIGHT(unit)                                                                                \
   (unit), (unit)*2, (unit)*4, (unit)*8, (unit)*16, (unit)*32, (unit)*64, (unit)*128
   static const int64_t factors[] = {EIGHT(1L << 16), EIGHT(1L << 24), EIGHT(1L << 32),
                                     EIGHT(1L << 40), EIGHT(1L << 48), 1L << 56,
                                     1L << 57,        1L << 58,        1L << 59,
                                     1L << 60,        1L << 61,        1L << 62};
+  uint32_t shift = terms->forms[i] - form;
+  if (UNLIKELY(shift >= COUNT_OF(factors)))
+    return false;
+  int128 term = (int128)terms->mantissas[i] * factors[shift];
+  return value_add_bits(total, (uint64_t)term, (int64_t)(term >> 64));
+}
+
+SPECIALISED void add_doubles_by_key(const struct targets *given, const struct vector *vector,
+                                    const struct split_doubles *terms, bool are_far) {
   const struct targets targets = *given;
-  const double *doubles = vector->doubles;
-  size_t count = vector->count;
-  /* This loop is vectorised. Zeros and what is not finite get an exponent that lines up with none.
-   */
-  int64_t mantissas[VECTOR_SIZE];
-  uint32_t forms[VECTOR_SIZE];
-  for (size_t i = 0; i < count; i++) {
-    uint64_t bits = load64(&doubles[i]), sign = -(bits >> 63);
-    uint32_t biased = (uint32_t)(bits >> 52) & 0x7FF;
-    mantissas[i] =
-        (int64_t)((((bits & ((UINT64_C(1) << 52) - 1)) | UINT64_C(1) << 52) ^ sign) - sign);
-    forms[i] = biased - 1 < 0x7FE ? FORM_BINARY - BIAS + biased : INT32_MAX;
-  }
   VECTOR_FOR_EACH(vector, {
-    struct value *total = total_at(targets, i);
-    uint32_t shift = forms[i] - (uint16_t)total->low;
-    if (LIKELY(shift < SHIFTS)) {
-      int128 term = (int128)mantissas[i] * factors[shift];
-      if (LIKELY(value_add_bits(total, (uint64_t)term, (int64_t)(term >> 64))))
-        continue;
-    }
-    add_double(given, i, doubles[i]);
+    struct value *total = (struct value *)word_at(targets, i, are_far);
+    if (UNLIKELY(!add_lined_up(total, (uint16_t)total->low, terms, i)))
+      add_double(given, i, vector->doubles[i]);
   });
+}
+
+/* In memory, each addition would wait for the last one's store. */
+APART static void add_doubles_of_one_key(const struct targets *targets, const struct vector *vector,
+                                         const struct split_doubles *terms) {
+  struct value *stored = total_at(*targets, 0), total = *stored;
+  unsigned form = value_form(total);
+  VECTOR_FOR_EACH(vector, {
+    if (LIKELY(add_lined_up(&total, form, terms, i)))
+      continue;
+    *stored = total;
+    add_double(targets, i, vector->doubles[i]);
+    form = value_form(total = *stored);
+  });
+  *stored = total;
+}
+
+static bool has_one_key(const uint32_t *places, size_t count) {
+  uint32_t difference = places[0] ^ places[count - 1];
+  for (size_t i = 0, end = difference ? 0 : count; i < end; i++)
+    difference |= places[i] ^ places[0];
+  return !difference;
+}
+
+APART static void add_doubles(const struct targets *targets, const struct vector *vector,
+                              bool has_avx2) {
+  struct split_doubles terms;
+  if (has_avx2)
+    split_doubles_avx2(&terms, vector->doubles, vector->count);
+  else
+    split_doubles(&terms, vector->doubles, vector->count);
+  if (has_one_key(targets->places, vector->count))
+    add_doubles_of_one_key(targets, vector, &terms);
+  else if (targets->are_far)
+    add_doubles_by_key(targets, vector, &terms, true);
+  else
+    add_doubles_by_key(targets, vector, &terms, false);
 }
 
 static void merge_numbers(struct targets targets, const struct vector *vector, ask_op op) {
   enum { MOST_PLACES = 14 };
   for (size_t i = 0; i < vector->count; i++) {
     const ask_number *number = &vector->numbers[i];
-    struct value *total = total_at(targets, i);
+    struct value *total = (struct value *)word_at(targets, i, true);
     int128 mantissa = number_mantissa(number);
     unsigned places = (unsigned)(FORM_DECIMAL + number->exponent - total->form);
     struct limbs room;
@@ -149,29 +212,27 @@ static bool merge_bytes(struct targets targets, const struct vector *vector, ask
   return true;
 }
 
-static bool merge_vector(struct targets targets, struct vector *vector, const struct schema *schema,
-                         ask_op op) {
+static bool merge_vector(struct accumulator *self, struct targets targets, ask_op op) {
+  struct vector *vector = &self->vector;
   if (vector->form == VECTOR_DOUBLES && op != ASK_OP_SUM)
     vector_order_doubles(vector, false);
   if (vector->form == VECTOR_DOUBLES)
-    add_doubles(&targets, vector);
+    add_doubles(&targets, vector, self->has_avx2);
   else if (vector->form == VECTOR_NUMBERS)
     merge_numbers(targets, vector, op);
   else if (vector->form == VECTOR_BYTES)
-    return merge_bytes(targets, vector, op, most_bytes_of_extreme(schema));
+    return merge_bytes(targets, vector, op, most_bytes_of_extreme(self->schema));
   else if (op == ASK_OP_SUM)
     add_integers(&targets, vector);
-  else if (op == ASK_OP_MIN)
-    keep_least(&targets, vector);
   else
-    keep_greatest(&targets, vector);
+    keep_extremes(&targets, vector, op);
   return true;
 }
 
-static void add_to_counts(int64_t *words, const uint32_t *places, size_t count, int64_t step) {
+static void add_to_counts(struct targets targets, size_t count, int64_t step) {
 #pragma GCC unroll 4
   for (size_t i = 0; i < count; i++)
-    words[places[i]] += step;
+    *word_at(targets, i, targets.are_far) += step;
 }
 
 int accumulator_load(struct accumulator *self, const struct inputs *inputs, size_t input,
@@ -197,8 +258,10 @@ int accumulate(struct accumulator *self, const struct inputs *inputs, struct sel
   for (size_t word = 0, at = 0; word < schema->words; at += wide_word_size(schema->ops[word++])) {
     ask_op op = schema->ops[word];
     size_t input = self->query->word_inputs[word];
+    struct targets all = {self->words + at, self->places, arena, self->words_are_far},
+                   present = all;
     if (op == ASK_OP_COUNT && (input == NO_INPUT || !self->query->is_table)) {
-      add_to_counts(self->words + at, self->places, rows.count, 1);
+      add_to_counts(all, rows.count, 1);
       continue;
     }
     if (op == ASK_OP_COUNT && !column_may_have_nulls(&inputs->columns[input]))
@@ -207,12 +270,11 @@ int accumulate(struct accumulator *self, const struct inputs *inputs, struct sel
       return failure->status;
     for (size_t i = 0; vector->places && i < vector->count; i++)
       self->places_of_present[i] = self->places[vector->places[i]];
-    struct targets targets = {self->words + at,
-                              vector->places ? self->places_of_present : self->places, arena};
+    present.places = vector->places ? self->places_of_present : self->places;
     if (op == ASK_OP_COUNT && vector->places) {
-      add_to_counts(self->words + at, self->places, rows.count, 1);
-      add_to_counts(self->words + at, self->places_of_present, vector->count, -1);
-    } else if (op != ASK_OP_COUNT && vector->count && !merge_vector(targets, vector, schema, op)) {
+      add_to_counts(all, rows.count, 1);
+      add_to_counts(present, vector->count, -1);
+    } else if (op != ASK_OP_COUNT && vector->count && !merge_vector(self, present, op)) {
       return fail(failure, ASK_ERROR_USAGE,
                   "a string in %s is longer than the limit of %zu bytes for min and max",
                   query_input_title(self->query, input).text, most_bytes_of_extreme(schema));

@@ -4,13 +4,17 @@
 
 #include "core/columns/vector.h"
 
+enum { PLACES_AHEAD = 32 }; /* How far the loops prefetch. */
+
 struct accumulator {
   const struct query *query;
   const struct schema *schema;
+  bool has_avx2;
   /* The caller sets these: each row's words begin at words[places[row]]. */
   int64_t *words;
-  uint32_t places[VECTOR_SIZE];
-  uint32_t places_of_present[VECTOR_SIZE];
+  bool words_are_far; /* Too many for the nearest caches. */
+  uint32_t places[VECTOR_SIZE + PLACES_AHEAD];
+  uint32_t places_of_present[VECTOR_SIZE + PLACES_AHEAD];
   struct vector vector;
 };
 

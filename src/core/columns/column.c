@@ -152,9 +152,10 @@ static bool scan_numbers(struct column *column, size_t first, size_t count) {
   return true;
 }
 
-static bool is_summed(const struct query *query, const struct schema *schema, size_t input) {
+static bool has_word(const struct query *query, const struct schema *schema, size_t input,
+                     ask_op op) {
   for (size_t word = 0; word < schema->words; word++)
-    if (query->word_inputs[word] == input && schema->ops[word] == ASK_OP_SUM)
+    if (query->word_inputs[word] == input && schema->ops[word] == op)
       return true;
   return false;
 }
@@ -183,7 +184,7 @@ static void check_type(struct inputs *inputs, const struct query *query,
     fail(failure, ASK_ERROR_USAGE, "the format of %s is \"%s\", which cannot be %s",
          query_input_title(query, input).text, text_show(format, strlen(format)).text,
          is_key ? "a key" : "summed or ordered");
-  else if (kind > KIND_FLOAT && is_summed(query, schema, input) &&
+  else if (kind > KIND_FLOAT && has_word(query, schema, input, ASK_OP_SUM) &&
            (kind != KIND_DURATION || is_averaged(query, input)))
     fail(failure, ASK_ERROR_USAGE, "there are %s in %s, and a sum or a mean needs numbers",
          kind_name(kind), query_input_title(query, input).text);
@@ -269,6 +270,12 @@ static void read_field(struct inputs *inputs, const struct query *query,
   if (strncmp(of_data->format, "+r", 2) == 0 || strncmp(of_data->format, "+u", 2) == 0 ||
       of_data->dictionary)
     fail(failure, ASK_ERROR_USAGE, "the encoding of %s is not one that libask reads",
+         query_input_title(query, input).text);
+  if (field->dictionary && field->flags & ARROW_FLAG_DICTIONARY_ORDERED &&
+      (has_word(query, schema, input, ASK_OP_MIN) || has_word(query, schema, input, ASK_OP_MAX)))
+    fail(failure, ASK_ERROR_USAGE,
+         "the categories of %s have an order of their own, which senders may not share; push its "
+         "indices, or its plain values",
          query_input_title(query, input).text);
   int64_t rows = (int64_t)(inputs->first + inputs->count);
   if (given && !(field->dictionary

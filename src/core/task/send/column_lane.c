@@ -27,6 +27,7 @@ struct column_lane *column_lane_new(struct lane *lane, const struct query *query
   self->lane = lane;
   self->query = self->accumulator.query = query;
   self->accumulator.schema = lane->config.schema;
+  self->accumulator.has_avx2 = lane->config.load != key_loader_find("portable")->load;
   self->digests_input = digests_input;
   self->shortcut.places.workers = lane->config.workers;
   return self;
@@ -82,6 +83,7 @@ static int digest_rows(struct column_lane *self, struct slice slice) {
 static int accumulate_in_table(struct column_lane *self, struct slice slice) {
   struct table *table = &self->lane->wide.table;
   self->accumulator.words = table->entries.at;
+  self->accumulator.words_are_far = table->count * table->entry_size > 256 * KIB;
   lane_count_combined(self->lane, slice.rows.count);
   return accumulate(&self->accumulator, slice.inputs, slice.rows, &table->arena, slice.failure);
 }
@@ -108,15 +110,12 @@ static bool take_shortcut(struct column_lane *self, struct slice slice) {
     return false;
   uint32_t *known = shortcut->places.at, *places = self->accumulator.places, found[VECTOR_SIZE];
   const uint32_t *codes = shortcut->codes;
-  const int64_t *words = lane->wide.table.entries.at;
   size_t missed = 0;
   self->accumulator.vector.count = slice.rows.count; /* It has the last key column. */
   VECTOR_FOR_EACH(&self->accumulator.vector, {
     uint32_t place = places[i] = known[codes[i]];
     if (UNLIKELY(!place))
       self->misses[missed++] = (uint16_t)i;
-    else
-      __builtin_prefetch(words + place, 1);
   });
   slice.rows = (struct selection){slice.rows.first, missed, self->misses};
   struct key_column keys;

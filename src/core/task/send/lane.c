@@ -362,12 +362,34 @@ static bool find_wide_keys(struct lane *lane, struct key_batch all, uint32_t *po
   return true;
 }
 
+/* While the keys are few, a guess from the loader's hash is faster than the index. */
+static bool find_wide_shorts(struct lane *lane, size_t count, uint32_t *positions) {
+  const struct table table = lane->wide.table;
+  if (!table.count || table.count > COUNT_OF(lane->guesses) / 4)
+    return find_wide_keys(lane, (struct key_batch){lane->keys, NULL, count}, positions);
+  uint16_t misses[LANE_BATCH];
+  size_t missed = 0;
+  for (size_t i = 0; i < count; i++) {
+    uint32_t guess = positions[i] = MIN(lane->guesses[lane->hashes[i] >> 16], table.count - 1);
+    misses[missed] = (uint16_t)i;
+    missed += !short_key_equal(table_entry(&table, guess)->key, lane->keys[i]);
+  }
+  uint32_t found[LANE_BATCH];
+  for (size_t i = 0; i < missed; i++)
+    lane->keys[i] = lane->keys[misses[i]];
+  if (!find_wide_keys(lane, (struct key_batch){lane->keys, NULL, missed}, found))
+    return false;
+  for (size_t i = 0; i < missed; i++)
+    lane->guesses[lane->hashes[misses[i]] >> 16] = (uint16_t)(positions[misses[i]] = found[i]);
+  return true;
+}
+
 bool lane_find_wide(struct lane *lane, const struct key_column *column, uint32_t *positions) {
   uint8_t cut[LANE_BATCH / 8] = {0};
   static const uint8_t none[sizeof cut];
   lane->config.load(column, lane->keys, lane->hashes, cut);
   if (memcmp(cut, none, sizeof cut) == 0)
-    return find_wide_keys(lane, (struct key_batch){lane->keys, NULL, column->count}, positions);
+    return find_wide_shorts(lane, column->count, positions);
   /* The short keys move to the front, and their rows are listed from there, and the long ones' from
    * the back. */
   uint32_t *rows = lane->hashes, found[LANE_BATCH];

@@ -66,6 +66,7 @@ struct lane {
   struct short_key keys[LANE_BATCH];
   uint32_t hashes[LANE_BATCH + COMBINER_LOOKAHEAD];
   struct short_tuple passed[LANE_BATCH];
+  uint16_t guesses[1 << 16]; /* Positions in the wide table, by hash. */
   struct long_batch set_aside;
   int64_t *words; /* Of a batch whose values cannot be used as they are. */
 
