@@ -6,7 +6,7 @@ project(ask_examples LANGUAGES C)
 set(CMAKE_C_STANDARD 11)
 find_package(ask 0.1 REQUIRED)
 
-foreach(example smallest wordcount shuffle epoll)
+foreach(example smallest revenue wordcount shuffle epoll)
   add_executable(${example} ${example}.c)
   target_link_libraries(${example} PRIVATE ask::ask)
 endforeach()

@@ -14,7 +14,7 @@ add_test(NAME core_threads COMMAND core_tests --filter "softswitch_shards/*")
 
 file(GLOB api_tests CONFIGURE_DEPENDS api/*.c)
 add_executable(api_tests ${api_tests})
-target_link_libraries(api_tests PRIVATE ask test_support PkgConfig::criterion Threads::Threads)
+target_link_libraries(api_tests PRIVATE ask test_support PkgConfig::criterion Threads::Threads m)
 add_test(NAME api COMMAND api_tests --filter "!(backend)/*")
 
 # One suite for every backend, and for each way of reaching the network.

@@ -31,12 +31,13 @@ def run(lab: Lab, query: str, memory_limit: int | None = None) -> float:
 
 
 def sum_by_key(lab: Lab, records: Path, memory_limit: int | None = None) -> Outcome:
+    options = reader_options(memory_limit)
     query = f"""
         COPY (
             SELECT key, sum(value)::BIGINT
             FROM read_csv(
                 {literal(records)}, columns = {{'key': 'VARCHAR', 'value': 'BIGINT'}},
-                {reader_options(memory_limit)}, delim = '\t', quote = '', escape = '', header = false)
+                {options}, delim = '\t', quote = '', escape = '', header = false)
             GROUP BY key
         ) TO {literal(lab.result)} (FORMAT csv, delim '\t', quote '', header false);
     """

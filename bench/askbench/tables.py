@@ -10,7 +10,7 @@ from . import duckdb
 from .inputs import key_stream
 from .lab import Lab, Outcome
 from .prepare import SOURCE_DIR
-from .process import Command, Usage, run_into, say
+from .process import BenchError, Command, Usage, run_into, say
 from .questions import COLUMNS, QUESTIONS, Question
 from .report import MEBIBYTES, MILLISECONDS, RATIO, SECONDS, at_least, at_most, ratios
 
@@ -27,7 +27,15 @@ SUM_ROWS = [
 SUM_COLUMNS = ["row", "int64", "doubles", "ratio", "receiver's memory, int64", "doubles"]
 
 SPILL_ROWS = ["spill-sums", "spill-q10"]
-SPILL_COLUMNS = ["row", "limit", "DuckDB's time", "`ask`'s time", "speed-up", "`ask`'s peak memory"]
+SPILL_COLUMNS = [
+    "row",
+    "limit",
+    "DuckDB's limit",
+    "its time",
+    "`ask`'s time",
+    "speed-up",
+    "`ask`'s peak memory",
+]
 
 
 def _python(lab: Lab, script: str, *arguments: str | Path) -> Any:
@@ -107,33 +115,47 @@ def exact_sums(lab: Lab, rows: Sequence[str]) -> Iterator[list[str]]:
         ]
 
 
-def _spill_once(lab: Lab, row: str, limit: int | None) -> tuple[Usage, float]:
-    """With no limit, it only leaves the counters."""
-    options: list[str | Path] = ["--stats", lab.scratch / "stats.json"]
-    options += ["--memory-limit", str(limit), "--spill-dir", lab.scratch] if limit else []
+def _spill(lab: Lab, row: str, *options: str | Path) -> Usage:
     if row == "spill-q10":
-        usage = _ask(lab, QUESTIONS["q10"], *options, table := _h2o_csv(lab))
-        return usage, _duckdb(lab, "q10", table, limit) if limit else 0
-    records = lab.inputs.synthetic(key_stream("uniform", 25, "short"))
-    usage = run_into(lab.result, [lab.programs / "ask", "reduce", *options, records])
-    ours = Outcome("ask", usage.seconds, lab.take_digest(lab.result))
-    theirs = duckdb.sum_by_key(lab, records, limit) if limit else ours
-    ours.must_equal(theirs)
-    return usage, theirs.seconds
+        return _ask(lab, QUESTIONS["q10"], *options, _h2o_csv(lab))
+    return run_into(lab.result, [lab.programs / "ask", "reduce", *options, _many_keys(lab)])
+
+
+def _many_keys(lab: Lab) -> Path:
+    return lab.inputs.synthetic(key_stream("uniform", 25, "short"))
+
+
+def _spill_in_duckdb(lab: Lab, row: str, limit: int) -> tuple[int, float]:
+    """Where it runs out of memory, it gets half as much again. Returns its limit and its time."""
+    digest = lab.take_digest(lab.result) if row == "spill-sums" else None
+    while True:
+        try:
+            if digest is None:
+                return limit, _duckdb(lab, "q10", _h2o_csv(lab), limit)
+            theirs = duckdb.sum_by_key(lab, _many_keys(lab), limit)
+            theirs.must_equal(Outcome("ask", 0, digest))
+            return limit, theirs.seconds
+        except BenchError as error:
+            if "Out of Memory" not in str(error):
+                raise
+            limit += limit // 2
 
 
 def spilling(lab: Lab, rows: Sequence[str]) -> Iterator[list[str]]:
     """The limit is a tenth of what the receiver takes with none."""
     for row in rows:
-        _spill_once(lab, row, None)
-        limit = json.loads((lab.scratch / "stats.json").read_text())["memory"] // 10
-        runs = [_spill_once(lab, row, limit) for _ in range(lab.repeats)]
-        ours, theirs = [usage.seconds for usage, _ in runs], [seconds for _, seconds in runs]
-        peaks = [usage.peak_bytes for usage, _ in runs]
+        _spill(lab, row, "--stats", stats := lab.scratch / "stats.json")
+        limit = their_limit = json.loads(stats.read_text())["memory"] // 10
+        ours, theirs = [], []
+        for _ in range(lab.repeats):
+            ours.append(_spill(lab, row, "--memory-limit", str(limit), "--spill-dir", lab.scratch))
+            their_limit, seconds = _spill_in_duckdb(lab, row, their_limit)
+            theirs.append(seconds)
+        own_seconds = [usage.seconds for usage in ours]
         yield [
             row,
-            MEBIBYTES.show(limit),
-            *map(SECONDS.spread, [theirs, ours]),
-            at_least(RATIO, ratios(theirs, ours), 1),
-            at_most(MEBIBYTES, peaks, limit + 100 * 2**20),
+            *map(MEBIBYTES.show, [limit, their_limit]),
+            *map(SECONDS.spread, [theirs, own_seconds]),
+            at_least(RATIO, ratios(theirs, own_seconds), 1),
+            at_most(MEBIBYTES, [usage.peak_bytes for usage in ours], limit + 100 * 2**20),
         ]

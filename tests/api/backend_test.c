@@ -2,6 +2,7 @@
  * has one controller, so no test needs two switches, and on a device they run with --jobs 1. */
 #include "api/harness.h"
 
+#include <ask/table.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -92,6 +93,53 @@ Test(backend, senders_reach_a_switch_of_its_own) {
   run_over_the_network(has_far_side() ? near_address() : "localhost:0", switch_info(sw).address,
                        "wide", VALUES_EDGES);
   cr_assert_eq(switch_info(sw).leases_granted, has_switch());
+}
+
+/* Prices have two places, and every tenth is null. */
+Test(backend, a_mean_of_decimals_uses_the_cells) {
+  enum { SENDERS = 2, ROWS = 6000, SHOPS = 20 };
+  static int64_t shops[ROWS], cents[ROWS], sums[SHOPS], counts[SHOPS];
+  static uint8_t has_price[ROWS / 8];
+  for (size_t i = 0; i < ROWS; i++) {
+    shops[i] = (int64_t)(i % 23 % SHOPS);
+    cents[i] = (int64_t)(i * 37 % 5000) - 500;
+    has_price[i / 8] |= (uint8_t)((i % 10 != 0) << i % 8);
+    sums[shops[i]] += i % 10 ? SENDERS * cents[i] : 0;
+    counts[shops[i]] += i % 10 ? SENDERS : 0;
+  }
+  const char *aggregates = "mean:price,sum:price,count:price";
+  ask_task *receiver =
+      new_task(TASK(.context = new_context(NULL), .listen = near_address(), .senders = SENDERS,
+                    .switch_address = switch_info(new_switch(SWITCH(.listen = ANY_PORT))).address,
+                    .cells = 256, .keys = "shop", .aggregates = aggregates));
+  ask_column columns[] = {{"shop", ASK_FORMAT_INT64, .values = shops},
+                          {"price", ASK_FORMAT_DECIMAL(2), cents, .validity = has_price}};
+  for (size_t i = 0; i < SENDERS; i++) {
+    ask_task *sender = (has_far_side() ? new_far_task : new_task)(
+        TASK(.context = has_far_side() ? new_far_context() : new_context(NULL),
+             .to = address_of(receiver), .combine = ASK_OFF, .keys = "shop",
+             .aggregates = aggregates));
+    cr_assert_eq(ask_push_rows(sender, &(ask_rows){sizeof(ask_rows), columns, 2, ROWS, 0}), ROWS);
+    cr_assert_eq(ask_finish(sender), ASK_OK, "%s", ask_task_error(sender));
+  }
+  ask_rows rows = {.size = sizeof rows};
+  size_t pulled = 0;
+  for (; ask_pull_rows(receiver, &rows) > 0; pulled += rows.count) {
+    cr_assert_str_eq(rows.columns[2].format, "d:38,2");
+    for (size_t i = 0; i < rows.count; i++) {
+      int64_t shop = ((const int64_t *)rows.columns[0].values)[i];
+      cr_assert_eq(((const double *)rows.columns[1].values)[i],
+                   (double)sums[shop] / (double)(100 * counts[shop]));
+      cr_assert(((const __int128 *)rows.columns[2].values)[i] == sums[shop]);
+      cr_assert_eq(((const int64_t *)rows.columns[3].values)[i], counts[shop]);
+    }
+  }
+  cr_assert_eq(pulled, SHOPS, "%s", ask_task_error(receiver));
+  ask_stats stats = stats_of(receiver);
+  bool crosses = has_switch() && (has_far_side() || !is_on_path());
+  cr_log_info("the switch kept %.1f%% of %ju tuples", 100 * stats.kept,
+              (uintmax_t)stats.tuples_sent);
+  cr_assert_eq(stats.cells_drained > 0 && stats.kept > 0.5, crosses, "kept %g", stats.kept);
 }
 
 Test(backend, sums_past_32_bits_are_exact_in_32_bit_cells) {

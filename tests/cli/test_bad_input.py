@@ -40,9 +40,9 @@ def test_first_bad_line_is_named(threads: int) -> None:
     ("data", "cause"),
     [
         (b"a\t1\nb 2\n", "(standard input):2: no tab"),
-        (b"a\t9223372036854775808\n", ":1: the value"),
+        (b"a\t" + b"7" * 39 + b"\n", ":1: the value"),
         (b"a\t\x1b[2J\x9b\n", "\\x1b[2J\\x9b"),
-        (b"huge\t9223372036854775807\nhuge\t1\n", "huge"),
+        (b"a\t1e400\n", "between 1e-400 and 1e400"),
     ],
 )
 def test_bad_record(data: bytes, cause: str) -> None:
@@ -183,9 +183,14 @@ def test_full_device(command: str) -> None:
         ("reduce --memory-limit 9999999999T", "--memory-limit"),
         ("reduce --timeout soon", "--timeout"),
         ("reduce --delimiter ab", "--delimiter"),
-        ("reduce --format jsonl", "--output-format"),
+        ("reduce --agg count --op sum", "does not go with --op"),
+        ("reduce --agg avg:price", '"avg" is no aggregate'),
+        ("reduce --agg sum:a,sum:a", "NAME="),
+        ("reduce --agg max:a --type b=text", "no column of --agg"),
+        ("reduce --agg sum:a --type a=text", "a sum or a mean"),
+        ("reduce --output out.csv.gz", "does not compress"),
         ("reduce --format tsv --delimiter ;", "--delimiter is for CSV"),
-        ("recv --key 1", "--key is not an option of `ask recv`"),
+        ("recv --value 1", "--value is not an option of `ask recv`"),
         ("reduce --sor", "did you mean --sort?"),
         ("reduce --layo wide", "did you mean --layout?"),
         ("reduce --layo=wide", "did you mean --layout?"),

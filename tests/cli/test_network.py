@@ -241,12 +241,12 @@ def test_quiet_pipe_outlasts_the_timeout(start: Start) -> None:
 
 def test_sender_fails_when_the_result_does(start: Start) -> None:
     receiver, send = receive(start, "--senders", 2)
-    Path("half").write_bytes(b"huge\t%d\n" % 2**62)
-    parties = [start(*send, "half"), start(*send, "half"), receiver]
+    Path("half.csv").write_bytes(b'"odd\tkey",1\n')
+    parties = [start(*send, "half.csv"), start(*send, "half.csv"), receiver]
     for party in parties:
         ended = finish(party)
-        assert_refused(ended, "does not fit int64")
-        assert (b"huge" in ended.stderr) == (party is receiver)
+        assert_refused(ended, "TSV cannot hold")
+        assert (b"odd" in ended.stderr) == (party is receiver)
 
 
 def test_rank_counts_once(start: Start) -> None:

@@ -2,6 +2,7 @@
 #include "core/agg/scatter.h"
 #include "core/columns/result.h"
 #include "core/task/receive/row_receiver.h"
+#include "support/drive.h"
 #include "support/stores.h"
 
 #include <criterion/criterion.h>
@@ -13,7 +14,7 @@ static struct store *store;
 static struct scatter scatter;
 static struct block_queue blocks;
 static struct failure failure;
-static struct disk *disk;
+static struct drive *drive;
 static uint64_t digest;
 static uint32_t lane = NO_LANE;
 
@@ -21,8 +22,8 @@ static void open_store(struct schema given, uint32_t shards, uint64_t memory_lim
   workers = WORKERS_AT_ONCE;
   schema = given;
   digest = 0;
-  store =
-      store_open(&(struct store_config){schema, shards, memory_limit, KIB, {1, 2}, &workers, disk});
+  store = store_open(&(struct store_config){
+      schema, shards, memory_limit, KIB, {1, 2}, &workers, (struct disk *)drive});
   cr_assert_not_null(store);
   scatter_init(&scatter, (struct scatter_terms){&schema, 0, shards, 2 * KIB}, &blocks);
 }
@@ -232,38 +233,9 @@ Test(store, never_holds_more_than_its_limit) {
 }
 
 /* A disk in memory. */
-static struct {
-  struct disk disk;
-  uint8_t *bytes;
-  size_t size, capacity;
-} drive;
-
-static int drive_append(struct disk *self, const void *bytes, size_t size, uint64_t *offset,
-                        struct failure *why) {
-  (void)self;
-  if (drive.size + size > drive.capacity)
-    return fail(why, ASK_ERROR_SYSTEM, "the drive is full");
-  memcpy(drive.bytes + (*offset = drive.size), bytes, size);
-  drive.size += size;
-  return ASK_OK;
-}
-
-static int drive_read(struct disk *self, void *bytes, size_t size, uint64_t offset,
-                      struct failure *why) {
-  (void)self;
-  memcpy(bytes, drive.bytes + offset, size);
-  return why->status;
-}
-
-static void drive_close(struct disk *self) {
-  (void)self;
-  free(drive.bytes);
-}
-
 /* Some totals pass int64 on the way, so that both kinds of table spill. */
 static void spill(ask_op op, size_t keys, size_t capacity, struct tuples *input) {
-  drive = (typeof(drive)){{drive_append, drive_read, drive_close}, malloc(capacity), 0, capacity};
-  disk = &drive.disk;
+  drive = drive_new(capacity);
   open_store(schema_of(op), 1, 200000);
   for (size_t i = 0; i < 3 * keys; i++) {
     char key[64];
@@ -286,7 +258,7 @@ Test(store, goes_on_to_disk_past_its_limit) {
     spill(i % 2 ? ASK_OP_MIN : ASK_OP_SUM, sizes[i / 2], 64 * MIB, &input);
     cr_assert_eq(seal(), ASK_OK, "%s", failure.message);
     cr_assert_eq(store_counters(store).keys, sizes[i / 2]);
-    cr_assert_eq(drive.size > 0, i >= 2);
+    cr_assert_eq(drive->size > 0, i >= 2);
     assert_totals(&input, 0);
     tuples_free(&input);
   }
@@ -297,7 +269,7 @@ Test(store, fails_when_its_disk_fills_or_changes) {
     struct tuples input = {0};
     failure = (struct failure){0};
     spill(ASK_OP_SUM, 20000, capacity, &input);
-    drive.bytes[drive.size / 2] ^= capacity > MIB;
+    drive->bytes[drive->size / 2] ^= capacity > MIB;
     cr_assert_eq(seal(), capacity > MIB ? ASK_ERROR_CORRUPT : ASK_ERROR_SYSTEM, "%zu", capacity);
     tuples_free(&input);
   }

@@ -21,6 +21,7 @@ add_fuzzer(frames LIBRARIES fuzz_parts ask_core)
 add_fuzzer(control LIBRARIES fuzz_parts ask_core)
 add_fuzzer(groups SOURCES ../sim/exercise.c ../sim/events.c ../group/oracle.c
            ../group/kernels/ordered.c LIBRARIES fuzz_parts ask_core m)
+add_fuzzer(tables LIBRARIES ask_core)
 add_fuzzer(stream LIBRARIES fuzz_parts ask_core ask_runtime)
 if(ASK_BUILD_CLI)
   add_fuzzer(records SOURCES large_block.c ../cli/transcript.c LIBRARIES ask_cli_parts)

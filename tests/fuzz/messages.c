@@ -46,6 +46,8 @@ static void take_join(struct input *input, struct message_join *join) {
   join->task.partition = take_small(input);
   join->task.partitions = 1 + take_small(input);
   join->task.schema = schema_of(take_below(input, 6));
+  join->task.query = "key k\0count";
+  join->task.query_size = take_rare(input) ? sizeof "key k\0count" : 0;
   join->stream = take_resume(input);
   join->rank = take_small(input);
   join->has_rank = join->rank != ANY_RANK && take_below(input, 2);
@@ -277,7 +279,7 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
   }
   struct message message;
   memset(&message, 0, sizeof message);
-  message.type = take_below(input, MESSAGE_UNHEARD + 2);
+  message.type = take_below(input, MESSAGE_TYPES + 2);
   message.session = 1 + take_below(input, 4);
   if (message.type == MESSAGE_END) {
     message.end.status = -(int32_t)take_below(input, 16);
@@ -298,6 +300,9 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
     message.finish.replays = take_small(input);
     message.finish.rounds_needed = take_small(input);
     message.finish.blocks_needed = take_small(input);
+  } else if (message.type == MESSAGE_TYPES) {
+    for (size_t i = 0; i < 2; i++)
+      message.types.of[i].kind = take_below(input, KIND_OTHER + 1);
   } else if (message.type == MESSAGE_MEET) {
     message.meet.token = take_small(input);
     message.meet.from = take_small(input);

@@ -5,6 +5,7 @@
 #include "support/tuples.h"
 
 #include <ask/allreduce.h>
+#include <ask/table.h>
 #include <criterion/criterion.h>
 #include <dirent.h>
 #include <stdio.h>
@@ -93,6 +94,34 @@ static bool run_locally(struct run *run) {
 static bool run_with_swaps(struct run *run) {
   return open_task(run, &run->receiver, TASK(.cells = 1, .layout = "0/0/8", .combine = ASK_OFF)) &&
          push_all(run, run->receiver) && pull_all(run);
+}
+
+/* The strings make every tuple wide, and the limit makes the receiver spill. */
+static bool run_a_table(struct run *run) {
+  ask_column columns[] = {
+      {"k", ASK_FORMAT_STRING, input.keys, .offsets = (const int32_t *)input.offsets},
+      {"v", ASK_FORMAT_INT64, .values = input.values}};
+  ask_rows rows = {sizeof rows, columns, 2, .count = SHORT_TUPLES};
+  struct ArrowArrayStream stream = {0};
+  struct ArrowSchema schema = {0};
+  struct ArrowArray batch = {0};
+  if (!open_task(run, &run->tenant,
+                 TASK(.keys = "k", .aggregates = "count,mean:v,max:k", .memory_limit = 256 << 10,
+                      .spill_dir = P_tmpdir)) ||
+      !task_call(run, run->tenant, ask_push_rows(run->tenant, &rows)) ||
+      !task_call(run, run->tenant, ask_pull_stream(run->tenant, 0, UINT64_MAX, &stream)))
+    return false;
+  int64_t counted = 0;
+  if (!stream.get_schema(&stream, &schema) && !stream.get_next(&stream, &batch)) {
+    for (int64_t i = 0; i < batch.length; i++)
+      counted += ((const int64_t *)batch.children[1]->buffers[1])[i];
+    run->difference = counted == SHORT_TUPLES ? NULL : "rows are missing";
+    batch.release(&batch);
+  }
+  if (schema.release)
+    schema.release(&schema);
+  stream.release(&stream);
+  return task_call(run, run->tenant, ask_test(run->tenant));
 }
 
 static bool open_contexts(struct run *run) {
@@ -313,10 +342,10 @@ static void refuse_each(bool (*play)(struct run *), bool and_all_later) {
     size_t nth = 1;
     while (check_run(play, call, nth, and_all_later))
       nth++;
-    bool grows_tables =
-        play != run_group_in_switches && play != run_group_on_hosts && play != run_inspections;
+    bool grows_tables = play != run_group_in_switches && play != run_group_on_hosts &&
+                        play != run_inspections && play != run_a_table;
     cr_assert(nth > 1 || call == CALL_REALLOC || (call == CALL_MREMAP && !grows_tables) ||
-                  (call == CALL_MMAP && (play == run_inspections || play == run_group_on_hosts)),
+                  (call == CALL_MMAP && !grows_tables && play != run_group_in_switches),
               "the run never made call %d", call);
     refusals += nth - 1;
   }
@@ -329,6 +358,10 @@ Test(allocation, a_local_task_meets_one_refusal) {
 
 Test(allocation, a_local_task_runs_out) {
   refuse_each(run_locally, true);
+}
+
+Test(allocation, a_table_meets_one_refusal) {
+  refuse_each(run_a_table, false);
 }
 
 Test(allocation, a_task_that_swaps_meets_one_refusal) {

@@ -25,7 +25,7 @@ CONTENTS = {
 DEPENDENCIES = {
     "libask0": ["libc6", "libsodium*", "liburing*"],
     "libask-dev": ["libask0"],
-    "libask-tools": ["libask0", "libcsv*", "libjansson*"],
+    "libask-tools": ["libask0", "libcsv*", "libjansson*", "libyajl*", "libzstd*", "zlib1g"],
     "libask-dpdk": ["libask0", "librte-eal*", "librte-mempool-ring*", "librte-net-af-packet*"],
     "libask-spark-java": ["libc6"],
 }

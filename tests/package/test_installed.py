@@ -89,6 +89,11 @@ def test_smallest_example_through_find_package(examples):
     assert parse_totals(run(examples / "smallest", env={}).stdout) == SMALLEST_TOTALS
 
 
+def test_revenue_example(examples):
+    lines = run(examples / "revenue", env={}).stdout.splitlines()
+    assert sorted(lines) == [b"ada 0.6 3 0.2 0.3", b"bob 12.5 1 12.5 12.5"]
+
+
 def test_smallest_example_reports_an_error(examples):
     done = subprocess.run(
         examples / "smallest", env={"ASK_BACKEND": "abacus"}, capture_output=True, timeout=100

@@ -3,6 +3,7 @@
 import array
 import collections
 import enum
+import uuid
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
@@ -94,6 +95,10 @@ KEYS = [
         (make, (NOON.replace(tzinfo=EAST), NOON.replace(hour=1, tzinfo=EAST)))
         for make in [pd.Series, pl.Series]
     ),
+    *((make, (0.5, -1e300)) for make in ANY_ITEMS),
+    *((make, (Decimal("1.5"), Decimal("-0.01"))) for make in ANY_ITEMS),
+    (list, (uuid.UUID(int=0), uuid.UUID(int=2**128 - 1))),
+    (list, (-1, 2**64)),
     (list, (Colour.RED, Colour.BLUE)),
 ]
 
@@ -206,13 +211,16 @@ def test_count_checks_its_values():
     with pytest.raises(ValueError, match="2 keys and 1 values"):
         libask.reduce(["a", "a"], [1], "count")
     for values in [np.nan], np.array([np.nan]):
-        with pytest.raises(ValueError, match="NaN"):
-            libask.reduce(["a"], values, "count")
+        assert as_dict(libask.reduce(["a"], values, "count")) == {"a": 1}
+    with libask.Task("count") as task, pytest.raises(ValueError, match="counts rows"):
+        task.push(["a"], [None])
 
 
 NULLS = [
     [1, None],
-    ["a", np.nan],
+    pd.Series(["a", np.nan], dtype=object),
+    pd.Series([1.5, np.nan]),
+    np.array([NOON, "NaT"], "M8[s]"),
     [1, pd.NA],
     [NOON, pd.NaT],
     [np.datetime64(NOON), np.datetime64("NaT")],
@@ -224,8 +232,25 @@ NULLS = [
     pl.Series([1, None]),
     pa.DictionaryArray.from_arrays([0, 1], [1, None]),
 ]
+
+
+@pytest.mark.parametrize("column", NULLS)
+def test_a_null_is_a_key_of_its_own_and_no_value(column):
+    by_key = libask.aggregate({"k": column}, ["k"], ["count"])
+    assert (len(by_key), by_key["k"].null_count) == (2, 1)
+    [row] = libask.aggregate({"v": column}, [], ["count", "count:v", "max:v"]).to_pylist()
+    assert row == {"count": 2, "count_v": 1, "max_v": by_key["k"].drop_null()[0].as_py()}
+
+
+def test_nulls_in_numpy_are_masked():
+    assert as_dict(libask.reduce([2**60 + 1, None, 5], [1, 2, None])) == {
+        2**60 + 1: 1,
+        None: 2,
+        5: None,
+    }
+
+
 REFUSED = [
-    *((column, ValueError, "are null") for column in NULLS),
     (["a", b"a"], TypeError, "mix bytes and str"),
     (pd.Series(["a", b"a"]), TypeError, "mix bytes and str"),
     (pd.Categorical(["a", b"a"]), TypeError, "mix bytes and str"),
@@ -234,11 +259,11 @@ REFUSED = [
     ([NOON.date(), NOON], TypeError, "mix date and datetime"),
     ([NOON, NOON.replace(tzinfo=EAST)], TypeError, "mix naive times and times with a zone"),
     ([time(1, tzinfo=EAST)] * 2, TypeError, "with a zone"),
-    ([-1, 2**63], ValueError, "do not all fit"),
-    ([2**64, 0], ValueError, "do not all fit"),
+    ([10**38, 0], ValueError, "no one type"),
+    ([2**53 + 1, 0.5], ValueError, "no one type"),
+    ([Decimal("NaN")] * 2, ValueError, "no one type"),
     (["a", "\udc80"], ValueError, "surrogate"),
-    ([1, 2.0], TypeError, "are double"),
-    ([Decimal(1)] * 2, TypeError, "are Decimal objects"),
+    ([Decimal(1), 2.0], TypeError, "mix Decimal and float"),
     ([(1, 2)] * 2, TypeError, "are tuple objects"),
     ({1: 5, 2: 6}, TypeError, "not a dict"),
     ({1, 2}, TypeError, "not a set"),
@@ -250,11 +275,9 @@ REFUSED = [
     (np.zeros(2, "m8[M]"), TypeError, "timedelta64"),
     (pd.DataFrame({"a": [1, 2]}), TypeError, "one dimension"),
     (pl.DataFrame({"a": [1, 2]}), TypeError, "one dimension"),
-    (pd.Series([1.0, 2.0], dtype="Float64"), TypeError, "are double"),
     (pd.period_range("2024", periods=2), TypeError, "are period"),
     (pd.cut(pd.Series([1, 2]), 2), TypeError, "are interval"),
     (pl.Series([1, 2], dtype=pl.Int128), TypeError, "are Int128"),
-    (pl.Series([Decimal(1)] * 2), TypeError, "are decimal"),
     (pl.Series([[1], [2]]), TypeError, "list"),
     (pa.array([1, 1], pa.int8()).cast(pa.bool8()), TypeError, "are extension"),
 ]
@@ -272,7 +295,6 @@ def test_what_is_neither_keys_nor_values_is_refused_in_our_words(column, error, 
     ("keys", "cause"),
     [
         ([True, 2], "mix bool and int"),
-        (np.array(["NaT"], "M8[s]"), "are null"),
         (np.array([1], "M8[ps]"), "no unit"),
         (np.array([2**62], "M8[10s]"), "no unit"),
         (np.array([2**40], "M8[D]"), "million years"),
@@ -303,10 +325,12 @@ def pushed_to_one(*columns, key_type=None):
 
 @pytest.mark.parametrize("totals_of", [pushed_to_one, pulled_from])
 def test_one_time_is_one_key_whatever_the_pushes_units(totals_of):
-    march, end = datetime(2024, 3, 1), datetime(9999, 12, 31)
+    march, end = datetime(2024, 3, 1), datetime(2200, 12, 31)
     columns = [np.array([march], f"M8[{unit}]") for unit in ("us", "ns", "M")]
     columns += [pa.array([march.date()], pa.date64()), [march.date(), end.date()]]
     assert as_dict(totals_of(*columns)) == {march: 5, end: 1}
+    with pytest.raises(libask.Error, match="the finest of their units"):
+        totals_of(*columns, [date.max])
 
     instant = NOON.replace(tzinfo=timezone.utc)
     zones = [pd.Series([instant]).dt.tz_convert(zone) for zone in ("Asia/Tokyo", "UTC")]
@@ -321,17 +345,20 @@ def test_one_time_is_one_key_whatever_the_pushes_units(totals_of):
 @pytest.mark.parametrize("totals_of", [pushed_to_one, pulled_from])
 @pytest.mark.parametrize("other", [[0], ["a"], [timedelta(0)], [NOON.replace(tzinfo=EAST)]])
 def test_times_meet_no_other_kind_of_key(totals_of, other):
-    with pytest.raises(TypeError, match="naive times"):
+    with pytest.raises(libask.Error, match="naive times"):
         totals_of(np.array([0], "M8[s]"), other)
 
 
-def test_a_receiver_guesses_no_unit_and_takes_no_integer_for_text():
-    seconds = np.array([5], "M8[s]")
-    assert as_dict(pushed_to_one(seconds, key_type="int")) == {5: 1}
-    with pytest.raises(ValueError, match="naive times: pull with no key_type"):
-        pulled_from(seconds, key_type="int")
-    with pytest.raises(ValueError, match="look like integers"):
+def test_a_receiver_knows_the_type_of_its_senders_keys():
+    assert as_dict(pulled_from([1], np.array([1], "u1"))) == {1: 2}
+    assert as_dict(pulled_from([1], [-1], key_type="int")) == {1: 1, -1: 1}
+    assert as_dict(pulled_from([1], key_type="bytes")) == {(1).to_bytes(8, "little"): 1}
+    assert as_dict(pulled_from(np.array([5], "M8[s]"), key_type="int")) == {5: 1}
+    one = uuid.UUID(int=1)
+    assert as_dict(pulled_from(pa.array([one.bytes], pa.uuid()), [one])) == {one: 2}
+    with pytest.raises(ValueError, match="pull with no key_type"):
+        pulled_from([1], key_type="str")
+    with pytest.raises(libask.Error, match=r"strings in the keys, .* integers"):
         pulled_from([1], ["1"])
-    with pytest.raises(ValueError, match="not an integer"):
-        pulled_from([1], ["1"], key_type="int")
-    assert as_dict(pulled_from([1], np.array([1], "u1"), key_type="int")) == {1: 2}
+    with pytest.raises(libask.Error, match="unsigned 64-bit integers in the keys"):
+        pulled_from([-1], [2**64 - 1])

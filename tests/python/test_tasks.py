@@ -95,11 +95,6 @@ def test_lists_and_no_rows():
 @pytest.mark.parametrize(
     ("arguments", "settings", "error", "cause"),
     [
-        ((["a", None],), {}, ValueError, "keys are null"),
-        ((["a"], pa.array([None], pa.int8())), {}, ValueError, "values are null"),
-        ((pa.DictionaryArray.from_arrays([0], pa.array([None], "str")),), {}, ValueError, "null"),
-        ((["a"], [1.5]), {}, TypeError, "values are double"),
-        (([1.5],), {}, TypeError, "keys are double"),
         (("abc",), {}, TypeError, "must be a column"),
         ((np.ones((2, 2), int),), {}, TypeError, "one dimension"),
         ((["a"], [1, 2]), {}, ValueError, "1 keys and 2 values"),

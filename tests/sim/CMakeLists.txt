@@ -10,7 +10,7 @@ file(GLOB simulator_sources CONFIGURE_DEPENDS *.c)
 add_executable(ask_sim ${simulator_sources} ../group/oracle.c ../group/kernels/ordered.c)
 target_link_libraries(ask_sim PRIVATE ask_core_marked test_support Threads::Threads m)
 target_link_options(ask_sim PRIVATE LINKER:--wrap=pool_sizes_for,--wrap=butterfly_sizes_for
-                    LINKER:--wrap=sealer_open,--wrap=lease_client_abandon)
+                    LINKER:--wrap=sealer_open,--wrap=lease_client_abandon,--wrap=shard_merge)
 
 set(seeds 2000)
 if(ASK_SANITIZE)

@@ -1,5 +1,7 @@
 #include "sim/job.h"
 
+#include "support/drive.h"
+
 #include <inttypes.h>
 
 #define MOST_BACKLOG (128 * KIB)
@@ -202,6 +204,15 @@ static void kill_receiver(struct program *program) {
   end_receiver(CONTAINER_OF(program, struct job_receiver, as.program), FATE_KILLED);
 }
 
+/* A shard that may spill is full at a few keys, so that small jobs spill too. */
+__typeof__(shard_merge) real_merge __asm__("__real_shard_merge"), cramped_merge
+    __asm__("__wrap_shard_merge");
+
+enum merge_result cramped_merge(struct shard *shard, const struct block *block) {
+  bool is_full = shard->most_memory != SIZE_MAX && shard_keys(shard) > 100;
+  return is_full ? MERGE_LACKS_ROOM : real_merge(shard, block);
+}
+
 static void open_receiver(struct job_receiver *self) {
   struct job *job = self->as.job;
   struct receiver_config config = {party_config(&self->as),
@@ -213,6 +224,7 @@ static void open_receiver(struct job_receiver *self) {
                                    self->shards,
                                    self->round_limit,
                                    .queue_limit = self->queue_limit};
+  config.disk = self->spills ? &drive_new(64 * MIB)->disk : NULL;
   config.party.task.partition = (uint32_t)(self - job->receivers);
   self->receiver = receivers_open(&self->as.host->roles.receivers, &config, &self->as.failure);
 }

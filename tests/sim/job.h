@@ -61,7 +61,7 @@ struct job_receiver {
   size_t round_limit, queue_limit;
   uint64_t pauses_at, resumes_at;
   uint64_t writes_for; /* Unless 0, the verdict waits while it stores the result. */
-  bool write_fails;
+  bool write_fails, spills;
 
   uint64_t whole_at;
   struct receiver *receiver;

@@ -122,7 +122,7 @@ static bool is_right_error(const struct participant *party, const struct excuses
                 {excuses->may_count_twice, "may have come twice"},
                 {excuses->meets_other_run, "run id"},
                 {excuses->has_changed_block, "digest"},
-                {excuses->has_changed_block, "within a record"},
+                {excuses->has_changed_block, "malformed record"},
                 {excuses->has_changed_block, "does not fit int64"},
                 {excuses->lacks_named_switch, "cannot use backend"},
                 {excuses->is_cut_for_long, "the connection closed"},

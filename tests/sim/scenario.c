@@ -38,6 +38,7 @@ static void draw_receiver(struct scenario *scenario, struct job_receiver *receiv
   receiver->round_limit = (16 * KIB) << random_skewed(random, 12);
 
   receiver->queue_limit = (1 * KIB) << random_below(random, 12);
+  receiver->spills = receiver->queue_limit <= 4 * KIB;
   if (random_percent(random, 70))
     receiver->lease.controller = host_endpoint(&world->hosts[0]);
   receiver->lease.takes_records = scenario->has_leaves;

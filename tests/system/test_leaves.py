@@ -94,7 +94,7 @@ def test_a_lost_leaf_costs_only_a_replay(start: Start, victim: int, blow: int) -
     assert sum(read_stats(f"send{rank}")["tuples_replayed"] for rank in (0, 1)) > 0
 
 
-def test_a_leaf_names_no_key_when_its_part_of_a_total_overflows(start: Start) -> None:
+def test_a_leaf_passes_on_its_part_of_a_total_though_that_outgrows_int64(start: Start) -> None:
     via = start_switch(start)
     receiver, senders = start_job(start, [via, via, via, ""])
     await_leaves(senders[:3])
@@ -103,9 +103,8 @@ def test_a_leaf_names_no_key_when_its_part_of_a_total_overflows(start: Start) ->
         write(sender, as_tsv([record]))
         close_input(sender)
     assert totals(finish(receiver)) == aggregate(parts)
-    log = finish(senders[2]).stderr
-    assert b"does not fit int64" in log
-    assert b"private" not in log
+    assert output(finish(senders[2])) == b""
+    assert read_stats("send2")["tuples_replayed"] == 0
 
 
 @pytest.mark.parametrize("leaf_dies", [False, True])

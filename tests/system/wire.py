@@ -67,7 +67,7 @@ def message(kind: int, fields: bytes = b"", session: int = 1) -> bytes:
 
 def join_fields(task: str) -> bytes:
     stream = struct.pack(">QIQ", 1, 1, 0)
-    terms = struct.pack(">IIBBBBI??", 0, 1, 1, 0, 0, 0, 0xFFFFFFFF, False, False)
+    terms = struct.pack(">IIB?BBHI??", 0, 1, 1, False, 0, 0, 0, 0xFFFFFFFF, False, False)
     return stream + text(task) + text("") + terms + text("")
 
 

@@ -10,7 +10,7 @@ _WIDE_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_b
 
 
 def _address_of(array: Any) -> object:
-    return array.offset, len(array), *(buffer and buffer.address for buffer in array.buffers())
+    return array.offset, len(array), *(getattr(each, "address", 0) for each in array.buffers())
 
 
 def _only_dictionary(column: Any) -> Any | None:

@@ -58,7 +58,9 @@ def _of_numpy(array: Any, what: str, is_null: Any = None) -> Any:
         return _objects.to_arrow(items.tolist(), what)
     array = np.require(array, array.dtype.newbyteorder("="), ["A"])
     if kind in "Mm":
-        return _times.of_numpy(array, np.isnat(array) | (False if is_null is None else is_null))
+        return _times.of_numpy(
+            array, what, np.isnat(array) | (False if is_null is None else is_null)
+        )
     if kind not in "biuf" or array.itemsize > 8:
         raise type_error(what, array.dtype)
     return pa.array(array, mask=is_null)

@@ -78,10 +78,10 @@ def of_pair(keys: Any, values: Any | None, *, counts: bool) -> Any:
 
 
 def _check_types(schema: Any, counted: set[str], title: str) -> None:
-    """The library would read a period or an interval of pandas' as the integers that store it."""
+    """The library would read an extension, such as pandas' periods, as what stores it."""
     for field in schema:
         kind = plain_type(field.type)
-        is_odd = getattr(kind, "extension_name", "").startswith("pandas.")
+        is_odd = isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid()
         if field.name not in counted and (
             is_odd or pa.types.is_nested(kind) or pa.types.is_interval(kind)
         ):

@@ -20,12 +20,12 @@ def _no_unit_error() -> ValueError:
     return public(ValueError("no unit from seconds to nanoseconds holds all the times in 64 bits"))
 
 
-def _in_plain_unit(array: Any) -> Any:
+def _in_plain_unit(array: Any, what: str = "times") -> Any:
     """NumPy also has multiples of units, which Arrow would take for the unit itself."""
     unit = np.datetime_data(array.dtype)[0]
     is_duration = array.dtype.kind == "m"
     if unit == "generic" or (is_duration and unit in ("Y", "M")):
-        raise public(TypeError(f"the times are {array.dtype}, whose unit is no fixed time"))
+        raise public(TypeError(f"the {what} are {array.dtype}, whose unit is no fixed time"))
     unit = _NEAREST_UNITS.get(unit, unit)
     plain = np.dtype(f"{array.dtype.kind}8[{'s' if is_duration and unit == 'D' else unit}]")
     if np.datetime_data(plain) == np.datetime_data(array.dtype):
@@ -39,10 +39,10 @@ def _in_plain_unit(array: Any) -> Any:
     raise _no_unit_error()
 
 
-def of_numpy(array: Any, is_null: Any) -> Any:
+def of_numpy(array: Any, what: str, is_null: Any) -> Any:
     if is_null.any():
         array = np.where(is_null, np.zeros(1, array.dtype), array)
-    array = _in_plain_unit(array)
+    array = _in_plain_unit(array, what)
     unit, counts = np.datetime_data(array.dtype)[0], pa.array(array.view(np.int64), mask=is_null)
     if unit != "D":
         return counts.view(pa.duration(unit) if array.dtype.kind == "m" else pa.timestamp(unit))

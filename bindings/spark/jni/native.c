@@ -1,7 +1,7 @@
 /* io.libask.Native. Task.java keeps a handle open during each call, and checks the buffers. */
 #include "io_libask_Native.h"
 
-#include <ask/ask.h>
+#include <ask/table.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -10,7 +10,12 @@
 #define CONSTANT(name) io_libask_Native_##name
 #define UNUSED __attribute__((unused))
 
-enum { TEXTS = CONSTANT(TEXTS), NUMBERS = CONSTANT(NUMBERS), PUSH_SLICE = 4096 };
+enum {
+  TEXTS = CONSTANT(TEXTS),
+  NUMBERS = CONSTANT(NUMBERS),
+  PARTS = CONSTANT(PARTS),
+  PUSH_SLICE = 4096
+};
 
 /* Each task has a context, and so a thread, of its own. */
 struct handle {
@@ -22,12 +27,15 @@ static ask_task *task_of(jlong handle) {
   return ((struct handle *)handle)->task;
 }
 
-static jbyteArray bytes_of(JNIEnv *env, const char *text) {
-  jsize size = (jsize)strlen(text);
-  jbyteArray bytes = (*env)->NewByteArray(env, size);
+static jbyteArray copy_of(JNIEnv *env, const void *from, size_t size) {
+  jbyteArray bytes = (*env)->NewByteArray(env, (jsize)size);
   if (bytes)
-    (*env)->SetByteArrayRegion(env, bytes, 0, size, (const jbyte *)text);
+    (*env)->SetByteArrayRegion(env, bytes, 0, (jsize)size, from);
   return bytes;
+}
+
+static jbyteArray bytes_of(JNIEnv *env, const char *text) {
+  return copy_of(env, text, strlen(text));
 }
 
 static int open_handle(struct handle *handle, const char *const *texts, const jlong *numbers) {
@@ -66,7 +74,11 @@ static int open_handle(struct handle *handle, const char *const *texts, const jl
                               .combine = (ask_toggle)NUMBER(COMBINE),
                               .combiner_memory = (uint64_t)NUMBER(COMBINER_MEMORY),
                               .replay_memory = (uint64_t)NUMBER(REPLAY_MEMORY),
-                              .threads = (uint32_t)NUMBER(THREADS)};
+                              .threads = (uint32_t)NUMBER(THREADS),
+                              .via = TEXT(VIA),
+                              .spill_dir = TEXT(SPILL_DIR),
+                              .keys = TEXT(KEYS),
+                              .aggregates = TEXT(AGGREGATES)};
   return status ? status : ask_task_open(&handle->task, &options);
 }
 
@@ -134,7 +146,8 @@ JNIEXPORT jint NATIVE(pull)(JNIEnv *env, UNUSED jclass class, jlong handle, jlon
     return status;
   ask_batch batch = {.size = sizeof batch};
   size_t count = 0, fitting = 0;
-  while (fitting == batch.count && ask_cursor_next(cursor, &batch) > 0) {
+  int64_t got = 0;
+  while (fitting == batch.count && (got = ask_cursor_next(cursor, &batch)) > 0) {
     for (fitting = 0; fitting < batch.count && batch.offsets[fitting + 1] <= room - used; fitting++)
       offsets[count + fitting + 1] = used + batch.offsets[fitting + 1];
     memcpy(keys + used, batch.keys, batch.offsets[fitting]);
@@ -142,6 +155,81 @@ JNIEXPORT jint NATIVE(pull)(JNIEnv *env, UNUSED jclass class, jlong handle, jlon
     used += batch.offsets[fitting];
     count += fitting;
   }
+  ask_cursor_close(cursor);
+  return got < 0 ? (jint)got : (jint)count;
+}
+
+static void *copy_part(JNIEnv *env, jobjectArray parts, size_t index, bool *has_memory) {
+  jbyteArray part = (*env)->GetObjectArrayElement(env, parts, (jsize)index);
+  jsize size = part ? (*env)->GetArrayLength(env, part) : 0;
+  void *copy = part ? malloc((size_t)size + 1) : NULL;
+  if (copy)
+    (*env)->GetByteArrayRegion(env, part, 0, size, copy);
+  *has_memory &= copy || !part;
+  (*env)->DeleteLocalRef(env, part);
+  return copy;
+}
+
+/* A push may wait, so it cannot hold the arrays themselves. */
+JNIEXPORT jint NATIVE(pushRows)(JNIEnv *env, UNUSED jclass class, jlong handle, jobjectArray parts,
+                                jint count) {
+  size_t columns = (size_t)(*env)->GetArrayLength(env, parts) / PARTS;
+  void *(*copies)[PARTS] = calloc(columns + 1, sizeof *copies);
+  ask_column *given = calloc(columns + 1, sizeof *given);
+  bool has_memory = copies && given;
+  for (size_t i = 0; has_memory && i < columns; i++) {
+    for (size_t part = 0; part < PARTS; part++)
+      copies[i][part] = copy_part(env, parts, i * PARTS + part, &has_memory);
+    given[i] = (ask_column){copies[i][0], copies[i][1], copies[i][2], copies[i][3], copies[i][4]};
+  }
+  ask_rows rows = {sizeof rows, given, columns, .count = (size_t)count};
+  int64_t taken = has_memory ? ask_push_rows(task_of(handle), &rows) : ASK_ERROR_MEMORY;
+  if (!has_memory)
+    ask_cancel(task_of(handle), "out of memory");
+  for (size_t i = 0; copies && i < columns * PARTS; i++)
+    free(copies[i / PARTS][i % PARTS]);
+  free(copies);
+  free(given);
+  return (jint)MIN(taken, 0);
+}
+
+static size_t size_of_values(const ask_column *column, size_t rows) {
+  const char *format = column->format;
+  if (column->offsets)
+    return (size_t)column->offsets[rows];
+  return rows * (*format == 'd' || strcmp(format, ASK_FORMAT_UUID) == 0 ? 16
+                 : strcmp(format, ASK_FORMAT_DATE) == 0                 ? 4
+                                                                        : 8);
+}
+
+/* It stops at an exception, which only a lack of memory causes. */
+static void copy_rows(JNIEnv *env, const ask_rows *rows, jobjectArray out) {
+  jobjectArray parts = (*env)->NewObjectArray(env, (jsize)(rows->column_count * PARTS),
+                                              (*env)->FindClass(env, "[B"), NULL);
+  for (size_t i = 0; parts && i < rows->column_count * PARTS; i++) {
+    const ask_column *column = &rows->columns[i / PARTS];
+    const void *starts[PARTS] = {column->name, column->format, column->values, column->offsets,
+                                 column->validity};
+    size_t sizes[PARTS] = {strlen(column->name), strlen(column->format),
+                           size_of_values(column, rows->count), sizeof(int32_t) * (rows->count + 1),
+                           rows->count / 8 + 1};
+    jbyteArray part = starts[i % PARTS] ? copy_of(env, starts[i % PARTS], sizes[i % PARTS]) : NULL;
+    if ((*env)->ExceptionCheck(env))
+      return;
+    (*env)->SetObjectArrayElement(env, parts, (jsize)i, part);
+    (*env)->DeleteLocalRef(env, part);
+  }
+  if (parts)
+    (*env)->SetObjectArrayElement(env, out, 0, parts);
+}
+
+JNIEXPORT jint NATIVE(pullRows)(JNIEnv *env, UNUSED jclass class, jlong handle, jlong first,
+                                jobjectArray out) {
+  ask_cursor *cursor;
+  ask_rows rows = {.size = sizeof rows};
+  int64_t count = ask_cursor_open(&cursor, task_of(handle), (uint64_t)first, UINT64_MAX);
+  if (!count && (count = ask_cursor_next_rows(cursor, &rows)) > 0)
+    copy_rows(env, &rows, out);
   ask_cursor_close(cursor);
   return (jint)count;
 }

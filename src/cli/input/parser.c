@@ -4,6 +4,7 @@
 #include "cli/input/grid.h"
 #include "cli/input/json.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -200,6 +201,15 @@ static bool add_table_row(struct parser *parser, const struct chunk *chunk,
   return batch_add_row(parser->batch, fields, chunk->syntax.format != FORMAT_JSONL, failure);
 }
 
+static bool may_be_header(const struct parser *parser, const struct columns *columns) {
+  for (size_t i = 0; i < parser->dialect->value_count; i++) {
+    struct field field = parser->row.fields[columns->values[i]];
+    if (field.size && isalpha(field.bytes[0]))
+      return true;
+  }
+  return false;
+}
+
 static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at, size_t size,
                     struct failure *failure) {
   const struct row *row = &parser->row;
@@ -217,7 +227,7 @@ static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at,
   if ((!is_added || columns->header_looks_like_data) && header_is_repeated(&columns->header, row))
     return FAIL(failure, "this line repeats the header; name the files one by one instead of "
                          "joining them, or, if it is data, give --skip 1 in place of --header");
-  if (!is_added && is_first)
+  if (!is_added && is_first && may_be_header(parser, columns))
     failure_append(failure, "; give --header if this line is one");
   return is_added;
 }

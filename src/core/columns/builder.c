@@ -247,11 +247,11 @@ int builder_add(struct builder *self, const struct table *table, size_t first, s
     if (status == ASK_ERROR_MEMORY)
       return fail_no_memory(failure);
     if (status)
-      return fail(
-          failure, status,
-          "the result's column \"%s\" has %s, but a sender has pushed what does not fit them",
-          text_show(query->outputs[i].name, strlen(query->outputs[i].name)).text,
-          kind_name(self->columns[i].type.kind));
+      return fail(failure, status,
+                  "the result's column \"%s\" has %s, but a sender has pushed what does not fit %s",
+                  text_show(query->outputs[i].name, strlen(query->outputs[i].name)).text,
+                  kind_name(self->columns[i].type.kind),
+                  kind_has_unit(self->columns[i].type.kind) ? "the finest of their units" : "them");
   }
   self->rows += count;
   return ASK_OK;

@@ -105,10 +105,10 @@ void result_refuse_misfit(const struct result_terms *terms, const struct misfit 
   else if (type.kind == KIND_DECIMAL)
     snprintf(problem, sizeof problem, "does not fit 38 digits with %u places", type.scale);
   else
-    snprintf(problem, sizeof problem, "does not fit %s%s",
-             type.kind == KIND_UNSIGNED  ? "uint64"
-             : type.kind == KIND_INTEGER ? "int64"
-                                         : "its unit of time",
+    snprintf(problem, sizeof problem, "%s%s",
+             type.kind == KIND_UNSIGNED  ? "does not fit uint64"
+             : type.kind == KIND_INTEGER ? "does not fit int64"
+                                         : "does not fit its unit of time",
              gives_int64(terms) && terms->types.of[1].scale
                  ? ", and some values have decimal places"
              : type.kind <= KIND_UNSIGNED && !gives_int64(terms) ? "; push the column as decimals"

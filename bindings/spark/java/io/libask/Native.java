@@ -12,13 +12,15 @@ import java.nio.file.StandardCopyOption;
 /** The native library, which comes out of the jar. A negative result is a status. */
 final class Native {
   static final int BACKEND = 0, KEY_FILE = 1, SECRET = 2, DEVICE = 3, NAME = 4, RUN = 5, LISTEN = 6,
-                   TO = 7, SWITCH = 8, LAYOUT = 9, TEXTS = 10;
+                   TO = 7, SWITCH = 8, LAYOUT = 9, VIA = 10, SPILL_DIR = 11, KEYS = 12, AGGREGATES = 13, TEXTS = 14;
   static final int SECRET_SIZE = 0, INSECURE = 1, OP = 2, SENDERS = 3, RANK = 4, HAS_RANK = 5,
                    PARTITION = 6, PARTITIONS = 7, TIMEOUT = 8, JOIN_TIMEOUT = 9, DEADLINE = 10,
                    MEMORY_LIMIT = 11, CELLS = 12, COMBINE = 13, COMBINER_MEMORY = 14, DECIMALS = 15,
                    DEFER_VERDICT = 16, WAITS_TO_OPEN = 17, REPLAY_MEMORY = 18, THREADS = 19,
                    NUMBERS = 20;
   static final int COUNTERS = 14;
+  /** Of a column: its name, format, values, offsets and validity. */
+  static final int PARTS = 5;
 
   private static final String OBSTACLE = load();
 
@@ -63,6 +65,11 @@ final class Native {
 
   static native int pull(long handle, long first, ByteBuffer keys, IntBuffer offsets,
                          LongBuffer values);
+
+  static native int pushRows(long handle, byte[][] parts, int count);
+
+  /** Returns the count of the rows from `first` on that it has left in out[0]. */
+  static native int pullRows(long handle, long first, byte[][][] out);
 
   static native int finish(long handle);
 

@@ -64,6 +64,11 @@ public final class Task implements AutoCloseable {
     call(task -> Native.push(task, batch.keys, batch.offsets, batch.values, batch.count()));
   }
 
+  /** For a task with keys or aggregates, which finds its columns by name. */
+  public void pushRows(Rows rows) {
+    call(task -> Native.pushRows(task, rows.parts(), rows.count()));
+  }
+
   /** Ends this sender's stream, and returns once the receivers have all of it. */
   public void finish() {
     call(Native::finish);
@@ -99,7 +104,19 @@ public final class Task implements AutoCloseable {
     }
   }
 
-  /** Makes {@link #pull} start again. */
+  /** As {@link #pull}, for a task with keys or aggregates. Returns null at the end. */
+  public Rows pullRows() {
+    for (;;) {
+      long first = pulled.get();
+      byte[][][] parts = {null};
+      int count = call(task -> Native.pullRows(task, first, parts));
+      if (pulled.compareAndSet(first, first + count)) {
+        return count > 0 ? Rows.of(parts[0], count) : null;
+      }
+    }
+  }
+
+  /** Makes {@link #pull} and {@link #pullRows} start again. */
   public void rewind() {
     pulled.set(0);
   }

@@ -1,10 +1,10 @@
 package io.libask;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.List;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /**
  * The options of a task and of its context, which ask.h describes. What is not set comes from the
@@ -36,6 +36,17 @@ public final class TaskOptions {
 
   public TaskOptions op(Op op) {
     return number(Native.OP, "op", op.ordinal() + 1);
+  }
+
+  /** With {@link #aggregates} or alone, makes it a task that takes and gives {@link Rows}. */
+  public TaskOptions keys(String... names) {
+    Stream<String> quoted = Stream.of(names).map(name -> '"' + name.replace("\"", "\"\"") + '"');
+    return text(Native.KEYS, quoted.collect(Collectors.joining(",")));
+  }
+
+  /** Each is count, or count, sum, mean, min or max with :COLUMN. NAME= before one names it. */
+  public TaskOptions aggregates(String... aggregates) {
+    return text(Native.AGGREGATES, String.join(",", List.of(aggregates)));
   }
 
   public TaskOptions decimals(int count) {
@@ -80,6 +91,16 @@ public final class TaskOptions {
 
   public TaskOptions memoryLimit(long bytes) {
     return number(Native.MEMORY_LIMIT, "memoryLimit", bytes);
+  }
+
+  /** Where a receiver goes on past its memory limit. */
+  public TaskOptions spillDir(String directory) {
+    return text(Native.SPILL_DIR, directory);
+  }
+
+  /** HOST:PORT of the `ask switch` near this sender, which merges for its neighbours. */
+  public TaskOptions via(String address) {
+    return text(Native.VIA, address);
   }
 
   /** HOST:PORT of `ask switch`, or "". With "", a backend that is named is embedded. */
@@ -136,11 +157,8 @@ public final class TaskOptions {
   private synchronized TaskOptions text(int index, String text) {
     if (text.indexOf(0) >= 0) {
       throw new IllegalArgumentException("an option has a NUL character in it");
-    } else if (!UTF_8.newEncoder().canEncode(text)) {
-      // It would become a question mark, and two different names might meet.
-      throw new IllegalArgumentException("an option has half of a surrogate pair in it");
     }
-    texts[index] = text.getBytes(UTF_8);
+    texts[index] = Column.utf8(text);
     return this;
   }
 
