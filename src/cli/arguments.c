@@ -194,6 +194,8 @@ static bool reconcile(struct settings *settings, struct failure *failure) {
                           settings->keys.count || settings->value || settings->decimals))
     return FAIL(failure, "--words reads plain text, so it does not go with --format, --delimiter, "
                          "--header, --skip, --key, --value or --decimals");
+  if (settings->header && settings->no_header)
+    return FAIL(failure, "--header and --no-header contradict each other");
   if (settings->escape_formulas && settings->no_escape_formulas)
     return FAIL(failure, "--escape-formulas and --no-escape-formulas contradict each other");
   settings->words |= command == FOR_WORDCOUNT;

@@ -78,6 +78,8 @@ const struct option_spec option_table[] = {
     {"Records", "delimiter", "CHAR", OPTION_DELIMITER, FIELD(delimiter), 0, 0, JOBS, 0,
      "between CSV fields, such as ';' or tab; implies --format csv"},
     {"Records", "header", FLAG(header), TABLE_READERS, 0, "each file's first row names columns"},
+    {"Records", "no-header", FLAG(no_header), TABLE_READERS, 0,
+     "it is data, even if it looks like names"},
     {"Records", "skip", COUNT("N", skip, 0, INT64_MAX), TABLE_READERS, 0,
      "pass over each file's first N lines"},
     {"Records", "key", LIST("COLUMN", keys), FOR_REDUCE | PEERS, 0,
@@ -97,7 +99,7 @@ const struct option_spec option_table[] = {
     {"Records", "decimal-comma", FLAG(decimal_comma), FOR_REDUCE | PEERS, 0,
      "values are written as 1,50"},
     {"Records", "thousands", FLAG(thousands), TABLE_READERS, 0,
-     "1,234 is a thousand and more; so is 1.234, with --decimal-comma"},
+     "1,234 means 1234; so does 1.234, with --decimal-comma"},
     {"Records", "encoding", TEXT("NAME", encoding), READERS, 0,
      "convert the input from NAME to UTF-8 (default: keep the bytes)"},
 

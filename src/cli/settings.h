@@ -30,7 +30,7 @@ struct settings {
   bool fixed_point, wrap;
   const char *root, *kernel, *kernels, *parent;
 
-  bool words, header, decimal_comma, thousands;
+  bool words, header, no_header, decimal_comma, thousands;
   uint64_t format; /* An enum format, as is output_format. */
   uint64_t delimiter, skip, decimals;
   uint64_t date_order; /* An enum date_order. */

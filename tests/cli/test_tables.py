@@ -70,7 +70,7 @@ def as_csv(rows: list[list[str]]) -> bytes:
 
 def expected_of(rows: list[list[str]]) -> dict[object, list[object]]:
     groups = defaultdict(list)
-    for a, b, value in rows:
+    for a, b, value in filter(any, rows):  # A row of empty cells is a blank line.
         groups[a or None, b or None].append(value)
     expected: dict[object, list[object]] = {}
     for key, texts in groups.items():
@@ -94,7 +94,7 @@ def read_result(text: bytes) -> dict[object, list[object]]:
 @pytest.mark.parametrize("count", [150, 40_000])
 @pytest.mark.parametrize(
     "options",
-    ["--threads 1", "--threads 3 --no-combine", "--backend softswitch --combiner-memory 32K"],
+    ["--threads 1", "--threads 3 --no-combine", "--combiner-memory 32K"],
 )
 def test_drawn_tables(count: int, options: str) -> None:
     rows = draw_rows(count, count)
@@ -172,6 +172,10 @@ def test_peers_that_differ_are_told_where(start: Start) -> None:
         ("1|inf", "sum:v,min:v,max:v", "Infinity,1,Infinity"),
         ("-inf|inf|nan", "mean:v,min:v,max:v", "NaN,-Infinity,NaN"),
         ("TRUE|false|1", "sum:v", "2"),
+        ("TRUE|NA|FALSE", "count:v", "2"),
+        ("FALSE|" * 9 + "NA", "max:v,count:v", "false,9"),
+        ("true|" * 9 + "false|true", "min:v,max:v", "false,true"),
+        ("15-Mar-24|15-Mar-85", "min:v,max:v", "1985-03-15,2024-03-15"),
         ("9|10|N/A|\\N", "min:v,max:v", "9,10"),
         ("NA|DE|ZA", "min:v,max:v,count:v", "DE,ZA,3"),
         ("NA|NA", "max:v --type v=text", "NA"),
@@ -199,6 +203,10 @@ def test_a_column(values: str, options: str, expected: str) -> None:
         ("2024-03-01 12:00|2024-03-01 12:00Z", "max:v", "in.csv:3: zone"),
         ("9|10|unknown", "max:v", "in.csv:4: --null"),
         ("unknown|9|10", "max:v", "in.csv:3: --null"),
+        ("15-Mar-55", "max:v", "in.csv:2: four digits"),
+        ("true|yes", "max:v", "in.csv:3: --type v=text"),
+        ("kr 9|kr 10", "max:v", "in.csv:2: --type v=text"),
+        ("Rs. 9", "max:v", "in.csv:2: --type v=text"),
         ("$9|$10", "max:v", "in.csv:2: --type v=text"),
         ("Jan-24|Feb-24", "max:v", "in.csv:2: --type v=text"),
         ("NA|NA", "count:v", "--type v=number"),
@@ -216,6 +224,13 @@ def test_a_column(values: str, options: str, expected: str) -> None:
 def test_what_is_unclear_names_the_way_out(values: str, aggregate: str, way_out: str) -> None:
     Path("in.csv").write_text("v,other\n" + "".join(f"{value},x\n" for value in values.split("|")))
     assert_refused(ask("reduce", "--agg", aggregate, "in.csv"), *way_out.split(": "))
+
+
+def test_a_header_is_not_counted_in_silence() -> None:
+    assert table("in.csv", BANK, "--agg count --header") == ["count", "3"]
+    assert table("in.csv", BANK, "--agg count --no-header") == ["count", "4"]
+    assert_refused(ask("reduce", "--agg", "count", "in.csv"), "in.csv:1", "--header")
+    assert table("in.csv", "a,1\nb,2\n", "--agg count") == ["count", "2"]
 
 
 def test_names() -> None:

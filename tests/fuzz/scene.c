@@ -33,7 +33,7 @@ void scene_open(struct scene *scene, struct input *input, uint64_t deadline) {
 
   struct receiver_config config = {
       .party = {.task = {"task", "run", 0, scene->receiver_count,
-                         .schema = {scene->words, {scene->op, scene->op}}},
+                         .schema = {.words = scene->words, .ops = {scene->op, scene->op}}},
                 .timeout = SCENE_TIMEOUT,
                 .join_timeout = SCENE_TIMEOUT,
                 .deadline = deadline,

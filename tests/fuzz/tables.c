@@ -44,7 +44,7 @@ static struct block *take_block(struct input *input, const struct schema *schema
     take_bytes(input, key, size);
     for (size_t i = 0, at = 0; i < schema->words; at += wide_word_size(schema->ops[i++]))
       if (schema->ops[i] == ASK_OP_COUNT)
-        words[at] = (int8_t)take_byte(input);
+        words[at] = take_byte(input) - 128;
       else
         *(struct value *)(words + at) = take_value(input, rooms[i]);
     block->digest +=

@@ -63,29 +63,41 @@ public final class TaskTest {
       for (int i = 0; i < 2; i++) {
         TaskOptions sending = new TaskOptions().to(receiver.address());
         try (Task sender = Task.open(sending.keys("kind, exactly").aggregates(aggregates))) {
-          sender.pushRows(new Rows().add("kind, exactly", new String[] {"card", "wage", "card"})
-              .add("debit", new BigDecimal[] {new BigDecimal(i == 0 ? "12.5" : "0.75"), null, null})
-              .add("weight", new double[] {i == 0 ? 0x1p53 : 0, 0.5, 1})
-              .add("n", new int[] {1, 2, i}));
+          sender.pushRows(
+              new Rows()
+                  .add("kind, exactly", new String[] {"card", "wage", "card"})
+                  .add("debit",
+                       new BigDecimal[] {new BigDecimal(i == 0 ? "12.5" : "0.75"), null, null})
+                  .add("weight", new double[] {i == 0 ? 0x1p53 : 0, 0.5, 1})
+                  .add("n", new int[] {1, 2, i}));
           sender.finish();
         }
       }
-      assertEquals(Map.of("card", Arrays.<Object>asList(new BigDecimal("13.25"), 4L, 0x1p53 + 2, 0.75),
-                          "wage", Arrays.<Object>asList(null, 2L, 1.0, 2.0)), pullRows(receiver));
+      assertEquals(Map.of("card",
+                          Arrays.<Object>asList(new BigDecimal("13.25"), 4L, 0x1p53 + 2, 0.75),
+                          "wage", Arrays.<Object>asList(null, 2L, 1.0, 2.0)),
+                   pullRows(receiver));
     }
   }
 
   @Test
   public void everyClassIsAKeyAndHasAMaximum() {
-    Object[][] pairs = {{-1L, Long.MAX_VALUE}, {-0.5, 1e300}, {false, true}, {"", "\u00e9"},
+    Object[][] pairs = {
+        {-1L, Long.MAX_VALUE},
+        {-0.5, 1e300},
+        {false, true},
+        {"", "\u00e9"},
         {new BigDecimal("-1.50"), new BigDecimal("123456789012345678901234567890123456.78")},
-        {new UUID(1, -1), new UUID(-1, 1)}, {LocalDate.of(1, 1, 1), LocalDate.of(9999, 12, 31)},
+        {new UUID(1, -1), new UUID(-1, 1)},
+        {LocalDate.of(1, 1, 1), LocalDate.of(9999, 12, 31)},
         {LocalDateTime.of(1969, 1, 1, 0, 0, 0, 1000), LocalDateTime.of(9999, 1, 1, 0, 0)},
-        {Instant.ofEpochSecond(-1, 1), Instant.EPOCH}, {LocalTime.NOON, LocalTime.MAX},
+        {Instant.ofEpochSecond(-1, 1), Instant.EPOCH},
+        {LocalTime.NOON, LocalTime.MAX},
         {Duration.ofMillis(-1500), Duration.ofDays(9)}};
     for (Object[] pair : pairs) {
       try (Task task = Task.open(new TaskOptions().keys("k").aggregates("max:v"))) {
-        task.pushRows(new Rows().add("k", new Object[] {pair[0], pair[0], null})
+        task.pushRows(new Rows()
+                          .add("k", new Object[] {pair[0], pair[0], null})
                           .add("v", new Object[] {pair[1], pair[0], null}));
         Map<Object, List<Object>> expected = new HashMap<>(Map.of(pair[0], List.of(pair[1])));
         expected.put(null, Arrays.asList((Object)null));
@@ -93,12 +105,14 @@ public final class TaskTest {
       }
     }
     assertThrows(IllegalArgumentException.class, () -> new Rows().add("v", new Object[] {1L, 0.5}));
-    assertThrows(IllegalArgumentException.class, () -> new Rows().add("a", new int[1]).add("b", new int[2]));
+    assertThrows(IllegalArgumentException.class,
+                 () -> new Rows().add("a", new int[1]).add("b", new int[2]));
   }
 
   @Test
   public void aTableOfManyBatchesSpills() {
-    TaskOptions options = new TaskOptions().keys("k").aggregates("sum:k").threads(1).memoryLimit(1 << 20);
+    TaskOptions options =
+        new TaskOptions().keys("k").aggregates("sum:k").threads(1).memoryLimit(1 << 20);
     try (Task task = Task.open(options.spillDir(System.getProperty("java.io.tmpdir")))) {
       task.pushRows(new Rows().add("k", LongStream.range(0, 50_000).toArray()));
       Map<Object, List<Object>> result = pullRows(task);

@@ -71,7 +71,7 @@ def test_sums_of_doubles(values, total, mean):
 
 
 def draw_doubles(dice, count):
-    """From one exponent to all, with few bits or many, so that ties and cancellations are common."""
+    """From one exponent to all, with few bits or many, so that ties and cancellations occur."""
     lowest = dice.randrange(-1074, 1000)
     highest = min(lowest + dice.choice([1, 30, 60, 200, 3000]), 971)
     width = dice.choice([1, 3, 53])
@@ -130,7 +130,7 @@ def test_sums_and_means_past_the_type():
 
 def decimals(digits, scale):
     return lambda dice: Decimal(
-        f"{dice.randrange(-(10**digits) + 1, 10**digits) // 10 ** dice.randrange(digits) + 0}E-{scale}"
+        f"{dice.randrange(-(10**digits) + 1, 10**digits) // 10 ** dice.randrange(digits)}E-{scale}"
     )
 
 
@@ -243,6 +243,7 @@ BANK = {"kind": ["card", "wage", "card"], "debit": [Decimal("12.50"), None, Deci
         lambda columns: pa.table(columns).to_reader(1),
         lambda columns: ds.dataset(pa.table(columns)),
         lambda columns: ds.dataset(pa.table(columns)).scanner(),
+        lambda columns: ds.dataset(pa.table(columns)).filter(ds.field("kind") != "none"),
         lambda columns: duckdb.from_arrow(pa.table(columns)),
     ],
 )
@@ -252,6 +253,10 @@ def test_every_kind_of_table(make):
     assert rows_of(libask.aggregate(make(BANK), [], ["count"])) == [(3,)]
     with pytest.raises(ValueError, match="no column named 'credit'"):
         libask.aggregate(make(BANK), ["kind"], ["sum:credit"])
+
+
+def test_columns_that_pandas_labels_with_numbers():
+    assert rows_of(libask.aggregate(pd.DataFrame([["a", 1], ["a", 2]]), [0], "sum:1")) == [("a", 3)]
 
 
 def test_keys_that_drift_and_dictionaries_that_change():
@@ -275,6 +280,8 @@ def test_ordered_categories_keep_their_order():
         pl.DataFrame({"s": list(sizes)}).cast(pl.Enum(["small", "large"])),
     ):
         assert rows_of(libask.aggregate(table, [], "max:s")) == [("large",)]
+        again = libask.aggregate(libask.aggregate(table, "s", "count"), [], "min:s")
+        assert rows_of(again) == [("small",)]
         with (
             libask.Task(aggs="max:s") as task,
             pytest.raises(libask.Error, match="an order of their own"),
@@ -352,7 +359,8 @@ def test_a_stream_that_fails_raises_its_own_exception():
 
 PEAK = """
 import resource, sys, libask, pyarrow as pa, pyarrow.dataset as ds
-result = libask.aggregate(ds.dataset(sys.argv[1], partitioning="hive"), ["year"], ["count", "max:v"], threads=2)
+dataset = ds.dataset(sys.argv[1], partitioning="hive")
+result = libask.aggregate(dataset, ["year"], ["count", "max:v"], threads=2)
 print(sum(result["count"].to_pylist()), pa.default_memory_pool().max_memory())
 """
 

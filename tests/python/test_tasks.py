@@ -156,11 +156,13 @@ def test_keys_of_two_kinds_are_refused_and_integers_of_two_widths_meet():
     with libask.Task() as task:
         task.push(np.array([-1], "i1"))
         task.push(np.array([-1, 2**40], "i8"))
-        with pytest.raises(TypeError, match="earlier ones were int"):
-            task.push(["a"])
         assert as_dict(task.pull()) == {-1: 2, 2**40: 1}
-        with pytest.raises(ValueError, match="not UTF-8"):
+        with pytest.raises(ValueError, match="the keys are int64"):
             task.pull("str")
+    with libask.Task() as task:
+        task.push([1])
+        with pytest.raises(libask.Error, match="an earlier one had integers"):
+            task.push(["a"])
 
 
 def lone_receiver():

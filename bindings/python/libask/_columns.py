@@ -54,7 +54,7 @@ def _of_numpy(array: Any, what: str, is_null: Any = None) -> Any:
         is_null = np.ma.getmaskarray(array)
     array, kind = np.asarray(array), array.dtype.kind
     if kind in "OSUT":  # Arrow would end NumPy's strings at their first NUL.
-        items = array if is_null is None else np.where(is_null, None, array)
+        items: Any = array if is_null is None else np.where(is_null, None, array)
         return _objects.to_arrow(items.tolist(), what)
     array = np.require(array, array.dtype.newbyteorder("="), ["A"])
     if kind in "Mm":

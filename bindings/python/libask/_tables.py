@@ -97,7 +97,12 @@ def _of_dataset(dataset: Any, names: list[str]) -> Source:
     import pyarrow.dataset as ds
 
     def batches() -> Iterator[Any]:
-        for fragment in dataset.get_fragments():
+        try:
+            fragments = dataset.get_fragments()
+        except ValueError:  # It has a filter.
+            yield from dataset.to_batches(columns=names, batch_readahead=2, fragment_readahead=1)
+            return
+        for fragment in fragments:
             is_parquet = isinstance(fragment, ds.ParquetFileFragment)
             for piece in fragment.split_by_row_group() if is_parquet else [fragment]:
                 yield from piece.to_batches(dataset.schema, names, batch_readahead=2)
@@ -109,8 +114,9 @@ def _source_of(data: Table, names: list[str], counted: set[str]) -> Source:
     if _columns.is_from("pandas", data, "DataFrame") or _columns.is_from(
         "polars", data, "DataFrame"
     ):
-        _check_names(names, list(data.columns))
-        data = {name: data[name] for name in names} or {"": pa.nulls(len(data))}
+        _check_names(names, list(map(str, data.columns)))
+        labels = {str(label): label for label in data.columns}
+        data = {name: data[labels[name]] for name in names} or {"": pa.nulls(len(data))}
     if isinstance(data, Mapping):
         _check_names(names, list(data))
         names, counted = (names, counted) if names else (list(data)[:1], set(data))

@@ -65,7 +65,7 @@ class _ResultColumn:
 
 
 def _listed(items: str | Sequence[str] | None) -> list[str]:
-    return [items] if isinstance(items, str) else list(items or [])
+    return [items] if isinstance(items, str) else list(map(str, items or []))
 
 
 def _abandon(handle: Handle) -> None:
@@ -97,6 +97,7 @@ class Task:
             has_rank=settings.get("rank") is not None, value_type=_AS_PUSHED
         )
         options.op = 0 if op is None else 1 + index_in(Op, op, "op")
+        self._ordered: set[str] = set()
         self._is_table = keys is not None or aggs is not None
         self._has_peers = bool(settings.get("listen") or settings.get("to"))
         if self._is_table:
@@ -173,6 +174,9 @@ class Task:
         """The result of a table that is all that this handle pushes."""
         if not self._has_peers and source.table is not None:
             table, self._dictionaries = _categories.by_indices(source.table, self._uses())
+            self._ordered = {
+                each.name for each in source.schema if getattr(each.type, "ordered", 0)
+            }
             source = _tables.of_arrow(table)
         self._push(source)
         result = self._pull_table()
@@ -289,7 +293,10 @@ class Task:
         kind = _tables.plain_type(pushed)
         if name in self._dictionaries:
             return pa.DictionaryArray.from_arrays(
-                array.cast(kind), self._dictionaries[name], safe=False
+                array.cast(kind),
+                self._dictionaries[name],
+                ordered=name in self._ordered,
+                safe=False,
             )
         if self._has_peers or not self._is_table:
             has_zones = getattr(kind, "tz", None) and getattr(array.type, "tz", None)

@@ -86,6 +86,7 @@ bool describe_input(struct dialect *dialect, const struct settings *settings, as
     bool is_valid = add_table_columns(dialect, task, failure);
     for (size_t i = 0; is_valid && i < settings->types.count; i++)
       is_valid = add_given_type(dialect, settings->types.items[i], failure);
+    dialect->may_have_header = !dialect->header && !settings->no_header && !settings->skip;
     failure->is_usage = !is_valid;
     return is_valid;
   }

@@ -46,7 +46,7 @@ static bool set_cell(struct batch *batch, size_t index, size_t row, struct field
   column->has_nulls |= column->is_null[row] = result == CELL_IS_EMPTY || result == CELL_IS_MARK;
   if (column->rules.type == CELL_TEXT)
     column->texts[row] = cell.text;
-  else if (column->rules.type == CELL_NUMBER)
+  else if (column->rules.type == CELL_NUMBER || column->rules.type == CELL_BOOLEAN)
     column->numbers[row] = cell.number;
   else
     column->dates[row] = cell.date;
@@ -123,12 +123,21 @@ static const char *format_dates(struct batch_column *column, size_t rows) {
   return has_clock ? formats[column->rules.type - CELL_NAIVE_TIME][unit] : ASK_FORMAT_DATE;
 }
 
+/* Makes bits of them in place. */
+static const char *format_booleans(struct batch_column *column, size_t rows) {
+  uint8_t *bits = (uint8_t *)column->numbers;
+  for (size_t i = 0; i < rows; i++)
+    bits[i / 8] = (uint8_t)((i % 8 ? bits[i / 8] : 0) | column->numbers[i].low << i % 8);
+  return "b";
+}
+
 static const char *format_of(struct batch_column *column, size_t rows) {
   enum cell_type type = column->rules.type;
   return keeps_text(&column->rules) || is_only_counted(&column->rules) ? ASK_FORMAT_TEXT
          : type == CELL_NUMBER                                         ? ASK_FORMAT_NUMBER
-         : type > CELL_TEXT                                            ? format_dates(column, rows)
-                                                                       : "n";
+         : type == CELL_BOOLEAN    ? format_booleans(column, rows)
+         : type >= CELL_NAIVE_TIME ? format_dates(column, rows)
+                                   : "n";
 }
 
 bool batch_take(struct batch *batch, ask_column columns[MAX_READ_COLUMNS], ask_rows *rows,

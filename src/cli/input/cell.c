@@ -3,11 +3,16 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 static bool is_word(struct field field, const char *word) {
   return field.size == strlen(word) &&
          strncasecmp((const char *)field.bytes, word, field.size) == 0;
+}
+
+static bool is_boolean(struct field field) {
+  return is_word(field, "true") || is_word(field, "false");
 }
 
 static bool holds(struct field field, char byte) {
@@ -44,7 +49,7 @@ static bool may_be_quantity(struct field field) {
   snprintf(word, sizeof word, "%.*s", (int)letters, (const char *)field.bytes);
   struct tm time;
   const char *month = strptime(word, "%b", &time), *day = strptime(word, "%a", &time);
-  bool is_currency = letters <= 3 && isupper(field.bytes[0]) && strchr(" $", field.bytes[letters]);
+  bool is_currency = letters <= 3 && strchr(" $.", field.bytes[letters]);
   return (month && !*month) || (day && !*day) || is_currency;
 }
 
@@ -56,7 +61,7 @@ static enum cell_type type_of_value(const struct cell_rules *rules, struct field
     return CELL_NUMBER;
   if (date_read(field.bytes, field.size, rules->dialect->date_order, &cell->date) != DATE_MALFORMED)
     return type_of_date(&cell->date);
-  return number == NUMBER_SEPARATORS ? CELL_NUMBER : CELL_TEXT;
+  return number == NUMBER_SEPARATORS ? CELL_NUMBER : is_boolean(field) ? CELL_BOOLEAN : CELL_TEXT;
 }
 
 enum cell_type cell_type_of(const struct cell_rules *rules, struct field field) {
@@ -66,12 +71,11 @@ enum cell_type cell_type_of(const struct cell_rules *rules, struct field field) 
   union cell cell;
   enum cell_type type = type_of_value(rules, field, &cell);
   if (rules->type == CELL_DATE)
-    return type > CELL_TEXT ? type : CELL_NAIVE_TIME;
-  if (type != CELL_TEXT)
-    return type;
-  return !rules->dialect->is_table                             ? CELL_NUMBER
-         : rules->column->is_ordered && may_be_quantity(field) ? CELL_UNKNOWN
-                                                               : CELL_TEXT;
+    return MAX(type, CELL_NAIVE_TIME);
+  if (!rules->dialect->is_table && type < CELL_NAIVE_TIME)
+    return CELL_NUMBER;
+  return type == CELL_TEXT && rules->column->is_ordered && may_be_quantity(field) ? CELL_UNKNOWN
+                                                                                  : type;
 }
 
 static const char *advice_on_number(enum number_result result, struct field field,
@@ -130,8 +134,7 @@ static enum cell_result read_number(const struct cell_rules *rules, struct field
   if (!result)
     return CELL_IS_VALUE;
   *number = (ask_number){.low = is_word(field, "true")};
-  if (rules->dialect->is_table && rules->column->is_summed &&
-      (number->low || is_word(field, "false")))
+  if (rules->dialect->is_table && rules->column->is_summed && is_boolean(field))
     return CELL_IS_VALUE;
   return refuse(rules, field, advice_on_number(result, field, rules->numbers), true, failure);
 }
@@ -142,6 +145,9 @@ static enum cell_result read_date(const struct cell_rules *rules, struct field f
   if (result == DATE_AMBIGUOUS)
     return refuse(rules, field, "is an ambiguous date; give --date-order dmy or --date-order mdy",
                   false, failure);
+  if (result == DATE_NO_CENTURY)
+    return refuse(rules, field, "may be of either century; save its year with four digits", false,
+                  failure);
   if (result)
     return refuse(rules, field,
                   rules->dialect->date_order
@@ -193,6 +199,13 @@ enum cell_result cell_read(const struct cell_rules *rules, struct field field, u
     return refuse(rules, field,
                   "is neither a plain number nor a date, such as -1234.5 or 2024-03-01", true,
                   failure);
+  if (rules->type == CELL_BOOLEAN) {
+    cell->number.low = is_word(trimmed, "true");
+    return is_boolean(trimmed)
+               ? CELL_IS_VALUE
+               : refuse(rules, field, "is neither true nor false, as an earlier one is", true,
+                        failure);
+  }
   return rules->type == CELL_NUMBER ? read_number(rules, trimmed, &cell->number, failure)
                                     : read_date(rules, trimmed, &cell->date, failure);
 }

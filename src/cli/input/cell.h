@@ -1,4 +1,4 @@
-/* What one field of an aggregated column says: null, a number, a time or text. */
+/* What one field of an aggregated column says: null, a number, a boolean, a time or text. */
 #ifndef ASK_CLI_INPUT_CELL_H
 #define ASK_CLI_INPUT_CELL_H
 

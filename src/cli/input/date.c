@@ -62,7 +62,9 @@ static enum date_result take_day(const char **at, enum date_order order, struct 
     return set_day(date, first, second, take_number(at, 1, 2)) ? DATE_OK : DATE_MALFORMED;
   size_t year_size = strspn(*at, "0123456789");
   int year = year_size == 2 || year_size == 4 ? take_number(at, 2, 4) : -1;
-  if (year_size == 2) /* As POSIX has it. */
+  /* Excel's years begin with 1930, and POSIX's with 1969. */
+  bool has_century = year_size != 2 || year < 30 || year >= 69;
+  if (year_size == 2)
     year += year < 69 ? 2000 : 1900;
   bool is_named = first_is_named || second_is_named;
   bool day_is_first = is_named ? second_is_named
@@ -74,7 +76,7 @@ static enum date_result take_day(const char **at, enum date_order order, struct 
   bool is_sure = year_size == 4
                      ? is_named || has_points || first > 12 || second > 12 || first == second
                      : is_named;
-  return order || is_sure ? DATE_OK : DATE_AMBIGUOUS;
+  return !order && !is_sure ? DATE_AMBIGUOUS : has_century ? DATE_OK : DATE_NO_CENTURY;
 }
 
 static bool take_clock(const char **at, struct date *date) {

@@ -16,10 +16,10 @@ struct date {
   bool has_day, has_clock, has_zone;
 };
 
-enum date_result { DATE_OK, DATE_MALFORMED, DATE_AMBIGUOUS };
+enum date_result { DATE_OK, DATE_MALFORMED, DATE_AMBIGUOUS, DATE_NO_CENTURY };
 
 /* The text has no spaces around it. */
-enum date_result date_read(const uint8_t *text, size_t size, enum date_order order,
+enum date_result date_read(const uint8_t *bytes, size_t size, enum date_order order,
                            struct date *date);
 
 #endif

@@ -11,10 +11,10 @@ typedef bool byte_reader(void *user, void *buffer, size_t capacity, size_t *size
 
 /* NULL without memory. */
 struct decoder *decoder_open(enum compression compression, byte_reader *read, void *user);
-void decoder_close(struct decoder *decoder);
+void decoder_close(struct decoder *self);
 
 /* As a byte_reader. Input that ends too soon is a failure. */
-bool decoder_read(struct decoder *decoder, void *buffer, size_t capacity, size_t *size,
+bool decoder_read(struct decoder *self, void *buffer, size_t capacity, size_t *size,
                   struct failure *failure);
 
 #endif

@@ -15,6 +15,7 @@ enum cell_type {
   CELL_NUMBER,
   CELL_DATE, /* Any of the last three, until the first value says which. */
   CELL_TEXT,
+  CELL_BOOLEAN,
   CELL_NAIVE_TIME,
   CELL_ZONED_TIME,
   CELL_TIME_OF_DAY,
@@ -33,6 +34,7 @@ struct dialect {
   const char *encoding; /* NULL reads bytes as they are. */
   uint64_t skip;
   bool header;
+  bool may_have_header; /* No option has said. */
   bool
       is_table; /* As with --agg. Otherwise the key columns make one key, with at most one value. */
   /* Names or numbers of columns. Except in a table, each may be several, with commas between. */

@@ -9,18 +9,18 @@
 
 /* NULL without memory. */
 struct json *json_open(const struct dialect *dialect);
-void json_close(struct json *json);
+void json_close(struct json *self);
 
 /* The keys, and then the values. */
-size_t json_key_count(const struct json *json);
-size_t json_field_count(const struct json *json);
-struct field json_field_name(const struct json *json, size_t field);
+size_t json_key_count(const struct json *self);
+size_t json_field_count(const struct json *self);
+struct field json_field_name(const struct json *self, size_t field);
 /* Whether any line so far has had it, even as a null. */
-bool json_has_seen(const struct json *json, size_t field);
+bool json_has_seen(const struct json *self, size_t field);
 
 /* Gives the row those fields, as their text. A null or a missing one has no bytes at all. A blank
  * line gives an empty row. */
-bool json_split(struct json *json, const uint8_t *line, size_t size, struct row *row,
+bool json_split(struct json *self, const uint8_t *line, size_t size, struct row *row,
                 struct failure *failure);
 
 #endif

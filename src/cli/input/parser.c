@@ -457,6 +457,27 @@ static void set_json_columns(const struct parser *parser, struct chunk *chunk) {
     *(i < columns->key_count ? &columns->keys[i] : &columns->values[i - columns->key_count]) = i;
 }
 
+static bool is_text(const struct parser *parser, struct field field) {
+  struct cell_rules rules = {parser->dialect, &(struct value_column){0},
+                             .numbers = parser->dialect->numbers};
+  return cell_type_of(&rules, field) == CELL_TEXT;
+}
+
+/* The row in hand, of this size, has only text, and the next has a number or a date. */
+static bool looks_like_header(struct parser *parser, const struct chunk *chunk, size_t size) {
+  struct row *row = &parser->row;
+  size_t at = MIN(size + 1, chunk->size), texts = 0;
+  for (size_t i = 0; i < row->count; i++)
+    if (!is_text(parser, row->fields[i]))
+      return false;
+  size = first_record_size(chunk->syntax, chunk->data + at, chunk->size - at);
+  if (!split_without_marks(row, chunk->syntax, chunk->data + at, size, &(struct failure){0}))
+    return false;
+  for (size_t i = 0; i < row->count; i++)
+    texts += !row->fields[i].size || is_text(parser, row->fields[i]);
+  return texts < row->count;
+}
+
 bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct headings *headings,
                          struct failure *failure) {
   struct row *row = &parser->row;
@@ -471,6 +492,10 @@ bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct head
       if (!columns_resolve(&chunk->columns, parser->dialect, chunk->syntax.format,
                            chunk->is_guessed, row, failure))
         return failure_locate(failure, chunk->file, chunk->line);
+      if (parser->dialect->may_have_header && looks_like_header(parser, chunk, size)) {
+        failure_set(failure, "this line looks like a header; give --header or --no-header");
+        return failure_locate(failure, chunk->file, chunk->line);
+      }
       if (!parser->dialect->header)
         break;
       copy_headings(parser, &chunk->columns, headings);

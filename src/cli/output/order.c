@@ -93,7 +93,7 @@ static uint8_t *write_cell_key(uint8_t *out, struct result_cell cell, bool is_la
 
 static uint8_t *write_row_key(uint8_t *out, const struct line_style *style,
                               const struct result_cell *cells) {
-  if (!style->is_table && !cells->is_literal)
+  if (!style->is_table && !cells->is_literal && cells->bytes)
     return copy_bytes(out, cells->bytes, cells->size);
   for (size_t i = 0; i < style->key_count; i++)
     out = write_cell_key(out, cells[i], i + 1 == style->key_count);

@@ -28,7 +28,7 @@ static inline __attribute__((always_inline)) bool result_visit(const struct resu
                                                                struct failure *failure) {
   ask_cursor *cursor = NULL;
   ask_rows rows = {.size = sizeof rows};
-  struct result_cell cells[MAX_RESULT_COLUMNS];
+  struct result_cell cells[MAX_RESULT_COLUMNS] = {0};
   bool going = true;
   int64_t got = ask_cursor_open(&cursor, result->task, block * RESULT_BLOCK, RESULT_BLOCK);
   while (going && got >= 0 && (got = ask_cursor_next_rows(cursor, &rows)) > 0) {

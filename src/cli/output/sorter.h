@@ -14,16 +14,16 @@ struct sort_room {
 
 /* It keeps only the first `most` items. `option` is for messages. NULL without memory. */
 struct sorter *sorter_new(struct sort_room *room, uint64_t most, const char *option);
-void sorter_free(struct sorter *sorter);
+void sorter_free(struct sorter *self);
 
 /* Copies items that lie one after another. Threads may call these two at once. */
-bool sorter_add(struct sorter *sorter, const uint8_t *items, size_t size, struct failure *failure);
+bool sorter_add(struct sorter *self, const uint8_t *items, size_t size, struct failure *failure);
 /* Copies the start of a key past which none will be kept, and returns its size, or 0. */
-size_t sorter_bound(struct sorter *sorter, uint8_t *key, size_t capacity);
+size_t sorter_bound(struct sorter *self, uint8_t *key, size_t capacity);
 
 /* After the last add. What is left to do can then fail only in reading the disk. */
-bool sorter_finish(struct sorter *sorter, struct failure *failure);
+bool sorter_finish(struct sorter *self, struct failure *failure);
 typedef bool item_visitor(void *user, const struct item *item, struct failure *failure);
-bool sorter_visit(struct sorter *sorter, item_visitor *visit, void *user, struct failure *failure);
+bool sorter_visit(struct sorter *self, item_visitor *visit, void *user, struct failure *failure);
 
 #endif

@@ -74,7 +74,7 @@ SPECIALISED struct open_block *block_for(struct scatter *self, uint64_t fingerpr
                                          size_t bound) {
   uint32_t shard = (fingerprint & UINT32_MAX) * self->terms.shards >> 32;
   struct open_block *open = &self->open[shard + is_wide * self->terms.shards];
-  return LIKELY(open->room >= bound) || begin_block(self, open, bound) ? open : NULL;
+  return LIKELY(open->room > bound) || begin_block(self, open, bound) ? open : NULL;
 }
 
 SPECIALISED void end_record(struct open_block *open, uint8_t *end, uint64_t digest) {

@@ -53,9 +53,10 @@ static bool find(struct shard *shard, struct table *table, struct key_batch keys
          TABLE_MAX_KEYS);
   else if (!table_reserve(table, keys.count, key_batch_bytes(keys)))
     fail_no_memory(&shard->failure);
-  else
-    table_find(table, keys, positions);
-  return !shard->failure.status;
+  if (shard->failure.status)
+    return false;
+  table_find(table, keys, positions);
+  return true;
 }
 
 static void own_up(struct shard *shard, const struct table *table, const struct table_entry *entry,
@@ -154,7 +155,7 @@ static void merge_batch(struct shard *shard, struct table *table, struct key_bat
 SPECIALISED const uint8_t *read_records(struct records *records, const uint8_t *in,
                                         const uint8_t *end, size_t size,
                                         const struct schema *wide) {
-  size_t shorts = 0, longs = 0, most = MIN(TABLE_BATCH, WORDS_A_BATCH / size);
+  size_t shorts = 0, longs = 0, most = MIN(TABLE_BATCH, WORDS_A_BATCH / MAX(size, 1));
   while (in < end && shorts + longs < most) {
     __builtin_prefetch(in + BYTES_READ_AHEAD);
     struct long_key key;

@@ -164,8 +164,8 @@ struct store *store_open(const struct store_config *config) {
     shard_init(&inbox->shard, &store->config.schema, config->seed, &store->budget);
   }
   /* The other half is for the queues, the rounds and the connections, which cannot spill. */
-  size_t share = config->memory_limit / 2 / config->shards;
   for (size_t i = 0; config->disk && i < config->shards; i++) {
+    size_t share = config->memory_limit / 2 / config->shards;
     if (!(store->inboxes[i].spill = spill_new(&store->inboxes[i].shard, config->disk, share))) {
       store_release(store);
       return NULL;

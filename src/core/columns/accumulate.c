@@ -42,7 +42,7 @@ SPECIALISED void merge_integers(const struct targets *given, const struct vector
     uint64_t low = (uint64_t)integers[i] << FORM_BITS, sum;
     int64_t high = integers[i] >> (64 - FORM_BITS);
     struct value rival = {.low = low | form, .high = high};
-    if (UNLIKELY((uint16_t)total->low != form)) {
+    if (UNLIKELY((uint16_t)total->low != form)) { /* NOLINT(bugprone-branch-clone) */
       merge_integer(given, i, vector, op);
     } else if (op != ASK_OP_SUM) {
       if (UNLIKELY(op == ASK_OP_MIN ? value_bits(rival) < value_bits(*total)

@@ -274,7 +274,7 @@ static void read_field(struct inputs *inputs, const struct query *query,
   if (field->dictionary && field->flags & ARROW_FLAG_DICTIONARY_ORDERED &&
       (has_word(query, schema, input, ASK_OP_MIN) || has_word(query, schema, input, ASK_OP_MAX)))
     fail(failure, ASK_ERROR_USAGE,
-         "the categories of %s have an order of their own, which senders may not share; push its "
+         "the categories of %s have an order of their own, which batches may not share; push its "
          "indices, or its plain values",
          query_input_title(query, input).text);
   int64_t rows = (int64_t)(inputs->first + inputs->count);

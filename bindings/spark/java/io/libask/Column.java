@@ -69,10 +69,13 @@ record Column(String format, byte[] values, byte[] offsets, byte[] validity) {
   }
 
   private static Column ofDecimals(Object[] items) {
-    int scale = Arrays.stream(items).filter(Objects::nonNull)
-                    .mapToInt(item -> ((BigDecimal)item).scale()).reduce(0, Math::max);
+    int scale = Arrays.stream(items)
+                    .filter(Objects::nonNull)
+                    .mapToInt(item -> ((BigDecimal)item).scale())
+                    .reduce(0, Math::max);
     return fixed("d:38," + scale, 16, items, BigDecimal.class, (out, item) -> {
-      if (scale > 38 || (item.signum() != 0 && (long)item.precision() - item.scale() + scale > 38)) {
+      if (scale > 38 ||
+          (item.signum() != 0 && (long)item.precision() - item.scale() + scale > 38)) {
         throw new IllegalArgumentException("a column of decimals needs more than 38 digits");
       }
       BigInteger units = item.setScale(scale).unscaledValue();
@@ -82,8 +85,11 @@ record Column(String format, byte[] values, byte[] offsets, byte[] validity) {
 
   /** In microseconds, unless any needs nanoseconds, whose range is narrower. */
   private static Column ofTimes(String format, Object[] items, Function<Object, Duration> since) {
-    Duration[] times = Arrays.stream(items).map(item -> item == null ? null : since.apply(item)).toArray(Duration[] ::new);
-    int unit = Arrays.stream(times).anyMatch(time -> time != null && time.getNano() % 1000 != 0) ? 3 : 2;
+    Duration[] times = Arrays.stream(items)
+                           .map(item -> item == null ? null : since.apply(item))
+                           .toArray(Duration[] ::new);
+    int unit =
+        Arrays.stream(times).anyMatch(time -> time != null && time.getNano() % 1000 != 0) ? 3 : 2;
     return fixed(format.formatted(UNITS.charAt(unit)), 8, times, Duration.class, (out, time) -> {
       long whole = Math.multiplyExact(time.getSeconds(), NANOSECONDS[0] / NANOSECONDS[unit]);
       out.putLong(Math.addExact(whole, time.getNano() / NANOSECONDS[unit]));
@@ -95,7 +101,8 @@ record Column(String format, byte[] values, byte[] offsets, byte[] validity) {
   }
 
   private static Column ofPresent(Object first, Object[] items) {
-    if (first instanceof Long || first instanceof Integer || first instanceof Short || first instanceof Byte) {
+    if (first instanceof Long || first instanceof Integer || first instanceof Short ||
+        first instanceof Byte) {
       return fixed("l", 8, items, Number.class, (out, item) -> out.putLong(item.longValue()));
     } else if (first instanceof Double || first instanceof Float) {
       return fixed("g", 8, items, Number.class, (out, item) -> out.putDouble(item.doubleValue()));
@@ -112,12 +119,16 @@ record Column(String format, byte[] values, byte[] offsets, byte[] validity) {
     } else if (first instanceof byte[]) {
       return ofBytes("z", items, item -> (byte[])item);
     } else if (first instanceof UUID) {
-      return fixed("uuid", 16, items, UUID.class, (out, id) -> out.putLong(Long.reverseBytes(id.getMostSignificantBits()))
+      return fixed("uuid", 16, items, UUID.class,
+                   (out, id)
+                       -> out.putLong(Long.reverseBytes(id.getMostSignificantBits()))
                               .putLong(Long.reverseBytes(id.getLeastSignificantBits())));
     } else if (first instanceof LocalDate) {
-      return fixed("tdD", 4, items, LocalDate.class, (out, day) -> out.putInt(Math.toIntExact(day.toEpochDay())));
+      return fixed("tdD", 4, items, LocalDate.class,
+                   (out, day) -> out.putInt(Math.toIntExact(day.toEpochDay())));
     } else if (first instanceof LocalDateTime) {
-      return ofTimes("ts%c:", items, item -> sinceEpoch(((LocalDateTime)item).toInstant(ZoneOffset.UTC)));
+      return ofTimes("ts%c:", items,
+                     item -> sinceEpoch(((LocalDateTime)item).toInstant(ZoneOffset.UTC)));
     } else if (first instanceof Instant) {
       return ofTimes("ts%c:UTC", items, item -> sinceEpoch((Instant)item));
     } else if (first instanceof LocalTime) {
@@ -138,7 +149,8 @@ record Column(String format, byte[] values, byte[] offsets, byte[] validity) {
     }
     Object first = items[present.nextSetBit(0)];
     if (present.stream().anyMatch(i -> items[i].getClass() != first.getClass())) {
-      throw new IllegalArgumentException("a column mixes " + first.getClass().getName() + " with another class");
+      throw new IllegalArgumentException("a column mixes " + first.getClass().getName() +
+                                         " with another class");
     }
     Column column = ofPresent(first, items);
     return new Column(column.format, column.values, column.offsets, bitsOf(present, items.length));
@@ -150,11 +162,12 @@ record Column(String format, byte[] values, byte[] offsets, byte[] validity) {
 
   private Object timeAt(int row) {
     long units = view(values).getLong(8 * row), step = NANOSECONDS[UNITS.indexOf(format.charAt(2))];
-    Duration time = Duration.ofSeconds(units / (NANOSECONDS[0] / step), units % (NANOSECONDS[0] / step) * step);
+    Duration time =
+        Duration.ofSeconds(units / (NANOSECONDS[0] / step), units % (NANOSECONDS[0] / step) * step);
     return switch (format.charAt(1)) {
-      case 'D' -> time;
-      case 't' -> LocalTime.MIDNIGHT.plus(time);
-      default -> format.endsWith(":") ? LocalDate.EPOCH.atStartOfDay().plus(time) : Instant.EPOCH.plus(time);
+    case 'D' -> time; case 't' -> LocalTime.MIDNIGHT.plus(time);
+        default -> format.endsWith(":") ? LocalDate.EPOCH.atStartOfDay().plus(time):
+      Instant.EPOCH.plus(time);
     };
   }
 
@@ -163,7 +176,8 @@ record Column(String format, byte[] values, byte[] offsets, byte[] validity) {
     if (format.equals("n") || (validity != null && !bitAt(validity, row))) {
       return null;
     } else if (offsets != null) {
-      byte[] bytes = Arrays.copyOfRange(values, view(offsets).getInt(4 * row), view(offsets).getInt(4 * row + 4));
+      byte[] bytes = Arrays.copyOfRange(values, view(offsets).getInt(4 * row),
+                                        view(offsets).getInt(4 * row + 4));
       return format.equals("u") ? new String(bytes, UTF_8) : bytes;
     } else if (format.startsWith("d:")) {
       BigInteger low = new BigInteger(Long.toUnsignedString(in.getLong(16 * row)));

@@ -12,7 +12,8 @@ import java.nio.file.StandardCopyOption;
 /** The native library, which comes out of the jar. A negative result is a status. */
 final class Native {
   static final int BACKEND = 0, KEY_FILE = 1, SECRET = 2, DEVICE = 3, NAME = 4, RUN = 5, LISTEN = 6,
-                   TO = 7, SWITCH = 8, LAYOUT = 9, VIA = 10, SPILL_DIR = 11, KEYS = 12, AGGREGATES = 13, TEXTS = 14;
+                   TO = 7, SWITCH = 8, LAYOUT = 9, VIA = 10, SPILL_DIR = 11, KEYS = 12,
+                   AGGREGATES = 13, TEXTS = 14;
   static final int SECRET_SIZE = 0, INSECURE = 1, OP = 2, SENDERS = 3, RANK = 4, HAS_RANK = 5,
                    PARTITION = 6, PARTITIONS = 7, TIMEOUT = 8, JOIN_TIMEOUT = 9, DEADLINE = 10,
                    MEMORY_LIMIT = 11, CELLS = 12, COMBINE = 13, COMBINER_MEMORY = 14, DECIMALS = 15,

@@ -20,7 +20,8 @@ public final class Rows {
   static Rows of(byte[][] parts, int count) {
     Rows rows = new Rows();
     for (int at = 0; at < parts.length; at += Native.PARTS) {
-      Column column = new Column(new String(parts[at + 1], UTF_8), parts[at + 2], parts[at + 3], parts[at + 4]);
+      Column column =
+          new Column(new String(parts[at + 1], UTF_8), parts[at + 2], parts[at + 3], parts[at + 4]);
       rows.add(new String(parts[at], UTF_8), column, count);
     }
     return rows;
@@ -40,7 +41,8 @@ public final class Rows {
 
   private Rows add(String name, Column column, int length) {
     if (!columns.isEmpty() && length != count) {
-      throw new IllegalArgumentException("column " + name + " has " + length + " rows, and the others " + count);
+      throw new IllegalArgumentException("column " + name + " has " + length +
+                                         " rows, and the others " + count);
     } else if (name.indexOf(0) >= 0 || columns.putIfAbsent(name, column) != null) {
       throw new IllegalArgumentException("the name " + name + " is taken, or has a NUL in it");
     }
