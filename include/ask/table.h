@@ -38,6 +38,8 @@ extern "C" {
  * aggregates there are. */
 #define ASK_MAX_EXTREME_SIZE 32768
 #define ASK_MAX_EXPONENT 400
+/* So many bytes may be read past the end of a string that was pulled. */
+#define ASK_STRING_PADDING 16
 
 typedef struct ask_text {
   const char *bytes;

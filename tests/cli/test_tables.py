@@ -233,6 +233,13 @@ def test_a_header_is_not_counted_in_silence() -> None:
     assert table("in.csv", "a,1\nb,2\n", "--agg count") == ["count", "2"]
 
 
+def test_integers_of_every_length_are_printed_whole() -> None:
+    numbers = {sign * (10**n + d) for n in range(19) for d in (-1, 0, 1) for sign in (1, -1)}
+    numbers |= {n * 10_001 for n in range(10_000)}
+    lines = table("in.tsv", "".join(f"{n}\t{n}\n" for n in numbers), "")
+    assert lines == sorted(f"{n}\t{n}" for n in numbers)
+
+
 def test_names() -> None:
     content = '"Town, county",=x,"Price, net"\n12" pizza,@a,3\n'
     Path("in.csv").write_text(content)

@@ -52,12 +52,9 @@ static bool is_finite(struct result_cell literal) {
   return literal.bytes[literal.size - 1] != 'N' && literal.bytes[literal.size - 1] != 'y';
 }
 
-static char *write_literal(char *out, const struct line_style *style, struct result_cell cell,
-                           unsigned decimals) {
+static char *restyle_literal(char *out, const struct line_style *style, struct result_cell cell,
+                             unsigned decimals) {
   bool has_comma = style->decimal_comma && style->format != FORMAT_JSONL;
-  if (LIKELY(!decimals && !has_comma &&
-             (style->format != FORMAT_CSV || strchr(",;\t|", style->delimiter))))
-    return copy_bytes(out, cell.bytes, cell.size);
   char number[2048], *end = mempcpy(number, cell.bytes, MIN(cell.size, sizeof number / 2));
   char *point = memchr(number, '.', cell.size);
   if (decimals && is_finite(cell) && !memchr(number, 'e', cell.size)) {
@@ -70,6 +67,14 @@ static char *write_literal(char *out, const struct line_style *style, struct res
   return style->format == FORMAT_CSV
              ? csv_field_write(out, number, (size_t)(end - number), style->delimiter)
              : mempcpy(out, number, (size_t)(end - number));
+}
+
+static inline char *write_literal(char *out, const struct line_style *style,
+                                  struct result_cell cell, unsigned decimals) {
+  bool is_plain =
+      !decimals && !style->decimal_comma && (style->delimiter == ',' || style->delimiter == ';');
+  return LIKELY(is_plain) ? result_cell_copy(out, cell)
+                          : restyle_literal(out, style, cell, decimals);
 }
 
 /* JSON has no numbers for NaN and infinity. */
@@ -112,7 +117,7 @@ static inline char *write_text(char *out, const struct line_style *style, struct
   if (style->for_terminal || has_formula)
     cell = disarm(out, style, has_formula, cell);
   if (style->format == FORMAT_TSV)
-    return copy_bytes(out, cell.bytes, cell.size);
+    return result_cell_copy(out, cell);
   /* So that it differs from a null. */
   return !cell.size && style->is_table
              ? APPEND(out, "\"\"")

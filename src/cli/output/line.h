@@ -4,6 +4,7 @@
 
 #include "cli/failure.h"
 #include "cli/format.h"
+#include "core/base/base.h"
 
 #include <ask/table.h>
 
@@ -14,7 +15,15 @@ struct result_cell {
   const uint8_t *bytes; /* NULL for a null. */
   uint32_t size;
   bool is_literal; /* A number, true or false. */
+  bool is_padded;  /* By ASK_STRING_PADDING. */
 };
+
+/* A copy of fixed size spares a branch that cannot be predicted. `out` needs room for it. */
+static inline void *result_cell_copy(void *out, struct result_cell cell) {
+  if (!cell.is_padded || cell.size > ASK_STRING_PADDING)
+    return copy_bytes(out, cell.bytes, cell.size);
+  return (char *)memcpy(out, cell.bytes, ASK_STRING_PADDING) + cell.size;
+}
 
 struct line_style {
   enum format format;

@@ -83,7 +83,7 @@ static uint8_t *write_cell_key(uint8_t *out, struct result_cell cell, bool is_la
   if (!cell.bytes || cell.is_literal)
     return cell.bytes ? write_number_key(out, cell) : out;
   if (is_last)
-    return copy_bytes(out, cell.bytes, cell.size);
+    return result_cell_copy(out, cell);
   for (size_t i = 0; i < cell.size; i++)
     if (!(*out++ = cell.bytes[i]))
       *out++ = 1;
@@ -94,7 +94,7 @@ static uint8_t *write_cell_key(uint8_t *out, struct result_cell cell, bool is_la
 static uint8_t *write_row_key(uint8_t *out, const struct line_style *style,
                               const struct result_cell *cells) {
   if (!style->is_table && !cells->is_literal && cells->bytes)
-    return copy_bytes(out, cells->bytes, cells->size);
+    return result_cell_copy(out, *cells);
   for (size_t i = 0; i < style->key_count; i++)
     out = write_cell_key(out, cells[i], i + 1 == style->key_count);
   return out;
@@ -135,16 +135,24 @@ static bool add_line(void *user, const struct result_cell *cells) {
          end_item(piece, key_end, line_write((char *)key_end, style, cells, &piece->formulas));
 }
 
+/* The first bytes nearly always decide, so this is quicker than memcmp(). */
+static bool is_past_bound(const struct piece *piece, const uint8_t *key, const uint8_t *end) {
+  for (size_t i = 0; i < MIN((size_t)(end - key), piece->bound_size); i++)
+    if (key[i] != piece->bound[i])
+      return key[i] > piece->bound[i];
+  return false;
+}
+
 static bool add_candidate(void *user, const struct result_cell *cells) {
   struct piece *piece = user;
   const struct line_style *style = piece->ordering->style;
   uint8_t *key = ((struct item *)piece->end)->key;
   uint8_t *rank_end = write_cell_key(key, cells[style->key_count], false);
   invert(key + 1, rank_end);
-  if (memcmp(key, piece->bound, MIN((size_t)(rank_end - key), piece->bound_size)) > 0)
+  if (is_past_bound(piece, key, rank_end))
     return true;
   uint8_t *key_end = write_row_key(rank_end, style, cells);
-  if (memcmp(key, piece->bound, MIN((size_t)(key_end - key), piece->bound_size)) > 0)
+  if (is_past_bound(piece, key, key_end))
     return true;
   const struct result_cell *unfit = find_unfit(piece, cells);
   uint64_t formulas = 0;

@@ -33,7 +33,8 @@ static inline __attribute__((always_inline)) bool result_visit(const struct resu
   int64_t got = ask_cursor_open(&cursor, result->task, block * RESULT_BLOCK, RESULT_BLOCK);
   while (going && got >= 0 && (got = ask_cursor_next_rows(cursor, &rows)) > 0) {
     for (size_t i = 0; i < rows.column_count; i++)
-      cells[i].is_literal = strcmp(rows.columns[i].format, ASK_FORMAT_LITERAL) == 0;
+      cells[i] = (struct result_cell){
+          .is_literal = strcmp(rows.columns[i].format, ASK_FORMAT_LITERAL) == 0, .is_padded = true};
     for (size_t row = 0; going && row < rows.count; row++) {
       for (size_t i = 0; i < rows.column_count; i++) {
         const ask_column *column = &rows.columns[i];

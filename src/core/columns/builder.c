@@ -223,9 +223,29 @@ SPECIALISED int put_words(struct builder *self, size_t index, const struct table
   return status;
 }
 
+/* The commonest text: that of a narrow word, as it is. */
+static int put_integer_texts(struct built_column *column, size_t row, const struct table *table,
+                             size_t first, size_t count, size_t word) {
+  if (!pages_reserve(&column->values, column->bytes + count * sizeof "-9223372036854775808"))
+    return ASK_ERROR_MEMORY;
+  char *bytes = column->values.at, *out = bytes + column->bytes;
+  int32_t *ends = (int32_t *)column->offsets.at + row + 1;
+  for (size_t i = 0; i < count; i++) {
+    out = integer_text(out, table_entry(table, first + i)->words[word]);
+    ends[i] = (int32_t)(out - bytes);
+  }
+  column->bytes = (size_t)(out - bytes);
+  return ASK_OK;
+}
+
 static int add_aggregate(struct builder *self, size_t index, const struct table *table,
                          size_t first, size_t count) {
-  enum layout layout = layout_of(&self->columns[index]);
+  const struct query_output *output = &self->terms->query->outputs[index];
+  struct built_column *column = &self->columns[index];
+  enum layout layout = layout_of(column);
+  if (layout == LAYOUT_TEXT && !table->is_wide && output->kind == OUTPUT_WORD &&
+      column->type.kind == KIND_INTEGER && !column->power_of_ten)
+    return put_integer_texts(column, self->rows, table, first, count, output->word);
   return layout == LAYOUT_INT64  ? put_words(self, index, table, first, count, LAYOUT_INT64)
          : layout == LAYOUT_TEXT ? put_words(self, index, table, first, count, LAYOUT_TEXT)
                                  : put_words(self, index, table, first, count, layout);
@@ -244,14 +264,16 @@ int builder_add(struct builder *self, const struct table *table, size_t first, s
                                       : add_aggregate(self, i, table, first, count);
     for (size_t row = 0; i + 1 == query->key_count && row < count && !status; row++)
       status = keys[row].size ? ASK_ERROR_OVERFLOW : ASK_OK;
-    if (status == ASK_ERROR_MEMORY)
+    struct built_column *column = &self->columns[i];
+    if (status == ASK_ERROR_MEMORY ||
+        !pages_reserve(&column->values, column->bytes + ASK_STRING_PADDING))
       return fail_no_memory(failure);
     if (status)
       return fail(failure, status,
                   "the result's column \"%s\" has %s, but a sender has pushed what does not fit %s",
                   text_show(query->outputs[i].name, strlen(query->outputs[i].name)).text,
-                  kind_name(self->columns[i].type.kind),
-                  kind_has_unit(self->columns[i].type.kind) ? "the finest of their units" : "them");
+                  kind_name(column->type.kind),
+                  kind_has_unit(column->type.kind) ? "the finest of their units" : "them");
   }
   self->rows += count;
   return ASK_OK;

@@ -23,6 +23,18 @@ static inline char *write_digits(char *out, uint64_t n, int fewest) {
   return out + count;
 }
 
+/* Below 10^8, with no branch, since lengths cannot be predicted. It may write 8 bytes. */
+static inline char *write_few_digits(char *out, uint64_t n) {
+  uint64_t fours = n / 10000 | n % 10000 << 32;
+  uint64_t hundreds = fours * 10486 >> 20 & 0x7F0000007F;
+  uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+  uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000F;
+  uint64_t digits = tens | (twos - 10 * tens) << 8;
+  int zeros = __builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+  store64(out, (digits | 0x3030303030303030) >> 8 * zeros);
+  return out + 8 - zeros;
+}
+
 /* A decimal as its digits times a power of ten. They neither begin nor end in 0. */
 struct digits {
   bool is_negative;
@@ -190,11 +202,16 @@ static char *write_zeros(char *out, int count) {
   return count > 0 ? (char *)memset(out, '0', (size_t)count) + count : out;
 }
 
+char *integer_text(char *out, int64_t integer) {
+  *out = '-';
+  out += integer < 0;
+  uint64_t size = magnitude(integer);
+  return size < 100000000 ? write_few_digits(out, size) : write_digits(out, size, 1);
+}
+
 char *decimal_text(char *out, struct value number, int power_of_ten) {
-  if (LIKELY(value_is_int64(number, FORM_DECIMAL) && !power_of_ten)) {
-    *out = '-';
-    return write_digits(out + (number.high < 0), magnitude((int64_t)value_mantissa(number)), 1);
-  }
+  if (LIKELY(value_is_int64(number, FORM_DECIMAL) && !power_of_ten))
+    return integer_text(out, (int64_t)value_mantissa(number));
   if (value_radix(number) != 10)
     return double_text(out, value_to_double(number, 1));
   struct digits digits;

@@ -16,6 +16,7 @@ bool value_to_integer(struct value value, struct column_type type, int128 *integ
 enum { VALUE_TEXT_ROOM = 1280 };
 
 /* These return the end of the text, which has no NUL. A decimal has as many places as it needs. */
+char *integer_text(char *out, int64_t integer);
 char *decimal_text(char *out, struct value number, int power_of_ten);
 /* With few digits, but enough to be read back as the same double. */
 char *double_text(char *out, double number);
