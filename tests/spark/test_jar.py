@@ -85,9 +85,10 @@ class Manual {
 
 
 def test_the_manuals_java_compiles_and_its_plain_task_runs(jar, tmp_path):
-    in_spark, plain = examples("java")
+    in_spark, *plain = examples("java")
     source = tmp_path / "Manual.java"
-    source.write_text(JAVA_PROGRAM % (*in_spark.split("\n\n"), plain))
+    source.write_text(JAVA_PROGRAM % (*in_spark.split("\n\n"), "".join(plain)))
     java = Path(os.environ["JAVA_HOME"], "bin/java")
     class_path = f"{jar}:{os.environ['SPARK_HOME']}/jars/*"
-    assert run(java, "-XX:TieredStopAtLevel=1", "-cp", class_path, source).stdout == "apple\t3\n"
+    done = run(java, "-XX:TieredStopAtLevel=1", "-cp", class_path, source)
+    assert done.stdout == "apple\t3\nada\t1.5\n"

@@ -122,7 +122,7 @@ static bool end_item(struct piece *piece, const uint8_t *key_end, void *end) {
 static const struct result_cell *find_unfit(struct piece *piece, const struct result_cell *cells) {
   const struct line_style *style = piece->ordering->style;
   for (size_t i = 0; i < style->column_count; i++)
-    if (!line_check_cell(style, cells[i], piece->failure))
+    if (cells[i].bytes && !line_check_cell(style, cells[i], piece->failure))
       return &cells[i];
   return NULL;
 }
