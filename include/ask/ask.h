@@ -213,6 +213,17 @@ typedef struct ask_task_options {
    * mean:COLUMN, min:COLUMN or max:COLUMN, and NAME= before it names it. Peers must agree. */
   const char *keys;
   const char *aggregates;
+
+  /* Receiver: gives a result for each window of this length, as in ask/window.h. If it listens and
+   * has no number of `senders`, they come and go. Sender: if set, it must be the receiver's. */
+  uint64_t window_ms;
+  /* How far out of order times may be. Default: the receiver's; 5 s, or a shorter window_ms. */
+  uint64_t lateness_ms;
+  /* Sender: who it is across restarts. See ask_resume(). It does not go with a rank. */
+  const char *id;
+  /* ASK_STATE_DIR. Receiver that listens, with windows: where it keeps what must survive a restart.
+   * Default: systemd's STATE_DIRECTORY, else "ask" in XDG_STATE_HOME or ~/.local/state. */
+  const char *state_dir;
 } ask_task_options;
 
 /* Tuples in columns. With offsets alone, key i is keys[offsets[i] .. offsets[i + 1]), as in Arrow.
@@ -230,6 +241,7 @@ typedef struct ask_batch {
   size_t key_width;
   const int64_t
       *values; /* The columns of each tuple in turn. NULL means all 1. Counting ignores them. */
+  const int64_t *times; /* With windows: of each tuple, in ms since 1970. Default: the clock. */
 } ask_batch;
 
 typedef struct ask_task_info {
@@ -241,6 +253,8 @@ typedef struct ask_task_info {
   uint32_t senders;
   uint32_t partitions;
   uint64_t memory_limit; /* Receiver. */
+  uint64_t window_ms;    /* Or 0. A sender knows these two once it has joined. */
+  uint64_t lateness_ms;
 } ask_task_info;
 
 /* Why tuples reached the receiver instead of staying in the switch. */
@@ -282,6 +296,18 @@ typedef struct ask_stats {
   uint64_t switch_losses;   /* Receiver: times that it lost its switch, or gave up on it. */
   uint64_t tuples_replayed; /* Sender: meant for a switch, and sent without it. */
   uint64_t reconnections;   /* Broken connections that were made again. */
+  /* The rest is for windows and senders with an id. A receiver's counters cover all its senders. */
+  uint64_t checkpoints;
+  uint64_t replays;      /* Times that a sender joined again, to send what had not been counted. */
+  uint64_t late_records; /* Pushed for a window that their sender had passed. */
+  uint64_t bad_records;  /* As in ask_progress. */
+  uint64_t lag_ms;       /* How far the slowest sender that is behind trails the clock. */
+  uint64_t senders_present; /* Receiver, as are those below. */
+  uint64_t senders_lost;    /* And still expected back. */
+  uint64_t windows_open;
+  uint64_t windows_complete; /* These two count what ask_next_window() has given. */
+  uint64_t windows_incomplete;
+  uint64_t windows_lost; /* That an earlier receiver was giving out when it died. */
 } ask_stats;
 
 /* Returns once a receiver listens and has its lease, and a sender has joined; a non-blocking task

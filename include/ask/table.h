@@ -76,7 +76,8 @@ typedef struct ask_rows {
   const ask_column *columns;
   size_t column_count;
   size_t count;
-  size_t first; /* Of the rows to push. */
+  size_t first;         /* Of the rows to push. */
+  const int64_t *times; /* As in ask_batch. It is indexed as the columns are. */
 } ask_rows;
 
 /* A column of the result. */

@@ -168,7 +168,7 @@ int64_t ask_cursor_next_rows(ask_cursor *cursor, ask_rows *rows) {
     cursor->columns[i] = (ask_column){query->outputs[i].name, built->format.text, built->values.at,
                                       built->offsets.at, built->nulls ? built->validity.at : NULL};
   }
-  sized_write(rows, &(ask_rows){0, cursor->columns, query->output_count, (size_t)count, 0},
+  sized_write(rows, &(ask_rows){0, cursor->columns, query->output_count, .count = (size_t)count},
               sizeof *rows);
   return count;
 }

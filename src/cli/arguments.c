@@ -62,6 +62,29 @@ static bool parse_number(const struct option_spec *option, const char *text, uin
               text);
 }
 
+/* To the library 0 means its default, so the shortest is a millisecond. */
+static bool parse_duration(const struct option_spec *option, const char *text, uint64_t *field,
+                           struct failure *failure) {
+  static const struct {
+    const char *name;
+    uint64_t ms;
+  } units[] = {{"ms", 1}, {"", 1000}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", 86400000}};
+  size_t size = strspn(text, "0123456789.");
+  ask_number number;
+  bool is_number =
+      number_read((const uint8_t *)text, size, (struct number_style){0}, &number) == NUMBER_OK &&
+      number_shift(&number, 3) && number_is_int64(&number) && number.low / 1000 <= option->highest;
+  for (size_t i = 0; is_number && i < sizeof units / sizeof *units; i++) {
+    unsigned __int128 microseconds = (unsigned __int128)number.low * units[i].ms;
+    *field = microseconds ? (uint64_t)(microseconds / 1000) : 1;
+    if (strcmp(text + size, units[i].name) == 0 && microseconds % 1000 == 0 &&
+        microseconds >= option->lowest && microseconds / 1000 <= option->highest)
+      return true;
+  }
+  return FAIL(failure, "--%s takes a time such as 500ms, 10s, 5m, 1h or 1d, up to 49d, not \"%s\"",
+              option->name, text);
+}
+
 static bool parse_choice(const struct option_spec *option, const char *text, uint64_t *field,
                          struct failure *failure) {
   *field = 1;
@@ -102,6 +125,8 @@ static bool apply_option(struct settings *settings, const struct option_spec *op
                : parse_list(option, text, field, failure);
   case OPTION_CHOICE:
     return parse_choice(option, text, field, failure);
+  case OPTION_DURATION:
+    return parse_duration(option, text, field, failure);
   case OPTION_DELIMITER:
     return parse_delimiter(text, field, failure);
   default:
@@ -198,6 +223,9 @@ static bool reconcile(struct settings *settings, struct failure *failure) {
     return FAIL(failure, "--header and --no-header contradict each other");
   if (settings->escape_formulas && settings->no_escape_formulas)
     return FAIL(failure, "--escape-formulas and --no-escape-formulas contradict each other");
+  if (!settings->window_ms && command != FOR_SEND &&
+      (settings->time || settings->lateness_ms || settings->state_dir))
+    return FAIL(failure, "--time, --lateness and --state-dir need --window");
   settings->words |= command == FOR_WORDCOUNT;
   settings->header |= settings->value && columns_need_header(settings->value);
   for (size_t i = 0; i < settings->keys.count; i++)

@@ -25,6 +25,7 @@ enum {
   argument, OPTION_COUNT, FIELD(field), lowest, highest
 #define BYTES(field) "SIZE", OPTION_BYTES, FIELD(field), 1, INT64_MAX
 #define SECONDS(field) "SECONDS", OPTION_SECONDS, FIELD(field), 1, UINT32_MAX
+#define DURATION(field, lowest) "DURATION", OPTION_DURATION, FIELD(field), lowest, UINT32_MAX
 #define CHOICE(names, field) names, OPTION_CHOICE, FIELD(field), 0, 0
 
 const struct option_spec option_table[] = {
@@ -47,6 +48,20 @@ const struct option_spec option_table[] = {
      "how many receivers share the keys (default 1)"},
     {"Task", "partition", COUNT("P", partition, 0, ASK_MAX_PARTITIONS - 1), FOR_RECV, 0,
      "which share this receiver owns, from 0"},
+
+    {"Windows", "window", DURATION(window_ms, 1), FOR_REDUCE | PEERS, 0,
+     "print totals for each window of this length, such as 10s, 5m or 1h; without --senders, "
+     "senders come and go until SIGTERM (a sender takes its receiver's)"},
+    {"Windows", "time", TEXT("COLUMN", time), TABLE_READERS, 0,
+     "each record's time, in RFC 3339 or Unix seconds (default: this host's clock)"},
+    {"Windows", "lateness", DURATION(lateness_ms, 0), FOR_REDUCE | PEERS, 0,
+     "how far out of order records may be (default 5s, or a shorter --window)"},
+    {"Windows", "follow", FLAG(follow), TABLE_READERS, 0,
+     "read the files from their start, and on as they grow or are rotated, until SIGTERM"},
+    {"Windows", "id", TEXT("NAME", id), FOR_SEND, 0,
+     "who this sender is, so that it resumes its files when it is started again"},
+    {"Windows", "state-dir", TEXT("DIRECTORY", state_dir), FOR_RECV, 0,
+     "for what must survive a restart (ASK_STATE_DIR; default ~/.local/state/ask)"},
 
     {"Group", "group", TEXT("NAME", task), FOR_ALLREDUCE, FOR_ALLREDUCE, "what the ranks meet by"},
     {"Group", "rank", COUNT("R", rank, 0, ASK_MAX_RANKS - 1), FOR_ALLREDUCE, FOR_ALLREDUCE,

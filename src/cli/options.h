@@ -5,13 +5,14 @@
 #include "cli/settings.h"
 
 enum option_kind {
-  OPTION_FLAG,    /* bool */
-  OPTION_TEXT,    /* const char * */
-  OPTION_LIST,    /* struct list: repeated, or with commas between */
-  OPTION_COUNT,   /* uint64_t, as are all below */
-  OPTION_BYTES,   /* With K, M, G or T. */
-  OPTION_SECONDS, /* Stored as milliseconds. */
-  OPTION_CHOICE,  /* The place, from 1, in the argument's "a|b|c". */
+  OPTION_FLAG,     /* bool */
+  OPTION_TEXT,     /* const char * */
+  OPTION_LIST,     /* struct list: repeated, or with commas between */
+  OPTION_COUNT,    /* uint64_t, as are all below */
+  OPTION_BYTES,    /* With K, M, G or T. */
+  OPTION_SECONDS,  /* Stored as milliseconds. */
+  OPTION_DURATION, /* Likewise, with a unit. */
+  OPTION_CHOICE,   /* The place, from 1, in the argument's "a|b|c". */
   OPTION_DELIMITER
 };
 
@@ -26,7 +27,7 @@ struct option_spec {
   const char *help;
 };
 
-#define MAX_OPTIONS 112
+#define MAX_OPTIONS 128
 
 /* Ends with an entry that has no name. */
 extern const struct option_spec option_table[];

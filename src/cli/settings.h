@@ -25,6 +25,10 @@ struct settings {
   uint64_t rank; /* Or NOT_GIVEN. */
   uint64_t senders, partition, partitions;
 
+  uint64_t window_ms, lateness_ms;
+  const char *time, *id, *state_dir;
+  bool follow;
+
   uint64_t ranks, type, algorithm, element_size;
   uint64_t reduction; /* An ask_reduction. */
   bool fixed_point, wrap;

@@ -119,7 +119,8 @@ Test(backend, a_mean_of_decimals_uses_the_cells) {
         TASK(.context = has_far_side() ? new_far_context() : new_context(NULL),
              .to = address_of(receiver), .combine = ASK_OFF, .keys = "shop",
              .aggregates = aggregates));
-    cr_assert_eq(ask_push_rows(sender, &(ask_rows){sizeof(ask_rows), columns, 2, ROWS, 0}), ROWS);
+    cr_assert_eq(ask_push_rows(sender, &(ask_rows){sizeof(ask_rows), columns, 2, .count = ROWS}),
+                 ROWS);
     cr_assert_eq(ask_finish(sender), ASK_OK, "%s", ask_task_error(sender));
   }
   ask_rows rows = {.size = sizeof rows};

@@ -174,7 +174,7 @@ Test(table, a_push_that_does_not_block_goes_on_where_it_stopped) {
     numbers[i] = i;
   ask_task *task = new_task(AS_TEXT(.nonblocking = true, .aggregates = "sum:x,max:x"));
   ask_rows rows = {sizeof rows, &(ask_column){"x", ASK_FORMAT_INT64, .values = numbers}, 1, ROWS,
-                   0};
+                   .first = 0};
   while (rows.count) {
     int64_t taken = ask_push_rows(task, &rows);
     cr_assert(taken == ASK_AGAIN || (taken > 0 && taken < ROWS));
