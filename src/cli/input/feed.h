@@ -19,6 +19,9 @@ struct feed_options {
   const struct scanner *scanner;
   unsigned threads;
   struct feed_progress *progress;
+  bool follows; /* As with --follow. */
+  bool has_id;  /* The task has one, so the input goes on where ask_resume() says. */
+  int stop_fd;  /* Or -1. Once it is readable, the feed stops at a record's end, and succeeds. */
 };
 
 /* Of several bad records, the failure names the first, however the threads ran. */
