@@ -3,6 +3,7 @@
 #define ASK_CLI_INPUT_DIALECT_H
 
 #include "cli/format.h"
+#include "cli/input/bad_records.h"
 #include "cli/input/date.h"
 #include "cli/number.h"
 
@@ -45,7 +46,8 @@ struct dialect {
   size_t most_text_size; /* Under min and max. */
   struct number_style numbers;
   enum date_order date_order;
-  const char *null_mark; /* One more of the user's own, or NULL. */
+  const char *null_mark;           /* One more of the user's own, or NULL. */
+  struct bad_records *bad_records; /* Takes each bad record of a stream. If NULL, one fails. */
 };
 
 #endif
