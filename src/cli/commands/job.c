@@ -3,7 +3,7 @@
 #include "cli/commands/outputs.h"
 #include "cli/commands/progress.h"
 #include "cli/commands/stats.h"
-#include "cli/commands/table.h"
+#include "cli/commands/style.h"
 #include "cli/deadline.h"
 #include "cli/input/feed.h"
 #include "cli/output/order.h"

@@ -1,29 +1,20 @@
-/* From the command line and a task's columns to how its input is read and its result written. */
+/* From the command line and a task's columns to how its input is read. */
 #ifndef ASK_CLI_COMMANDS_TABLE_H
 #define ASK_CLI_COMMANDS_TABLE_H
 
 #include "cli/input/dialect.h"
-#include "cli/input/header.h"
-#include "cli/output/line.h"
 #include "cli/settings.h"
+
+#include <ask/table.h>
 
 /* The dialect borrows from both. */
 bool describe_input(struct dialect *dialect, const struct settings *settings, ask_task *task,
                     struct failure *failure);
 
-/* A column that was chosen by its number is named after its heading, if there is one. */
-struct result_style {
-  struct line_style line;
-  char *own_names[MAX_RESULT_COLUMNS];
-};
-
-bool describe_output(struct result_style *style, const struct settings *settings, ask_task *task,
-                     const struct dialect *dialect, const struct headings *headings,
-                     bool for_terminal, struct failure *failure);
-void result_style_free(struct result_style *style);
-
-/* Whether the result could have text that its format cannot hold. */
-bool result_needs_checking(const struct settings *settings, enum format format,
-                           bool has_read_only_tsv);
+bool get_column(ask_task *task, size_t index, ask_column_info *column);
+/* Whether its function is either of the two. */
+bool computes(const ask_column_info *column, const char *one, const char *other);
+/* Returns value_count if there is none. */
+size_t value_named(const struct dialect *dialect, const char *name, size_t size);
 
 #endif
