@@ -72,6 +72,33 @@ Test(parser, reads_a_table) {
                "|1e-1|null|some|;null|null|A|null|;");
 }
 
+Test(parser, reads_what_is_counted_distinctly_as_text) {
+  struct dialect table = table_of(FORMAT_CSV, false);
+  table.values[0] = (struct value_column){"2", .given_type = CELL_TEXT, .has_distinct_count = true};
+  table.value_count = 1;
+  expect_start(&table, "a,1.0\na,NA\na,\n", "a|1.0|;a|NA|;a|null|;");
+  table.format = FORMAT_JSONL;
+  expect_start(&table, "{\"2\":1.0}\n{\"2\":\"\"}\n{\"2\":null}\n", "null|1.0|;null||;null|null|;");
+  expect_start(&table, "{\"2\":[]}\n", "in:1: the field \"2\" is an object or an array");
+}
+
+Test(parser, gives_each_record_its_time) {
+  struct dialect dialect = tsv;
+  dialect.time = "1";
+  expect_start(&dialect, "1\ta\t5\n2.5\tb\t0.5\n3\tc\t7\n", "a=5@1000;c=7@3000;b|5e-1|@2500;");
+  expect_start(&dialect, "1\ta\t5\t6\n", "in:1: 4 columns instead of 3");
+  expect_start(&dialect, "1\ta\t5\n\tb\t6\n", "in:2: the time in column 1 is missing");
+  dialect.keys[dialect.key_count++] = "1";
+  expect_start(&dialect, "1\t5\n", "1=5@1000;");
+  dialect = (struct dialect){FORMAT_JSONL, .time = "at.s"};
+  expect_start(&dialect, "{\"key\":\"a\",\"at\":{\"s\":2}}\n", "a=1@2000;");
+  expect_start(&dialect, "{\"key\":\"a\"}\n", "in:1: the time in column at.s is missing");
+  dialect = table_of(FORMAT_CSV, true);
+  dialect.time = "s";
+  expect_start(&dialect, "k,s,m,c\na,1,2,3\nb,\"4\",5,6\n",
+               "a|1e0|2e0|some|@1000;b|4e0|5e0|some|@4000;");
+}
+
 Test(parser, all_paths_agree_on_seeded_tables) {
   static const char *const cells[] = {"1", "2.5", "-3", "", "\"4\"", "NA", "77", "0.125"};
   static const char *const oddities[] = {"\"", "\"\"", ",", "\n",      "\r",       " ",

@@ -187,7 +187,7 @@ def test_full_device(command: str) -> None:
         ("reduce --agg avg:price", '"avg" is no aggregate'),
         ("reduce --agg sum:a,sum:a", "NAME="),
         ("reduce --agg max:a --type b=text", "no column of --agg"),
-        ("reduce --agg sum:a --type a=text", "a sum or a mean"),
+        ("reduce --agg sum:a --type a=text", "a sum, a mean"),
         ("reduce --output out.csv.gz", "does not compress"),
         ("reduce --format tsv --delimiter ;", "--delimiter is for CSV"),
         ("recv --value 1", "--value is not an option of `ask recv`"),

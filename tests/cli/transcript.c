@@ -42,8 +42,7 @@ static void write_rows(FILE *out, const ask_rows *rows, const struct dialect *di
       const ask_text *text = (const ask_text *)column->values + row;
       if (column->validity && !(column->validity[row / 8] >> row % 8 & 1))
         fputs("null", out);
-      else if (i >= keys && !dialect->values[i - keys].is_summed &&
-               !dialect->values[i - keys].is_ordered)
+      else if (i >= keys && is_only_counted(&dialect->values[i - keys]))
         fputs("some", out);
       else if (strcmp(column->format, ASK_FORMAT_TEXT) == 0)
         fwrite(text->bytes, 1, text->size, out);
@@ -53,6 +52,8 @@ static void write_rows(FILE *out, const ask_rows *rows, const struct dialect *di
         write_time(out, column, row);
       fputc('|', out);
     }
+    if (rows->times)
+      fprintf(out, "@%" PRId64, rows->times[row]);
     fputc(';', out);
   }
 }
@@ -63,7 +64,10 @@ static void write_tuples(FILE *out, const ask_batch *batch) {
     if (batch->lengths[i] > ASK_MAX_KEY_SIZE || end + SCAN_SLACK > batch->keys_size)
       abort();
     fwrite((const char *)batch->keys + batch->offsets[i], 1, batch->lengths[i], out);
-    fprintf(out, "=%" PRId64 ";", batch->values ? batch->values[i] : 1);
+    fprintf(out, "=%" PRId64, batch->values ? batch->values[i] : 1);
+    if (batch->times)
+      fprintf(out, "@%" PRId64, batch->times[i]);
+    fputc(';', out);
   }
 }
 
@@ -99,6 +103,7 @@ static bool parse(struct parser *parser, const struct dialect *dialect, struct c
   if (has_columns)
     parser_find_types(parser, chunk);
   chunk->columns.plain &= !one_by_one;
+  chunk->columns.may_skim &= !one_by_one;
   return has_columns && parser_read(parser, chunk, failure);
 }
 
@@ -118,12 +123,15 @@ struct transcript transcribe(const struct dialect *dialect, const struct scanner
   for (size_t i = 0; i < SCAN_SLACK; i++)
     data[size + i] = (uint8_t) "7\t7\n\""[i % 5];
 
+  uint64_t bad = dialect->bad_records ? bad_records_count(dialect->bad_records) : 0;
   struct failure failure;
   bool parsed = parse(parser, dialect, &(struct chunk){data, size, .file = "in", .line = 1},
                       one_by_one, &failure);
   fclose(streams.rows);
   if (parsed) {
     fwrite(rows.text, 1, rows.size, streams.tuples);
+    if (dialect->bad_records)
+      fprintf(streams.tuples, "%" PRIu64 " bad", bad_records_count(dialect->bad_records) - bad);
   } else {
     rewind(streams.tuples);
     fputs(failure.text, streams.tuples);

@@ -4,13 +4,15 @@
 
 #include "cli/input/parser.h"
 
-/* "key=value;" for each tuple, then "cell|cell|;" for each row, or the failure's message alone. */
+/* "key=value;" for each tuple, then "cell|cell|;" for each row, or the failure's message alone.
+ * A time stands before the semicolon, as "@ms", and a stream ends in "N bad". */
 struct transcript {
   char *text;
   size_t size;
 };
 
-/* With one_by_one, no record takes the path for slices. The dialect must name a format. */
+/* With one_by_one, no record takes the path for slices or is skimmed. The dialect must name a
+ * format. */
 struct transcript transcribe(const struct dialect *dialect, const struct scanner *scanner,
                              bool one_by_one, const void *input, size_t size);
 

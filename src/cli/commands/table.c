@@ -41,10 +41,16 @@ static bool add_table_columns(struct dialect *dialect, ask_task *task, struct fa
     size_t index = value_named(dialect, column.source, strlen(column.source));
     dialect->value_count = MAX(dialect->value_count, index + 1);
     dialect->values[index].name = column.source;
-    dialect->values[index].is_summed |= computes(&column, "sum", "mean");
+    dialect->values[index].is_summed |=
+        computes(&column, "sum", "mean") || strncmp(column.function, "approx_p", 8) == 0;
+    dialect->values[index].has_distinct_count |= strcmp(column.function, "approx_distinct") == 0;
     dialect->values[index].is_ordered |= computes(&column, "min", "max");
     extremes += computes(&column, "min", "max");
   }
+  for (struct value_column *each = dialect->values; each < dialect->values + dialect->value_count;
+       each++)
+    if (each->has_distinct_count && !each->is_summed && !each->is_ordered)
+      each->given_type = CELL_TEXT;
   dialect->most_text_size = ASK_MAX_EXTREME_SIZE / MAX(extremes, 1);
   return true;
 }
@@ -64,23 +70,34 @@ static bool add_given_type(struct dialect *dialect, const char *given, struct fa
     return FAIL(failure, "--type %s is about no column of --agg; a key is always text", given);
   dialect->values[index].given_type = type;
   return type == CELL_NUMBER || !dialect->values[index].is_summed ||
-         FAIL(failure, "--type %s does not go with a sum or a mean", given);
+         FAIL(failure, "--type %s does not go with a sum, a mean or a percentile", given);
 }
 
 bool describe_input(struct dialect *dialect, const struct settings *settings, ask_task *task,
                     struct failure *failure) {
+  ask_task_info info = {.size = sizeof info};
+  ask_task_describe(task, &info);
   *dialect = (struct dialect){
       .format = settings->words ? FORMAT_WORDS : (enum format)settings->format,
       .delimiter = (char)settings->delimiter,
       .encoding = settings->encoding,
       .skip = settings->skip,
-      .header = settings->header,
+      .header = settings->header || (settings->time && columns_need_header(settings->time)),
       .is_table = settings->aggregates.count > 0,
       .numbers = {(unsigned)settings->decimals, settings->decimal_comma,
                   .has_thousands = settings->thousands},
       .date_order = (enum date_order)settings->date_order,
       .null_mark = settings->null_mark,
+      .time = settings->time,
+      .has_windows = settings->window_ms || info.window_ms,
   };
+  if (dialect->time && (settings->words || !dialect->has_windows)) {
+    failure_set(failure, "%s",
+                settings->words ? "--words reads plain text, so it does not go with --time"
+                                : "--time needs a receiver with --window");
+    failure->is_usage = true;
+    return false;
+  }
   if (dialect->is_table) {
     bool is_valid = add_table_columns(dialect, task, failure);
     for (size_t i = 0; is_valid && i < settings->types.count; i++)

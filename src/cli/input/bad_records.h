@@ -10,6 +10,7 @@
 struct bad_records {
   _Atomic uint64_t count, unshown;
   _Atomic double shown_at;
+  _Atomic bool has_checked_fields; /* For the parsers, so that only one warns of a missing field. */
 };
 
 void bad_records_add(struct bad_records *self, const struct failure *located);

@@ -12,17 +12,12 @@ struct batch *batch_new(const struct dialect *dialect) {
     return NULL;
   batch->key_count = keys;
   batch->column_count = count;
-  for (size_t i = 0; i < keys; i++)
-    batch->columns[i].rules.dialect = dialect;
+  batch->dialect = dialect;
   return batch;
 }
 
-static bool is_only_counted(const struct cell_rules *rules) {
-  return rules->column && !rules->column->is_summed && !rules->column->is_ordered;
-}
-
 static bool keeps_text(const struct cell_rules *rules) {
-  return !rules->column || (rules->type == CELL_TEXT && !is_only_counted(rules));
+  return !rules->column || (rules->type == CELL_TEXT && !is_only_counted(rules->column));
 }
 
 static void set_keys(struct batch_column *column, size_t first, const struct field *fields,
@@ -53,46 +48,77 @@ static bool set_cell(struct batch *batch, size_t index, size_t row, struct field
   return result != CELL_IS_BAD;
 }
 
-bool batch_set_column(struct batch *batch, size_t index, const struct field *fields, size_t count,
-                      struct failure *failure) {
+static bool has_plain_numbers(const struct cell_rules *rules) {
+  return rules->type == CELL_NUMBER && !rules->numbers.decimals &&
+         !rules->numbers.doubts_the_mark && !rules->dialect->null_mark && rules->dialect->is_table;
+}
+
+static inline bool set_values(struct batch *batch, size_t index, const struct field *fields,
+                              size_t count, struct failure *failure) {
   struct batch_column *column = &batch->columns[index];
-  const struct cell_rules *rules = &column->rules;
   size_t first = batch->rows;
-  if (!rules->column) {
-    set_keys(column, first, fields, count, true);
-    return true;
-  }
-  bool has_plain_numbers = rules->type == CELL_NUMBER && !rules->numbers.decimals &&
-                           !rules->numbers.doubts_the_mark && !rules->dialect->null_mark;
-  uint8_t mark = rules->numbers.decimal_comma ? ',' : '.';
+  bool is_plain = has_plain_numbers(&column->rules);
+  uint8_t mark = column->rules.numbers.decimal_comma ? ',' : '.';
   memset(column->is_null + first, false, count);
   for (size_t i = 0; i < count; i++)
-    if (!(has_plain_numbers && parse_short_decimal(fields[i].bytes, fields[i].size, mark,
-                                                   &column->numbers[first + i])) &&
+    if (!(is_plain && fields[i].size &&
+          parse_short_decimal(fields[i].bytes, fields[i].size, mark,
+                              &column->numbers[first + i])) &&
         !set_cell(batch, index, first + i, fields[i], failure))
       return false;
+  return true;
+}
+
+bool batch_set_column(struct batch *batch, size_t index, const struct field *fields, size_t count,
+                      struct failure *failure) {
+  if (index >= batch->key_count)
+    return set_values(batch, index, fields, count, failure);
+  set_keys(&batch->columns[index], batch->rows, fields, count, true);
+  return true;
+}
+
+bool batch_set_times(struct batch *batch, const struct field *fields, size_t count,
+                     struct failure *failure) {
+  for (size_t i = 0; i < count; i++)
+    if (!timestamp_read(batch->dialect, &batch->last_timestamp, fields[i],
+                        &batch->times[batch->rows + i], failure))
+      return false;
+  return true;
+}
+
+static bool set_row(struct batch *batch, const struct field *fields, bool empty_is_null,
+                    struct failure *failure) {
+  size_t most_copied = batch->copied_size + MAX_RECORD_SIZE;
+  for (size_t i = 0; i < batch->column_count; i++) {
+    struct batch_column *column = &batch->columns[i];
+    if (i < batch->key_count)
+      set_keys(column, batch->rows, &fields[i], 1, empty_is_null);
+    else if (!set_values(batch, i, &fields[i], 1, failure))
+      return false;
+    ask_text *text = &column->texts[batch->rows];
+    if (!keeps_text(&column->rules) || !text->size)
+      continue;
+    if (batch->copied_size + text->size > MIN(most_copied, sizeof batch->copied))
+      return FAIL(failure, "the line's keys and values are longer than the limit of %u bytes",
+                  MAX_RECORD_SIZE);
+    text->bytes = memcpy(batch->copied + batch->copied_size, text->bytes, text->size);
+    batch->copied_size += text->size;
+  }
   return true;
 }
 
 bool batch_add_row(struct batch *batch, const struct field *fields, bool empty_is_null,
                    struct failure *failure) {
   enum { MOST_FOR_A_SIZE = 3 };
-  size_t key_size = 0;
+  size_t key_size = 0, copied_size = batch->copied_size;
   for (size_t i = 0; i < batch->key_count; i++)
-    key_size += fields[i].size + (batch->columns[i].rules.dialect->is_table ? MOST_FOR_A_SIZE : 0);
-  if (key_size > ASK_MAX_KEY_SIZE)
-    return FAIL(failure, "the key is longer than the limit of %d bytes", ASK_MAX_KEY_SIZE);
-  for (size_t i = 0; i < batch->column_count; i++) {
-    struct batch_column *column = &batch->columns[i];
-    if (i < batch->key_count)
-      set_keys(column, batch->rows, &fields[i], 1, empty_is_null);
-    else if (!set_cell(batch, i, batch->rows, fields[i], failure))
-      return false;
-    ask_text *text = &column->texts[batch->rows];
-    if (keeps_text(&column->rules) && text->size) {
-      text->bytes = memcpy(batch->copied + batch->copied_size, text->bytes, text->size);
-      batch->copied_size += text->size;
-    }
+    key_size += fields[i].size + (batch->dialect->is_table ? MOST_FOR_A_SIZE : 0);
+  if (key_size > (size_t)most_key_size(batch->dialect))
+    return FAIL(failure, "the key is longer than the limit of %d bytes",
+                most_key_size(batch->dialect));
+  if (!set_row(batch, fields, empty_is_null, failure)) {
+    batch->copied_size = copied_size;
+    return false;
   }
   batch->rows++;
   return true;
@@ -133,8 +159,8 @@ static const char *format_booleans(struct batch_column *column, size_t rows) {
 
 static const char *format_of(struct batch_column *column, size_t rows) {
   enum cell_type type = column->rules.type;
-  return keeps_text(&column->rules) || is_only_counted(&column->rules) ? ASK_FORMAT_TEXT
-         : type == CELL_NUMBER                                         ? ASK_FORMAT_NUMBER
+  return keeps_text(&column->rules) || is_only_counted(column->rules.column) ? ASK_FORMAT_TEXT
+         : type == CELL_NUMBER                                               ? ASK_FORMAT_NUMBER
          : type == CELL_BOOLEAN    ? format_booleans(column, rows)
          : type >= CELL_NAIVE_TIME ? format_dates(column, rows)
                                    : "n";
@@ -155,7 +181,8 @@ bool batch_take(struct batch *batch, ask_column columns[MAX_READ_COLUMNS], ask_r
     if (!columns[i].format)
       return FAIL(failure, "times with nanoseconds must lie between the years 1678 and 2261");
   }
-  *rows = (ask_rows){sizeof *rows, columns, batch->column_count, .count = batch->rows};
+  *rows = (ask_rows){sizeof *rows, columns, batch->column_count, .count = batch->rows,
+                     .times = batch->dialect->time ? batch->times : NULL};
   batch->rows = batch->copied_size = 0;
   return true;
 }

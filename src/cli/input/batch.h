@@ -3,6 +3,7 @@
 #define ASK_CLI_INPUT_BATCH_H
 
 #include "cli/input/cell.h"
+#include "cli/input/timestamp.h"
 
 /* A batch is full at the first, and has room for the second. */
 enum { BATCH_ROWS = 1024, BATCH_ROOM = BATCH_ROWS + SLICE_SIZE };
@@ -14,7 +15,7 @@ struct evidence {
 };
 
 struct batch_column {
-  struct cell_rules rules; /* Of a key, only the dialect. */
+  struct cell_rules rules; /* Of a key, zeros. */
   bool has_nulls;
   uint8_t is_null[BATCH_ROOM], validity[BATCH_ROOM / 8];
   union {
@@ -25,10 +26,13 @@ struct batch_column {
 };
 
 struct batch {
+  const struct dialect *dialect;
   size_t key_count, column_count, rows;
   struct evidence evidence;
+  struct last_timestamp last_timestamp;
+  int64_t times[BATCH_ROOM];
   size_t copied_size;
-  uint8_t copied[BATCH_BYTES + MAX_READ_COLUMNS * SLICE_SIZE];
+  uint8_t copied[BATCH_BYTES + MAX_READ_COLUMNS * SLICE_SIZE + MAX_RECORD_SIZE];
   struct batch_column columns[];
 };
 
@@ -43,7 +47,11 @@ static inline bool batch_is_full(const struct batch *batch) {
  * followed by SCAN_SLACK readable bytes. The caller adds to `rows` once all columns are set. */
 bool batch_set_column(struct batch *batch, size_t column, const struct field *fields, size_t count,
                       struct failure *failure);
-/* Adds a row, from a field for each column, and copies what it keeps. The flag is about keys. */
+/* Likewise sets their times, if the dialect has a column for them. */
+bool batch_set_times(struct batch *batch, const struct field *fields, size_t count,
+                     struct failure *failure);
+/* Adds a row whose time is set, from a field for each column, and copies what it keeps. The flag is
+ * about keys. Nothing stays of a row that fails. */
 bool batch_add_row(struct batch *batch, const struct field *fields, bool empty_is_null,
                    struct failure *failure);
 

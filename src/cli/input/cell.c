@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
@@ -71,7 +72,9 @@ enum cell_type cell_type_of(const struct cell_rules *rules, struct field field) 
   union cell cell;
   enum cell_type type = type_of_value(rules, field, &cell);
   if (rules->type == CELL_DATE)
-    return MAX(type, CELL_NAIVE_TIME);
+    return type >= CELL_NAIVE_TIME       ? type
+           : rules->dialect->bad_records ? CELL_UNKNOWN
+                                         : CELL_NAIVE_TIME;
   if (!rules->dialect->is_table && type < CELL_NAIVE_TIME)
     return CELL_NUMBER;
   return type == CELL_TEXT && rules->column->is_ordered && may_be_quantity(field) ? CELL_UNKNOWN
@@ -115,7 +118,13 @@ static enum cell_result refuse(const struct cell_rules *rules, struct field fiel
   const char *name = rules->column->name;
   if (!rules->dialect->is_table)
     failure_set(failure, "the value \"%s\" %s", shown.text, problem);
-  else if (may_be_text && !rules->column->is_summed)
+  else if (may_be_text && !rules->column->is_summed && !rules->column->given_type &&
+           rules->dialect->bad_records)
+    failure_set(failure,
+                "the value \"%s\" in column %s %s; in a stream, min and max take numbers unless "
+                "you give --type %s=date or text",
+                shown.text, name, problem, name);
+  else if (may_be_text && rules->column->is_ordered && !rules->column->is_summed)
     failure_set(
         failure,
         "the value \"%s\" in column %s %s; to order the column as text, give --type %s=text",
@@ -154,6 +163,10 @@ static enum cell_result read_date(const struct cell_rules *rules, struct field f
                       ? "is not a valid date in that --date-order"
                       : "is not a valid date or time, such as 2024-03-01 12:30:00",
                   true, failure);
+  /* In a stream any other may come with nanoseconds, and so set the unit of all. */
+  if (rules->dialect->bad_records && llabs(date->seconds) >= INT64_MAX / 1000000000)
+    return refuse(rules, field, "is outside the years 1678 to 2261, which is the limit in a stream",
+                  false, failure);
   if (type_of_date(date) == rules->type)
     return CELL_IS_VALUE;
   return refuse(rules, field,
@@ -185,13 +198,15 @@ static enum cell_result read_text(const struct cell_rules *rules, struct field f
 enum cell_result cell_read(const struct cell_rules *rules, struct field field, union cell *cell,
                            struct failure *failure) {
   struct field trimmed = field_trim(field);
-  if (!field.size || is_own_mark(rules, trimmed))
+  bool may_be_empty = rules->is_json && rules->type == CELL_TEXT && !rules->column->is_ordered &&
+                      rules->column->has_distinct_count;
+  if ((may_be_empty ? !field.bytes : !field.size) || is_own_mark(rules, trimmed))
     return CELL_IS_EMPTY;
   if (rules->type == CELL_TEXT)
     return read_text(rules, field, cell, failure);
   if (!trimmed.size || is_mark(trimmed))
     return trimmed.size ? CELL_IS_MARK : CELL_IS_EMPTY;
-  if (!rules->column->is_summed && !rules->column->is_ordered)
+  if (is_only_counted(rules->column))
     return rules->column->given_type || type_of_value(rules, trimmed, cell) != CELL_TEXT
                ? CELL_IS_VALUE
                : CELL_IS_STRAY_TEXT;

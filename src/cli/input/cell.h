@@ -17,6 +17,7 @@ struct cell_rules {
   const struct value_column *column;
   enum cell_type type;
   struct number_style numbers;
+  bool is_json;
 };
 
 enum cell_result {

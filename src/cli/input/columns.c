@@ -40,7 +40,7 @@ static size_t count_named(const char *name, size_t size, const struct row *heade
 static bool find_column(const char *column, size_t size, const struct row *header, size_t *index,
                         struct failure *failure) {
   if (size == 0)
-    return FAIL(failure, "--key has an empty COLUMN");
+    return FAIL(failure, "--key, --value or --time has an empty COLUMN");
   size_t matches = count_named(column, size, header, index);
   if (matches > 1)
     return FAIL(failure, "%zu columns are named \"%.*s\"; give its number", matches, (int)size,
@@ -91,6 +91,14 @@ static bool is_key_column(const struct columns *columns, size_t index) {
   return false;
 }
 
+static size_t first_free_column(const struct columns *columns, const struct dialect *dialect) {
+  size_t index = 0;
+  while (is_key_column(columns, index) || (dialect->time && index == columns->time) ||
+         (dialect->values[0].name && index == columns->values[0]))
+    index++;
+  return index;
+}
+
 /* Split at commas, `tea;1,50` would pass for the key "tea;1" with the value 50. */
 static bool is_cut_at_decimal_comma(struct field before, struct field after) {
   const uint8_t *semicolon = memrchr(before.bytes, ';', before.size);
@@ -120,7 +128,8 @@ static bool check_default_delimiter(const struct row *row, struct failure *failu
 static bool check_default_format(const struct dialect *dialect, const struct row *row,
                                  struct failure *failure) {
   struct field line = row->fields[0];
-  if (row->count > 1 || !(dialect->key_count || (dialect->is_table && dialect->value_count)))
+  if (row->count > 1 ||
+      !(dialect->key_count || dialect->time || (dialect->is_table && dialect->value_count)))
     return true;
   const char *other = line.size && line.bytes[0] == '{' ? "--format jsonl"
                       : holds(line, ';')                ? "--delimiter ';'"
@@ -187,11 +196,12 @@ static bool choose_columns(struct columns *columns, const struct dialect *dialec
   for (size_t i = 0; i < dialect->key_count; i++)
     if (!add_key_columns(columns, dialect->keys[i], header, failure))
       return false;
-  if (columns->key_count == 0)
-    columns->keys[columns->key_count++] = value && columns->values[0] == 0 ? 1 : 0;
+  if (columns->key_count == 0) {
+    columns->keys[0] = first_free_column(columns, dialect);
+    columns->key_count = 1;
+  }
   if (!value)
-    for (columns->values[0] = 0; is_key_column(columns, columns->values[0]);)
-      columns->values[0]++;
+    columns->values[0] = first_free_column(columns, dialect);
   return true;
 }
 
@@ -224,23 +234,31 @@ static bool adopt_header(struct columns *columns, const struct dialect *dialect,
   return true;
 }
 
+bool columns_check_guess(const struct dialect *dialect, enum format format, const struct row *first,
+                         struct failure *failure) {
+  return format == FORMAT_CSV ? check_default_delimiter(first, failure)
+                              : check_default_format(dialect, first, failure);
+}
+
 bool columns_resolve(struct columns *columns, const struct dialect *dialect, enum format format,
-                     bool is_guessed, const struct row *first, struct failure *failure) {
-  if (is_guessed && !(format == FORMAT_CSV ? check_default_delimiter(first, failure)
-                                           : check_default_format(dialect, first, failure)))
-    return false;
-  if (!(dialect->is_table ? choose_table_columns : choose_columns)(
-          columns, dialect, dialect->header ? first : NULL, failure))
+                     const struct row *first, struct failure *failure) {
+  const struct row *header = dialect->header ? first : NULL;
+  if ((dialect->time &&
+       !find_column(dialect->time, strlen(dialect->time), header, &columns->time, failure)) ||
+      !(dialect->is_table ? choose_table_columns : choose_columns)(columns, dialect, header,
+                                                                   failure))
     return false;
 
-  columns->fewest = 0;
+  columns->fewest = dialect->time ? columns->time + 1 : 0;
   for (size_t i = 0; i < columns->key_count; i++)
     columns->fewest = MAX(columns->fewest, columns->keys[i] + 1);
   for (size_t i = 0; i < dialect->value_count; i++)
     columns->fewest = MAX(columns->fewest, columns->values[i] + 1);
+  columns->needed = columns->fewest;
   columns->chosen =
       dialect->is_table || dialect->values[0].name || (!dialect->value_count && dialect->key_count);
-  columns->most = columns->chosen ? first->count : columns->key_count + 1;
+  bool time_is_apart = dialect->time && !is_key_column(columns, columns->time);
+  columns->most = columns->chosen ? first->count : columns->key_count + 1 + time_is_apart;
   if (dialect->header && !adopt_header(columns, dialect, format, first, failure))
     return false;
   /* With no header to vouch for it, the first row may be the one with a delimiter too many. */
@@ -251,8 +269,25 @@ bool columns_resolve(struct columns *columns, const struct dialect *dialect, enu
       !dialect->is_table && (!columns->chosen || columns->values[0] + 1 == columns->most);
   columns->plain = !dialect->is_table && columns->key_count == 1 && columns->keys[0] == 0 &&
                    columns->values[0] == 1 && columns->most == 2 && columns->fewest <= 2 &&
-                   columns->header.count <= 2;
+                   columns->header.count <= 2 && !dialect->time;
   return true;
+}
+
+bool columns_need_votes(const struct columns *columns, const struct dialect *dialect) {
+  enum { CLEAR_LEAD = 100 };
+  return dialect->bad_records && !dialect->header && columns->chosen && columns->lead < CLEAR_LEAD;
+}
+
+/* Boyer and Moore's majority vote. */
+void columns_vote(struct columns *columns, const struct row *row, uint64_t line) {
+  if (row->count < columns->needed)
+    return;
+  if (!columns->lead && row->count != columns->most) {
+    columns->fewest = columns->most = row->count;
+    columns->first_line = line;
+    columns->plain = columns->last_is_read = false;
+  }
+  columns->lead = row->count == columns->most ? columns->lead + 1 : columns->lead - 1;
 }
 
 bool columns_check_width(const struct columns *columns, enum format format, const struct row *row,

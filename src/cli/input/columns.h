@@ -11,9 +11,13 @@ struct columns {
   size_t key_count;
   size_t values[ASK_MAX_COLUMNS]; /* The first is set even where rows are counted, unless in a
                                      table. */
-  size_t fewest, most;            /* Fields in a row. */
-  bool chosen;                    /* The user picked columns, so the first row sets the width. */
-  bool plain;                     /* A key, then a value, and nothing else. */
+  size_t time;
+  size_t needed; /* Fields in a row that has all of those. */
+  size_t lead;   /* In a stream with no header: of the rows with `most` fields over the others. */
+  size_t fewest, most; /* Fields in a row. */
+  bool chosen;         /* The user picked columns, so the first row sets the width. */
+  bool plain;          /* A key, then a value, and nothing else. */
+  bool may_skim;       /* JSON. Tests turn it off, to compare. */
   struct header header;
   bool last_is_read;           /* The last of `most` is a value. */
   bool header_looks_like_data; /* If it came again, no value would give it away. */
@@ -22,10 +26,17 @@ struct columns {
 /* Whether the argument of --key or --value is anything but numbers. */
 bool columns_need_header(const char *argument);
 
-/* Fills all but first_line from the first row, which is the header if there is one. `is_guessed`
- * says that nothing has named the format or the delimiter. */
+/* Where nothing has named the format or the delimiter, checks that the first row bears it out. */
+bool columns_check_guess(const struct dialect *dialect, enum format format, const struct row *first,
+                         struct failure *failure);
+/* Fills all but first_line from the first row, which is the header if there is one. */
 bool columns_resolve(struct columns *columns, const struct dialect *dialect, enum format format,
-                     bool is_guessed, const struct row *first, struct failure *failure);
+                     const struct row *first, struct failure *failure);
+
+/* A stream outlives a bad first row, so with no header its width is that of most of its first rows.
+ */
+bool columns_need_votes(const struct columns *columns, const struct dialect *dialect);
+void columns_vote(struct columns *columns, const struct row *row, uint64_t line);
 
 /* Checks that a row has the right number of fields. */
 bool columns_check_width(const struct columns *columns, enum format format, const struct row *row,

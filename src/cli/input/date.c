@@ -36,15 +36,15 @@ static bool take_separator(const char **at) {
 }
 
 /* timegm() would take a lock, and 30 February. */
-static bool set_day(struct date *date, int year, int month, int day) {
+bool date_set_day(struct date *date, int year, int month, int day) {
   static const uint8_t lengths[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
   bool is_leap = year % 4 == 0 && (year % 100 || year % 400 == 0);
   if (year < 1 || month < 1 || month > 12 || day < 1 ||
       day > lengths[month - 1] + (month == 2 && is_leap))
     return false;
-  int before = year - 1, days = 365 * before + before / 4 - before / 100 + before / 400 + day - 1;
-  for (int earlier = 1; earlier < month; earlier++)
-    days += lengths[earlier - 1] + (earlier == 2 && is_leap);
+  static const uint16_t starts[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334};
+  int before = year - 1, days = 365 * before + before / 4 - before / 100 + before / 400;
+  days += starts[month - 1] + (month > 2 && is_leap) + day - 1;
   enum { DAYS_BEFORE_1970 = 719162 };
   date->seconds = (int64_t)(days - DAYS_BEFORE_1970) * SECONDS_A_DAY;
   return date->has_day = true;
@@ -59,7 +59,7 @@ static enum date_result take_day(const char **at, enum date_order order, struct 
   if (second < 0 || !take_separator(at) || (first_is_named && second_is_named))
     return DATE_MALFORMED;
   if (begins_with_year)
-    return set_day(date, first, second, take_number(at, 1, 2)) ? DATE_OK : DATE_MALFORMED;
+    return date_set_day(date, first, second, take_number(at, 1, 2)) ? DATE_OK : DATE_MALFORMED;
   size_t year_size = strspn(*at, "0123456789");
   int year = year_size == 2 || year_size == 4 ? take_number(at, 2, 4) : -1;
   /* Excel's years begin with 1930, and POSIX's with 1969. */
@@ -70,7 +70,7 @@ static enum date_result take_day(const char **at, enum date_order order, struct 
   bool day_is_first = is_named ? second_is_named
                       : order  ? order == DATE_ORDER_DMY
                                : has_points || first > 12;
-  if (!set_day(date, year, day_is_first ? second : first, day_is_first ? first : second))
+  if (!date_set_day(date, year, day_is_first ? second : first, day_is_first ? first : second))
     return DATE_MALFORMED;
   /* With a year of two digits, even that may come first. */
   bool is_sure = year_size == 4

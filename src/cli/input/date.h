@@ -22,4 +22,7 @@ enum date_result { DATE_OK, DATE_MALFORMED, DATE_AMBIGUOUS, DATE_NO_CENTURY };
 enum date_result date_read(const uint8_t *bytes, size_t size, enum date_order order,
                            struct date *date);
 
+/* Sets it to that day's midnight, or returns false if there is no such day. */
+bool date_set_day(struct date *date, int year, int month, int day);
+
 #endif

@@ -7,8 +7,11 @@
 #include "cli/input/date.h"
 #include "cli/number.h"
 
+#include <ask/window.h>
+
 #define MAX_KEY_COLUMNS 16
-#define MAX_READ_COLUMNS (MAX_KEY_COLUMNS + ASK_MAX_COLUMNS)
+/* The keys, the values and the time. */
+#define MAX_READ_COLUMNS (MAX_KEY_COLUMNS + ASK_MAX_COLUMNS + 1)
 
 /* The first four are those of --type. */
 enum cell_type {
@@ -22,12 +25,17 @@ enum cell_type {
   CELL_TIME_OF_DAY,
 };
 
-/* A column that is aggregated. If it is neither summed nor ordered, it is counted. */
+/* A column that is aggregated. `is_summed` stands for all that needs numbers. */
 struct value_column {
   const char *name; /* Or its number. Without --agg it may be NULL. */
   bool is_summed, is_ordered;
   enum cell_type given_type;
+  bool has_distinct_count;
 };
+
+static inline bool is_only_counted(const struct value_column *column) {
+  return !column->is_summed && !column->is_ordered && !column->has_distinct_count;
+}
 
 struct dialect {
   enum format format;   /* FORMAT_DEFAULT goes by each file's name. */
@@ -48,6 +56,12 @@ struct dialect {
   enum date_order date_order;
   const char *null_mark;           /* One more of the user's own, or NULL. */
   struct bad_records *bad_records; /* Takes each bad record of a stream. If NULL, one fails. */
+  const char *time;                /* The column of each record's time, or NULL. */
+  bool has_windows;
 };
+
+static inline int most_key_size(const struct dialect *dialect) {
+  return ASK_MAX_KEY_SIZE - (dialect->has_windows ? ASK_WINDOW_KEY_SIZE : 0);
+}
 
 #endif

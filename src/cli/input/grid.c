@@ -99,13 +99,16 @@ bool grid_read(struct grid *grid, const struct scanner *scanner, const struct ch
   if (!columns_have_one_width(columns) || count != lines * slice.width ||
       !has_ordinary_rows(&slice, chunk, scanner->count_byte(first, to - from, '\r')))
     return false;
+  struct failure ignored;
   for (size_t i = 0; i < batch->column_count; i++) {
-    struct failure ignored;
     size_t column = i < batch->key_count ? columns->keys[i] : columns->values[i - batch->key_count];
     if (!cut_column(&slice, column, grid->fields) ||
         !batch_set_column(batch, i, grid->fields, slice.rows, &ignored))
       return false;
   }
+  if (batch->dialect->time && (!cut_column(&slice, columns->time, grid->fields) ||
+                               !batch_set_times(batch, grid->fields, slice.rows, &ignored)))
+    return false;
   batch->rows += slice.rows;
   return true;
 }

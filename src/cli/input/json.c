@@ -1,5 +1,7 @@
 #include "cli/input/json.h"
 
+#include "cli/input/skim.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <yajl/yajl_parse.h>
@@ -14,6 +16,8 @@ struct json {
     struct field name;
     bool is_counted, was_seen, is_in_line;
   } wanted[MAX_READ_COLUMNS];
+  struct skimmer skimmer;
+  uint64_t skimmed_fields;
 
   struct field line;
   struct row *row;
@@ -114,6 +118,8 @@ static int on_name(void *user, const unsigned char *name, size_t size) {
 }
 
 static void want(struct json *self, const char *name, size_t size, bool is_counted) {
+  if (self->count < MAX_SKIMMED_FIELDS)
+    skimmer_want(&self->skimmer, (struct field){(const uint8_t *)name, size}, is_counted);
   self->wanted[self->count++] =
       (struct wanted){{(const uint8_t *)name, size}, .is_counted = is_counted};
 }
@@ -136,8 +142,10 @@ struct json *json_open(const struct dialect *dialect) {
   for (const struct value_column *each = dialect->values;
        each < dialect->values + dialect->value_count; each++) {
     const char *name = each->name ? each->name : "value";
-    want(self, name, strlen(name), !each->is_summed && !each->is_ordered);
+    want(self, name, strlen(name), is_only_counted(each));
   }
+  if (dialect->time)
+    want(self, dialect->time, strlen(dialect->time), false);
   return self;
 }
 
@@ -160,7 +168,8 @@ struct field json_field_name(const struct json *self, size_t field) {
 }
 
 bool json_has_seen(const struct json *self, size_t field) {
-  return self->wanted[field].was_seen;
+  return self->wanted[field].was_seen ||
+         (field < MAX_SKIMMED_FIELDS && self->skimmed_fields >> field & 1);
 }
 
 /* The parser would make a question mark of it, and so one key of several. The line is valid JSON.
@@ -195,17 +204,15 @@ static bool parse(struct json *self, struct failure *failure) {
           FAIL(failure, "a string has half of a surrogate pair, which is no character"));
 }
 
-bool json_split(struct json *self, const uint8_t *line, size_t size, struct row *row,
-                struct failure *failure) {
+static bool split_in_full(struct json *self, struct field line, struct row *row,
+                          struct failure *failure) {
   static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,      NULL,
                                            on_number, on_string,  on_object, on_name,
                                            on_end,    on_array,   on_end};
-  if (size > MAX_RECORD_SIZE)
-    return refuse_long_record(FORMAT_JSONL, failure);
   if (!self->parser && !(self->parser = yajl_alloc(&callbacks, NULL, self)))
     return FAIL(failure, "out of memory for the input's buffers");
   yajl_config(self->parser, yajl_allow_multiple_values, 1);
-  self->line = (struct field){line, size};
+  self->line = line;
   self->row = row;
   self->failure = failure;
   self->has_object = self->has_escapes = false;
@@ -221,4 +228,19 @@ bool json_split(struct json *self, const uint8_t *line, size_t size, struct row 
     self->parser = NULL;
   }
   return is_valid;
+}
+
+bool json_split(struct json *self, struct field line, bool may_skim, struct row *row,
+                struct failure *failure) {
+  if (line.size > MAX_RECORD_SIZE)
+    return refuse_long_record(FORMAT_JSONL, failure);
+  uint64_t found;
+  if (!may_skim || self->count > MAX_SKIMMED_FIELDS || line.bytes[line.size] != '\n' ||
+      !skim(&self->skimmer, line.bytes, row, &found))
+    return split_in_full(self, line, row, failure);
+  self->skimmed_fields |= found;
+  for (uint64_t missing = self->skimmer.all & ~found; missing; missing &= missing - 1)
+    row->fields[__builtin_ctzll(missing)] = (struct field){0};
+  row->count = self->count + 1;
+  return true;
 }

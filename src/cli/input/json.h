@@ -5,13 +5,11 @@
 #include "cli/input/dialect.h"
 #include "cli/input/rows.h"
 
-#define MAX_JSON_DEPTH 64
-
 /* NULL without memory. */
 struct json *json_open(const struct dialect *dialect);
 void json_close(struct json *self);
 
-/* The keys, and then the values. */
+/* The keys, then the values, and then the time. */
 size_t json_key_count(const struct json *self);
 size_t json_field_count(const struct json *self);
 struct field json_field_name(const struct json *self, size_t field);
@@ -19,8 +17,8 @@ struct field json_field_name(const struct json *self, size_t field);
 bool json_has_seen(const struct json *self, size_t field);
 
 /* Gives the row those fields, as their text. A null or a missing one has no bytes at all. A blank
- * line gives an empty row. */
-bool json_split(struct json *self, const uint8_t *line, size_t size, struct row *row,
+ * line gives an empty row. The line is followed by SCAN_SLACK readable bytes. */
+bool json_split(struct json *self, struct field line, bool may_skim, struct row *row,
                 struct failure *failure);
 
 #endif

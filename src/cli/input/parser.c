@@ -3,6 +3,7 @@
 #include "cli/input/digits.h"
 #include "cli/input/grid.h"
 #include "cli/input/json.h"
+#include "cli/system.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -25,7 +26,10 @@ struct parser {
   void *user;
   bool has_marks; /* The chunk holds a byte-order mark. */
 
-  bool has_read_json;
+  size_t counted_size; /* Of the chunk's start, which has so many line feeds. */
+  uint64_t counted_lines;
+
+  uint64_t json_lines;
   struct json *json;
   struct batch *batch; /* All of a table's rows, and otherwise those whose value is no integer. */
 
@@ -33,6 +37,7 @@ struct parser {
   uint32_t offsets[BATCH_CAPACITY];
   uint32_t lengths[BATCH_CAPACITY];
   int64_t values[BATCH_CAPACITY];
+  int64_t times[BATCH_CAPACITY];
   struct grid grid;
   size_t copied_size;
   uint8_t copied_keys[KEY_CAPACITY]; /* For keys that may not stand in the chunk as they are. */
@@ -66,8 +71,32 @@ void parser_close(struct parser *parser) {
   free(parser);
 }
 
-static uint64_t line_at(const struct parser *parser, const struct chunk *chunk, size_t at) {
-  return chunk->line + parser->scanner->count_byte(chunk->data, at, '\n');
+static void begin_chunk(struct parser *parser, const struct chunk *chunk) {
+  parser->has_marks = field_find_mark((struct field){chunk->data, chunk->size}) < chunk->size;
+  parser->counted_size = parser->counted_lines = 0;
+}
+
+static uint64_t line_at(struct parser *parser, const struct chunk *chunk, size_t at) {
+  if (at < parser->counted_size)
+    parser->counted_size = parser->counted_lines = 0;
+  parser->counted_lines += parser->scanner->count_byte(chunk->data + parser->counted_size,
+                                                       at - parser->counted_size, '\n');
+  parser->counted_size = at;
+  return chunk->line + parser->counted_lines;
+}
+
+/* Returns whether reading goes on. */
+static bool pass_over(const struct parser *parser, const struct chunk *chunk, uint64_t line,
+                      struct failure *failure) {
+  failure_locate(failure, chunk->file, line);
+  if (parser->dialect->bad_records)
+    bad_records_add(parser->dialect->bad_records, failure);
+  return parser->dialect->bad_records;
+}
+
+/* A stray quote runs on into the lines below, which are records of their own. */
+static size_t first_line_size(const uint8_t *data, size_t size) {
+  return first_record_size((struct syntax){FORMAT_TSV, '\t'}, data, size);
 }
 
 static bool copies_keys(const struct chunk *chunk) {
@@ -93,6 +122,7 @@ static bool flush_tuples(struct parser *parser, const struct chunk *chunk,
       .offsets = parser->offsets,
       .lengths = parser->lengths,
       .values = has_values ? parser->values : NULL,
+      .times = parser->dialect->time ? parser->times : NULL,
   };
   parser->count = parser->copied_size = 0;
   return batch.count == 0 || parser->sink(parser->user, &batch, NULL, failure);
@@ -101,6 +131,7 @@ static bool flush_tuples(struct parser *parser, const struct chunk *chunk,
 static void add_tuple(struct parser *parser, size_t offset, size_t length, int64_t value) {
   parser->offsets[parser->count] = (uint32_t)offset;
   parser->lengths[parser->count] = (uint32_t)length;
+  parser->times[parser->count] = parser->batch->times[parser->batch->rows];
   parser->values[parser->count++] = value;
 }
 
@@ -136,19 +167,22 @@ static bool split_without_marks(struct row *row, struct syntax syntax, const uin
   return true;
 }
 
-/* Leaves a blank row with no fields. */
-static bool split(struct parser *parser, const struct chunk *chunk, size_t at, size_t size,
+/* Leaves a blank row with no fields. Where it fails, it cuts *size to one line. */
+static bool split(struct parser *parser, const struct chunk *chunk, size_t at, size_t *size,
                   struct failure *failure) {
   struct row *row = &parser->row;
   if (chunk->syntax.format == FORMAT_JSONL) {
-    struct field line = field_skip_marks((struct field){chunk->data + at, size});
-    bool is_split = json_split(parser->json, line.bytes, line.size, row, failure);
-    parser->has_read_json |= row->count > 0;
+    struct field line = {chunk->data + at, *size};
+    bool is_split = json_split(parser->json, parser->has_marks ? field_skip_marks(line) : line,
+                               chunk->columns.may_skim, row, failure);
+    parser->json_lines += is_split && row->count;
     return is_split;
   }
   if (!(parser->has_marks ? split_without_marks : row_split)(row, chunk->syntax, chunk->data + at,
-                                                             size, failure))
+                                                             *size, failure)) {
+    *size = first_line_size(chunk->data + at, *size);
     return false;
+  }
   row->count = row_is_blank(row) ? 0 : row->count;
   return true;
 }
@@ -171,8 +205,9 @@ static bool add_key_and_value(struct parser *parser, const struct chunk *chunk,
     fields[0] =
         (struct field){keys + parser->copied_size,
                        copy_key(row, columns, (char *)parser->copied_keys + parser->copied_size)};
-  if (fields[0].size > ASK_MAX_KEY_SIZE)
-    return FAIL(failure, "the key is longer than the limit of %d bytes", ASK_MAX_KEY_SIZE);
+  if (fields[0].size > (size_t)most_key_size(parser->dialect))
+    return FAIL(failure, "the key is longer than the limit of %d bytes",
+                most_key_size(parser->dialect));
   int64_t value = 1;
   struct batch *batch = parser->batch;
   if (parser->dialect->value_count) {
@@ -202,6 +237,9 @@ static bool add_table_row(struct parser *parser, const struct chunk *chunk,
 }
 
 static bool may_be_header(const struct parser *parser, const struct columns *columns) {
+  struct field time = parser->row.fields[columns->time];
+  if (parser->dialect->time && time.size && isalpha(time.bytes[0]))
+    return true;
   for (size_t i = 0; i < parser->dialect->value_count; i++) {
     struct field field = parser->row.fields[columns->values[i]];
     if (field.size && isalpha(field.bytes[0]))
@@ -210,7 +248,7 @@ static bool may_be_header(const struct parser *parser, const struct columns *col
   return false;
 }
 
-static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at, size_t size,
+static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at, size_t *size,
                     struct failure *failure) {
   const struct row *row = &parser->row;
   const struct columns *columns = &chunk->columns;
@@ -222,19 +260,23 @@ static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at,
     return true;
   if (!is_json && !columns_check_width(columns, chunk->syntax.format, row, is_first, failure))
     return false;
-  bool is_added =
-      (parser->dialect->is_table ? add_table_row : add_key_and_value)(parser, chunk, failure);
-  if ((!is_added || columns->header_looks_like_data) && header_is_repeated(&columns->header, row))
+  if (!(columns->header_looks_like_data && header_is_repeated(&columns->header, row)) &&
+      (!parser->dialect->time ||
+       batch_set_times(parser->batch, &row->fields[columns->time], 1, failure)) &&
+      (parser->dialect->is_table ? add_table_row : add_key_and_value)(parser, chunk, failure))
+    return true;
+  if (header_is_repeated(&columns->header, row))
     return FAIL(failure, "this line repeats the header; name the files one by one instead of "
                          "joining them, or, if it is data, give --skip 1 in place of --header");
-  if (!is_added && is_first && may_be_header(parser, columns))
+  if (is_first && may_be_header(parser, columns))
     failure_append(failure, "; give --header if this line is one");
-  return is_added;
+  return false;
 }
 
 static bool add_word(struct parser *parser, size_t at, size_t size, struct failure *failure) {
-  if (size > ASK_MAX_KEY_SIZE)
-    return refuse_long_record(FORMAT_WORDS, failure);
+  if (size > (size_t)most_key_size(parser->dialect))
+    return FAIL(failure, "a word is longer than the limit of %d bytes",
+                most_key_size(parser->dialect));
   if (size)
     add_tuple(parser, at, size, 1);
   return true;
@@ -244,17 +286,17 @@ static bool add_word(struct parser *parser, size_t at, size_t size, struct failu
 static bool read_record(struct parser *parser, const struct chunk *chunk, size_t *at,
                         struct failure *failure) {
   size_t size = first_record_size(chunk->syntax, chunk->data + *at, chunk->size - *at);
-  size_t next = *at + size + 1;
+  size_t gap = 1;
   if (parser->has_marks && chunk->syntax.format == FORMAT_WORDS) {
     size_t mark = field_find_mark((struct field){chunk->data + *at, size});
-    next = mark < size ? *at + mark + MARK_SIZE : next;
+    gap = mark < size ? MARK_SIZE : 1;
     size = mark;
   }
   bool added = chunk->syntax.format == FORMAT_WORDS ? add_word(parser, *at, size, failure)
-                                                    : add_row(parser, chunk, *at, size, failure);
-  if (!added)
-    return failure_locate(failure, chunk->file, line_at(parser, chunk, *at));
-  *at = next;
+                                                    : add_row(parser, chunk, *at, &size, failure);
+  if (!added && !pass_over(parser, chunk, line_at(parser, chunk, *at), failure))
+    return false;
+  *at += size + gap;
   return true;
 }
 
@@ -352,10 +394,11 @@ static bool take_lines(struct parser *parser, const struct chunk *chunk, size_t 
   }
 }
 
-static bool read_records(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
+/* After a stray quote, the last may reach past the end. */
+static bool read_records(struct parser *parser, const struct chunk *chunk, size_t *at, size_t end,
                          struct failure *failure) {
-  while (at < end)
-    if (!read_record(parser, chunk, &at, failure))
+  while (*at < end)
+    if (!read_record(parser, chunk, at, failure))
       return false;
   return true;
 }
@@ -373,7 +416,7 @@ static bool read_lines(struct parser *parser, const struct chunk *chunk, size_t 
   parser->count = first;
   parser->batch->rows = first_row;
   parser->batch->copied_size = copied;
-  return read_records(parser, chunk, at, end, failure);
+  return read_records(parser, chunk, &at, end, failure);
 }
 
 static void read_words(struct parser *parser, const struct chunk *chunk, size_t at, size_t end) {
@@ -386,7 +429,9 @@ static void read_words(struct parser *parser, const struct chunk *chunk, size_t 
 static size_t next_slice_size(const struct parser *parser, const struct chunk *chunk, size_t at) {
   const struct dialect *dialect = parser->dialect;
   enum format format = chunk->syntax.format;
+  /* read_lines() may read a slice twice, and so would count its bad records twice. */
   bool has_pairs = format == FORMAT_TSV && chunk->columns.plain && !dialect->null_mark &&
+                   !(dialect->bad_records && chunk->columns.header_looks_like_data) &&
                    (!dialect->value_count || chunk->types[0] == CELL_NUMBER);
   if (parser->has_marks || format == FORMAT_JSONL ||
       (format != FORMAT_WORDS && !dialect->is_table && !has_pairs))
@@ -395,15 +440,17 @@ static size_t next_slice_size(const struct parser *parser, const struct chunk *c
                             MIN(chunk->size - at, SLICE_SIZE));
 }
 
-static bool read_slice(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
+static bool read_slice(struct parser *parser, const struct chunk *chunk, size_t *at, size_t end,
                        struct failure *failure) {
+  bool is_read = true;
   if (chunk->syntax.format == FORMAT_WORDS)
-    read_words(parser, chunk, at, end);
+    read_words(parser, chunk, *at, end);
   else if (!parser->dialect->is_table)
-    return read_lines(parser, chunk, at, end, failure);
-  else if (!grid_read(&parser->grid, parser->scanner, chunk, at, end, parser->batch))
+    is_read = read_lines(parser, chunk, *at, end, failure);
+  else if (!grid_read(&parser->grid, parser->scanner, chunk, *at, end, parser->batch))
     return read_records(parser, chunk, at, end, failure);
-  return true;
+  *at = end;
+  return is_read;
 }
 
 static struct cell_rules rules_for(const struct parser *parser, const struct chunk *chunk,
@@ -413,28 +460,55 @@ static struct cell_rules rules_for(const struct parser *parser, const struct chu
   style.decimal_comma &= chunk->syntax.format != FORMAT_JSONL;
   /* Semicolons come with decimal commas, and so with points between thousands. */
   style.doubts_the_mark = chunk->syntax.delimiter == ';' && !style.decimal_comma && !style.decimals;
-  return (struct cell_rules){dialect, &dialect->values[value], chunk->types[value], style};
+  return (struct cell_rules){dialect, &dialect->values[value], chunk->types[value], style,
+                             .is_json = chunk->syntax.format == FORMAT_JSONL};
 }
 
-static void look_for_marks(struct parser *parser, const struct chunk *chunk) {
-  parser->has_marks = field_find_mark((struct field){chunk->data, chunk->size}) < chunk->size;
+static bool check_json_fields(const struct parser *parser, const struct parsed *all,
+                              struct failure *failure) {
+  for (size_t i = 0; all->has_json && i < json_field_count(parser->json); i++)
+    if (!all->has_json_field[i])
+      return FAIL(failure,
+                  "no line%s has the field \"%.*s\"; check its case, and name a field within an "
+                  "object as a.b",
+                  parser->dialect->bad_records ? " so far" : "",
+                  (int)json_field_name(parser->json, i).size,
+                  json_field_name(parser->json, i).bytes);
+  return true;
+}
+
+static void warn_of_json_fields(const struct parser *parser, const struct parsed *all) {
+  struct failure failure;
+  if (!atomic_exchange(&parser->dialect->bad_records->has_checked_fields, true) &&
+      !check_json_fields(parser, all, &failure))
+    say_without_waiting("ask: warning: ", failure.text);
+}
+
+/* A stream has no end at which to tell of a name that is mistyped. */
+static void check_json_fields_early(const struct parser *parser) {
+  enum { ENOUGH_LINES = 10 };
+  struct parsed so_far = {0};
+  if (!parser->dialect->bad_records || parser->json_lines < ENOUGH_LINES)
+    return;
+  parser_add_findings(parser, &so_far);
+  warn_of_json_fields(parser, &so_far);
 }
 
 bool parser_read(struct parser *parser, const struct chunk *chunk, struct failure *failure) {
-  look_for_marks(parser, chunk);
+  begin_chunk(parser, chunk);
   for (size_t i = 0; i < parser->dialect->value_count; i++)
     parser->batch->columns[parser->batch->key_count + i].rules = rules_for(parser, chunk, i);
   for (size_t at = 0; at < chunk->size;) {
     size_t slice_size = next_slice_size(parser, chunk, at);
-    if (slice_size ? !read_slice(parser, chunk, at, at + slice_size, failure)
+    if (slice_size ? !read_slice(parser, chunk, &at, at + slice_size, failure)
                    : !read_record(parser, chunk, &at, failure))
       return false;
-    at += slice_size;
     bool is_full = parser->count >= BATCH_TUPLES || parser->copied_size >= BATCH_KEY_BYTES;
     if ((is_full && !flush_tuples(parser, chunk, failure)) ||
         (batch_is_full(parser->batch) && !flush_rows(parser, failure)))
       return false;
   }
+  check_json_fields_early(parser);
   return flush_tuples(parser, chunk, failure) && flush_rows(parser, failure);
 }
 
@@ -452,8 +526,10 @@ static void copy_headings(const struct parser *parser, const struct columns *col
 /* Its fields come in the order in which they were asked for. */
 static void set_json_columns(const struct parser *parser, struct chunk *chunk) {
   struct columns *columns = &chunk->columns;
-  *columns = (struct columns){chunk->line, .key_count = json_key_count(parser->json)};
-  for (size_t i = 0; i < json_field_count(parser->json); i++)
+  *columns =
+      (struct columns){chunk->line, .key_count = json_key_count(parser->json), .may_skim = true};
+  columns->time = columns->key_count + parser->dialect->value_count;
+  for (size_t i = 0; i < columns->time; i++)
     *(i < columns->key_count ? &columns->keys[i] : &columns->values[i - columns->key_count]) = i;
 }
 
@@ -478,58 +554,103 @@ static bool looks_like_header(struct parser *parser, const struct chunk *chunk, 
   return texts < row->count;
 }
 
+static void vote_on_width(struct parser *parser, struct chunk *chunk) {
+  struct failure ignored;
+  begin_chunk(parser, chunk);
+  for (size_t at = 0, size;
+       at < chunk->size && columns_need_votes(&chunk->columns, parser->dialect); at += size + 1) {
+    size = first_record_size(chunk->syntax, chunk->data + at, chunk->size - at);
+    if (split(parser, chunk, at, &size, &ignored) && parser->row.count)
+      columns_vote(&chunk->columns, &parser->row, line_at(parser, chunk, at));
+  }
+}
+
+enum first_row { FIRST_IS_BLANK, FIRST_IS_BAD, FIRST_IS_FATAL, FIRST_IS_HEADER, FIRST_IS_DATA };
+
+static enum first_row read_first_row(struct parser *parser, struct chunk *chunk, size_t *size,
+                                     struct failure *failure) {
+  const struct dialect *dialect = parser->dialect;
+  struct row *row = &parser->row;
+  enum first_row bad = dialect->header ? FIRST_IS_FATAL : FIRST_IS_BAD;
+  if (!split_without_marks(row, chunk->syntax, chunk->data, *size, failure)) {
+    *size = first_line_size(chunk->data, *size);
+    return bad;
+  }
+  if (row_is_blank(row))
+    return FIRST_IS_BLANK;
+  if (chunk->is_guessed && !columns_check_guess(dialect, chunk->syntax.format, row, failure))
+    return bad;
+  struct columns columns = {.first_line = chunk->line};
+  if (!columns_resolve(&columns, dialect, chunk->syntax.format, row, failure))
+    return FIRST_IS_FATAL;
+  if (dialect->may_have_header && looks_like_header(parser, chunk, *size)) {
+    failure_set(failure, "this line looks like a header; give --header or --no-header");
+    return bad;
+  }
+  chunk->columns = columns;
+  return dialect->header ? FIRST_IS_HEADER : FIRST_IS_DATA;
+}
+
 bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct headings *headings,
                          struct failure *failure) {
-  struct row *row = &parser->row;
   if (chunk->syntax.format == FORMAT_JSONL)
     set_json_columns(parser, chunk);
   while (chunk->syntax.format != FORMAT_WORDS && !chunk->columns.first_line && chunk->size) {
     size_t size = first_record_size(chunk->syntax, chunk->data, chunk->size);
-    if (!split_without_marks(row, chunk->syntax, chunk->data, size, failure))
+    enum first_row first = read_first_row(parser, chunk, &size, failure);
+    if (first == FIRST_IS_DATA)
+      break;
+    if (first == FIRST_IS_FATAL)
       return failure_locate(failure, chunk->file, chunk->line);
-    if (!row_is_blank(row)) {
-      chunk->columns.first_line = chunk->line;
-      if (!columns_resolve(&chunk->columns, parser->dialect, chunk->syntax.format,
-                           chunk->is_guessed, row, failure))
-        return failure_locate(failure, chunk->file, chunk->line);
-      if (parser->dialect->may_have_header && looks_like_header(parser, chunk, size)) {
-        failure_set(failure, "this line looks like a header; give --header or --no-header");
-        return failure_locate(failure, chunk->file, chunk->line);
-      }
-      if (!parser->dialect->header)
-        break;
+    if (first == FIRST_IS_BAD && !pass_over(parser, chunk, chunk->line, failure))
+      return false;
+    if (first == FIRST_IS_HEADER)
       copy_headings(parser, &chunk->columns, headings);
-    }
     size += size < chunk->size;
-    chunk->line = line_at(parser, chunk, size);
+    chunk->line += parser->scanner->count_byte(chunk->data, size, '\n');
     chunk->data += size;
     chunk->size -= size;
   }
+  if (columns_need_votes(&chunk->columns, parser->dialect))
+    vote_on_width(parser, chunk);
   return true;
 }
 
 /* A column is of the type of its first clear value. One that is only counted is text if any of the
- * chunk's values is. A bad record is left for parser_read() to report. */
+ * chunk's values is. A bad record is left for parser_read() to report.
+ *
+ * A stream's types must not hang on where a sender happens to start, so they are numbers unless
+ * --type says otherwise. That leaves only the kind of a date, which the chunk's dates vote on. */
 void parser_find_types(struct parser *parser, struct chunk *chunk) {
   const struct dialect *dialect = parser->dialect;
   uint64_t open = 0;
-  for (size_t i = 0; i < dialect->value_count && chunk->syntax.format != FORMAT_WORDS; i++)
+  for (size_t i = 0; i < dialect->value_count && chunk->syntax.format != FORMAT_WORDS; i++) {
+    if (dialect->bad_records && chunk->types[i] == CELL_UNKNOWN)
+      chunk->types[i] = CELL_NUMBER;
     open |= (uint64_t)(chunk->types[i] == CELL_UNKNOWN || chunk->types[i] == CELL_DATE) << i;
-  if (open)
-    look_for_marks(parser, chunk);
+  }
+  if (!open)
+    return;
+  begin_chunk(parser, chunk);
   struct failure ignored;
+  size_t leads[ASK_MAX_COLUMNS] = {0};
   for (size_t at = 0, size; open && at < chunk->size; at += size + 1) {
     size = first_record_size(chunk->syntax, chunk->data + at, chunk->size - at);
-    if (!split(parser, chunk, at, size, &ignored))
-      return;
+    if (!split(parser, chunk, at, &size, &ignored))
+      continue;
     for (uint64_t left = open; left; left &= left - 1) {
       size_t i = (size_t)__builtin_ctzll(left), column = chunk->columns.values[i];
       struct cell_rules rules = rules_for(parser, chunk, i);
+      rules.type = dialect->bad_records ? CELL_DATE : rules.type;
       enum cell_type type = column < parser->row.count
                                 ? cell_type_of(&rules, parser->row.fields[column])
                                 : CELL_UNKNOWN;
-      chunk->types[i] = type ? type : chunk->types[i];
-      if (type && (rules.column->is_ordered || rules.column->given_type || type == CELL_TEXT))
+      if (!type)
+        continue;
+      chunk->types[i] = leads[i] ? chunk->types[i] : type;
+      if (dialect->bad_records)
+        leads[i] = type == chunk->types[i] ? leads[i] + 1 : leads[i] - 1;
+      else if (rules.column->is_ordered || rules.column->given_type || type == CELL_TEXT)
         open &= ~(UINT64_C(1) << i);
     }
   }
@@ -538,20 +659,19 @@ void parser_find_types(struct parser *parser, struct chunk *chunk) {
 void parser_add_findings(const struct parser *parser, struct parsed *all) {
   all->cells.marks |= parser->batch->evidence.marks;
   all->cells.stray_texts |= parser->batch->evidence.stray_texts;
-  all->has_json |= parser->has_read_json;
+  all->has_json |= parser->json_lines > 0;
   for (size_t i = 0; i < json_field_count(parser->json); i++)
     all->has_json_field[i] |= json_has_seen(parser->json, i);
 }
 
 bool parser_check_findings(const struct parser *parser, const struct parsed *all,
                            const enum cell_type *types, struct failure *failure) {
-  for (size_t i = 0; all->has_json && i < json_field_count(parser->json); i++)
-    if (!all->has_json_field[i])
-      return FAIL(failure,
-                  "no line has the field \"%.*s\"; check its case, and name a field within an "
-                  "object as a.b",
-                  (int)json_field_name(parser->json, i).size,
-                  json_field_name(parser->json, i).bytes);
+  if (parser->dialect->bad_records) {
+    warn_of_json_fields(parser, all);
+    return true;
+  }
+  if (!check_json_fields(parser, all, failure))
+    return false;
   for (size_t i = 0; parser->dialect->is_table && i < parser->dialect->value_count; i++) {
     const char *name = parser->dialect->values[i].name;
     if (all->cells.marks >> i & 1 &&
