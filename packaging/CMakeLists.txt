@@ -2,7 +2,7 @@ if(TARGET ask_cli)
   install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
           RENAME ask)
   install(SCRIPT systemd/InstallUnit.cmake)
-  install(CODE "ask_install_unit([[${CMAKE_INSTALL_BINDIR}]])")
+  install(CODE "ask_install_units([[${CMAKE_INSTALL_BINDIR}]])")
   install(FILES systemd/xdp.conf systemd/dpdk.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/ask/systemd)
 endif()
 

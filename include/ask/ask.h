@@ -406,6 +406,8 @@ typedef struct ask_switch_options {
   uint64_t memory_limit;
 } ask_switch_options;
 
+#define ASK_STATUS_SLOTS 16
+
 typedef struct ask_switch_info {
   size_t size;
   const char *address; /* With the real port. These strings live with the switch. */
@@ -421,6 +423,8 @@ typedef struct ask_switch_info {
   uint64_t groups; /* That meet here, or pass through this leaf. */
   bool retiring;
   uint8_t reserved[7];
+  /* Since it opened, at [-status]: tasks that failed, or were lost, while they held a lease. */
+  uint64_t tasks_failed[ASK_STATUS_SLOTS];
 } ask_switch_info;
 
 /* Sets *sw even on failure, so that ask_switch_error() can explain; close it either way. */
@@ -473,6 +477,10 @@ typedef struct ask_tenant_info {
   uint64_t slowest_tuples_per_second;
   bool is_group;
   uint8_t reserved[7];
+  uint64_t window_ms;    /* Or 0. */
+  uint64_t windows;      /* That the receiver has given out, or that have passed at a leaf. */
+  uint64_t leaves;       /* That feed the receiver, or this switch. */
+  uint64_t cells_in_use; /* That held a key at the last drain, in all arrays of one copy. */
 } ask_tenant_info;
 
 /* Asks the switch, over a control connection, and waits for all of its answer.

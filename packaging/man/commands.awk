@@ -26,10 +26,16 @@ function put_exit_status() {
   put_item(2, "The command line is wrong.")
 }
 
-function put_service() {
+function put_service(command) {
   put(".SH FILES")
-  put_prose("These are for the systemd unit `ask-switch.service`.")
+  put_prose("These are for the systemd unit `ask-" command ".service`.")
   put_item("/etc/ask/key", "the secret, which `ask keygen` writes. Required.")
+  if (command == "recv")
+    put_item("/etc/ask/recv.conf", "sets TASK, and may set LISTEN, WINDOW, OUTPUT, OPTIONS and any ASK_ variable")
+  if (command == "send")
+    put_item("/etc/ask/send.conf", "sets TO, TASK and FILES, and may set ID, OPTIONS and any ASK_ variable")
+  if (command != "switch")
+    return
   put_item("/etc/ask/switch.conf", "may set LISTEN, OPTIONS and any ASK_ variable")
   put_item("/usr/share/ask/systemd", "drop-ins that pick the xdp or the dpdk backend")
 }
@@ -50,8 +56,8 @@ function write_command(command, summary,    lines, count, i, line, in_options) {
       put_prose(line)
     }
   }
-  if (command == "switch")
-    put_service()
+  if (command ~ /^(switch|recv|send)$/)
+    put_service(command)
   put_exit_status()
   put(".SH SEE ALSO")
   put_references("ask", 1)

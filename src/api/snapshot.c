@@ -122,6 +122,10 @@ int ask_snapshot_tenant(const ask_snapshot *self, size_t index, ask_tenant_info 
                            .slowest_address = self->addresses[index].slowest.text,
                            .slowest_rank = report->slowest_rank,
                            .slowest_tuples_per_second = report->slowest_rate,
-                           .is_group = tenant->is_group};
+                           .is_group = tenant->is_group,
+                           .window_ms = report->window,
+                           .windows = report->windows,
+                           .leaves = report->leaves,
+                           .cells_in_use = report->cells_in_use};
   return sized_write(info, &known, sizeof known) ? 1 : ASK_ERROR_USAGE;
 }

@@ -124,6 +124,7 @@ int switch_info_write(ask_switch_info *info, const struct message_summary *summa
                            .tuples_arrived = summary->tuples_arrived,
                            .groups = summary->groups,
                            .retiring = summary->retiring};
+  memcpy(known.tasks_failed, summary->tasks_failed, sizeof known.tasks_failed);
   return sized_write(info, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
 }
 

@@ -226,6 +226,10 @@ static bool reconcile(struct settings *settings, struct failure *failure) {
   if (!settings->window_ms && command != FOR_SEND &&
       (settings->time || settings->lateness_ms || settings->state_dir))
     return FAIL(failure, "--time, --lateness and --state-dir need --window");
+  if (!settings->metrics_cert != !settings->metrics_key)
+    return FAIL(failure, "--metrics-cert and --metrics-key need each other");
+  if (!settings->metrics && (settings->metrics_cert || settings->metrics_token_file))
+    return FAIL(failure, "--metrics-cert, --metrics-key and --metrics-token-file need --metrics");
   settings->words |= command == FOR_WORDCOUNT;
   settings->header |= settings->value && columns_need_header(settings->value);
   for (size_t i = 0; i < settings->keys.count; i++)
@@ -256,6 +260,7 @@ bool settings_parse(struct settings *settings, const struct command *command, in
                                 .rank = NOT_GIVEN,
                                 .top = NOT_GIVEN,
                                 .grace_ms = 60000,
+                                .metrics_series = 10000,
                                 .interval_ms = 1000};
   bool given[MAX_OPTIONS] = {false};
   if (!read_options(settings, count, arguments, given, failure))

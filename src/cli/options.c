@@ -119,7 +119,8 @@ const struct option_spec option_table[] = {
      "convert the input from NAME to UTF-8 (default: keep the bytes)"},
 
     {"Result", "output", TEXT("FILE", output), PRINTERS, 0,
-     "the result appears there whole, or the file stays as it was"},
+     "the result appears there whole, or the file stays as it was; a stream's windows are added to "
+     "it"},
     {"Result", "output-format", CHOICE("tsv|csv|jsonl", output_format), PRINTERS, 0,
      "where it differs from the input's"},
     {"Result", "sort", FLAG(sort), PRINTERS, 0, "print in the order of the keys' bytes"},
@@ -170,8 +171,6 @@ const struct option_spec option_table[] = {
      "the most that one lease gets (default 65536)"},
     {"Switch", "interface", LIST("NAME", interfaces), FOR_SWITCH, 0,
      "for backends that sit on the path; may be repeated"},
-    {"Switch", "metrics", TEXT("HOST:PORT", metrics), FOR_SWITCH, 0,
-     "serve /metrics for Prometheus there, over HTTP: with a secret or --insecure, to anybody"},
     {"Switch", "grace", "SECONDS", OPTION_SECONDS, FIELD(grace_ms), 0, UINT32_MAX, FOR_SWITCH, 0,
      "how long running tasks and groups may go on after SIGTERM (default 60)"},
 
@@ -202,9 +201,24 @@ const struct option_spec option_table[] = {
      JOBS | FOR_TOP | FOR_CONFORM | FOR_ALLREDUCE | FOR_INFO, 0,
      "for a peer's silence (ASK_TIMEOUT; default 30)"},
     {"Limits", "join-timeout", SECONDS(join_timeout_ms), PEERS | FOR_ALLREDUCE, 0,
-     "for the receiver, the next sender or the ranks to come (default: the timeout)"},
+     "for the receiver, the next sender or the ranks to come (default: the timeout; none with "
+     "--follow)"},
     {"Limits", "deadline", SECONDS(deadline_ms), JOBS, 0,
      "for the whole task, reading and printing included (default: none)"},
+
+    {"Metrics", "metrics", TEXT("HOST:PORT", metrics), FOR_SWITCH | FOR_SEND, 0,
+     "serve /metrics for Prometheus, and /healthz: with a secret or --insecure, to anybody"},
+    {"Metrics", "metrics", TEXT("HOST:PORT", metrics), FOR_RECV, 0,
+     "serve the last window and counters at /metrics, and /healthz; beyond loopback, a window "
+     "needs TLS and a token, or --insecure"},
+    {"Metrics", "metrics-cert", TEXT("FILE", metrics_cert), FOR_SWITCH | PEERS, 0,
+     "serve over TLS, with this certificate chain in PEM"},
+    {"Metrics", "metrics-key", TEXT("FILE", metrics_key), FOR_SWITCH | PEERS, 0,
+     "that certificate's private key"},
+    {"Metrics", "metrics-token-file", TEXT("FILE", metrics_token_file), FOR_SWITCH | PEERS, 0,
+     "holds the bearer token that readers must give"},
+    {"Metrics", "metrics-series", COUNT("N", metrics_series, 0, INT32_MAX), FOR_RECV, 0,
+     "the most series of a window; the keys with the largest first aggregate stay (default 10000)"},
 
     {"Security", "key-file", TEXT("FILE", key_file), ALL & ~FOR_KEYGEN, 0,
      "the shared secret from `ask keygen` (ASK_KEY_FILE)"},

@@ -49,8 +49,10 @@ struct settings {
   const char *switch_address, *via, *backend, *device, *layout;
   uint64_t cells, lease_cells;
   struct list interfaces;
-  const char *metrics;
   uint64_t grace_ms;
+
+  const char *metrics, *metrics_cert, *metrics_key, *metrics_token_file;
+  uint64_t metrics_series;
 
   bool once, json;
   uint64_t interval_ms;

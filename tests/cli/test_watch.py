@@ -174,6 +174,35 @@ def test_promtool_accepts_the_metrics(crowded):
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, b"")
 
 
+def test_a_failed_task_is_counted_and_logged(switch):
+    receiver = switch.receive()
+    output(finish(switch.send(receiver), WORDS))
+    output(finish(receiver))
+    receiver = switch.receive()
+    assert_refused(ask("send", "--to", receiver.address, "--task", "t", data=b"a\tsecret\n"))
+    line = switch.process.stderr.readline()
+    assert b'task "t" failed: ' in line
+    assert b"secret" not in line
+    assert finish(switch.receive("unmet", "--join-timeout", 0.1)).returncode == 1
+    assert b'task "unmet" failed: ' in switch.process.stderr.readline()
+    switch.receive("killed").kill()
+    assert b'task "killed" failed, or was cut off: ' in switch.process.stderr.readline()
+
+    failed = switch.top()["switch"]["tasks_failed"]
+    assert {cause: count for cause, count in failed.items() if count} == {"peer": 2, "timeout": 1}
+    served = re.findall(
+        r'^ask_switch_tasks_failed_total\{cause="(.*)"} (\d+)$', switch.request()[1], re.M
+    )
+    assert {cause: int(count) for cause, count in served} == failed
+
+
+def test_a_switch_is_healthy_until_it_retires(switch):
+    switch.receive()
+    assert switch.request(path="/healthz") == (200, "ok\n")
+    switch.terminate()
+    assert switch.request(path="/healthz") == (503, "shutting down\n")
+
+
 def width_of(line):
     return sum(
         (not unicodedata.combining(each)) + (unicodedata.east_asian_width(each) == "W")
@@ -214,7 +243,7 @@ def test_the_screen_follows_the_terminal_and_the_switch(crowded, tmux):
         return eventually(look)
 
     top = shlex.join(command_line(["top", "--switch", crowded.address, "--interval", 0.05]))
-    tmux("new-session", "-d", "-x", 150, "-y", 20, f"sh -c {shlex.quote(top + '; echo =$?; cat')}")
+    tmux("new-session", "-d", "-x", 180, "-y", 20, f"sh -c {shlex.quote(top + '; echo =$?; cat')}")
     screen = await_screen("q quits")
     assert all(name in screen for name in list(NAMES.values())[:2])
     assert all(heading in screen for heading in ("RESENDS", "SLOWEST", "RECEIVER", "GROUP"))

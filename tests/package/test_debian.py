@@ -17,7 +17,8 @@ CONTENTS = {
     ],
     "libask-tools": [
         *("./usr/bin/ask", "./usr/share/man/man1/ask.1.gz", "*/bash-completion/completions/ask"),
-        *("./usr/lib/systemd/system/ask-switch.service", "*/ask/systemd/xdp.conf"),
+        *(f"./usr/lib/systemd/system/ask-{name}.service" for name in ("switch", "recv", "send")),
+        "*/ask/systemd/xdp.conf",
     ],
     "libask-dpdk": ["*/libask_dpdk.so"],
     "libask-spark-java": ["./usr/share/java/ask-spark.jar"],

@@ -1,4 +1,4 @@
-"""The systemd unit is well formed, and its command works with the capabilities that it is given."""
+"""The systemd units are well formed, and the switch works with the capabilities that it gets."""
 
 import os
 import re
@@ -34,20 +34,29 @@ def install(prefix, **variables):
     subprocess.run(command, env=os.environ | variables, capture_output=True, check=True)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_systemd_accepts_the_unit_under_any_prefix(backend, tmp_path):
+@pytest.mark.parametrize(
+    ("command", "backend"), [*(("switch", each) for each in BACKENDS), ("recv", ""), ("send", "")]
+)
+def test_systemd_accepts_the_unit_under_any_prefix(command, backend, tmp_path):
     """It checks that the command exists, too."""
     prefix = tmp_path / "100% elsewhere"
     install(prefix)
     (prefix / "bin").mkdir()
     shutil.copy(os.environ["ASK_COMMAND"], prefix / "bin")
-    unit = prefix / "lib/systemd/system/ask-switch.service"
+    unit = prefix / f"lib/systemd/system/ask-{command}.service"
     drop_ins = unit.with_suffix(".service.d")
     drop_ins.mkdir()
     for path in prefix.glob(f"share/ask/systemd/{backend}.conf"):
         shutil.copy(path, drop_ins)
     done = subprocess.run(["systemd-analyze", "verify", "--man=no", unit], capture_output=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("command", ["recv", "send"])
+def test_all_units_are_hardened_alike(command):
+    hardening = unit_text("softswitch").partition("DynamicUser=yes")[2]
+    assert "CapabilityBoundingSet=\n" in hardening
+    assert (UNITS / f"ask-{command}.service.in").read_text().endswith("DynamicUser=yes" + hardening)
 
 
 @pytest.mark.parametrize("stager", ["DESTDIR", "CPack"])

@@ -2,6 +2,7 @@
 #include "cli/commands/library.h"
 #include "cli/system.h"
 #include "cli/watch/metrics.h"
+#include "cli/watch/view.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -31,6 +32,35 @@ static void retire(ask_switch *sw, const sigset_t *endings, uint64_t grace_ms) {
   }
 }
 
+static bool look(struct view *view, ask_context *context, struct failure *failure) {
+  enum { TIMEOUT_MS = 5000 };
+  return view_take(view,
+                   &(ask_snapshot_options){sizeof(ask_snapshot_options), context, "", TIMEOUT_MS},
+                   failure);
+}
+
+static bool write_metrics(void *context, FILE *out) {
+  struct view view = {0};
+  struct failure failure;
+  bool is_taken = look(&view, context, &failure);
+  if (is_taken)
+    view_write_metrics(&view, out);
+  else
+    fprintf(out, "%s\n", failure.text);
+  view_free(&view);
+  return is_taken;
+}
+
+static const char *ailment(void *context) {
+  struct view view = {0};
+  struct failure failure;
+  const char *found = !look(&view, context, &failure) ? "the switch does not answer"
+                      : view.sw.retiring              ? "shutting down"
+                                                      : NULL;
+  view_free(&view);
+  return found;
+}
+
 static bool serve(const struct settings *settings, const sigset_t *endings,
                   struct failure *failure) {
   ask_context_info context_info;
@@ -49,12 +79,12 @@ static bool serve(const struct settings *settings, const sigset_t *endings,
                                 .threads = (uint32_t)settings->threads};
   ask_switch *sw = NULL;
   ask_switch_info info = {.size = sizeof info};
-  struct metrics metrics = {
-      .context = context, .is_public = context_info.has_secret || settings_are_insecure(settings)};
+  struct metrics metrics = {settings, context_info.has_secret, .write = write_metrics,
+                            .ailment = ailment, .user = context};
   bool opened =
       (ask_switch_open(&sw, &options) == ASK_OK && ask_switch_describe(sw, &info) == ASK_OK) ||
       FAIL(failure, "%s", ask_switch_error(sw));
-  opened = opened && (!settings->metrics || metrics_start(&metrics, settings->metrics, failure));
+  opened = opened && metrics_start(&metrics, failure);
   if (opened) {
     announce_address("listening on ", settings->listen, info.address);
     if (settings->metrics)

@@ -1,4 +1,5 @@
 /* A view for programs. One list of figures serves JSON and Prometheus, so their names agree. */
+#include "cli/watch/metrics.h"
 #include "cli/watch/view.h"
 #include "core/base/text.h"
 
@@ -23,6 +24,14 @@ static bool has_sent(const ask_tenant_info *task) {
 
 static bool has_sender(const ask_tenant_info *task) {
   return *task->slowest_address;
+}
+
+static bool has_windows(const ask_tenant_info *task) {
+  return task->window_ms;
+}
+
+static bool has_drained(const ask_tenant_info *task) {
+  return task->cells && task->swaps;
 }
 
 #define OF_SWITCH(field) #field, offsetof(ask_switch_info, field)
@@ -57,6 +66,11 @@ static const struct figure of_task[] = {
     {OF_TENANT(resends), COUNTER, "Rows sent again.", NULL},
     {OF_TENANT(slowest_rank), GAUGE, "The unfinished sender with the lowest rate.", has_sender},
     {OF_TENANT(slowest_tuples_per_second), GAUGE, "That sender's tuples a second.", has_sender},
+    {NAMED("window_seconds", window_ms), MILLISECONDS, "Length of a window.", has_windows},
+    {OF_TENANT(windows), COUNTER, "Windows that have passed.", has_windows},
+    {OF_TENANT(leaves), GAUGE, "Leaves that feed it.", NULL},
+    {OF_TENANT(cells_in_use), GAUGE, "Cells of all arrays that held a key at the last drain.",
+     has_drained},
     {0},
 };
 
@@ -126,9 +140,21 @@ static json_t *json_of_tenant(const ask_tenant_info *tenant) {
                       of_task, tenant);
 }
 
+static json_t *json_of_failures(const ask_switch_info *sw) {
+  json_t *object = json_object();
+  int errors = 0;
+  for (int status = ASK_ERROR_USAGE; status >= ASK_ERROR_CANCELLED; status--)
+    errors |= json_object_set_new(object, ask_status_name(status),
+                                  json_integer((json_int_t)sw->tasks_failed[-status]));
+  if (errors)
+    json_decref(object);
+  return errors ? NULL : object;
+}
+
 bool view_write_json(const struct view *view, FILE *out) {
-  json_t *sw = json_pack("{s:s, s:s}", "address", as_text(view->sw.address).text, "backend",
-                         as_text(view->sw.backend).text);
+  json_t *sw =
+      json_pack("{s:s, s:s, s:o}", "address", as_text(view->sw.address).text, "backend",
+                as_text(view->sw.backend).text, "tasks_failed", json_of_failures(&view->sw));
   json_t *all = json_pack("{s:o, s:[], s:[]}", "switch", with_figures(sw, of_switch, &view->sw),
                           "tasks", "groups");
   int errors = !all;
@@ -158,8 +184,7 @@ static struct name begin_metric(FILE *out, const char *subject, const struct fig
            figure->kind == COUNTER ? "_total"
            : figure->kind == SHARE ? "_ratio"
                                    : "");
-  fprintf(out, "# HELP %s %s\n# TYPE %s %s\n", name.text, figure->help, name.text,
-          figure->kind == COUNTER ? "counter" : "gauge");
+  metrics_describe(out, name.text, figure->help, figure->kind == COUNTER);
   return name;
 }
 
@@ -190,6 +215,13 @@ void view_write_metrics(const struct view *view, FILE *out) {
     metric = begin_metric(out, "switch", figure);
     fprintf(out, "%s %.15g\n", metric.text, value_of(figure, &view->sw));
   }
+  static const struct figure failed = {
+      "tasks_failed", .kind = COUNTER,
+      .help = "Tasks that failed, or were lost, while they held a lease."};
+  metric = begin_metric(out, "switch", &failed);
+  for (int status = ASK_ERROR_USAGE; status >= ASK_ERROR_CANCELLED; status--)
+    fprintf(out, "%s{cause=\"%s\"} %" PRIu64 "\n", metric.text, ask_status_name(status),
+            view->sw.tasks_failed[-status]);
   write_tenants(view, out, false);
   write_tenants(view, out, true);
 }

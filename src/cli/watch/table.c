@@ -8,7 +8,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-enum { GAP = 2, SHORTEST_NAME = 12, ESCAPE_WIDTH = 4, MOST_COLUMNS = 12, CELL_SIZE = 64 };
+enum { GAP = 2, SHORTEST_NAME = 12, ESCAPE_WIDTH = 4, MOST_COLUMNS = 16, CELL_SIZE = 64 };
 
 /* Characters of no width can reorder a line, so only combining marks pass. */
 static int width_of(wchar_t character) {
@@ -59,6 +59,13 @@ static void add_amount(struct row *row, uint64_t count) {
     ADD(row, "%.1f%c", scaled, *unit);
 }
 
+static void add_amount_if(struct row *row, bool is_known, uint64_t count) {
+  if (is_known)
+    add_amount(row, count);
+  else
+    ADD(row, "-");
+}
+
 /* The port is one that the system picked. */
 static void add_host(struct row *row, const char *address) {
   const char *port = strrchr(address, ':');
@@ -66,9 +73,10 @@ static void add_host(struct row *row, const char *address) {
 }
 
 static const struct row task_heading = {"TASK",
-                                        11,
+                                        15,
                                         {"TUPLES/S", "KEPT", "CELLS", "SWAPS", "RESENDS", "SLOWEST",
-                                         "ITS RATE", "DONE", "ITS HOST", "PARTITION", "RECEIVER"}};
+                                         "ITS RATE", "DONE", "WINDOW", "PASSED", "LEAVES", "IN USE",
+                                         "ITS HOST", "PARTITION", "RECEIVER"}};
 
 static struct row row_of_task(const ask_tenant_info *task) {
   struct row row = {.name = task->name};
@@ -88,6 +96,13 @@ static struct row row_of_task(const ask_tenant_info *task) {
     ADD(&row, "-");
   }
   ADD(&row, "%" PRIu64 "/%" PRIu64, task->senders_finished, task->senders);
+  if (task->window_ms)
+    ADD(&row, "%.10gs", (double)task->window_ms / 1000);
+  else
+    ADD(&row, "-");
+  add_amount_if(&row, task->window_ms, task->windows);
+  add_amount(&row, task->leaves);
+  add_amount_if(&row, task->cells && task->swaps, task->cells_in_use);
   add_host(&row, *task->slowest_address ? task->slowest_address : "-");
   ADD(&row, "%" PRIu64, task->partition);
   add_host(&row, task->address);

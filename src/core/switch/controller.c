@@ -109,6 +109,7 @@ struct message_summary controller_summary(const struct controller *self) {
                                     .tuples_arrived = leases->counters.tuples_arrived,
                                     .retiring = self->retiring};
   snprintf(summary.backend, sizeof summary.backend, "%s", self->backend->name);
+  memcpy(summary.tasks_failed, leases->counters.failed, sizeof summary.tasks_failed);
   for (const struct guests *each = self->guests; each; each = each->next)
     each->summarise(each, &summary);
   return summary;

@@ -19,7 +19,7 @@ struct lease {
   struct sink token;
   struct allocation allocation;
   ask_lease terms; /* Without cells, the backend knows nothing of it. */
-  bool takes_records;
+  bool takes_records, is_local;
   uint64_t ticket;
   struct channel *channels;
   char task[NAME_SIZE];
@@ -148,12 +148,23 @@ void leases_end_after_fault(struct leases *self, const char *fault, uint64_t sin
   }
 }
 
+/* A receiver that is lost has most likely died. One in this process tells its own caller. */
+static void note_failure(const struct lease *lease, const struct message_end *end) {
+  if (end->status >= 0 || end->status <= -ASK_STATUS_SLOTS)
+    return;
+  lease->leases->counters.failed[-end->status]++;
+  if (!lease->is_local)
+    node_log(lease->leases->node, ASK_LOG_WARN, "task \"%s\" %s: %s", lease->task,
+             end->lost ? "failed, or was cut off" : "failed", end->text);
+}
+
 static void on_message(struct session *session, const struct message *message) {
   struct lease *lease = CONTAINER_OF(session, struct lease, session);
   if (message->type == MESSAGE_END) {
     struct failure why = {0};
     MARK_IF(message->end.status == ASK_ERROR_TIMEOUT, "controller: lease expires");
     fail(&why, message->end.status, "%s", message->end.text);
+    note_failure(lease, &message->end);
     end_lease(lease, &why);
   } else if (message->type == MESSAGE_GRANT) {
     if (!grant_channel(lease, &message->grant))
@@ -223,6 +234,7 @@ const char *leases_grant(struct leases *self, struct link *link, const struct me
     return refusal;
   }
   lease->id = id;
+  lease->is_local = link_is_local(link);
   lease->token.generation = lease->terms.generation;
   lease->ticket = lease->terms.cells ? ++self->tickets : 0;
   lease->takes_records = request->lease.takes_records;

@@ -10,6 +10,7 @@
 struct lease_counters {
   uint64_t granted, refused;
   uint64_t tuples_sent, tuples_arrived; /* As all leases so far have reported. */
+  uint64_t failed[ASK_STATUS_SLOTS];
 };
 
 struct leases {

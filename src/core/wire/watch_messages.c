@@ -13,6 +13,10 @@ void code_report(struct codec *codec, struct message_report *report) {
   code_address(codec, &report->slowest);
   CODE(report->slowest_rank);
   CODE(report->slowest_rate);
+  CODE(report->window);
+  CODE(report->windows);
+  CODE(report->leaves);
+  CODE(report->cells_in_use);
 }
 
 void code_summary(struct codec *codec, struct message_summary *summary) {
@@ -26,6 +30,8 @@ void code_summary(struct codec *codec, struct message_summary *summary) {
   CODE(summary->leases_refused);
   CODE(summary->tuples_sent);
   CODE(summary->tuples_arrived);
+  for (size_t i = 0; i < ASK_STATUS_SLOTS; i++)
+    CODE(summary->tasks_failed[i]);
   code_flag(codec, &summary->retiring);
 }
 

@@ -30,6 +30,8 @@ struct message_progress {
 
 struct message_report {
   uint64_t tuples_sent, tuples_arrived, rate, swaps, resends, slowest_rate;
+  uint64_t window, windows; /* Their length in ms, or 0, and how many have passed. */
+  uint64_t leaves, cells_in_use;
   uint32_t partition, senders, joined, finished, slowest_rank;
   ask_address slowest; /* Of no kind, if no sender is at work. */
 };
@@ -38,6 +40,7 @@ struct message_summary {
   char backend[BACKEND_NAME_SIZE];
   uint32_t cells, cells_leased, leases, channels, groups;
   uint64_t leases_granted, leases_refused, tuples_sent, tuples_arrived;
+  uint64_t tasks_failed[ASK_STATUS_SLOTS];
   bool retiring;
 };
 

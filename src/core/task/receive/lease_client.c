@@ -13,6 +13,13 @@ static void let_go(struct lease_client *self, enum lease_stage stage) {
 }
 
 void lease_client_end(struct lease_client *self) {
+  struct failure why = {0};
+  /* Its own message would show the switch a key. */
+  if (self->party->failure.status == ASK_ERROR_OVERFLOW)
+    fail(&why, ASK_ERROR_OVERFLOW, "a total does not fit its type");
+  else if (self->party->failure.status)
+    fail_like(&why, &self->party->failure);
+  session_end(&self->session, &why);
   let_go(self, LEASE_OVER);
 }
 
