@@ -210,7 +210,8 @@ typedef struct ask_task_options {
   const char *spill_dir;
   /* Either of these makes the task a table, as in ask/table.h. They are lists with commas between,
    * in which a name may be in double quotes. An aggregate is count, count:COLUMN, sum:COLUMN,
-   * mean:COLUMN, min:COLUMN or max:COLUMN, and NAME= before it names it. Peers must agree. */
+   * mean:COLUMN, min:COLUMN, max:COLUMN, approx_distinct:COLUMN, or a percentile such as
+   * approx_p99.9:COLUMN, and NAME= before it names it. Peers must agree. */
   const char *keys;
   const char *aggregates;
 

@@ -3,7 +3,9 @@
  * takes these calls too, as a table of the columns "key" and "value".
  *
  * The task learns the columns' types from what is pushed. Sums are exact, and those of floats are
- * rounded once, at the end, as are means. So no result depends on the order of the rows. */
+ * rounded once, at the end, as are means. Only the approx_ aggregates are estimates: a percentile
+ * within 1%, and a distinct count within 2% at one standard deviation. No result depends on the
+ * order of the rows. */
 #ifndef ASK_TABLE_H
 #define ASK_TABLE_H
 
@@ -84,7 +86,7 @@ typedef struct ask_rows {
 typedef struct ask_column_info {
   size_t size;
   const char *name;     /* These strings live with the task. */
-  const char *function; /* "count", "sum", "mean", "min" or "max", or NULL for a key. */
+  const char *function; /* Such as "count", "mean" or "approx_p99", or NULL for a key. */
   const char *source;   /* The pushed column that it comes from, or NULL for a count of rows. */
 } ask_column_info;
 

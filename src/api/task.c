@@ -228,24 +228,3 @@ int ask_task_stats(ask_task *task, ask_stats *stats) {
 uint32_t ask_partition_of(const void *key, size_t key_size, uint32_t partitions) {
   return fingerprint_partition(key_fingerprint(key, key_size), partitions);
 }
-
-int ask_task_column(ask_task *task, size_t index, ask_column_info *info) {
-  if (!can_be_asked(task) || (!task->sender && !task->receiver))
-    return task_status(task);
-  const struct party *party = task->receiver ? &task->receiver->party : &task->sender->party;
-  const struct query *query = party->config.query;
-  if (index >= query->output_count)
-    return 0;
-  const struct query_output *output = &query->outputs[index];
-  context_enter(task->context);
-  ask_op op =
-      output->kind == OUTPUT_WORD ? party->config.task.schema.ops[output->word] : ASK_OP_COUNT;
-  task_leave(task);
-  ask_column_info known = {.name = output->name,
-                           .function = output->kind == OUTPUT_KEY    ? NULL
-                                       : output->kind == OUTPUT_MEAN ? "mean"
-                                                                     : ask_op_name(op),
-                           .source = output->input == NO_INPUT ? NULL
-                                                               : query->inputs[output->input].name};
-  return sized_write(info, &known, sizeof known) ? 1 : ASK_ERROR_USAGE;
-}

@@ -101,8 +101,9 @@ const struct option_spec option_table[] = {
      "by name, or number from 1; several, repeated or with commas, make one key"},
     {"Records", "value", TEXT("COLUMN", value), TABLE_READERS, 0, "by name, or number from 1"},
     {"Records", "agg", LIST("LIST", aggregates), FOR_REDUCE | PEERS, 0,
-     "print a table of count, count:COLUMN, sum:COLUMN, mean:COLUMN, min:COLUMN and max:COLUMN; "
-     "repeated or with commas; NAME= before one names it"},
+     "print a table of count, count:COLUMN, sum:COLUMN, mean:COLUMN, min:COLUMN, max:COLUMN, "
+     "approx_distinct:COLUMN and percentiles such as approx_p99:COLUMN; repeated or with commas; "
+     "NAME= before one names it"},
     {"Records", "type", LIST("COLUMN=TYPE", types), TABLE_READERS, 0,
      "number, date or text, where a column of --agg leaves it unclear; may be repeated"},
     {"Records", "null", TEXT("TEXT", null_mark), TABLE_READERS, 0,

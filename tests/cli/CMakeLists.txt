@@ -5,7 +5,7 @@ add_test(NAME cli_unit COMMAND cli_unit_tests)
 
 add_library(no_tmpfile MODULE no_tmpfile.c)
 
-foreach(topic allreduce backends bad_input destinations files network output reduce spill tables terminal tools watch)
+foreach(topic allreduce approximate backends bad_input destinations files network output reduce spill tables terminal tools watch)
   add_test(NAME cli_${topic}
            COMMAND ${ASK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)

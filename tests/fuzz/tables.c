@@ -32,19 +32,36 @@ static struct value take_value(struct input *input, uint8_t *room) {
   return value;
 }
 
+/* A run of values, which may be long enough for a histogram to fold, or for registers. */
+static struct value take_sketch(struct input *input, ask_op op, const struct schema *schema,
+                                struct arena *arena) {
+  struct value sketch = {0};
+  size_t count = take_rare(input) ? take_below(input, 10000) : take_below(input, 4);
+  uint64_t next = take_number(input, 3), step = take_number(input, 2);
+  for (; count; count--, next += step)
+    if (op == OP_HISTOGRAM)
+      histogram_add(&sketch, (uint32_t)(1 + next % BUCKET_NAN), schema, arena);
+    else
+      distinct_add(&sketch, next * 0x9E3779B97F4A7C15, arena);
+  return sketch;
+}
+
 static struct block *take_block(struct input *input, const struct schema *schema) {
   enum { CAPACITY = 16384 };
-  struct block *block = block_new(BLOCK_RECORDS, 2 * CAPACITY);
+  struct block *block = block_new(BLOCK_RECORDS, CAPACITY + MAX_BLOCK_SIZE);
   REQUIRE(block);
   block->is_wide = true;
   for (size_t left = take_below(input, 8); left && block->size < CAPACITY; left--) {
     uint8_t key[32], rooms[MAX_WORDS][32];
     int64_t words[MAX_WIDE_SIZE];
+    struct arena arena = {0};
     uint32_t size = take_below(input, 2) * take_below(input, sizeof key);
     take_bytes(input, key, size);
     for (size_t i = 0, at = 0; i < schema->words; at += wide_word_size(schema->ops[i++]))
       if (schema->ops[i] == ASK_OP_COUNT)
         words[at] = take_byte(input) - 128;
+      else if (op_is_sketch(schema->ops[i]))
+        *(struct value *)(words + at) = take_sketch(input, schema->ops[i], schema, &arena);
       else
         *(struct value *)(words + at) = take_value(input, rooms[i]);
     block->digest +=
@@ -52,6 +69,7 @@ static struct block *take_block(struct input *input, const struct schema *schema
     block->size = (uint32_t)(wide_record_write(block->bytes + block->size,
                                                (struct long_key){key, size}, schema, words) -
                              block->bytes);
+    arena_free(&arena);
   }
   memset(block->bytes + block->size, 0, BLOCK_SLACK);
   return block;
@@ -101,7 +119,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const char *const usual_keys[] = {"", "a", "a, \"b\""};
   struct input input = {data, size};
   char *keys = take_line(&input, TAKE_FROM(&input, usual_keys));
-  char *aggregates = take_line(&input, "count,s=sum:x,mean:x,min:y,max:Price, net");
+  static const char *const usual_aggregates[] = {
+      "count,s=sum:x,mean:x,min:y,max:Price, net",
+      "approx_p0:x,approx_distinct:y,max:x,approx_p99.9:x,approx_p50:y"};
+  char *aggregates = take_line(&input, TAKE_FROM(&input, usual_aggregates));
   struct failure failure = {0};
   struct query *query = query_parse(keys, aggregates, &failure);
   REQUIRE(query ? !query_compare(query, query->description, query->description_size, &failure)

@@ -33,7 +33,8 @@ def aggregate(
 ) -> Any:
     """An Arrow table with a row for each key, in no particular order.
 
-    An aggregate is count, count:COLUMN, sum:COLUMN, mean:COLUMN, min:COLUMN or max:COLUMN, and
+    An aggregate is count, count:COLUMN, sum:COLUMN, mean:COLUMN, min:COLUMN, max:COLUMN,
+    approx_distinct:COLUMN, or a percentile such as approx_p99:COLUMN.
     NAME= before it names it.
     """
     with Task(keys=keys, aggs=aggs, threads=threads, **settings) as task:

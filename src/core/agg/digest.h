@@ -4,6 +4,8 @@
 #ifndef ASK_AGG_DIGEST_H
 #define ASK_AGG_DIGEST_H
 
+#include "core/agg/distinct.h"
+#include "core/agg/histogram.h"
 #include "core/agg/op.h"
 #include "core/wire/key.h"
 #include "core/wire/value.h"
@@ -42,14 +44,17 @@ SPECIALISED uint64_t digest_of_tuple(uint64_t fingerprint, const int64_t *values
 /* Linear in a mantissa of up to 64 bits, so that it holds through a switch's cells. */
 static inline uint64_t digest_of_value(struct value value) {
   uint64_t weight = 1 + 2 * (uint64_t)value_form(value) * 0xD6E8FEB86659FD93;
-  if (UNLIKELY(value_has_bytes(value)))
-    return long_key_hash((struct long_key){value.bytes, value.size},
-                         (struct hash_seed){.low = weight + (uint64_t)value.first_limb});
-  if (!value_is_short(value))
+  if (LIKELY(value_is_short(value))) {
+    int128 mantissa = value_mantissa(value);
+    uint64_t high = (uint64_t)((mantissa - (int64_t)mantissa) >> 64);
+    return weight * ((uint64_t)mantissa + high * 0xC2B2AE3D27D4EB4F);
+  }
+  if (!value_has_bytes(value))
     return weight * value_form(value);
-  int128 mantissa = value_mantissa(value);
-  uint64_t high = (uint64_t)((mantissa - (int64_t)mantissa) >> 64);
-  return weight * ((uint64_t)mantissa + high * 0xC2B2AE3D27D4EB4F);
+  if (value_form(value) > FORM_BYTES)
+    return value_form(value) >= FORM_MARKS ? distinct_digest(value) : histogram_digest(value);
+  return long_key_hash((struct long_key){value.bytes, value.size},
+                       (struct hash_seed){.low = weight + (uint64_t)value.first_limb});
 }
 
 static inline uint64_t digest_of_wide(const int64_t *words, const struct schema *schema) {

@@ -15,7 +15,7 @@ static bool make_room(struct value *value, size_t size, size_t gap, struct arena
   uint8_t *bytes = value->bytes;
   if (size > value->capacity || !value->capacity) {
     /* With a power of two, what is outgrown adds up to less than what is in use. */
-    size_t capacity = MAX(2 * floor_power_of_two(MAX(size, 1) - 1), 16);
+    size_t capacity = MIN(MAX(2 * floor_power_of_two(MAX(size, 1) - 1), 16), UINT16_MAX);
     if (!(bytes = arena_take(arena, capacity)))
       return false;
     value->capacity = (uint16_t)capacity;
@@ -26,7 +26,15 @@ static bool make_room(struct value *value, size_t size, size_t gap, struct arena
   return true;
 }
 
-static void copy(struct value *to, struct value from, struct arena *arena) {
+bool value_insert(struct value *value, size_t at, size_t size, struct arena *arena) {
+  if (value->size + size > value->capacity && !make_room(value, value->size + size, 0, arena))
+    return false;
+  memmove(value->bytes + at + size, value->bytes + at, value->size - at);
+  value->size += (uint16_t)size;
+  return true;
+}
+
+void value_copy(struct value *to, struct value from, struct arena *arena) {
   if (!value_has_bytes(from)) {
     *to = from;
     return;
@@ -222,7 +230,7 @@ void value_add(struct value *total, struct value term, struct arena *arena) {
   if (!value_form(term))
     return;
   if (!value_form(*total)) {
-    copy(total, term, arena);
+    value_copy(total, term, arena);
   } else if (!radix || radix != value_radix(*total)) {
     *total = value_of_form(form_of_odd_sum(*total, term));
   } else if (!value_is_short(*total)) {
@@ -264,5 +272,5 @@ static int compare(struct value one, struct value other) {
 
 void value_keep_extreme(struct value *total, struct value rival, int sign, struct arena *arena) {
   if (value_form(rival) && (!value_form(*total) || sign * compare(rival, *total) > 0))
-    copy(total, rival, arena);
+    value_copy(total, rival, arena);
 }

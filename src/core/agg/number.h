@@ -20,6 +20,11 @@ struct value value_of_decimal(int128 mantissa, int exponent, struct limbs *room)
 /* A finite number as a long one in `room`, whose limbs all have one sign. */
 struct value value_in_limbs(struct value number, struct limbs *room);
 
+/* `to` keeps any bytes in the arena. */
+void value_copy(struct value *to, struct value from, struct arena *arena);
+/* Opens a gap in a value's own bytes, or in a null's. Returns false without memory. */
+bool value_insert(struct value *value, size_t at, size_t size, struct arena *arena);
+
 /* These skip nulls. `total` keeps any bytes in the arena. */
 void value_add(struct value *total, struct value term, struct arena *arena);
 /* Keeps the greater if `sign` is 1, and the lesser if it is -1. */

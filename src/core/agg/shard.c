@@ -65,11 +65,11 @@ static void own_up(struct shard *shard, const struct table *table, const struct 
     shard->discarded += digest_term(table_fingerprint(table, entry), (int64_t)discarded);
 }
 
-static void merge_wide(struct shard *shard, struct table_entry *entry, const int64_t *words) {
-  const struct schema *schema = shard->wide.schema;
-  uint64_t both = digest_of_wide(entry->words, schema) + digest_of_wide(words, schema);
-  wide_merge(entry->words, words, schema, &shard->wide.arena);
-  own_up(shard, &shard->wide, entry, both - digest_of_wide(entry->words, schema));
+SPECIALISED void merge_wide(struct shard *shard, struct table_entry *entry, const int64_t *words,
+                            bool is_new) {
+  struct table *table = &shard->wide;
+  own_up(shard, table, entry,
+         wide_merge(entry->words, words, table->schema, is_new, &table->arena));
 }
 
 static void merge_narrow_into_wide(struct shard *shard, struct table_entry *entry,
@@ -80,7 +80,7 @@ static void merge_narrow_into_wide(struct shard *shard, struct table_entry *entr
   own_up(shard, &shard->wide, entry,
          digest_of_narrow(words, schema->words, digest_origin(schema)) -
              digest_of_wide(wide, schema));
-  merge_wide(shard, entry, wide);
+  merge_wide(shard, entry, wide, false);
 }
 
 /* Moves a total that would overflow to the wide table, and starts it again from these values. */
@@ -139,9 +139,9 @@ static void merge_batch(struct shard *shard, struct table *table, struct key_bat
     if (is_first)
       has_values[positions[i] - first_new] = true;
     if (table->is_wide && is_first)
-      wide_merge(entry->words, values, schema, &table->arena);
+      merge_wide(shard, entry, values, true);
     else if (table->is_wide)
-      merge_wide(shard, entry, values);
+      merge_wide(shard, entry, values, false);
     else if (is_first)
       memcpy(entry->words, values, size * sizeof *values);
     else if (size == 1)
@@ -192,7 +192,7 @@ static enum merge_result merge_some(struct shard *shard, const struct block *blo
     in = table->is_wide ? read_records(&records, in, end, size, table->schema)
          : size == 1    ? read_records(&records, in, end, 1, NULL)
                         : read_records(&records, in, end, size, NULL);
-    if (!in) {
+    if (!in || (!table->is_wide && schema_has_sketches(table->schema))) {
       fail(&shard->failure, ASK_ERROR_CORRUPT, "a sender's block has a malformed record");
       break;
     }

@@ -1,6 +1,8 @@
 #include "core/columns/accumulate.h"
 
 #include "core/agg/wide.h"
+#include "core/columns/buckets.h"
+#include "core/columns/hashes.h"
 
 /* One word of each row's key. */
 struct targets {
@@ -192,6 +194,23 @@ static void merge_numbers(struct targets targets, const struct vector *vector, a
   }
 }
 
+APART static void add_to_histograms(struct targets targets, const struct vector *vector,
+                                    const struct schema *schema) {
+  uint32_t buckets[VECTOR_SIZE];
+  buckets_of_vector(buckets, vector);
+  for (size_t i = 0; i < vector->count; i++)
+    histogram_add((struct value *)word_at(targets, i, true), buckets[i], schema, targets.arena);
+}
+
+APART static bool add_to_distinct_counts(struct targets targets, struct vector *vector) {
+  uint64_t hashes[VECTOR_SIZE];
+  if (!hashes_of_vector(hashes, vector))
+    return false;
+  for (size_t i = 0; i < vector->count; i++)
+    distinct_add((struct value *)word_at(targets, i, true), hashes[i], targets.arena);
+  return true;
+}
+
 /* A key and all of its words must fit one block. */
 static size_t most_bytes_of_extreme(const struct schema *schema) {
   size_t extremes = 0;
@@ -214,9 +233,13 @@ static bool merge_bytes(struct targets targets, const struct vector *vector, ask
 
 static bool merge_vector(struct accumulator *self, struct targets targets, ask_op op) {
   struct vector *vector = &self->vector;
-  if (vector->form == VECTOR_DOUBLES && op != ASK_OP_SUM)
+  if (op == OP_DISTINCT)
+    return add_to_distinct_counts(targets, vector);
+  if (vector->form == VECTOR_DOUBLES && (op == ASK_OP_MIN || op == ASK_OP_MAX))
     vector_order_doubles(vector, false);
-  if (vector->form == VECTOR_DOUBLES)
+  if (op == OP_HISTOGRAM)
+    add_to_histograms(targets, vector, self->schema);
+  else if (vector->form == VECTOR_DOUBLES)
     add_doubles(&targets, vector, self->has_avx2);
   else if (vector->form == VECTOR_NUMBERS)
     merge_numbers(targets, vector, op);
@@ -276,8 +299,10 @@ int accumulate(struct accumulator *self, const struct inputs *inputs, struct sel
       add_to_counts(present, vector->count, -1);
     } else if (op != ASK_OP_COUNT && vector->count && !merge_vector(self, present, op)) {
       return fail(failure, ASK_ERROR_USAGE,
-                  "a string in %s is longer than the limit of %zu bytes for min and max",
-                  query_input_title(self->query, input).text, most_bytes_of_extreme(schema));
+                  "a string in %s is longer than the limit of %zu bytes for %s",
+                  query_input_title(self->query, input).text,
+                  op == OP_DISTINCT ? MOST_HASHED_BYTES : most_bytes_of_extreme(schema),
+                  op == OP_DISTINCT ? "approx_distinct" : "min and max");
     }
   }
   return arena->out_of_memory ? fail_no_memory(failure) : ASK_OK;

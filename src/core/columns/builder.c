@@ -2,6 +2,7 @@
 
 #include "core/agg/wide.h"
 #include "core/base/text.h"
+#include "core/columns/buckets.h"
 #include "core/columns/convert.h"
 #include "core/columns/key_codec.h"
 
@@ -223,6 +224,28 @@ SPECIALISED int put_words(struct builder *self, size_t index, const struct table
   return status;
 }
 
+/* ASK_ERROR_OVERFLOW is for a percentile that its histogram cannot tell. */
+static int put_estimates(struct builder *self, size_t index, const struct table *table,
+                         size_t first, size_t count) {
+  const struct query_output *output = &self->terms->query->outputs[index];
+  struct built_column *column = &self->columns[index];
+  int status = ASK_OK;
+  for (size_t i = 0; i < count && !status; i++) {
+    struct value value = *(const struct value *)(table_entry(table, first + i)->words +
+                                                 self->word_places[output->word][1]);
+    double number;
+    if (output->kind == OUTPUT_DISTINCT) {
+      value = value_of_integer(distinct_estimate(value));
+    } else if (value_form(value)) {
+      if (!bucket_number(histogram_bucket_at(value, output->share), &number))
+        return ASK_ERROR_OVERFLOW;
+      value = value_of_integer(ordered_of_double(number));
+    }
+    status = put(column, self->rows + i, value, layout_of(column));
+  }
+  return status;
+}
+
 /* The commonest text: that of a narrow word, as it is. */
 static int put_integer_texts(struct built_column *column, size_t row, const struct table *table,
                              size_t first, size_t count, size_t word) {
@@ -243,6 +266,8 @@ static int add_aggregate(struct builder *self, size_t index, const struct table 
   const struct query_output *output = &self->terms->query->outputs[index];
   struct built_column *column = &self->columns[index];
   enum layout layout = layout_of(column);
+  if (output->kind == OUTPUT_PERCENTILE || output->kind == OUTPUT_DISTINCT)
+    return put_estimates(self, index, table, first, count);
   if (layout == LAYOUT_TEXT && !table->is_wide && output->kind == OUTPUT_WORD &&
       column->type.kind == KIND_INTEGER && !column->power_of_ten)
     return put_integer_texts(column, self->rows, table, first, count, output->word);
@@ -268,6 +293,12 @@ int builder_add(struct builder *self, const struct table *table, size_t first, s
     if (status == ASK_ERROR_MEMORY ||
         !pages_reserve(&column->values, column->bytes + ASK_STRING_PADDING))
       return fail_no_memory(failure);
+    if (status && query->outputs[i].kind == OUTPUT_PERCENTILE)
+      return fail(failure, status,
+                  "overflow: the result's column \"%s\" cannot be given within 1%%, since a key's "
+                  "values span more than %zu powers of ten, or 2^%d of them are alike",
+                  text_show(query->outputs[i].name, strlen(query->outputs[i].name)).text,
+                  schema_most_buckets(table->schema) / STEPS_A_DECADE, TALLY_COUNT_BITS);
     if (status)
       return fail(failure, status,
                   "the result's column \"%s\" has %s, but a sender has pushed what does not fit %s",

@@ -183,10 +183,13 @@ static void check_type(struct inputs *inputs, const struct query *query,
   if (kind == KIND_OTHER || (is_key && has_numbers))
     fail(failure, ASK_ERROR_USAGE, "the format of %s is \"%s\", which cannot be %s",
          query_input_title(query, input).text, text_show(format, strlen(format)).text,
-         is_key ? "a key" : "summed or ordered");
+         is_key ? "a key" : "aggregated, except by count");
   else if (kind > KIND_FLOAT && has_word(query, schema, input, ASK_OP_SUM) &&
            (kind != KIND_DURATION || is_averaged(query, input)))
     fail(failure, ASK_ERROR_USAGE, "there are %s in %s, and a sum or a mean needs numbers",
+         kind_name(kind), query_input_title(query, input).text);
+  else if (kind > KIND_FLOAT && has_word(query, schema, input, OP_HISTOGRAM))
+    fail(failure, ASK_ERROR_USAGE, "there are %s in %s, and a percentile needs numbers",
          kind_name(kind), query_input_title(query, input).text);
   else if (has_numbers && !scan_numbers(column, inputs->first, inputs->count))
     fail(failure, ASK_ERROR_USAGE, "an exponent in %s is past the limit of %d",

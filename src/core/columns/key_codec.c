@@ -125,7 +125,7 @@ int keys_write(struct key_writer *self, const struct query *query, const struct 
       vector_order_doubles(vector, true);
     most_beside_bytes += vector->form == VECTOR_BYTES ? MOST_SIZE_HEAD : MOST_NUMBER_SIZE;
     for (size_t i = 0; vector->form == VECTOR_BYTES && i < vector->count; i++)
-      ends[vector_place(vector, i)] += vector->bytes[i].size;
+      ends[vector_place(vector, i)] += MIN(vector->bytes[i].size, ASK_MAX_KEY_SIZE + 1);
   }
   for (size_t i = 0; i < rows.count; i++) {
     if (UNLIKELY(ends[i] > ASK_MAX_KEY_SIZE))

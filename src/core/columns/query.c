@@ -1,5 +1,6 @@
 #include "core/columns/query.h"
 
+#include "core/agg/histogram.h"
 #include "core/base/text.h"
 #include "core/wire/message.h"
 
@@ -20,7 +21,7 @@ const struct query plain_query = {
 struct parsed_query {
   struct query query;
   char description[MOST_QUERY_SIZE];
-  char *names_end, names[3 * MOST_QUERY_SIZE];
+  char *names_end, names[4 * MOST_QUERY_SIZE];
 };
 
 /* A comma and a space may be part of a column's name, as in "sum:Price, net". */
@@ -105,14 +106,47 @@ static uint8_t word_for(struct query *query, ask_op op, uint8_t input) {
   return word;
 }
 
+/* A percentage from 0 to 100, with at most nine places. */
+static bool read_share(const char *text, uint64_t *share) {
+  const char *at = text;
+  uint64_t unit = WHOLE_SHARE / 100;
+  for (*share = 0; *at >= '0' && *at <= '9' && *share <= WHOLE_SHARE; at++)
+    *share = 10 * *share + unit * (uint64_t)(*at - '0');
+  if (at > text && *at == '.' && at[1])
+    for (at++; *at >= '0' && *at <= '9' && (unit /= 10); at++)
+      *share += unit * (uint64_t)(*at - '0');
+  return at > text && !*at && *share <= WHOLE_SHARE;
+}
+
+struct function {
+  const char *name;
+  ask_op op;
+  enum output_kind kind;
+  uint64_t share;
+};
+
+/* Its name is NULL if there is none. */
+static struct function find_function(struct parsed_query *self, const char *word) {
+  static const struct function functions[] = {
+      {"count", ASK_OP_COUNT, .kind = OUTPUT_PRESENT},
+      {"sum", ASK_OP_SUM, .kind = OUTPUT_WORD},
+      {"mean", ASK_OP_SUM, .kind = OUTPUT_MEAN},
+      {"min", ASK_OP_MIN, .kind = OUTPUT_WORD},
+      {"max", ASK_OP_MAX, .kind = OUTPUT_WORD},
+      {"approx_distinct", OP_DISTINCT, .kind = OUTPUT_DISTINCT}};
+  for (size_t i = 0; i < COUNT_OF(functions); i++)
+    if (strcasecmp(functions[i].name, word) == 0)
+      return functions[i];
+  const char *prefix = "approx_p";
+  struct function percentile = {self->names_end, OP_HISTOGRAM, .kind = OUTPUT_PERCENTILE};
+  if (strncasecmp(word, prefix, strlen(prefix)) != 0 ||
+      !read_share(word + strlen(prefix), &percentile.share))
+    return (struct function){0};
+  self->names_end = stpcpy(stpcpy(self->names_end, prefix), word + strlen(prefix)) + 1;
+  return percentile;
+}
+
 static void read_aggregate(struct parsed_query *self, const char **list, struct failure *failure) {
-  static const struct function {
-    const char *name;
-    ask_op op;
-    enum output_kind kind;
-  } functions[] = {{"count", ASK_OP_COUNT, OUTPUT_PRESENT}, {"sum", ASK_OP_SUM, OUTPUT_WORD},
-                   {"mean", ASK_OP_SUM, OUTPUT_MEAN},       {"min", ASK_OP_MIN, OUTPUT_WORD},
-                   {"max", ASK_OP_MAX, OUTPUT_WORD},        {0}};
   const char *word = read_name(self, list, ",:=", failure), *name = NULL, *column = NULL;
   if (**list == '=') {
     ++*list;
@@ -123,32 +157,34 @@ static void read_aggregate(struct parsed_query *self, const char **list, struct 
     ++*list;
     column = read_name(self, list, NULL, failure);
   }
-  const struct function *function = functions;
-  while (function->name && strcasecmp(function->name, word) != 0)
-    function++;
-  if (!function->name || (!column && function->op != ASK_OP_COUNT)) {
+  struct function function = find_function(self, word);
+  if (!function.name || (!column && function.op != ASK_OP_COUNT)) {
     fail(failure, ASK_ERROR_USAGE,
          "\"%s\" is no aggregate: there are count, count:COLUMN, sum:COLUMN, mean:COLUMN, "
-         "min:COLUMN and max:COLUMN",
+         "min:COLUMN, max:COLUMN, approx_distinct:COLUMN, and percentiles from approx_p0:COLUMN to "
+         "approx_p100:COLUMN",
          show(word).text);
     return;
   }
   if (!name && column) {
     name = self->names_end;
-    self->names_end = stpcpy(stpcpy(stpcpy(self->names_end, function->name), "_"), column) + 1;
+    self->names_end = stpcpy(stpcpy(stpcpy(self->names_end, function.name), "_"), column) + 1;
   }
   struct query *query = &self->query;
-  struct query_output output = {name ? name : function->name, column ? function->kind : OUTPUT_WORD,
-                                .input = column ? input_named(query, column) : NO_INPUT};
+  struct query_output output = {name ? name : function.name, column ? function.kind : OUTPUT_WORD,
+                                .input = column ? input_named(query, column) : NO_INPUT,
+                                .function = function.name, .share = function.share};
+  if (op_is_sketch(function.op) && !query->schema.words)
+    word_for(query, ASK_OP_COUNT, NO_INPUT); /* See schema_suits_sketches(). */
   if (output.kind != OUTPUT_PRESENT)
-    output.word = word_for(query, function->op, output.input);
-  if (output.kind != OUTPUT_WORD) {
+    output.word = word_for(query, function.op, output.input);
+  if (output.kind == OUTPUT_PRESENT || output.kind == OUTPUT_MEAN) {
     output.rows = word_for(query, ASK_OP_COUNT, NO_INPUT);
     output.nulls = word_for(query, ASK_OP_COUNT, output.input);
   }
-  if (function->op != ASK_OP_COUNT)
+  if (function.op != ASK_OP_COUNT)
     query->inputs[output.input].needs_type = true;
-  add_output(self, output, function->name, column, failure);
+  add_output(self, output, function.name, column, failure);
 }
 
 static void read_list(struct parsed_query *self, const char *list, const char *what,
@@ -185,6 +221,12 @@ struct query *query_parse(const char *keys, const char *aggregates, struct failu
     fail(failure, ASK_ERROR_USAGE, "a table needs a key or an aggregate");
   if (!query->schema.words)
     word_for(query, ASK_OP_COUNT, NO_INPUT);
+  if (schema_has_sketches(&query->schema) && !schema_suits_sketches(&query->schema))
+    fail(failure, ASK_ERROR_USAGE,
+         "too many columns have approx_ aggregates, since all of a key's must fit %d KiB; there is "
+         "room for the percentiles of 11 columns or for 15 distinct counts, and for half as many "
+         "beside min or max",
+         MAX_BLOCK_SIZE >> 10);
   if (!failure->status)
     return query;
   free(self);

@@ -18,6 +18,8 @@ enum output_kind {
   OUTPUT_WORD,    /* A count of rows, a sum, a minimum or a maximum. */
   OUTPUT_PRESENT, /* The rows less the nulls. */
   OUTPUT_MEAN,
+  OUTPUT_PERCENTILE,
+  OUTPUT_DISTINCT,
 };
 
 struct query_output {
@@ -25,6 +27,8 @@ struct query_output {
   enum output_kind kind;
   uint8_t input;
   uint8_t word, rows, nulls; /* Places in the schema. */
+  const char *function;      /* NULL for a key, and where the task's operator decides. */
+  uint64_t share;            /* Of a percentile, out of WHOLE_SHARE. */
 };
 
 struct query {

@@ -34,8 +34,10 @@ struct column_type result_type(const struct result_terms *terms, size_t index) {
   const struct query_output *output = &terms->query->outputs[index];
   if (output->kind == OUTPUT_WORD)
     return type_of_word(terms, output->word);
+  if (output->kind == OUTPUT_MEAN || output->kind == OUTPUT_PERCENTILE)
+    return (struct column_type){.kind = KIND_FLOAT};
   if (output->kind != OUTPUT_KEY)
-    return (struct column_type){.kind = output->kind == OUTPUT_MEAN ? KIND_FLOAT : KIND_INTEGER};
+    return (struct column_type){.kind = KIND_INTEGER};
   struct column_type type = terms->types.of[index];
   type.kind = type.kind || terms->query->is_table ? type.kind : KIND_BINARY;
   return type;

@@ -124,7 +124,7 @@ static void load_numbers(struct vector *vector, const struct column *column, siz
 }
 
 static inline struct long_key bytes_of(const void *bytes, uint64_t size) {
-  return (struct long_key){size ? bytes : "", (uint32_t)MIN(size, ASK_MAX_KEY_SIZE + 1)};
+  return (struct long_key){size ? bytes : "", (uint32_t)MIN(size, INT32_MAX)};
 }
 
 static inline struct long_key bytes_between(const uint8_t *bytes, uint64_t start, uint64_t end) {
@@ -155,7 +155,7 @@ static const struct long_key *load_bytes(struct vector *vector, const struct arr
   else if (array->storage == STORED_TEXTS)
     FOR_EACH_ROW(out[i] = bytes_of(texts[row].bytes, texts[row].size));
   else
-    FOR_EACH_ROW(out[i] = bytes_of(strings[row], strnlen(strings[row], ASK_MAX_KEY_SIZE + 1)));
+    FOR_EACH_ROW(out[i] = bytes_of(strings[row], strlen(strings[row])));
   return out;
 }
 

@@ -34,7 +34,7 @@ struct vector {
     const int64_t *integers;
     const double *doubles;
     const ask_number *numbers;
-    const struct long_key *bytes; /* A size past ASK_MAX_KEY_SIZE is cut to one more than that. */
+    const struct long_key *bytes; /* A size past INT32_MAX is cut to that. */
   };
 
   uint16_t own_places[VECTOR_SIZE];

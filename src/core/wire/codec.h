@@ -3,7 +3,7 @@
 #define ASK_WIRE_CODEC_H
 
 #include "core/base/address.h"
-#include "core/wire/schema.h"
+#include "core/wire/sketch.h"
 
 /* One description of each message serves both directions, through one bounds check. */
 struct codec {
@@ -60,8 +60,9 @@ static inline void code_schema(struct codec *codec, struct schema *schema, ask_o
   code_flag(codec, &schema->is_table);
   for (size_t i = 0; i < schema->words && !codec->failed; i++) {
     CODE(schema->ops[i]);
-    codec->failed |= schema->ops[i] < lowest || schema->ops[i] > ASK_OP_MAX;
+    codec->failed |= schema->ops[i] < lowest || schema->ops[i] > OP_DISTINCT;
   }
+  codec->failed = codec->failed || (schema_has_sketches(schema) && !schema_suits_sketches(schema));
 }
 
 #endif

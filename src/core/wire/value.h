@@ -1,5 +1,5 @@
-/* A word of a wide tuple: null, an exact number, or bytes. A short number is a mantissa of 112 bits
- * times a power of 10 or of 2. A long number and bytes lie elsewhere. */
+/* A word of a wide tuple: null, an exact number, bytes, or a sketch. A short number is a mantissa
+ * of 112 bits times a power of 10 or of 2. The others lie elsewhere. */
 #ifndef ASK_WIRE_VALUE_H
 #define ASK_WIRE_VALUE_H
 
@@ -14,6 +14,11 @@ enum {
   FORM_INFINITY,
   FORM_NAN,
   FORM_BYTES,
+  /* The sketches of wire/sketch.h. */
+  FORM_TALLIES,
+  FORM_PACKED_TALLIES,
+  FORM_MARKS,
+  FORM_REGISTERS,
   /* A short number's form is one of these plus its exponent. */
   FORM_DECIMAL = 0x1000,
   FORM_BINARY = 0x2000,
@@ -42,7 +47,10 @@ struct __attribute__((may_alias)) value {
     struct {
       uint16_t form, size;
       uint16_t capacity; /* 0 where the bytes are borrowed. */
-      int16_t first_limb;
+      union {
+        int16_t first_limb;
+        uint16_t offset; /* Of tallies: a guess at a bucket's place, less its number. */
+      };
       uint8_t *bytes;
     };
   };
@@ -53,7 +61,7 @@ static inline unsigned value_form(struct value value) {
 }
 
 static inline bool value_is_short(struct value value) {
-  return value_form(value) > FORM_BYTES;
+  return value_form(value) > FORM_REGISTERS;
 }
 
 static inline bool value_is_long(struct value value) {
@@ -61,7 +69,7 @@ static inline bool value_is_long(struct value value) {
 }
 
 static inline bool value_has_bytes(struct value value) {
-  return value_is_long(value) || value_form(value) == FORM_BYTES;
+  return value_is_long(value) || (value_form(value) >= FORM_BYTES && !value_is_short(value));
 }
 
 /* 10 or 2, or 0 for what is no finite number. */

@@ -1,6 +1,7 @@
 #include "core/wire/wide_record.h"
 
 #include "core/wire/record.h"
+#include "core/wire/sketch.h"
 
 #include <stdlib.h>
 
@@ -10,7 +11,7 @@ size_t wide_record_size_bound(size_t key_size, const struct schema *schema, cons
   size_t size = 3 + key_size + schema->words * (size_t)MOST_WORD_SIZE;
   for (size_t i = 0; i < schema->words; words += wide_word_size(schema->ops[i++]))
     if (schema->ops[i] != ASK_OP_COUNT && value_has_bytes(*(const struct value *)words))
-      size += ((const struct value *)words)->size;
+      size += PACKING_EXCESS + ((const struct value *)words)->size;
   return size;
 }
 
@@ -35,8 +36,11 @@ uint8_t *wide_record_write(uint8_t *out, struct long_key key, const struct schem
   *out = (uint8_t)MIN(key.size, TAG_LONG_KEY);
   out = record_write_key(out, key);
   for (size_t i = 0; i < schema->words; words += wide_word_size(schema->ops[i++]))
-    out = write_value(out, schema->ops[i] == ASK_OP_COUNT ? value_of_integer(*words)
-                                                          : *(const struct value *)words);
+    if (UNLIKELY(op_is_sketch(schema->ops[i])))
+      out = sketch_write(out, *(const struct value *)words);
+    else
+      out = write_value(out, schema->ops[i] == ASK_OP_COUNT ? value_of_integer(*words)
+                                                            : *(const struct value *)words);
   return out;
 }
 
@@ -53,7 +57,7 @@ static bool has_valid_limbs(struct value value) {
 static const uint8_t *read_other(const uint8_t *in, const uint8_t *end, unsigned form,
                                  struct value *value) {
   *value = value_of_form(form);
-  if (!value_has_bytes(*value))
+  if (!value_is_long(*value) && form != FORM_BYTES)
     return form < FORM_BYTES ? in : NULL;
   value->size = load16(in);
   value->first_limb = (int16_t)load16(in + 2);
@@ -83,6 +87,11 @@ const uint8_t *wide_record_read(const uint8_t *in, const uint8_t *end, struct lo
   in = key->bytes + key->size;
   for (size_t i = 0; i < schema->words; words += wide_word_size(schema->ops[i++])) {
     struct value value;
+    if (UNLIKELY(op_is_sketch(schema->ops[i]))) {
+      if (!(in = sketch_read(in, end, schema->ops[i], (struct value *)words)))
+        return NULL;
+      continue;
+    }
     if (!(in = read_value(in, end, &value)) || in > end)
       return NULL;
     if (schema->ops[i] != ASK_OP_COUNT)

@@ -1,6 +1,7 @@
 /* A wide tuple as it travels: the key as in a narrow record, then each word. A word begins with a
  * byte that has the size of its mantissa. Unless it is an integer, that byte is marked, and the
- * form follows. A value with bytes has their size and its first limb in place of a mantissa. */
+ * form follows. A value with bytes has their size and its first limb in place of a mantissa.
+ * A sketch has only its size and its bytes. */
 #ifndef ASK_WIRE_WIDE_RECORD_H
 #define ASK_WIRE_WIDE_RECORD_H
 

@@ -44,7 +44,10 @@ public final class TaskOptions {
     return text(Native.KEYS, quoted.collect(Collectors.joining(",")));
   }
 
-  /** Each is count, or count, sum, mean, min or max with :COLUMN. NAME= before one names it. */
+  /**
+   * Each is count, or one of these with :COLUMN: count, sum, mean, min, max, approx_distinct, or a
+   * percentile such as approx_p99. NAME= before one names it.
+   */
   public TaskOptions aggregates(String... aggregates) {
     return text(Native.AGGREGATES, String.join(",", List.of(aggregates)));
   }

@@ -1,0 +1,22 @@
+/* Counts by bucket, as in DDSketch (Masson et al., VLDB 2019). Past its schema's limit, a histogram
+ * folds the buckets that are nearest to zero. What is left does not depend on the order. */
+#ifndef ASK_AGG_HISTOGRAM_H
+#define ASK_AGG_HISTOGRAM_H
+
+#include "core/base/arena.h"
+#include "core/wire/sketch.h"
+
+/* `total` is null or has FORM_TALLIES, and keeps its bytes in the arena. */
+void histogram_add(struct value *total, uint32_t bucket, const struct schema *schema,
+                   struct arena *arena);
+/* Returns what that takes from the two digests. */
+uint64_t histogram_merge(struct value *total, struct value other, const struct schema *schema,
+                         struct arena *arena);
+uint64_t histogram_digest(struct value histogram);
+
+#define WHOLE_SHARE UINT64_C(100000000000)
+
+/* The first bucket by which that share of the values has come, or 0 if a count has overflowed. */
+uint32_t histogram_bucket_at(struct value histogram, uint64_t share);
+
+#endif
