@@ -4,6 +4,10 @@
 
 #include "cli/input/digits.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -16,12 +20,18 @@ INLINE const uint8_t *find_special(const uint8_t *at) {
     block bytes;
     memcpy(&bytes, at, sizeof bytes);
     block special = (bytes == '"') | (bytes == '\\') | (bytes < ' ');
+#ifdef __SSE2__
+    int mask = _mm_movemask_epi8((__m128i)special);
+    if (mask)
+      return at + __builtin_ctz((unsigned)mask);
+#else
     uint64_t halves[2];
     memcpy(halves, &special, sizeof halves);
     if (halves[0])
       return at + __builtin_ctzll(le64toh(halves[0])) / 8;
     if (halves[1])
       return at + 8 + __builtin_ctzll(le64toh(halves[1])) / 8;
+#endif
   }
 }
 
@@ -167,6 +177,18 @@ void skimmer_want(struct skimmer *self, struct field name, bool may_be_nested) {
   self->by_ending[ending_of(0, name)] |= bit;
 }
 
+/* A call to memcmp() would cost more than these few bytes, and spill the caller's registers. */
+INLINE bool is_same(const uint8_t *one, const uint8_t *other, size_t size) {
+  uint32_t differences = 0;
+  if (size < sizeof differences)
+    return !size || ((one[0] == other[0]) & (one[size / 2] == other[size / 2]) &
+                     (one[size - 1] == other[size - 1]));
+  for (size_t at = 0; at + sizeof differences < size; at += sizeof differences)
+    differences |= memcmp(one + at, other + at, sizeof differences) != 0;
+  size -= sizeof differences;
+  return !differences && memcmp(one + size, other + size, sizeof differences) == 0;
+}
+
 /* The fields that are this member, or else those that lie within it. */
 INLINE uint64_t match(const struct skimmer *self, const struct level *level, struct field name,
                       bool are_within) {
@@ -176,7 +198,7 @@ INLINE uint64_t match(const struct skimmer *self, const struct level *level, str
   for (; fields; fields &= fields - 1) {
     struct field wanted = self->names[__builtin_ctzll(fields)];
     if ((are_within ? wanted.size > size && wanted.bytes[size] == '.' : wanted.size == size) &&
-        memcmp(wanted.bytes + level->path_size, name.bytes, name.size) == 0)
+        is_same(wanted.bytes + level->path_size, name.bytes, name.size))
       matches |= fields & -fields;
   }
   return matches;
