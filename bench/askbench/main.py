@@ -21,6 +21,7 @@ from . import (
     kept,
     links,
     local,
+    log_windows,
     network,
     pipeline,
     pool,
@@ -54,6 +55,7 @@ TABLES_WITH_PEERS = (
     Table("H2O from CSV", tables.H2O_COLUMNS, tables.CSV_ROWS, tables.from_csv),
     Table("Exact sums of doubles", tables.SUM_COLUMNS, tables.SUM_ROWS, tables.exact_sums),
     Table("Past the memory limit", tables.SPILL_COLUMNS, tables.SPILL_ROWS, tables.spilling),
+    Table("Logs into windows", log_windows.COLUMNS, log_windows.ROWS, log_windows.on_one_core),
     Table("Words kept from the receiver", kept.WORD_COLUMNS, kept.WORD_ROWS, kept.of_words),
     Table("Swapping", kept.SWAP_COLUMNS, kept.SWAP_ROWS, kept.of_swap_streams),
     Table("Peak memory", footprint.COLUMNS, footprint.MEMORY_ROWS, footprint.memory),
@@ -97,6 +99,12 @@ OTHER_TABLES = (
     Table("A receiver on two threads", local.THREADS_COLUMNS, local.THREADS_ROWS, local.on_threads),
     Table("The longest call", local.CALL_COLUMNS, local.CALL_ROWS, local.longest_call),
     Table("Losing the switch", rounds.FAILOVER_COLUMNS, rounds.FAILOVER_ROWS, rounds.failover),
+    Table(
+        "The same events in statsd",
+        log_windows.STATSD_COLUMNS,
+        log_windows.STATSD_ROWS,
+        log_windows.in_statsd,
+    ),
     Table("A pool alone", pool.COLUMNS, pool.ROWS, pool.alone),
 )
 TABLES = (*OTHER_TABLES, *TABLES_WITH_PEERS, *SWITCH_TABLES, *LINK_TABLES, *ALLREDUCE_TABLES)
