@@ -25,6 +25,10 @@ static struct value *word_of(int64_t *words, size_t word) {
   return (struct value *)(words + 2 * word - 1);
 }
 
+static void add_hash(struct value *total, uint64_t hash) {
+  distincts_add(&total, &hash, 1, &arena);
+}
+
 static size_t write_record(uint8_t *out, const int64_t *words) {
   return (size_t)(wide_record_write(out, (struct long_key){out, 0}, &crowded, words) - out);
 }
@@ -51,8 +55,8 @@ Test(sketch, any_tree_of_merges_gives_the_same_bytes_and_keeps_the_digest) {
       uint64_t hash = random_word(&(struct random){random_below(&random, 2 * spread)});
       int64_t *both[] = {whole, parts[random_skewed(&random, PARTS)]};
       for (size_t i = 0; i < 2; i++) {
-        histogram_add(word_of(both[i], 1), bucket, &crowded, &arena);
-        distinct_add(word_of(both[i], 2), hash >> seed % 2 * (hash % 64), &arena);
+        histograms_add((struct value *[]){word_of(both[i], 1)}, &bucket, 1, &crowded, &arena);
+        add_hash(word_of(both[i], 2), hash >> seed % 2 * (hash % 64));
       }
     }
     for (size_t i = 0; i < PARTS; i++)
@@ -80,7 +84,7 @@ Test(sketch, the_largest_record_fits_a_block) {
       if (crowded.ops[word] == OP_HISTOGRAM)
         add_tally(word_of(words, word), tally_of(bucket, TALLY_MOST_COUNT));
       else
-        distinct_add(word_of(words, word), random_word(&(struct random){bucket}), &arena);
+        add_hash(word_of(words, word), random_word(&(struct random){bucket}));
   *word_of(words, 7) = value_of_bytes(bytes, MOST_VALUE_BYTES);
   *word_of(words, 8) = value_of_bytes(bytes, sizeof(struct limbs));
   size_t size =
@@ -129,7 +133,7 @@ Test(sketch, percentiles_of_a_column_share_a_word_that_is_small_for_few_values) 
   cr_assert_eq(query->schema.words, 2);
   struct value total = {0};
   for (uint32_t i = 0; i < 100; i++)
-    histogram_add(&total, BUCKET_ZERO + 70000 + i % 10, &query->schema, &arena);
+    add_tally(&total, tally_of(BUCKET_ZERO + 70000 + i % 10, 1));
   cr_assert_eq(sketch_write(record, total) - record, 2 + 4 + 9 * 2);
   cr_assert_leq(total.capacity, 128);
   free(query);

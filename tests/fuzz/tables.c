@@ -35,14 +35,14 @@ static struct value take_value(struct input *input, uint8_t *room) {
 /* A run of values, which may be long enough for a histogram to fold, or for registers. */
 static struct value take_sketch(struct input *input, ask_op op, const struct schema *schema,
                                 struct arena *arena) {
-  struct value sketch = {0};
+  struct value sketch = {0}, *total = &sketch;
   size_t count = take_rare(input) ? take_below(input, 10000) : take_below(input, 4);
   uint64_t next = take_number(input, 3), step = take_number(input, 2);
   for (; count; count--, next += step)
     if (op == OP_HISTOGRAM)
-      histogram_add(&sketch, (uint32_t)(1 + next % BUCKET_NAN), schema, arena);
+      histograms_add(&total, &(uint32_t){1 + next % BUCKET_NAN}, 1, schema, arena);
     else
-      distinct_add(&sketch, next * 0x9E3779B97F4A7C15, arena);
+      distincts_add(&total, &(uint64_t){next * 0x9E3779B97F4A7C15}, 1, arena);
   return sketch;
 }
 

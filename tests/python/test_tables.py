@@ -116,6 +116,22 @@ def test_zeros_and_nans_as_keys_and_extremes():
     assert repr(rows_of(libask.aggregate({"v": values}, [], "min:v,max:v"))) == "[(-0.0, nan)]"
 
 
+def test_approximate_aggregates_of_many_types():
+    table = pa.table(
+        {
+            "single": pa.array([1.5, 1.5, 250, None], pa.float32()),
+            "decimal": [Decimal("0.10"), Decimal("0.1"), Decimal(10**30), None],
+            "flag": [True, True, False, None],
+            "uuid": pa.array([uuid.UUID(int=n).bytes for n in (1, 1, 2)] + [None], pa.uuid()),
+            "category": pa.array(["a", "a", "b", None]).dictionary_encode(),
+        }
+    )
+    distinct = libask.aggregate(table, [], [f"approx_distinct:{c}" for c in table.column_names])
+    assert rows_of(distinct) == [(2,) * 5]
+    highest = libask.aggregate(table, [], [f"approx_p100:{c}" for c in table.column_names[:3]])
+    assert repr(rows_of(highest)) == "[(250.0, 1e+30, 1.0)]"
+
+
 def test_sums_and_means_past_the_type():
     most = Decimal(10**38 - 1)
     table = {"i": [2**63 - 1] * 3, "d": [most, most, most.copy_negate()]}

@@ -43,17 +43,13 @@ static uint64_t turn_into_registers(struct value *total, struct arena *arena) {
   return discarded;
 }
 
-/* Where the mark is, or belongs. No branch depends on it. */
-static inline size_t place_of(const struct value *total, uint32_t mark) {
-  size_t at = 0, left = count_marks(total);
-  for (; left > 1; left -= left / 2)
-    at = mark_at(total, at + left / 2) < mark ? at + left / 2 : at;
-  return at + (left && mark_at(total, at) < mark);
+static inline bool has_at(const struct value *total, size_t at, uint32_t mark) {
+  return at < count_marks(total) && mark_at(total, at) == mark;
 }
 
 static uint64_t put_among_marks(struct value *total, uint32_t mark, struct arena *arena) {
-  size_t at = place_of(total, mark);
-  if (at < count_marks(total) && mark_at(total, at) == mark)
+  size_t at = sorted_place(total, mark, sizeof mark);
+  if (has_at(total, at, mark))
     return weight_of(mark);
   if (count_marks(total) == MOST_MARKS) {
     uint64_t discarded = turn_into_registers(total, arena); /* They take the marks' room. */
@@ -71,10 +67,29 @@ SPECIALISED uint64_t put(struct value *total, uint32_t mark, struct arena *arena
                                        : put_among_marks(total, mark, arena);
 }
 
-void distinct_add(struct value *total, uint64_t hash, struct arena *arena) {
+static inline uint32_t mark_of(uint64_t hash) {
   uint64_t rest = hash << MARK_PREFIX_BITS | UINT64_C(1) << (MARK_PREFIX_BITS - 1);
   uint32_t prefix = (uint32_t)(hash >> (64 - MARK_PREFIX_BITS));
-  put(total, prefix << MARK_RANK_BITS | ((uint32_t)__builtin_clzll(rest) + 1), arena);
+  return prefix << MARK_RANK_BITS | ((uint32_t)__builtin_clzll(rest) + 1);
+}
+
+void distincts_add(struct value *const *totals, const uint64_t *hashes, size_t count,
+                   struct arena *arena) {
+  struct value *with_marks[SEARCHES_AT_ONCE];
+  uint64_t marks[SEARCHES_AT_ONCE];
+  size_t places[SEARCHES_AT_ONCE], left = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (totals[i]->form == FORM_REGISTERS) {
+      put_in_registers(totals[i]->bytes, mark_of(hashes[i]));
+    } else {
+      with_marks[left] = totals[i];
+      marks[left++] = mark_of(hashes[i]);
+    }
+  }
+  sorted_look_ahead(places, with_marks, marks, left, sizeof(uint32_t));
+  for (size_t i = 0; i < left; i++)
+    if (with_marks[i]->form != FORM_MARKS || !has_at(with_marks[i], places[i], (uint32_t)marks[i]))
+      put(with_marks[i], (uint32_t)marks[i], arena);
 }
 
 uint64_t distinct_merge(struct value *total, struct value other, struct arena *arena) {

@@ -25,14 +25,9 @@ static inline uint64_t digest_of(uint64_t tally) {
          tally_count(tally);
 }
 
-/* Where the bucket is, or belongs. No branch depends on it. */
+/* Where the bucket is, or belongs. */
 static inline size_t place_of(const struct value *total, uint32_t bucket) {
-  const stored_tally *tallies = tallies_of(total);
-  uint64_t sought = tally_of(bucket, 0);
-  size_t at = 0, left = length_of(total);
-  for (; left > 1; left -= left / 2)
-    at = tallies[at + left / 2] < sought ? at + left / 2 : at;
-  return at + (left && tallies[at] < sought);
+  return sorted_place(total, tally_of(bucket, 0), sizeof(uint64_t));
 }
 
 /* As histogram_merge(), for a tally that belongs at `at`, and with no limit. */
@@ -89,15 +84,17 @@ static inline uint64_t add(struct value *total, size_t at, uint64_t tally,
   return put(total, at, tally, arena);
 }
 
-/* Most values fall in one run of buckets that has no gap, where the last search's offset holds. */
-void histogram_add(struct value *total, uint32_t bucket, const struct schema *schema,
-                   struct arena *arena) {
-  size_t at = (uint16_t)(bucket + total->offset);
-  if (!has_at(total, at, bucket)) {
-    at = place_of(total, bucket);
-    total->offset = (uint16_t)(at - bucket);
-  }
-  add(total, at, tally_of(bucket, 1), schema, arena);
+void histograms_add(struct value *const *totals, const uint32_t *buckets, size_t count,
+                    const struct schema *schema, struct arena *arena) {
+  uint64_t sought[SEARCHES_AT_ONCE];
+  size_t places[SEARCHES_AT_ONCE];
+  for (size_t i = 0; i < count; i++)
+    sought[i] = tally_of(buckets[i], TALLY_MOST_COUNT);
+  sorted_look_ahead(places, totals, sought, count, sizeof(uint64_t));
+  for (size_t i = 0; i < count; i++)
+    add(totals[i],
+        has_at(totals[i], places[i], buckets[i]) ? places[i] : place_of(totals[i], buckets[i]),
+        tally_of(buckets[i], 1), schema, arena);
 }
 
 uint64_t histogram_merge(struct value *total, struct value other, const struct schema *schema,

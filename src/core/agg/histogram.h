@@ -3,12 +3,14 @@
 #ifndef ASK_AGG_HISTOGRAM_H
 #define ASK_AGG_HISTOGRAM_H
 
+#include "core/agg/sorted.h"
 #include "core/base/arena.h"
 #include "core/wire/sketch.h"
 
-/* `total` is null or has FORM_TALLIES, and keeps its bytes in the arena. */
-void histogram_add(struct value *total, uint32_t bucket, const struct schema *schema,
-                   struct arena *arena);
+/* Counts a bucket in each of at most SEARCHES_AT_ONCE totals, which may repeat. They are null or
+ * have FORM_TALLIES, and keep their bytes in the arena. */
+void histograms_add(struct value *const *totals, const uint32_t *buckets, size_t count,
+                    const struct schema *schema, struct arena *arena);
 /* Returns what that takes from the two digests. */
 uint64_t histogram_merge(struct value *total, struct value other, const struct schema *schema,
                          struct arena *arena);

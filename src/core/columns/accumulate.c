@@ -194,20 +194,24 @@ static void merge_numbers(struct targets targets, const struct vector *vector, a
   }
 }
 
-APART static void add_to_histograms(struct targets targets, const struct vector *vector,
-                                    const struct schema *schema) {
+APART static bool add_to_sketches(struct targets targets, struct vector *vector, ask_op op,
+                                  const struct schema *schema) {
   uint32_t buckets[VECTOR_SIZE];
-  buckets_of_vector(buckets, vector);
-  for (size_t i = 0; i < vector->count; i++)
-    histogram_add((struct value *)word_at(targets, i, true), buckets[i], schema, targets.arena);
-}
-
-APART static bool add_to_distinct_counts(struct targets targets, struct vector *vector) {
   uint64_t hashes[VECTOR_SIZE];
-  if (!hashes_of_vector(hashes, vector))
+  if (op == OP_HISTOGRAM)
+    buckets_of_vector(buckets, vector);
+  else if (!hashes_of_vector(hashes, vector))
     return false;
-  for (size_t i = 0; i < vector->count; i++)
-    distinct_add((struct value *)word_at(targets, i, true), hashes[i], targets.arena);
+  for (size_t first = 0; first < vector->count; first += SEARCHES_AT_ONCE) {
+    struct value *totals[SEARCHES_AT_ONCE];
+    size_t count = MIN(vector->count - first, SEARCHES_AT_ONCE);
+    for (size_t i = 0; i < count; i++)
+      totals[i] = (struct value *)word_at(targets, first + i, true);
+    if (op == OP_HISTOGRAM)
+      histograms_add(totals, buckets + first, count, schema, targets.arena);
+    else
+      distincts_add(totals, hashes + first, count, targets.arena);
+  }
   return true;
 }
 
@@ -233,13 +237,11 @@ static bool merge_bytes(struct targets targets, const struct vector *vector, ask
 
 static bool merge_vector(struct accumulator *self, struct targets targets, ask_op op) {
   struct vector *vector = &self->vector;
-  if (op == OP_DISTINCT)
-    return add_to_distinct_counts(targets, vector);
-  if (vector->form == VECTOR_DOUBLES && (op == ASK_OP_MIN || op == ASK_OP_MAX))
+  if (op_is_sketch(op))
+    return add_to_sketches(targets, vector, op, self->schema);
+  if (vector->form == VECTOR_DOUBLES && op != ASK_OP_SUM)
     vector_order_doubles(vector, false);
-  if (op == OP_HISTOGRAM)
-    add_to_histograms(targets, vector, self->schema);
-  else if (vector->form == VECTOR_DOUBLES)
+  if (vector->form == VECTOR_DOUBLES)
     add_doubles(&targets, vector, self->has_avx2);
   else if (vector->form == VECTOR_NUMBERS)
     merge_numbers(targets, vector, op);

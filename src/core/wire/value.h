@@ -47,10 +47,7 @@ struct __attribute__((may_alias)) value {
     struct {
       uint16_t form, size;
       uint16_t capacity; /* 0 where the bytes are borrowed. */
-      union {
-        int16_t first_limb;
-        uint16_t offset; /* Of tallies: a guess at a bucket's place, less its number. */
-      };
+      int16_t first_limb;
       uint8_t *bytes;
     };
   };
