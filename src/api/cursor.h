@@ -7,7 +7,7 @@
 
 struct ask_cursor {
   ask_task *task;
-  uint64_t position, end;
+  uint64_t start, position, end;
   struct loaded_block loaded;
   struct tuple_buffer *tuples; /* These three are made when they are first needed. */
   struct builder *builder;

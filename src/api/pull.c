@@ -12,7 +12,8 @@ struct tuple_buffer {
 };
 
 static const struct result_terms *terms_of(const ask_cursor *cursor) {
-  return &cursor->task->receiver->membership.result;
+  const struct receiver *receiver = cursor->task->receiver;
+  return receiver->windows ? &receiver->windows->result : &receiver->membership.result;
 }
 
 static int fail_for_memory(ask_task *task) {
@@ -24,15 +25,21 @@ int ask_cursor_open(ask_cursor **out, ask_task *task, uint64_t first, uint64_t c
   int status = task_status(task);
   if (!status && !task->receiver)
     status = task_fail(task, ASK_ERROR_USAGE, "this handle only sends, and has no result to pull");
-  if (status || (status = ask_wait(task)))
+  if (status || (!task_windows(task) && (status = ask_wait(task))))
     return status;
+  const struct closed_window *window =
+      task_windows(task) ? windows_current(task_windows(task)) : NULL;
+  if (task_windows(task) && !window)
+    return task_fail(task, ASK_ERROR_USAGE,
+                     "there is no window to read: call ask_next_window() first");
   ask_cursor *cursor = *out = calloc(1, sizeof *cursor);
   if (!cursor)
     return fail_for_memory(task);
   cursor->task = task;
-  uint64_t keys = store_counters(task->receiver->store).keys;
-  cursor->position = MIN(first, keys);
-  cursor->end = cursor->position + MIN(count, keys - cursor->position);
+  uint64_t keys = window ? window->rows : store_counters(task->receiver->store).keys;
+  first = MIN(first, keys);
+  cursor->position = cursor->start = first + (window ? window->first : 0);
+  cursor->end = cursor->position + MIN(count, keys - first);
   return ASK_OK;
 }
 
@@ -46,11 +53,17 @@ void ask_cursor_close(ask_cursor *cursor) {
   free(cursor);
 }
 
-/* The table that has the total `ahead` of the cursor, with its place there. NULL fails the task. */
-static const struct table *table_ahead(ask_cursor *cursor, size_t ahead, uint64_t *place) {
+/* The table that has the total `ahead` of the cursor, with its place there, and how many follow in
+ * a row. NULL fails the task. */
+static const struct table *table_ahead(ask_cursor *cursor, size_t ahead, uint64_t *place,
+                                       size_t *run) {
   *place = cursor->position + ahead;
+  if (task_windows(cursor->task))
+    return cut_table_at(task_windows(cursor->task)->cut, place, run);
   const struct table *table = store_table_at(cursor->task->receiver->store, place, &cursor->loaded);
-  if (!table)
+  if (table)
+    *run = table->count - *place;
+  else
     task_fail(cursor->task, cursor->loaded.failure.status, "%s", cursor->loaded.failure.message);
   return table;
 }
@@ -69,12 +82,14 @@ static bool copy_wide_words(int64_t *out, const int64_t *words, const struct sch
 /* Adds entries from `first` on to the `count` that the buffer has, until it has `most`. Returns
  * SIZE_MAX at a total that is no int64. */
 SPECIALISED size_t copy_entries(struct tuple_buffer *out, struct table table, size_t first,
-                                size_t count, size_t most, size_t words) {
+                                size_t count, size_t most, size_t words, bool has_windows) {
   for (uint32_t used = out->offsets[count];
        count < most && used + ASK_MAX_KEY_SIZE <= PULL_KEY_BYTES; count++) {
     const struct table_entry *entry = table_entry(&table, first++);
     struct long_key key = table_key(&table, entry);
-    if (table_key_is_long(entry))
+    if (has_windows)
+      window_key_read(&key, &(int64_t){0});
+    if (has_windows || table_key_is_long(entry))
       memcpy(out->keys + used, key.bytes, key.size);
     else
       memcpy(out->keys + used, &entry->key, SHORT_KEY_SIZE);
@@ -102,12 +117,15 @@ int64_t ask_cursor_next(ask_cursor *cursor, ask_batch *batch) {
   out->offsets[0] = 0;
   for (size_t most = 0; count == most && count < wanted;) {
     uint64_t first;
-    const struct table *table = table_ahead(cursor, count, &first);
+    size_t run = 0;
+    const struct table *table = table_ahead(cursor, count, &first, &run);
     if (!table)
       return task->status;
-    most = MIN(wanted, count + (table->count - first));
-    count = words == 1 ? copy_entries(out, *table, first, count, most, 1)
-                       : copy_entries(out, *table, first, count, most, words);
+    most = MIN(wanted, count + run);
+    bool has_windows = terms_of(cursor)->has_windows;
+    count = words == 1 && !has_windows
+                ? copy_entries(out, *table, first, count, most, 1, false)
+                : copy_entries(out, *table, first, count, most, words, has_windows);
   }
   if (count == SIZE_MAX)
     return task_fail(task, ASK_ERROR_OVERFLOW, "a total is no int64, so it needs ask_pull_rows()");
@@ -142,11 +160,11 @@ int64_t cursor_build(ask_cursor *cursor, size_t most) {
   builder_begin(builder, wanted, &why);
   while (builder->rows < wanted && !why.status && builder_bytes(builder) < most * BYTES_A_ROW) {
     uint64_t first;
-    const struct table *table = table_ahead(cursor, builder->rows, &first);
+    size_t run = 0;
+    const struct table *table = table_ahead(cursor, builder->rows, &first, &run);
     if (!table)
       return cursor->task->status;
-    builder_add(builder, table, first,
-                MIN(MIN(wanted - builder->rows, table->count - first), TABLE_BATCH), &why);
+    builder_add(builder, table, first, MIN(MIN(wanted - builder->rows, run), TABLE_BATCH), &why);
   }
   if (why.status)
     return task_fail(cursor->task, why.status, "%s", why.message);
@@ -196,5 +214,5 @@ int64_t ask_pull_rows(ask_task *task, ask_rows *rows) {
 
 void ask_rewind(ask_task *task) {
   if (task && task->cursor)
-    task->cursor->position = 0;
+    task->cursor->position = task->cursor->start;
 }

@@ -1,74 +1,9 @@
-/* Pushing and finishing. Each thread works in a lane of its own. Blocks for a receiver in this
- * context go straight to its store, and only the others need the context's lock. */
+/* Pushing and finishing. */
 #include "api/push.h"
 
-/* A lane offers its blocks from the first amount on, and insists at its share of the second. */
-#define WORTH_HANDING_OVER (48 * KIB)
-#define MOST_HELD_BY_LANES (2 * MIB)
+#include "api/checkpoints.h"
 
-/* What a non-blocking call may do, in batches of a lane. */
-enum { MOST_STEPS = 16, STEPS_FOR_GROWING = 15 };
-
-/* Before each step of a call, which has taken `steps` so far. */
-static int await_room(ask_task *task, size_t steps) {
-  if (task->nonblocking && steps >= MOST_STEPS)
-    return task_yield(task);
-  return task->has_room && !(task->pending & WAIT_FOR_ROOM) ? ASK_OK
-                                                            : task_await(task, WAIT_FOR_ROOM);
-}
-
-static int hand_over(ask_task *task, const struct locked_lane *held, bool all) {
-  struct lane *lane = held->lane;
-  if (lane->out_of_memory)
-    return task_fail(task, ASK_ERROR_MEMORY, "out of memory");
-  /* With as many lanes as shards, waking another thread would only take a core from one of them. */
-  bool merges = !task->nonblocking && task->budget.lanes >= task->sender->terms->shards;
-  bool has_room = sender_submit_to_stores(task->sender, &lane->out,
-                                          merges ? (uint32_t)(held - task->lanes) : NO_LANE);
-  /* With no thread of its own, the context gets its turns only here. */
-  bool is_worth_trying = lane->out.bytes >= WORTH_HANDING_OVER || !task->context->has_thread;
-  if (!has_room || (all && lane->out.first) ||
-      lane->out.bytes >= MOST_HELD_BY_LANES / task->budget.lanes)
-    context_enter(task->context);
-  else if (!is_worth_trying || !context_try_enter(task->context))
-    return ASK_OK;
-  sender_submit(task->sender, &lane->out);
-  if (!sender_has_room(task->sender, false))
-    task_update(task);
-  task_leave(task);
-  return ASK_OK;
-}
-
-/* The thread's last lane if it can, since that is in its cache, else the first free one. */
-static struct locked_lane *take_lane(ask_task *task) {
-  pthread_t self = pthread_self();
-  for (struct locked_lane *held = task->lanes; held < task->lanes + MAX_LANES; held++)
-    if (pthread_equal(held->last_user, self) && pthread_mutex_trylock(&held->lock) == 0)
-      return held;
-  for (struct locked_lane *held = task->lanes; held < task->lanes + MAX_LANES; held++) {
-    if (pthread_mutex_trylock(&held->lock) == 0) {
-      held->last_user = self;
-      return held;
-    }
-  }
-  struct locked_lane *held = &task->lanes[(unsigned)sched_getcpu() % MAX_LANES];
-  pthread_mutex_lock(&held->lock);
-  return held;
-}
-
-/* The sender has joined, so what this reads of it no longer changes. */
-static struct lane *new_lane(ask_task *task) {
-  const struct task_identity *identity = &task->sender->party.config.task;
-  struct workers *workers = task->nonblocking ? task->sender->party.node->workers : NULL;
-  return lane_new(&(struct lane_config){.schema = &identity->schema,
-                                        .partitions = identity->partitions,
-                                        .terms = task->sender->terms,
-                                        .load = task->context->loader->load,
-                                        .seed = task->seed,
-                                        .budget = &task->budget,
-                                        .digests_input = sender_needs_input_digest(task->sender),
-                                        .workers = workers});
-}
+enum { STEPS_FOR_GROWING = 15 };
 
 struct slice {
   struct key_column column;
@@ -140,16 +75,13 @@ static int add_tuples(ask_task *task, struct locked_lane *held, const void *sour
   int status = check_slice(task, &slice.column, first);
   if (status)
     return status;
+  struct failure why;
+  why.status = ASK_OK;
+  if (stamper_stamp(&held->lane->stamper, &slice.column, &why))
+    return task_fail(task, why.status, "%s", why.message);
   size_t words = held->lane->config.schema->words;
   lane_add(held->lane, &slice.column, batch->values ? batch->values + first * words : NULL);
   return ASK_OK;
-}
-
-int task_check_sender(ask_task *task) {
-  int status = task_status(task);
-  if (!status && !task->sender)
-    return task_fail(task, ASK_ERROR_USAGE, "this handle only receives, and cannot send");
-  return status;
 }
 
 static int tell_types(ask_task *task, struct locked_lane *held, const struct column_types *types) {
@@ -163,22 +95,36 @@ static int tell_types(ask_task *task, struct locked_lane *held, const struct col
   return task->status;
 }
 
+static int add_to_lane(ask_task *task, struct locked_lane *held, const struct push *push,
+                       size_t first, size_t count) {
+  struct checkpoints *checkpoints = task->checkpoints;
+  struct stamper *stamper = &held->lane->stamper;
+  if (checkpoints)
+    checkpoints_prepare(checkpoints, stamper, push->times ? push->times + first : NULL);
+  if (push->times && !stamper->window)
+    return task_fail(task, ASK_ERROR_USAGE,
+                     "the tuples have times, and the receiver has no windows");
+  int status = push->add(task, held, push->source, first, count);
+  if (checkpoints && !status)
+    checkpoints_note(checkpoints, stamper, count);
+  return status ? status : task_hand_over(task, held, false);
+}
+
 int64_t task_push(ask_task *task, struct push push) {
-  struct locked_lane *held = take_lane(task);
+  struct locked_lane *held = task_take_lane(task);
   /* Only with the lane held is it certain that ask_finish() has yet to empty it. */
   int status = task->finishing ? task_fail(task, ASK_ERROR_USAGE,
                                            "ask_push() was called after the sender had finished")
                : push.types    ? tell_types(task, held, push.types)
                                : ASK_OK;
   size_t taken = 0;
-  for (size_t steps = 0; taken < push.count && !status && !(status = await_room(task, steps));
+  for (size_t steps = 0; taken < push.count && !status && !(status = task_await_room(task, steps));
        steps += push.steps) {
     size_t count = MIN(push.count - taken, LANE_BATCH);
-    if (!held->lane && !(held->lane = new_lane(task))) {
+    if (!held->lane && !(held->lane = task_new_lane(task))) {
       status = task_fail(task, ASK_ERROR_MEMORY, "out of memory");
     } else if (lane_is_ready(held->lane)) {
-      status = push.add(task, held, push.source, taken, count);
-      status = status ? status : hand_over(task, held, false);
+      status = add_to_lane(task, held, &push, taken, count);
       taken += count;
     } else {
       steps += STEPS_FOR_GROWING;
@@ -202,8 +148,8 @@ int64_t ask_push(ask_task *task, const ask_batch *given) {
   if (task->query && batch.count)
     return task_fail(task, ASK_ERROR_USAGE,
                      "a task with keys and aggregates takes ask_push_rows()");
-  return task_push(
-      task, (struct push){batch.count, batch.count ? &integers : NULL, add_tuples, &batch, 1});
+  return task_push(task, (struct push){batch.count, batch.count ? &integers : NULL, add_tuples,
+                                       &batch, 1, batch.times});
 }
 
 int ask_declare(ask_task *task, const char *text) {
@@ -220,20 +166,9 @@ int ask_declare(ask_task *task, const char *text) {
   return ASK_OK;
 }
 
-/* Takes a locked lane, and unlocks it. */
+/* Takes a locked lane, and unlocks it. Room in a log of segments comes only once they end. */
 static int empty_lane(ask_task *task, struct locked_lane *held, size_t *steps) {
-  int status = ASK_OK;
-  while (held->lane && !status && !(status = await_room(task, (*steps)++))) {
-    bool is_empty = lane_flush(held->lane);
-    status = hand_over(task, held, is_empty);
-    if (is_empty) {
-      task->input_digest += held->lane->input_digest;
-      column_lane_free(held->columns);
-      lane_free(held->lane);
-      held->columns = NULL;
-      held->lane = NULL;
-    }
-  }
+  int status = task_empty_lane(task, held, task->checkpoints ? NULL : steps);
   pthread_mutex_unlock(&held->lock);
   return status;
 }
@@ -252,7 +187,7 @@ static int finish(ask_task *task, bool awaits_verdict) {
     pthread_mutex_lock(&task->lanes[i].lock);
     status = empty_lane(task, &task->lanes[i], &steps);
   }
-  if (status)
+  if (status || (task->checkpoints && (status = checkpoints_note_end(task))))
     return status;
   context_enter(task->context);
   sender_finish(task->sender, task->tuples_in, task->input_digest, awaits_verdict);
@@ -266,6 +201,8 @@ int ask_finish(ask_task *task) {
 
 int ask_wait(ask_task *task) {
   int status = task_status(task);
+  if (!status && !task->sender && task_windows(task))
+    return task_fail(task, ASK_ERROR_USAGE, "a receiver with windows has no verdict to wait for");
   if (!status && task->sender)
     status = finish(task, true);
   return status ? status : task_await(task, WAIT_FOR_VERDICT);

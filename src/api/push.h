@@ -1,7 +1,7 @@
 #ifndef ASK_API_PUSH_H
 #define ASK_API_PUSH_H
 
-#include "api/task.h"
+#include "api/lanes.h"
 
 /* A batch in any form. */
 struct push {
@@ -11,11 +11,10 @@ struct push {
   int (*add)(ask_task *task, struct locked_lane *held, const void *source, size_t first,
              size_t count);
   const void *source;
-  size_t steps; /* How long that takes, where 1 is the time for tuples of one word. */
+  size_t steps;         /* How long that takes, where 1 is the time for tuples of one word. */
+  const int64_t *times; /* Or NULL. */
 };
 
-/* ASK_OK if the handle can push. */
-int task_check_sender(ask_task *task);
 /* Returns what ask_push() does. */
 int64_t task_push(ask_task *task, struct push push);
 

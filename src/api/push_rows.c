@@ -44,7 +44,7 @@ static bool has_same_dictionary(const struct column *one, const struct column *o
 /* `earlier` may be NULL. Otherwise its buffers are still held, so equal addresses mean equal data.
  */
 static int64_t push_inputs(ask_task *task, struct inputs *inputs, const struct inputs *earlier,
-                           const struct failure *why) {
+                           const int64_t *times, const struct failure *why) {
   const struct query *query = query_of(task);
   if (why->status)
     return task_fail(task, why->status, "%s", why->message);
@@ -56,7 +56,8 @@ static int64_t push_inputs(ask_task *task, struct inputs *inputs, const struct i
                                   : ++task->dictionaries;
   }
   size_t steps = query->key_count + schema_of_task(task)->words;
-  return task_push(task, (struct push){inputs->count, &inputs->types, add_rows, inputs, steps});
+  return task_push(task,
+                   (struct push){inputs->count, &inputs->types, add_rows, inputs, steps, times});
 }
 
 int64_t ask_push_rows(ask_task *task, const ask_rows *given) {
@@ -64,19 +65,24 @@ int64_t ask_push_rows(ask_task *task, const ask_rows *given) {
   int64_t result = begin(task, &inputs);
   if (!inputs)
     return result;
-  ask_rows rows;
+  ask_rows rows = {0};
   struct failure why = {0};
   if (!given)
     fail(&why, ASK_ERROR_USAGE, "the rows are NULL");
   else if (!sized_read(&rows, sizeof rows, given, "ask_rows", &why))
     inputs_from_rows(inputs, query_of(task), schema_of_task(task), &rows, &why);
-  result = push_inputs(task, inputs, NULL, &why);
+  result = push_inputs(task, inputs, NULL, rows.times ? rows.times + rows.first : NULL, &why);
   free(inputs);
   return result;
 }
 
 int64_t ask_push_arrow(ask_task *task, const struct ArrowSchema *schema,
                        const struct ArrowArray *batch) {
+  return ask_push_timed_arrow(task, schema, batch, NULL);
+}
+
+int64_t ask_push_timed_arrow(ask_task *task, const struct ArrowSchema *schema,
+                             const struct ArrowArray *batch, const int64_t *times) {
   struct inputs *inputs = NULL;
   int64_t result = begin(task, &inputs);
   if (!inputs)
@@ -86,7 +92,7 @@ int64_t ask_push_arrow(ask_task *task, const struct ArrowSchema *schema,
     fail(&why, ASK_ERROR_USAGE, "the batch is NULL");
   else
     inputs_from_arrow(inputs, query_of(task), schema_of_task(task), schema, batch, &why);
-  result = push_inputs(task, inputs, NULL, &why);
+  result = push_inputs(task, inputs, NULL, times, &why);
   free(inputs);
   return result;
 }
@@ -116,12 +122,12 @@ static int push_batches(ask_task *task, struct ArrowArrayStream *stream,
                         struct inputs *earlier) {
   struct failure why = {0};
   inputs_from_arrow(inputs, query_of(task), schema_of_task(task), schema, NULL, &why);
-  int64_t result = push_inputs(task, inputs, NULL, &why);
+  int64_t result = push_inputs(task, inputs, NULL, NULL, &why);
   struct ArrowArray held = {0}, next = {0};
   while (result >= 0 && !(result = call_stream(task, stream, NULL, &next)) && next.release) {
     memcpy(earlier->columns, inputs->columns, query_of(task)->key_count * sizeof *inputs->columns);
     inputs_from_arrow(inputs, query_of(task), schema_of_task(task), schema, &next, &why);
-    result = push_inputs(task, inputs, held.release ? earlier : NULL, &why);
+    result = push_inputs(task, inputs, held.release ? earlier : NULL, NULL, &why);
     release_batch(&held);
     held = next;
     next.release = NULL;

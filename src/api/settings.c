@@ -15,7 +15,9 @@
 #define DEFAULT_COMBINER_MEMORY (40 * MIB)
 /* Ten years is as good as never, and no sum of such times overflows. */
 #define LONGEST_WAIT_MS (UINT64_C(3650) * 24 * 3600 * 1000)
-enum { LARGEST_STRUCT = 4096 };
+enum { LARGEST_STRUCT = 4096, DEFAULT_LATENESS_MS = 5000 };
+/* The blocks that senders keep must suit the receiver's next process, whatever its cores. */
+enum { SHARDS_OF_A_STREAM = 4 };
 
 static const char *const switches[] = {"1", "0", NULL};
 
@@ -190,8 +192,8 @@ static void read_table(struct task_settings *settings, const ask_task_options *o
   struct party_config *party = &settings->receiver.party;
   party->query = settings->query;
   party->task.schema = settings->query->schema;
-  party->task.query = settings->query->description;
-  party->task.query_size = (uint16_t)settings->query->description_size;
+  party->task.query =
+      (struct borrowed){settings->query->description, (uint32_t)settings->query->description_size};
 }
 
 static void read_lease(struct receiver_config *receiver, const ask_task_options *options,
@@ -275,6 +277,30 @@ static void read_sender(struct task_settings *settings, const ask_task_options *
   }
 }
 
+static void read_stream(struct task_settings *settings, const ask_task_options *options,
+                        struct failure *failure) {
+  struct receiver_config *receiver = &settings->receiver;
+  struct task_identity *task = &receiver->party.task;
+  check_range("window_ms", options->window_ms, LONGEST_WINDOW + 1, failure);
+  check_range("lateness_ms", options->lateness_ms, LONGEST_WINDOW + 1, failure);
+  check_range("the size of the id", options->id ? strlen(options->id) : 0, NAME_SIZE, failure);
+  task->window = (int64_t)options->window_ms;
+  task->lateness = (int64_t)options->lateness_ms;
+  if (options->id && (!*options->id || options->has_rank || !settings->sends))
+    fail(failure, ASK_ERROR_USAGE, "an id is for a sender with no rank, and cannot be empty");
+  if ((options->id || task->window) && task->partitions > 1)
+    fail(failure, ASK_ERROR_USAGE, "windows and ids need a task with one partition");
+  if (!settings->receives || !task->window)
+    return;
+  if (options->spill_dir || options->defer_verdict)
+    fail(failure, ASK_ERROR_USAGE, "a receiver with windows neither spills nor defers a verdict");
+  task->lateness = task->lateness ? task->lateness : MIN(task->window, DEFAULT_LATENESS_MS);
+  if (options->listen)
+    receiver->shards = SHARDS_OF_A_STREAM;
+  else
+    receiver->senders = MAX(receiver->senders, 1);
+}
+
 int task_settings_read(struct task_settings *settings, const ask_task_options *options,
                        bool has_switch, struct failure *failure) {
   ask_role role = options->role;
@@ -297,11 +323,13 @@ int task_settings_read(struct task_settings *settings, const ask_task_options *o
   party->timeout = read_timeout(options->timeout_ms, failure);
   party->join_timeout =
       options->join_timeout_ms ? time_of(options->join_timeout_ms) : party->timeout;
+  party->has_join_timeout = options->join_timeout_ms != 0;
   party->deadline = time_of(options->deadline_ms);
   if (settings->receives)
     read_receiver(settings, options, has_switch, failure);
   if (settings->sends)
     read_sender(settings, options, failure);
+  read_stream(settings, options, failure);
   return failure->status;
 }
 

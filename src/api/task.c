@@ -10,12 +10,17 @@ static bool is_over(const ask_task *task, enum task_wait wait) {
   const struct receiver *receiver = task->receiver;
   switch (wait) {
   case WAIT_FOR_OPEN:
-    return (!receiver || receiver->ready) && (!sender || sender_reached(sender, STAGE_SENDING));
+    return (!receiver || receiver->ready) &&
+           (!sender || (sender->has_joined_all && sender_reached(sender, STAGE_SENDING)));
   case WAIT_FOR_ROOM:
     return task->has_room;
   case WAIT_FOR_FINISH:
     return !sender || sender_reached(sender, STAGE_FINISHED);
+  case WAIT_FOR_WINDOW:
+    return task_windows(task) && windows_are_ready(task_windows(task));
   default:
+    if (task_windows(task))
+      return sender ? sender_reached(sender, STAGE_WHOLE) : task_windows(task)->is_over;
     return receiver ? receiver->whole && (!sender || sender_reached(sender, STAGE_FINISHED))
                     : sender_reached(sender, STAGE_WHOLE);
   }
@@ -55,6 +60,8 @@ static void adopt_failure(ask_task *task) {
 void task_update(void *user) {
   ask_task *task = user;
   adopt_failure(task);
+  const struct segments *segments = task->sender ? sender_segments(task->sender) : NULL;
+  task->wants_checkpoint = segments && segments_want_closing(segments);
   if (task->failure.status && !task->status) {
     task->status = task->failure.status;
     if (task->sender)
@@ -64,7 +71,7 @@ void task_update(void *user) {
   }
   task->has_room = !task->status && task->sender && sender_has_room(task->sender, !task->has_room);
   unsigned over = 0;
-  for (unsigned wait = WAIT_FOR_OPEN; wait <= WAIT_FOR_VERDICT; wait *= 2)
+  for (unsigned wait = WAIT_FOR_OPEN; wait <= WAIT_FOR_WINDOW; wait *= 2)
     over |= task->status || is_over(task, wait) ? wait : 0;
   if (over & ~task->waits_over)
     pthread_cond_broadcast(&task->changed);
@@ -149,7 +156,8 @@ void ask_cancel(ask_task *task, const char *reason) {
   if (task_status(task))
     return;
   context_enter(task->context);
-  if (!is_over(task, WAIT_FOR_VERDICT) || (task->receiver && task->receiver->defers_verdict))
+  if (!is_over(task, WAIT_FOR_VERDICT) || (task->receiver && task->receiver->defers_verdict) ||
+      (task_windows(task) && !task_windows(task)->is_over))
     fail_cancelled(&task->failure, reason);
   task_update(task);
   context_leave(task->context);
@@ -175,13 +183,8 @@ const char *ask_task_error(const ask_task *task) {
   return task->status ? task->failure.message : "";
 }
 
-/* What a task knows stays readable after it has failed. */
-static bool can_be_asked(const ask_task *task) {
-  return task && task->context && !context_is_foreign(task->context);
-}
-
 int ask_task_fd(ask_task *task) {
-  if (!can_be_asked(task))
+  if (!task_can_be_asked(task))
     return task_status(task);
   context_enter(task->context);
   if (task->event_fd < 0) {
@@ -196,7 +199,7 @@ int ask_task_fd(ask_task *task) {
 }
 
 int ask_task_describe(ask_task *task, ask_task_info *info) {
-  if (!can_be_asked(task) || (!task->sender && !task->receiver))
+  if (!task_can_be_asked(task) || (!task->sender && !task->receiver))
     return task_status(task);
   context_enter(task->context);
   const struct party *party = task->receiver ? &task->receiver->party : &task->sender->party;
@@ -204,25 +207,14 @@ int ask_task_describe(ask_task *task, ask_task_info *info) {
       .address = task->listener ? task->listener->name.text : "",
       .op = party->config.task.schema.ops[0],
       .rank = task->sender && task->sender->orders.rank != ANY_RANK ? task->sender->orders.rank : 0,
-      .senders = task->receiver ? task->receiver->membership.senders
+      .senders = task->receiver ? task->receiver->members.welcome.senders
                                 : task->sender->routes[0].welcome.senders,
       .partitions = party->config.task.partitions,
-      .memory_limit = task->memory_limit};
+      .memory_limit = task->memory_limit,
+      .window_ms = (uint64_t)party->config.task.window,
+      .lateness_ms = (uint64_t)party->config.task.lateness};
   task_leave(task);
   return sized_write(info, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
-}
-
-int ask_task_stats(ask_task *task, ask_stats *stats) {
-  if (!can_be_asked(task))
-    return task_status(task);
-  ask_stats known = {.backend = "none", .tuples_in = task->tuples_in};
-  context_enter(task->context);
-  if (task->sender)
-    sender_stats(task->sender, &known);
-  if (task->receiver)
-    receiver_stats(task->receiver, &known);
-  task_leave(task);
-  return sized_write(stats, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
 }
 
 uint32_t ask_partition_of(const void *key, size_t key_size, uint32_t partitions) {

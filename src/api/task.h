@@ -16,7 +16,8 @@ enum task_wait {
   WAIT_FOR_ROOM = 2,
   WAIT_FOR_FINISH = 4,
   WAIT_FOR_VERDICT = 8,
-  WAIT_IN_TEST = 16
+  WAIT_FOR_WINDOW = 16,
+  WAIT_IN_TEST = 32
 };
 
 struct locked_lane {
@@ -40,13 +41,14 @@ struct ask_task {
   struct failure failure;
   pthread_cond_t changed;
   int event_fd;
-  bool event_is_set;
+  bool event_is_set, is_closing;
   unsigned waits_over;  /* As the waiting threads were last told. */
   pthread_t wants_room; /* The last thread whose push returned ASK_AGAIN. */
 
   /* Written under the lock, and read without it. */
   atomic_int status;
-  atomic_bool has_room;
+  atomic_bool has_room, wants_checkpoint;
+  _Atomic(struct checkpoints *) checkpoints; /* Once a sender that has them has joined. */
   atomic_uint pending; /* The waits of the calls that returned ASK_AGAIN, and were not repeated. */
 
   atomic_bool finishing;
@@ -57,6 +59,15 @@ struct ask_task {
   struct locked_lane lanes[MAX_LANES];
   ask_cursor *cursor; /* Of ask_pull(). */
 };
+
+static inline struct windows *task_windows(const ask_task *task) {
+  return task->receiver ? task->receiver->windows : NULL;
+}
+
+/* What a task knows stays readable after it has failed. */
+static inline bool task_can_be_asked(const ask_task *task) {
+  return task && task->context && !context_is_foreign(task->context);
+}
 
 /* ASK_OK if calls may go on, else what they return. */
 int task_status(const ask_task *task);

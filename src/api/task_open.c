@@ -1,7 +1,10 @@
 /* Opening and closing a task. */
+#include "api/checkpoints.h"
 #include "api/context_switch.h"
 #include "api/shared_context.h"
+#include "api/state_path.h"
 #include "api/task.h"
+#include "io/clock.h"
 #include "io/spill_file.h"
 
 #include <inttypes.h>
@@ -11,13 +14,24 @@
 /* Bytes that are yet to be delivered, at which pushing waits. */
 #define MOST_BACKLOG (2 * MIB)
 
-static void open_parties(ask_task *task, struct task_settings *settings, const char *spill_dir,
-                         bool is_private) {
+static void on_change(void *task) {
+  checkpoints_start(task);
+  task_update(task);
+}
+
+static int64_t read_clock(void *user) {
+  (void)user;
+  return time_of_day();
+}
+
+static void open_parties(ask_task *task, struct task_settings *settings,
+                         const ask_task_options *options, bool is_private) {
   ask_context *context = task->context;
   struct node *node = &context->loop.node;
   struct party_config *party = &settings->receiver.party;
-  party->on_change = task_update;
+  party->on_change = on_change;
   party->user = task;
+  party->clock = read_clock;
   party->backend = context->choice;
   if (is_private)
     snprintf(party->task.name, sizeof party->task.name, "#%" PRIu64, ++context->private_names);
@@ -27,8 +41,12 @@ static void open_parties(ask_task *task, struct task_settings *settings, const c
   }
   if (settings->receives && !settings->receiver.lease.controller.count && !task->failure.status)
     context_embed_switch(context, &task->failure);
-  if (settings->receives && spill_dir && !task->failure.status)
-    settings->receiver.disk = spill_file_open(spill_dir, &task->failure);
+  if (settings->receives && options->spill_dir && !task->failure.status)
+    settings->receiver.disk = spill_file_open(options->spill_dir, &task->failure);
+  if (task->listener && party->task.window && !task->failure.status)
+    settings->receiver.vault =
+        open_state_of(&party->task, listener_endpoint(task->listener).addresses[0].port,
+                      options->state_dir, &task->failure);
   if (settings->receives && !task->failure.status) {
     worker_pool_allow(&context->loop.pool, context->has_thread ? settings->receiver.shards : 0);
     task->memory_limit = settings->receiver.memory_limit;
@@ -43,7 +61,8 @@ static void open_parties(ask_task *task, struct task_settings *settings, const c
     bool is_own = !settings->receivers && party->task.partitions == 1;
     struct sender_config config = {
         *party,       settings->rank,          is_own ? &own : settings->receivers,
-        MOST_BACKLOG, settings->replay_memory, settings->via};
+        MOST_BACKLOG, settings->replay_memory, settings->via,
+        options->id};
     if (!(task->sender = sender_open(node, &config)))
       fail_no_memory(&task->failure);
   }
@@ -76,7 +95,7 @@ int ask_task_open(ask_task **out, const ask_task_options *given) {
   task->query = settings.query;
   context_enter(task->context);
   if (!task->failure.status)
-    open_parties(task, &settings, options.spill_dir,
+    open_parties(task, &settings, &options,
                  !options.name && !options.to && !options.listen && settings.sends &&
                      settings.receives);
   task_update(task);
@@ -89,6 +108,8 @@ int ask_task_open(ask_task **out, const ask_task_options *given) {
 void ask_task_close(ask_task *task) {
   if (!task || (task->context && context_is_foreign(task->context)))
     return;
+  if (task->context)
+    checkpoints_free(task);
   /* First, since the context's workers may get their memory. */
   for (size_t i = 0; i < MAX_LANES; i++) {
     column_lane_free(task->lanes[i].columns);

@@ -46,8 +46,11 @@ static void take_join(struct input *input, struct message_join *join) {
   join->task.partition = take_small(input);
   join->task.partitions = 1 + take_small(input);
   join->task.schema = schema_of(take_below(input, 6));
-  join->task.query = "key k\0count";
-  join->task.query_size = take_rare(input) ? sizeof "key k\0count" : 0;
+  join->task.query =
+      (struct borrowed){"key k\0count", take_rare(input) ? sizeof "key k\0count" : 0};
+  take_text(input, join->id, sizeof join->id, take_rare(input) ? "id" : "");
+  join->member.incarnation = take_small(input);
+  join->member.is_rejoin = take_rare(input);
   join->stream = take_resume(input);
   join->rank = take_small(input);
   join->has_rank = join->rank != ANY_RANK && take_below(input, 2);
@@ -62,6 +65,9 @@ static void take_welcome(struct input *input, struct message_welcome *welcome) {
   welcome->is_repeat = take_rare(input);
   welcome->has_switch = take_below(input, 2);
   take_text(input, welcome->run, sizeof welcome->run, "run");
+  welcome->member.number = take_rare(input) ? MEMBER_SPAN : 0;
+  welcome->member.counted = take_small(input);
+  welcome->window = welcome->member.number && take_below(input, 2) ? 1000 : 0;
 }
 
 static void take_stream_message(struct input *input, struct message *message) {
@@ -102,7 +108,7 @@ static void take_feed(struct input *input, struct message_feed *feed) {
 static void take_manifest(struct input *input, struct message_manifest *manifest) {
   manifest->count = take_below(input, 4);
   for (struct span *span = manifest->spans; span < manifest->spans + manifest->count; span++) {
-    span->rank = take_small(input);
+    span->rank = take_small(input) | (take_rare(input) ? MEMBER_SPAN : 0);
     span->attempt = take_rare(input);
     span->first = take_small(input);
     span->end = take_small(input);

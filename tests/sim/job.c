@@ -83,7 +83,7 @@ static void open_sender(struct job_sender *self) {
   config.task.decimals += self->is_stray;
   self->sender = sender_open(&self->as.host->node,
                              &(struct sender_config){config, self->rank, receivers, MOST_BACKLOG,
-                                                     self->log_limit, self->via});
+                                                     self->log_limit, .via = self->via});
 }
 
 static void hand_over(struct job_sender *self, struct lane *lane) {

@@ -5,6 +5,7 @@
 #include "core/columns/buckets.h"
 #include "core/columns/convert.h"
 #include "core/columns/key_codec.h"
+#include "core/wire/window_key.h"
 
 static void describe_column(struct built_column *column, const struct result_terms *terms,
                             size_t output) {
@@ -284,6 +285,8 @@ int builder_add(struct builder *self, const struct table *table, size_t first, s
     keys[i] = table_key(table, table_entry(table, first + i));
     __builtin_prefetch(keys[i].bytes);
   }
+  for (size_t i = 0; self->terms->has_windows && i < count; i++)
+    window_key_read(&keys[i], &(int64_t){0});
   for (size_t i = 0; i < query->output_count; i++) {
     int status = i < query->key_count ? add_key_column(self, &self->columns[i], keys, count)
                                       : add_aggregate(self, i, table, first, count);

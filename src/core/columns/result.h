@@ -11,6 +11,7 @@ struct result_terms {
   ask_value_type value_type;
   unsigned decimals;
   struct column_types types;
+  bool has_windows; /* So each key begins with a number that is no column. */
 };
 
 /* Before any sender has told its types. */

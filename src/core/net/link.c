@@ -38,7 +38,7 @@ static void send_to_self(struct link *link, const void *listener, struct iovec h
 static void link_send(struct link *link, const struct message *message) {
   uint8_t bytes[MAX_MESSAGE_SIZE];
   struct iovec head = {bytes, message_encode(bytes, message)}, tail = {0};
-  if (message->type == MESSAGE_BLOCK || message->type == MESSAGE_FRAME)
+  if (message_has_block(message))
     tail = (struct iovec){(void *)message->block.bytes, message->block.size};
   link->spoke_at = link->node->now;
   if (link_is_local(link))

@@ -11,6 +11,8 @@ void party_adopt_terms(struct party *party, const struct message_welcome *welcom
   struct task_identity *task = &party->config.task;
   memcpy(task->schema.ops, welcome->schema.ops, sizeof task->schema.ops);
   memcpy(task->run, welcome->run, sizeof task->run);
+  task->window = welcome->window;
+  task->lateness = task->lateness ? task->lateness : welcome->lateness;
 }
 
 void party_check_deadline(struct party *party) {

@@ -14,7 +14,9 @@ struct party_config {
   /* Tells the owner to look at the party's state. It may fail a party, and no more. */
   void (*on_change)(void *user);
   void *user;
-  const struct query *query; /* It outlives the party. Default: plain_query. */
+  const struct query *query;    /* It outlives the party. Default: plain_query. */
+  bool has_join_timeout;        /* The user has given one. Streams otherwise wait for longer. */
+  int64_t (*clock)(void *user); /* The time of day, in milliseconds since 1970. */
 };
 
 struct party {
@@ -33,6 +35,10 @@ void party_check_deadline(struct party *party);
 
 static inline void party_changed(const struct party *party) {
   party->config.on_change(party->config.user);
+}
+
+static inline int64_t party_clock(const struct party *party) {
+  return party->config.clock ? party->config.clock(party->config.user) : 0;
 }
 
 /* A P4 device on the path gets more time. BMv2 keeps frames waiting for seconds, and while such a
@@ -73,6 +79,9 @@ static inline uint64_t rest_after(unsigned setbacks) {
 
 /* In a row's round: no switch may absorb it. */
 #define ROUND_PASSES_SWITCH (UINT32_C(1) << 31)
+
+#define DIGEST_DIFFERS                                                                             \
+  "the totals do not match the senders' digest: data was lost or changed on the way"
 
 /* Follows the words on a silent peer, since it may be the switch between that has failed. */
 #define BEHIND_SWITCH ", behind "

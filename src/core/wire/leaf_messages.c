@@ -21,7 +21,9 @@ void code_feed(struct codec *codec, struct message_feed *feed) {
   CODE(feed->senders);
   CODE(feed->timeout);
   CODE_TEXT(feed->backend);
-  codec->failed |= feed->receiver.kind < ADDRESS_IPV4 || !feed->shards || feed->shards > MAX_SHARDS;
+  code_duration(codec, &feed->window);
+  codec->failed |= (feed->receiver.kind < ADDRESS_IPV4 && !feed->is_for_receiver) ||
+                   !feed->shards || feed->shards > MAX_SHARDS;
 }
 
 void code_credit(struct codec *codec, struct message_credit *credit) {

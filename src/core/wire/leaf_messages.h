@@ -3,7 +3,7 @@
 #ifndef ASK_WIRE_LEAF_MESSAGES_H
 #define ASK_WIRE_LEAF_MESSAGES_H
 
-#include "core/wire/codec.h"
+#include "core/wire/fields.h"
 #include "core/wire/name_sizes.h"
 #include "core/wire/schema.h"
 
@@ -24,6 +24,7 @@ struct message_feed {
   uint32_t partition, shards, senders;
   uint64_t timeout;
   char backend[BACKEND_NAME_SIZE]; /* Of the leaf that opens it, or "" for a sender. */
+  int64_t window;                  /* In milliseconds, or 0. */
 };
 
 /* The first one accepts the feed. */
@@ -39,8 +40,16 @@ struct span {
   uint32_t rank, attempt, first, end;
 };
 
+/* Marks the number of a sender with checkpoints, which stands in the place of a rank. Its span
+ * counts segments, and the round has the last of their checkpoints, in the order of the spans. */
+#define MEMBER_SPAN (UINT32_C(1) << 31)
+
+static inline bool span_is_of_member(const struct span *span) {
+  return span->rank & MEMBER_SPAN;
+}
+
 /* Why a round should reach the receiver soon. */
-enum urgency { URGENCY_NONE, URGENCY_SENDER_WAITS, URGENCY_LOG_FILLS };
+enum urgency { URGENCY_NONE, URGENCY_SENDER_WAITS, URGENCY_WINDOW, URGENCY_LOG_FILLS };
 
 enum { SPANS_A_MESSAGE = 48 };
 

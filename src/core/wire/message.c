@@ -51,31 +51,9 @@ static void code_block(struct codec *codec, struct message_block *block) {
   codec->at = codec->size;
 }
 
-static void code_query(struct codec *codec, struct task_identity *task) {
-  CODE(task->query_size);
-  size_t size = task->query_size;
-  codec->failed |= size > MIN(MOST_QUERY_SIZE, codec->size - codec->at);
-  if (codec->failed || !size)
-    return;
-  if (codec->out)
-    memcpy(codec->out + codec->at, task->query, size);
-  else
-    task->query = (const char *)codec->in + codec->at;
-  codec->at += size;
-  codec->failed |= task->query[size - 1] != '\0';
-}
-
-static void code_types(struct codec *codec, struct column_types *types) {
-  uint8_t count = MAX_INPUTS;
-  while (count && !types->of[count - 1].kind)
-    count--;
-  CODE(count);
-  codec->failed |= count > MAX_INPUTS;
-  for (size_t i = 0; i < count && !codec->failed; i++) {
-    CODE(types->of[i].kind);
-    CODE(types->of[i].scale);
-    codec->failed |= !column_type_is_valid(types->of[i]) || (i + 1 == count && !types->of[i].kind);
-  }
+static void code_query(struct codec *codec, struct borrowed *query) {
+  code_borrowed(codec, query, MOST_QUERY_SIZE);
+  codec->failed |= query->size && ((const char *)query->bytes)[query->size - 1] != '\0';
 }
 
 static void code_join(struct codec *codec, struct message_join *join) {
@@ -86,11 +64,18 @@ static void code_join(struct codec *codec, struct message_join *join) {
   CODE(join->task.partitions);
   code_schema(codec, &join->task.schema, ASK_OP_DEFAULT);
   CODE(join->task.decimals);
-  code_query(codec, &join->task);
+  code_query(codec, &join->task.query);
+  code_duration(codec, &join->task.window);
+  code_duration(codec, &join->task.lateness);
   CODE(join->rank);
   code_flag(codec, &join->has_rank);
   code_flag(codec, &join->is_repeat);
   CODE_TEXT(join->backend);
+  CODE_TEXT(join->id);
+  CODE(join->member.incarnation);
+  code_flag(codec, &join->member.is_rejoin);
+  CODE(join->member.safe);
+  CODE(join->member.digest_safe);
   codec->failed |= join->has_rank ? join->rank == ANY_RANK : join->is_repeat;
 }
 
@@ -106,8 +91,17 @@ static void code_welcome(struct codec *codec, struct message_welcome *welcome) {
   CODE_TEXT(welcome->run);
   CODE(welcome->token);
   code_hub(codec, &welcome->hub);
-  codec->failed |= welcome->rank >= welcome->senders || welcome->senders > ASK_MAX_SENDERS ||
-                   !welcome->shards || welcome->shards > MAX_SHARDS;
+  code_duration(codec, &welcome->window);
+  code_duration(codec, &welcome->lateness);
+  struct message_member *member = &welcome->member;
+  CODE(member->number);
+  CODE(member->counted);
+  CODE(member->safe);
+  code_borrowed(codec, &member->position, ASK_MAX_POSITION_SIZE);
+  code_small(codec, &member->tuples_left);
+  codec->failed |= (welcome->window ? !member->number : welcome->rank >= welcome->senders) ||
+                   welcome->senders > ASK_MAX_SENDERS || !welcome->shards ||
+                   welcome->shards > MAX_SHARDS;
 }
 
 static void code_row_terms(struct codec *codec, struct message_row_terms *terms) {
@@ -226,6 +220,7 @@ static void code_message(struct codec *codec, struct message *message) {
     break;
   case MESSAGE_BLOCK:
   case MESSAGE_FRAME:
+  case MESSAGE_CHECKPOINT:
     code_block(codec, &message->block);
     break;
   case MESSAGE_RESUME:

@@ -5,12 +5,12 @@
 #include "core/base/address.h"
 #include "core/base/failure.h"
 #include "core/wire/block.h"
-#include "core/wire/column_type.h"
+#include "core/wire/checkpoint.h"
 #include "core/wire/group_messages.h"
 #include "core/wire/leaf_messages.h"
 #include "core/wire/watch_messages.h"
 
-enum { MOST_QUERY_SIZE = 4096, MAX_MESSAGE_SIZE = 5120 }; /* Without the bytes of a block. */
+enum { MOST_QUERY_SIZE = 4096, MAX_MESSAGE_SIZE = 5632 }; /* Without the bytes of a block. */
 
 #define ANY_RANK UINT32_MAX
 
@@ -88,6 +88,8 @@ enum message_type {
   MESSAGE_UNHEARD = 55,
   /* From a sender to a receiver, whenever it has learnt more of them. */
   MESSAGE_TYPES = 56,
+  /* Of a feed: a checkpoint in the place of a block. */
+  MESSAGE_CHECKPOINT = 57,
 };
 
 /* Closes a session, in either direction. */
@@ -105,9 +107,8 @@ struct task_identity {
   uint32_t partition, partitions;
   struct schema schema; /* A sender that takes its receiver's operators has ASK_OP_DEFAULT. */
   uint8_t decimals;
-  /* Of a table: the names of its keys and aggregates, each ending in a NUL. They are borrowed. */
-  uint16_t query_size;
-  const char *query;
+  struct borrowed query;    /* Of a table: the names of its keys and aggregates, each with a NUL. */
+  int64_t window, lateness; /* In milliseconds. A sender that takes its receiver's has 0. */
 };
 
 /* Names a stream on a new connection. */
@@ -145,6 +146,13 @@ struct message_join {
   bool has_rank;  /* Of its own. Otherwise `rank` is ANY_RANK, or what partition 0 assigned. */
   bool is_repeat; /* As partition 0 has found, so that of two twins one counts everywhere. */
   char backend[BACKEND_NAME_SIZE]; /* That the task must run on, or "" for any. */
+  char id[NAME_SIZE];
+  struct {
+    uint64_t incarnation; /* Drawn when the sender opened. */
+    bool is_rejoin;
+    uint32_t safe; /* Segments, as it was last told, and their digest. */
+    uint64_t digest_safe;
+  } member;
 };
 
 /* A generation of 0 means that there is none. */
@@ -154,8 +162,18 @@ struct channel_grant {
   uint32_t window; /* In rows: a power of two. */
 };
 
+#define NO_RECORD_OF_SENDER "the receiver was restarted, and has no record of this sender"
+
+/* For a sender with checkpoints. */
+struct message_member {
+  uint32_t number;        /* For its spans. Any other sender has 0. */
+  uint32_t counted, safe; /* Segments. */
+  struct borrowed position;
+  uint64_t tuples_left; /* For a repeat: how many it should find after that position. */
+};
+
 struct message_welcome {
-  uint32_t rank, senders, shards;
+  uint32_t rank, senders, shards; /* Senders that come and go count as 0. */
   struct schema schema;
   bool paused;
   bool is_repeat;  /* The rank has come before, so this sender sends only its digest. */
@@ -164,6 +182,8 @@ struct message_welcome {
   char run[NAME_SIZE];
   uint64_t token; /* By which leaves find the receiver. */
   struct hub hub;
+  int64_t window, lateness;
+  struct message_member member;
 };
 
 /* How a sender's rows reach the switch. Without a generation, it gets no channel. */
@@ -284,7 +304,7 @@ struct message {
     struct hub hub;
     uint64_t survey_token; /* Of the probes to echo. */
     struct message_landmark landmark;
-    uint32_t safe;      /* Blocks, of those that a sender has given its leaf. */
+    uint32_t safe;      /* Segments, or blocks of those that a sender has given its leaf. */
     uint64_t completed; /* Calls, so far. */
     struct message_progress progress;
     struct message_report report;
@@ -292,6 +312,11 @@ struct message {
     struct message_tenant tenant;
   };
 };
+
+static inline bool message_has_block(const struct message *message) {
+  return message->type == MESSAGE_BLOCK || message->type == MESSAGE_FRAME ||
+         message->type == MESSAGE_CHECKPOINT;
+}
 
 size_t message_encode(uint8_t out[MAX_MESSAGE_SIZE], const struct message *message);
 bool message_decode(struct message *message, const uint8_t *data, size_t size);

@@ -19,6 +19,7 @@ struct feed {
 
 void fed_round_free(struct fed_round *round) {
   block_queue_free(&round->blocks);
+  block_queue_free(&round->checkpoints);
   free(round->spans);
   free(round);
 }
@@ -98,12 +99,31 @@ static int on_block(struct feed *feed, const struct message_block *given, struct
   return ASK_OK;
 }
 
+/* A sender that has joined again may be in a round twice. */
+static size_t most_spans(const struct intake *self) {
+  return 2 * (size_t)(self->senders ? self->senders : ASK_MAX_SENDERS);
+}
+
+static int on_checkpoint(struct feed *feed, const struct message_block *given,
+                         struct failure *why) {
+  struct fed_round *round = grow_round(feed, given->size);
+  if (round &&
+      (given->size > MOST_CHECKPOINT_SIZE || round->checkpoints.tuples >= most_spans(feed->intake)))
+    return fail(why, ASK_ERROR_CORRUPT, "a round has too many checkpoints, or too long a one");
+  struct block *block = round ? block_of_message(given) : NULL;
+  if (!block)
+    return fail_no_memory(why);
+  block->tuples = 1;
+  block_queue_push(&round->checkpoints, block);
+  return ASK_OK;
+}
+
 static int on_manifest(struct feed *feed, const struct message_manifest *manifest,
                        struct failure *why) {
   struct intake *self = feed->intake;
   size_t size = manifest->count * sizeof(struct span);
   struct fed_round *round = grow_round(feed, size);
-  if (round && round->span_count + manifest->count > 2 * (size_t)self->senders)
+  if (round && round->span_count + manifest->count > most_spans(self))
     return fail(why, ASK_ERROR_CORRUPT, "a manifest names more senders than there are");
   struct span *spans =
       round ? reallocarray(round->spans, round->span_count + manifest->count + 1, sizeof *spans)
@@ -134,6 +154,7 @@ static void on_message(struct session *session, const struct message *message) {
   actor_wake(feed->intake->owner);
   if (message->type == MESSAGE_END ||
       (message->type == MESSAGE_BLOCK && on_block(feed, &message->block, &why)) ||
+      (message->type == MESSAGE_CHECKPOINT && on_checkpoint(feed, &message->block, &why)) ||
       (message->type == MESSAGE_MANIFEST && on_manifest(feed, &message->manifest, &why)))
     end_feed(feed, &why);
 }

@@ -8,7 +8,7 @@
 
 struct fed_round {
   uint64_t feed; /* Its number, since it may be gone. */
-  struct block_queue blocks;
+  struct block_queue blocks, checkpoints;
   struct span *spans;
   size_t span_count;
   size_t size;
@@ -20,8 +20,8 @@ struct fed_round {
 struct intake {
   struct node *node;
   struct actor *owner;
-  uint32_t shards, senders;
-  const char *backend; /* That it tells its feeds of. */
+  uint32_t shards, senders; /* The second is 0 if they come and go. */
+  const char *backend;      /* That it tells its feeds of. */
   /* Its owner may change these. */
   size_t limit;       /* For the credit that is out and the rounds that it holds. */
   size_t round_limit; /* One round may come on top of that. */

@@ -9,6 +9,7 @@ enum { KEYS_A_STEP = 1024 };
 struct counted_span {
   struct span span; /* Its rank and attempt are the key. */
   uint64_t tuples;
+  struct block *checkpoint;
   UT_hash_handle hh;
 };
 
@@ -38,6 +39,7 @@ void leaf_round_free(struct leaf_round *self) {
   HASH_CLEAR(hh, self->spans);
   for (struct counted_span *following; each; each = following) {
     following = each->hh.next;
+    free(each->checkpoint);
     free(each);
   }
   store_abandon(self->store);
@@ -47,7 +49,7 @@ void leaf_round_free(struct leaf_round *self) {
   free(self);
 }
 
-static int add_span(struct leaf_round *self, const struct span *span, uint64_t tuples,
+static int add_span(struct leaf_round *self, const struct span *span, struct fed_round *round,
                     struct failure *failure) {
   enum { KEY_SIZE = offsetof(struct span, first) };
   struct counted_span *known;
@@ -63,19 +65,25 @@ static int add_span(struct leaf_round *self, const struct span *span, uint64_t t
   if (known->span.end != span->first)
     return fail(failure, ASK_ERROR_CORRUPT, "blocks of sender %u came out of turn", span->rank);
   known->span.end = span->end;
-  known->tuples += tuples;
+  known->tuples += round->blocks.tuples;
+  if (span_is_of_member(span)) {
+    MARK_IF(known->checkpoint, "leaf: a round has several segments of one sender");
+    free(known->checkpoint);
+    known->checkpoint = block_queue_pop(&round->checkpoints);
+  }
   self->most_of_one_sender = MAX(self->most_of_one_sender, known->tuples);
   return ASK_OK;
 }
 
 int leaf_round_add(struct leaf_round *self, struct fed_round *round, struct failure *failure) {
   for (size_t i = 0; i < round->span_count; i++)
-    if (add_span(self, &round->spans[i], round->blocks.tuples, failure))
+    if (add_span(self, &round->spans[i], round, failure))
       return failure->status;
   self->digest += round->digest;
   self->discarded += round->discarded;
   self->tuples_sent += round->tuples_sent;
   self->tuples += round->blocks.tuples;
+  self->window_ends += round->urgency == URGENCY_WINDOW;
   self->urgency = MAX(self->urgency, round->urgency);
   while (round->blocks.first)
     store_submit(self->store, block_queue_pop(&round->blocks), NO_LANE);
@@ -119,6 +127,8 @@ static void send_manifest(const struct leaf_round *self, struct uplink *uplink) 
       manifest.count = 0;
     }
     manifest.spans[manifest.count++] = each->span;
+    if (each->checkpoint)
+      uplink_send_checkpoint(uplink, each->checkpoint);
   }
   manifest.is_whole = true;
   uplink_send_manifest(uplink, &manifest);

@@ -15,6 +15,7 @@ struct leaf_round {
   uint64_t tuples, most_of_one_sender;
   uint64_t began_at, due_at;
   enum urgency urgency;
+  uint32_t window_ends; /* Rounds that came with that urgency. */
 
   /* While it is sent. */
   uint64_t position;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #define QUEUE_A_SHARD MIB
+#define LINGER_FOR_WINDOW (250 * MILLISECOND)
 
 static void wake_all(struct merger_pool *pool) {
   for (struct merger *each = pool->by_token; each; each = each->hh.next)
@@ -37,11 +38,14 @@ static bool is_full(const struct merger *self) {
   return self->filling && store_counters(self->filling->store).memory > table_limit(self);
 }
 
-/* Other feeds may be about to ask too. A full log cannot wait long. */
+/* Other feeds may be about to ask too. A full log cannot wait long. Nor can a window, but all
+ * senders pass one at about the same moment. */
 static void plan_departure(struct merger *self, enum urgency urgency) {
   uint64_t now = self->pool->node->now, linger = linger_after(now - self->filling->began_at);
   if (urgency == URGENCY_LOG_FILLS)
     linger = self->intake.feed_count > 1 ? linger / 4 : 0;
+  if (urgency == URGENCY_WINDOW)
+    linger = self->filling->window_ends < self->intake.feed_count ? LINGER_FOR_WINDOW : 0;
   if (urgency)
     self->filling->due_at = MIN(self->filling->due_at, now + linger);
 }
@@ -130,13 +134,13 @@ struct merger *merger_open(struct merger_pool *pool, const struct message_feed *
   if (!self)
     return NULL;
   bool is_hub = terms->hub.id == pool->id;
-  *self = (struct merger){
-      .pool = pool,
-      .intake = {pool->node, &self->actor, terms->shards, terms->senders, .backend = pool->backend},
-      .uplink = {pool->node, &self->actor, *terms, is_hub ? NULL : &pool->parent,
-                 .last_goal = GOAL_RECEIVER},
-      .is_hub = is_hub,
-      .opened_at = pool->node->now};
+  *self = (struct merger){.pool = pool,
+                          .intake = {pool->node, &self->actor, terms->shards,
+                                     terms->window ? 0 : terms->senders, .backend = pool->backend},
+                          .uplink = {pool->node, &self->actor, *terms,
+                                     is_hub ? NULL : &pool->parent, .last_goal = GOAL_RECEIVER},
+                          .is_hub = is_hub,
+                          .opened_at = pool->node->now};
   struct message_feed *own = &self->uplink.terms;
   own->hub = is_hub ? (struct hub){0} : own->hub;
   own->leaves_below++;

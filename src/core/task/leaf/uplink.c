@@ -110,6 +110,11 @@ void uplink_send_block(struct uplink *self, const struct block *block) {
                &(struct message){.type = MESSAGE_BLOCK, .block = message_of_block(block)});
 }
 
+void uplink_send_checkpoint(struct uplink *self, const struct block *checkpoint) {
+  session_send(&self->session,
+               &(struct message){MESSAGE_CHECKPOINT, .block = message_of_block(checkpoint)});
+}
+
 void uplink_send_manifest(struct uplink *self, const struct message_manifest *manifest) {
   session_send(&self->session, &(struct message){.type = MESSAGE_MANIFEST, .manifest = *manifest});
 }

@@ -7,6 +7,8 @@
 
 /* A leaf tells a feed that it is alive at least this often, while the feed is busy or waits. */
 #define FEED_HEARTBEAT (250 * MILLISECOND)
+/* A leaf that is started beside its senders may need this long to listen. */
+#define GRACE_AT_OPENING SECOND
 
 enum uplink_goal { GOAL_LEAF, GOAL_HUB, GOAL_RECEIVER, GOAL_NONE };
 
@@ -41,6 +43,7 @@ void uplink_stop(struct uplink *self, const struct failure *why);
 /* Whether it takes another block. If not, the owner wakes when it does. */
 bool uplink_has_room(struct uplink *self);
 void uplink_send_block(struct uplink *self, const struct block *block);
+void uplink_send_checkpoint(struct uplink *self, const struct block *checkpoint);
 void uplink_send_manifest(struct uplink *self, const struct message_manifest *manifest);
 
 #endif

@@ -194,7 +194,8 @@ static void step_asking(struct lease_client *self) {
                 .allows_clear = party->config.backend.required || self->request.sends_no_data,
                 .takes_records = self->request.takes_records && !party->config.backend.required,
                 .wants_cells = self->request.wants_cells,
-                .fits_no_cells = !schema_fits_cells(&party->config.task.schema)}};
+                .fits_no_cells =
+                    party->config.task.window || !schema_fits_cells(&party->config.task.schema)}};
   memcpy(ask.lease.task, party->config.task.name, sizeof ask.lease.task);
   bool is_dialled = self->session.link;
   if (!dial_step(&self->dial, &self->session, &party->actor, party->node, timeout, &ask))

@@ -46,7 +46,8 @@ void membership_note_refusal(struct membership *self, const struct failure *why)
 int membership_choose_rank(struct membership *self, const struct message_join *join, uint32_t *rank,
                            struct failure *why) {
   uint32_t senders = self->senders;
-  bool may_be_back = self->vanished.status && (!join->has_rank || self->vanished_without_rank);
+  bool may_be_back =
+      self->vanished.status && ((!join->has_rank && !join->id[0]) || self->vanished_without_rank);
   MARK_IF(may_be_back, "receiver: a sender follows a vanished one");
   if (may_be_back)
     return fail_like(why, &self->vanished);
@@ -74,10 +75,11 @@ int membership_choose_rank(struct membership *self, const struct message_join *j
   return ASK_OK;
 }
 
-uint32_t membership_add(struct membership *self, uint32_t rank, bool is_assigned, bool is_remote) {
+uint32_t membership_add(struct membership *self, uint32_t rank, enum rank_source source,
+                        bool is_remote) {
   self->ranks[rank].is_taken = true;
-  self->ranks[rank].is_assigned = is_assigned;
-  self->has_assigned_ranks |= is_assigned;
+  self->ranks[rank].is_assigned = source != RANK_OWN;
+  self->has_assigned_ranks |= source == RANK_ASSIGNED;
   self->last_arrival_at = self->party->node->now;
   if (self->has_default_senders && is_remote)
     self->earliest_result_at = self->last_arrival_at + WAIT_FOR_SECOND_SENDER;

@@ -39,8 +39,15 @@ void membership_note_refusal(struct membership *self, const struct failure *why)
 /* Fails for a sender of this very task that has no place in it. */
 int membership_choose_rank(struct membership *self, const struct message_join *join, uint32_t *rank,
                            struct failure *why);
+enum rank_source {
+  RANK_OWN,
+  RANK_ASSIGNED,
+  RANK_OF_ID /* Which tells a sender that comes again. */
+};
+
 /* For the first sender with its rank. Returns its place in the order of arrival, from 1. */
-uint32_t membership_add(struct membership *self, uint32_t rank, bool is_assigned, bool is_remote);
+uint32_t membership_add(struct membership *self, uint32_t rank, enum rank_source source,
+                        bool is_remote);
 /* Fails unless the sender has the same tuples as any other with its rank. */
 int membership_compare(struct membership *self, uint32_t rank, const struct message_finish *finish,
                        struct failure *why);

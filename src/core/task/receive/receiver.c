@@ -14,6 +14,7 @@ const struct failure *receiver_failure_for_senders(const struct receiver *receiv
 static void stop(struct receiver *receiver) {
   actor_stop(&receiver->party.actor);
   sessions_close(&receiver->sessions, receiver_failure_for_senders(receiver));
+  members_close(&receiver->members, receiver_failure_for_senders(receiver));
   intake_close(&receiver->leaves.intake, receiver_failure_for_senders(receiver));
   lease_client_end(&receiver->lease);
   rounds_close(&receiver->rounds);
@@ -23,8 +24,9 @@ static void stop(struct receiver *receiver) {
 
 /* In records, through no switch. */
 static uint64_t tuples_streamed(const struct receiver *receiver) {
-  return store_counters(receiver->store).tuples - receiver->rounds.counters.committed -
-         receiver->leaves.tuples;
+  return receiver->windows ? 0
+                           : store_counters(receiver->store).tuples -
+                                 receiver->rounds.counters.committed - receiver->leaves.tuples;
 }
 
 static struct message_verdict verdict_of(const struct receiver *receiver) {
@@ -52,6 +54,7 @@ static struct message_verdict verdict_of(const struct receiver *receiver) {
 static void give_verdict(struct receiver *receiver) {
   struct message_verdict verdict = verdict_of(receiver);
   sessions_give_verdict(&receiver->sessions, &verdict);
+  members_give_verdict(&receiver->members, &verdict);
 }
 
 static void step_switch(struct receiver *receiver) {
@@ -95,9 +98,8 @@ static void seal(struct receiver *receiver) {
     return;
   if (store_digest(receiver->store) + receiver->rounds.counters.discarded +
           receiver->leaves.discarded !=
-      receiver->membership.digest)
-    fail(failure, ASK_ERROR_CORRUPT,
-         "the totals do not match the senders' digest: data was lost or changed on the way");
+      receiver->membership.digest + receiver->members.counts.digest)
+    fail(failure, ASK_ERROR_CORRUPT, DIGEST_DIFFERS);
   MARK_IF(failure->status, "receiver: digest differs");
   receiver->whole = !failure->status && !receiver->sessions.awaited &&
                     actor_due(&receiver->party.actor, receiver->membership.earliest_result_at,
@@ -110,12 +112,17 @@ static void step(struct receiver *receiver) {
   step_switch(receiver);
   leaf_receiver_step(&receiver->leaves);
   sessions_step(&receiver->sessions, receiver->paused || rounds_are_crowded(&receiver->rounds));
+  members_step(&receiver->members, receiver->sessions.hub, receiver->paused);
   if (check_store(receiver) || receiver->lease.is_opening)
     return;
   if (!receiver->ready) {
     receiver->ready = true;
     membership_open(membership);
     party_changed(party);
+  }
+  if (receiver->windows) {
+    windows_step(receiver->windows);
+    return;
   }
   membership_check_absent(membership);
   if (membership->finished < membership->senders)
@@ -149,6 +156,41 @@ static void on_reply(struct lease_client *lease, const struct frame *frame) {
 
 static void on_granted(struct lease_client *lease, const struct message_channel *grant) {
   sessions_on_granted(&CONTAINER_OF(lease, struct receiver, lease)->sessions, grant);
+}
+
+static void on_member_finished(struct members *members, const struct member *member,
+                               const char *declared) {
+  struct receiver *receiver = CONTAINER_OF(members, struct receiver, members);
+  struct message_finish finish = {.tuples_in = member->counts.tuples_in,
+                                  .tuples_sent = member->counts.tuples_sent};
+  memcpy(finish.declared, declared, sizeof finish.declared);
+  receiver->sessions.flushed++;
+  membership_add_finished(&receiver->membership, member->rank, &finish);
+}
+
+static void open_members(struct receiver *self, const struct receiver_config *config) {
+  const struct task_identity *task = &self->party.config.task;
+  self->members =
+      (struct members){&self->party,
+                       &self->membership.result,
+                       {.senders = task->window ? config->senders : self->membership.senders,
+                        .shards = config->shards,
+                        .schema = task->schema,
+                        .token = self->sessions.token,
+                        .window = task->window,
+                        .lateness = task->lateness},
+                       .on_finished = task->window ? NULL : on_member_finished,
+                       .save_by = NEVER};
+  memcpy(self->members.welcome.run, task->run, sizeof task->run);
+}
+
+/* A cut holds one store while the next fills. */
+static void open_windows(struct receiver *self, const struct receiver_config *config,
+                         struct store_config store) {
+  store.memory_limit /= 2;
+  self->membership.result.has_windows = true;
+  if (!(self->windows = windows_open(&self->members, &store, config->vault)))
+    fail_no_memory(&self->party.failure);
 }
 
 static struct hash_seed draw_seed(struct node *node) {
@@ -191,6 +233,7 @@ struct receiver *receiver_open(struct receiver **list, struct node *node, struct
   struct receiver *self = calloc(1, sizeof *self);
   if (!self) {
     disk_close(config->disk);
+    vault_close(config->vault);
     return NULL;
   }
   struct party *party = &self->party;
@@ -201,9 +244,14 @@ struct receiver *receiver_open(struct receiver **list, struct node *node, struct
   /* Keys may be an outsider's choice, so the tables' hash must not be predictable. */
   struct hash_seed seed = draw_seed(node);
   const struct task_identity *task = &party->config.task;
-  self->store = store_open(&(struct store_config){
-      task->schema, config->shards, config->memory_limit,
-      MIN(config->queue_limit, config->memory_limit / 16), seed, node->workers, config->disk});
+  struct store_config store = {task->schema,
+                               config->shards,
+                               config->memory_limit,
+                               MIN(config->queue_limit, config->memory_limit / 16),
+                               seed,
+                               node->workers,
+                               config->disk};
+  self->store = store_open(&store);
   self->lease = (struct lease_client){party, on_reply, .on_granted = on_granted};
   self->rounds = (struct rounds){
       party,
@@ -225,13 +273,19 @@ struct receiver *receiver_open(struct receiver **list, struct node *node, struct
     actor_stop(&party->actor);
     membership_free(&self->membership);
     store_release(self->store);
+    vault_close(config->vault);
     free(self);
     return NULL;
   }
   result_terms_init(&self->membership.result, party->config.query, &task->schema,
                     config->value_type, task->decimals);
-  add_only_row(self);
-  leaf_receiver_init(&self->leaves, &self->sessions, config->memory_limit / 16);
+  open_members(self, config);
+  if (task->window)
+    open_windows(self, config, store);
+  else
+    add_only_row(self);
+  leaf_receiver_init(&self->leaves, &self->sessions, &self->members, self->windows,
+                     config->memory_limit / 16);
   struct lease_request request = lease_within_limit(config);
   lease_client_start(&self->lease, &request);
   self->list = list;
@@ -245,24 +299,51 @@ void receiver_close(struct receiver *receiver) {
   if (receiver_has_succeeded(receiver))
     give_verdict(receiver);
   fail(&receiver->party.failure, ASK_ERROR_CANCELLED, "closed before %s",
-       receiver_has_succeeded(receiver) ? "this sender had finished"
-       : receiver->whole                ? "it had stored the result"
-                                        : "the result was whole");
+       receiver->windows                  ? "this sender had finished"
+       : receiver_has_succeeded(receiver) ? "this sender had finished"
+       : receiver->whole                  ? "it had stored the result"
+                                          : "the result was whole");
   stop(receiver);
   DL_DELETE(*receiver->list, receiver);
   store_release(receiver->store);
   sessions_free(&receiver->sessions);
+  windows_close(receiver->windows);
+  members_free(&receiver->members);
   membership_free(&receiver->membership);
   free(receiver);
 }
 
-void receiver_admit(struct receiver *receiver, struct link *link, const struct message *join,
-                    struct failure *why) {
+static uint32_t choose_rank(struct receiver *receiver, const struct message_join *join,
+                            struct failure *why) {
   uint32_t rank = ANY_RANK;
   /* Without this sender's tuples, or with another's in their place, the result would be wrong. */
-  if (!why->status && membership_choose_rank(&receiver->membership, &join->join, &rank, why) &&
+  if (!why->status && membership_choose_rank(&receiver->membership, join, &rank, why) &&
       !receiver->whole)
     receiver_fail(receiver, why);
+  return rank;
+}
+
+static void admit_member(struct receiver *receiver, struct link *link, const struct message *join,
+                         struct failure *why) {
+  struct member *known = members_find(&receiver->members, &join->join);
+  bool needs_rank = !known && !receiver->windows && !join->join.member.is_rejoin;
+  uint32_t rank = needs_rank ? choose_rank(receiver, &join->join, why) : known ? known->rank : 0;
+  if (receiver->windows && !why->status)
+    windows_check_newcomer(receiver->windows, known, why);
+  if (!members_admit(&receiver->members, known, link, join, rank, why))
+    membership_note_refusal(&receiver->membership, why);
+  else if (needs_rank)
+    membership_add(&receiver->membership, rank, RANK_OF_ID, !link_is_local(link));
+  actor_wake(&receiver->party.actor);
+}
+
+void receiver_admit(struct receiver *receiver, struct link *link, const struct message *join,
+                    struct failure *why) {
+  if (join->join.id[0] || receiver->windows) {
+    admit_member(receiver, link, join, why);
+    return;
+  }
+  uint32_t rank = choose_rank(receiver, &join->join, why);
   if (!why->status && !sessions_add(&receiver->sessions, link, join, rank))
     fail_no_memory(why);
   if (!why->status)
@@ -318,4 +399,12 @@ void receiver_stats(const struct receiver *receiver, ask_stats *stats) {
   struct message_verdict verdict =
       receiver->whole ? verdict_of(receiver) : (struct message_verdict){0};
   verdict_stats(&verdict, stats);
+  members_stats(&receiver->members, stats);
+  if (!receiver->windows)
+    return;
+  stats->tuples_in = receiver->members.counts.tuples_in;
+  stats->tuples_sent = receiver->members.counts.tuples_sent;
+  stats->tuples_forwarded = receiver->leaves.tuples;
+  stats->kept = share_kept(stats->tuples_sent, stats->tuples_forwarded);
+  windows_stats(receiver->windows, stats);
 }

@@ -8,7 +8,7 @@
 struct receiver_config {
   struct party_config party;
   const void *listener; /* Other nodes reach it only through this one. */
-  uint32_t senders;     /* 0 is one, where the user did not say so. */
+  uint32_t senders;     /* 0 where the user did not say so: one, or with windows any. */
   uint64_t memory_limit;
   struct lease_request lease;
   bool defers_verdict; /* Until receiver_confirm(). */
@@ -16,7 +16,8 @@ struct receiver_config {
   /* The most bytes to hold of a round, and of blocks for the shards, if the memory limit allows. */
   size_t round_limit, queue_limit;
   ask_value_type value_type;
-  struct disk *disk; /* To spill to, or NULL. Opening takes it over. */
+  struct disk *disk;   /* To spill to, or NULL. Opening takes it over. */
+  struct vault *vault; /* For the state of windows, or NULL. Likewise. */
 };
 
 struct receiver {
@@ -29,6 +30,8 @@ struct receiver {
   struct lease_client lease;
   struct rounds rounds;
   struct sessions sessions;
+  struct members members;
+  struct windows *windows; /* Or NULL. With them, its own store only counts memory. */
   struct leaf_receiver leaves;
   struct failure keyless_failure; /* Where its own names a key. */
   uint64_t leases_seen;

@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 static bool is_running(const struct receiver *receiver) {
-  return !receiver->whole && !receiver->party.failure.status;
+  return !receiver->whole && !receiver->party.failure.status &&
+         !(receiver->windows && receiver->windows->is_ending);
 }
 
 static bool run_matches(const struct receiver *receiver, const struct task_identity *task) {
@@ -42,9 +43,9 @@ static int check_open(const struct receiver *receiver, const struct message_join
   if (known->partition != task->partition && known->partitions == task->partitions)
     return fail(why, ASK_ERROR_REFUSED, "partition %u is open there, and the sender looks for %u",
                 known->partition, task->partition);
-  bool is_meant = task->run[0] && run_matches(receiver, task);
-  bool may_be_repeat = join->has_rank && receiver->whole && receiver->defers_verdict &&
-                       !receiver->party.failure.status;
+  bool is_meant = !receiver->windows && task->run[0] && run_matches(receiver, task);
+  bool may_be_repeat = (join->has_rank || join->id[0]) && receiver->whole &&
+                       receiver->defers_verdict && !receiver->party.failure.status;
   if (!is_running(receiver) && !is_meant && !may_be_repeat)
     return fail(why, ASK_ERROR_REFUSED, "its last run %s%s",
                 receiver->party.failure.status ? "failed: " : "is over",
@@ -87,10 +88,17 @@ static int check_terms(const struct receiver *receiver, const struct message_joi
   if (receiver->party.failure.status)
     fail(why, ASK_ERROR_PEER, "the run failed: %s",
          receiver_failure_for_senders(receiver)->message);
-  query_compare(receiver->party.config.query, task->query, task->query_size, why);
+  query_compare(receiver->party.config.query, task->query.bytes, task->query.size, why);
   check_schema(&task->schema, &known->schema, why);
   check_number("partitions", task->partitions, known->partitions, why);
   check_number("decimals", task->decimals, known->decimals, why);
+  if (task->window && task->window != known->window)
+    fail(why, ASK_ERROR_REFUSED, "window: the sender has %g s, and the receiver has %g s",
+         (double)task->window / 1000, (double)known->window / 1000);
+  if (known->window && join->has_rank)
+    fail(why, ASK_ERROR_REFUSED, "the senders of a task with windows have an --id, and no --rank");
+  if (join->member.is_rejoin && !known->window && !join->id[0])
+    fail(why, ASK_ERROR_REFUSED, "the receiver has no windows any more");
   const char *backend = receiver->lease.terms.backend;
   bool has_switch = receiver->lease.terms.cells || receiver->lease.terms.refusal[0];
   if (join->backend[0] && (!has_switch || strcmp(join->backend, backend) != 0))
@@ -167,6 +175,7 @@ struct receiver *receivers_open(struct receivers *self, const struct receiver_co
     fail(failure, ASK_ERROR_USAGE, "partition %u of task \"%s\" has a receiver here already",
          config->party.task.partition, config->party.task.name);
     disk_close(config->disk);
+    vault_close(config->vault);
     return NULL;
   }
   struct receiver *receiver = receiver_open(&self->all, self->node, &self->streams, config);

@@ -237,7 +237,7 @@ static struct sender_session *session_of_span(const struct sessions *self,
 
 bool sessions_count_spans(struct sessions *self, const struct span *spans, size_t count) {
   for (size_t i = 0; i < count; i++)
-    if (!session_of_span(self, &spans[i]))
+    if (!span_is_of_member(&spans[i]) && !session_of_span(self, &spans[i]))
       return false;
   for (size_t i = 0; i < count; i++) {
     struct sender_session *session = session_of_span(self, &spans[i]);
@@ -340,7 +340,8 @@ bool sessions_add(struct sessions *self, struct link *link, const struct message
   if (join->join.is_repeat || membership->ranks[rank].is_taken) {
     set_awaited(session, true);
   } else {
-    session->arrival = membership_add(membership, rank, !join->join.has_rank, !link_is_local(link));
+    session->arrival = membership_add(
+        membership, rank, join->join.has_rank ? RANK_OWN : RANK_ASSIGNED, !link_is_local(link));
     self->by_rank[rank] = session;
     progress_add(&self->progress, &session->progress, rank, &link->peer);
     if (self->has_switch)

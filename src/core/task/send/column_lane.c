@@ -147,10 +147,11 @@ int column_lane_add(struct column_lane *self, const struct inputs *inputs, size_
   if (self->digests_input && (is_table || !is_narrow(self, slice)) && digest_rows(self, slice))
     return failure->status;
   bool combines = lane_combines_wide(lane, count);
-  if (is_table && combines && take_shortcut(self, slice))
+  if (is_table && combines && !lane->stamper.window && take_shortcut(self, slice))
     return accumulate_in_table(self, slice);
   struct key_column keys;
-  if (failure->status || write_keys(self, slice, &keys))
+  if (failure->status || write_keys(self, slice, &keys) ||
+      stamper_stamp(&lane->stamper, &keys, failure))
     return failure->status;
   if (is_narrow(self, slice)) {
     bool counts = lane->config.schema->ops[0] == ASK_OP_COUNT;

@@ -46,6 +46,7 @@ void lane_free(struct lane *lane) {
   table_free(&lane->narrow.table);
   table_free(&lane->wide.table);
   block_queue_free(&lane->out);
+  pages_free(&lane->stamper.bytes);
   free(lane->words);
   free(lane);
 }

@@ -7,6 +7,7 @@
 #include "core/agg/key_load.h"
 #include "core/agg/table.h"
 #include "core/task/send/packer.h"
+#include "core/task/send/stamper.h"
 
 #include <stdatomic.h>
 
@@ -57,6 +58,8 @@ struct lane {
   bool out_of_memory;
   size_t budget_held;
   uint64_t input_digest; /* Of the tuples as they were added, in whatever order. */
+
+  struct stamper stamper; /* Whoever adds keys has it stamp them first. */
 
   struct combiner shorts; /* For a schema of one word. */
   struct payoff short_payoff;

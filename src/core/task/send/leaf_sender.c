@@ -4,9 +4,6 @@
 
 #include <stdio.h>
 
-/* A leaf that is started beside its senders may need this long to listen. */
-#define GRACE_AT_OPENING SECOND
-
 void leaf_sender_add(struct leaf_sender *self, struct block *block) {
   if (self->stage != LEAF_ON || self->is_mute || self->has_said_last) {
     stream_send_block(self->stream, block);

@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 #define REPLAY_A_STEP (256 * KIB)
+#define PAUSE_BEFORE_REJOIN (10 * MILLISECOND)
+#define BETWEEN_WARNINGS (600 * SECOND)
 
 /* Records the sender's failure; its actor then stops every route. */
 #define FAIL_SENDER(route, ...)                                                                    \
@@ -31,7 +33,8 @@ static void update_totals(struct route *route) {
   size_t backlog = route->stream.unsent.bytes + route->leaf.unsent.bytes + route->replay.bytes +
                    row_sender_unsent(&route->rows);
   size_t logged = route->rows.log.bytes + row_sender_pending(&route->rows).bytes -
-                  row_sender_unsent(&route->rows) + route->leaf.log.bytes;
+                  row_sender_unsent(&route->rows) + route->leaf.log.bytes +
+                  (route->segments ? route->segments->logged : 0);
   if (backlog < route->backlog || logged != route->logged)
     actor_wake(&route->config.party->actor);
   totals->backlog += backlog - route->backlog;
@@ -56,6 +59,8 @@ static void count_block(struct route *route, const struct block *block) {
 static void send_records(struct route *route, struct block *block, uint32_t lane) {
   if (route->store)
     store_submit(route->store, block, lane);
+  else if (route->segments)
+    segments_add(route->segments, block);
   else
     leaf_sender_add(&route->leaf, block);
 }
@@ -63,6 +68,19 @@ static void send_records(struct route *route, struct block *block, uint32_t lane
 void route_submit_to_store(struct route *route, struct block *block, uint32_t lane) {
   count_block(route, block);
   send_records(route, block, lane);
+}
+
+static void end_segment(struct route *route) {
+  route->segments->latest.types = route->config.orders->types;
+  if (!route->welcome.is_repeat && !segments_close(route->segments))
+    FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
+  update_totals(route);
+}
+
+void route_checkpoint(struct route *route, const struct checkpoint *checkpoint, bool ends_segment) {
+  segments_note(route->segments, checkpoint);
+  if (ends_segment)
+    end_segment(route);
 }
 
 void route_submit(struct route *route, struct block *block) {
@@ -73,6 +91,9 @@ void route_submit(struct route *route, struct block *block) {
     row_sender_add(&route->rows, block);
   else
     send_records(route, block, NO_LANE);
+  /* With no id it has no position to keep to. */
+  if (route->segments && !route->config.orders->id[0] && segments_want_closing(route->segments))
+    end_segment(route);
   update_totals(route);
   actor_wake(&route->actor);
 }
@@ -99,22 +120,49 @@ static void on_hub(struct route *route, struct hub hub) {
     hub = (struct hub){0};
   hub.address = address_told_by(hub.address, receiver);
   route->leaf.terms.hub = hub;
+  if (route->segments)
+    route->segments->terms.hub = hub;
 }
 
 static void prepare_leaf(struct route *route) {
   const struct message_welcome *welcome = &route->welcome;
   const struct endpoint *via = &route->config.orders->via;
-  route->leaf =
-      (struct leaf_sender){node_of(route),
-                           &route->actor,
-                           &route->stream,
-                           via->count && may_use_leaf(route) ? via : NULL,
-                           {welcome->token, .receiver = route->stream.peer,
-                            .schema = welcome->schema, route->config.partition, welcome->shards,
-                            welcome->senders, .timeout = config_of(route)->timeout},
-                           .rank = welcome->rank};
+  route->leaf = (struct leaf_sender){
+      node_of(route),
+      &route->actor,
+      &route->stream,
+      via->count && may_use_leaf(route) ? via : NULL,
+      {welcome->token, .receiver = route->stream.peer, .schema = welcome->schema,
+       route->config.partition, welcome->shards, welcome->senders,
+       .timeout = config_of(route)->timeout, .window = welcome->window},
+      .rank = welcome->rank};
   memcpy(route->leaf.terms.task, config_of(route)->task.name, sizeof route->leaf.terms.task);
   on_hub(route, welcome->hub);
+}
+
+static void start_segments(struct route *route, const struct message_member *member) {
+  if (!route->segments && !(route->segments = segments_new(node_of(route), &route->actor, member)))
+    FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
+  else
+    segments_start(route->segments, &route->leaf.terms, route->leaf.via, member);
+}
+
+/* The blocks in its log are made for the first welcome's terms. */
+static void on_welcome_back(struct route *route, const struct message_welcome *welcome) {
+  if (!welcome->member.number || welcome->shards != route->welcome.shards) {
+    FAIL_SENDER(route, ASK_ERROR_REFUSED, "the receiver at %s has come back with other terms",
+                route->dial.where);
+    return;
+  }
+  node_log(node_of(route), route->warned_at ? ASK_LOG_WARN : ASK_LOG_INFO,
+           "joined task \"%s\" at %s again", config_of(route)->task.name, route->dial.where);
+  route->welcome.token = welcome->token;
+  route->welcome.hub = welcome->hub;
+  route->stream_state = STREAM_IS_UP;
+  route->replays++;
+  prepare_leaf(route);
+  set_paused(route, welcome->paused);
+  start_segments(route, &welcome->member);
 }
 
 static void on_welcome(struct route *route, const struct message_welcome *welcome) {
@@ -131,6 +179,8 @@ static void on_welcome(struct route *route, const struct message_welcome *welcom
                &route->records);
   prepare_leaf(route);
   set_paused(route, welcome->paused);
+  if (welcome->member.number)
+    start_segments(route, &welcome->member);
   node_log(node_of(route), ASK_LOG_INFO, "joined task \"%s\" at %s as rank %u%s",
            config_of(route)->task.name, route->dial.where, welcome->rank,
            welcome->is_repeat ? ", which has joined before, so it adds nothing" : "");
@@ -174,13 +224,35 @@ static void fail_silent(struct route *route, const char *how) {
               *crossing ? BEHIND_SWITCH : "", crossing);
 }
 
+static bool is_joining(const struct route *route) {
+  return route->stage == STAGE_JOINING || route->stream_state == STREAM_REJOINS;
+}
+
+/* A stream's receiver may be restarted after any failure, and goes on from its state file. */
+static bool may_rejoin(const struct route *route, const struct message_end *end) {
+  if (!route->segments || route->stream.peer.kind == ADDRESS_LOCAL)
+    return false;
+  return end->lost || end_is_silence_notice(end) || end->status == ASK_ERROR_SWITCH ||
+         (route->welcome.window && end->status != ASK_ERROR_REFUSED);
+}
+
+static void plan_rejoin(struct route *route, const char *reason) {
+  route->stream_state = STREAM_IS_OVER;
+  route->lost_at = node_of(route)->now;
+  route->warned_at = 0;
+  snprintf(route->dial.problem, sizeof route->dial.problem, "%s", reason);
+  actor_wake(&route->actor);
+}
+
 static void on_end(struct route *route, const struct message_end *end) {
   const char *where = route->dial.where;
-  if (route->stage == STAGE_WHOLE)
+  if (route->stage == STAGE_WHOLE || route->has_verdict)
     return;
-  if (route->stage != STAGE_JOINING && end->lost && end->status == ASK_ERROR_TIMEOUT)
+  if (!is_joining(route) && may_rejoin(route, end))
+    plan_rejoin(route, end->text);
+  else if (!is_joining(route) && end->lost && end->status == ASK_ERROR_TIMEOUT)
     fail_silent(route, end->text);
-  else if (route->stage != STAGE_JOINING)
+  else if (!is_joining(route))
     FAIL_SENDER(route, status_from_peer(end),
                 end->lost ? "lost the receiver at %s: %s" : "the receiver at %s failed: %s", where,
                 end->text);
@@ -196,7 +268,9 @@ static void on_verdict(struct route *route, const struct message_verdict *verdic
   sum->tuples_sent += verdict->tuples_sent;
   for (size_t cause = 0; cause < MISS_CAUSES; cause++)
     sum->tuples_arrived[cause] += verdict->tuples_arrived[cause];
-  advance(route, STAGE_WHOLE);
+  route->has_verdict = true;
+  if (route->stage == STAGE_FINISHED)
+    advance(route, STAGE_WHOLE);
 }
 
 static void on_message(struct stream *stream, const struct message *message) {
@@ -204,9 +278,9 @@ static void on_message(struct stream *stream, const struct message *message) {
   actor_wake(&route->actor);
   if (message->type == MESSAGE_END) {
     on_end(route, &message->end);
-  } else if (route->stage == STAGE_JOINING) {
+  } else if (is_joining(route)) {
     if (message->type == MESSAGE_WELCOME)
-      on_welcome(route, &message->welcome);
+      (route->segments ? on_welcome_back : on_welcome)(route, &message->welcome);
   } else if (message->type == MESSAGE_PAUSE) {
     set_paused(route, message->paused);
   } else if (message->type == MESSAGE_ROLL_CALL) {
@@ -221,6 +295,8 @@ static void on_message(struct stream *stream, const struct message *message) {
     row_sender_rest(&route->rows);
   } else if (message->type == MESSAGE_HUB) {
     on_hub(route, message->hub);
+  } else if (message->type == MESSAGE_SAFE && route->segments) {
+    segments_on_safe(route->segments, message->safe);
   } else if (message->type == MESSAGE_SAFE) {
     leaf_sender_on_safe(&route->leaf, message->safe);
   } else if (message->type == MESSAGE_LEAF_REPLAY && route->leaf.stage == LEAF_LOST) {
@@ -231,7 +307,8 @@ static void on_message(struct stream *stream, const struct message *message) {
     row_sender_stop(&route->rows);
     block_queue_free(&route->replay);
     advance(route, STAGE_FINISHED);
-  } else if (message->type == MESSAGE_VERDICT && route->stage == STAGE_FINISHED) {
+  } else if (message->type == MESSAGE_VERDICT &&
+             (route->stage == STAGE_FINISHED || route->segments)) {
     on_verdict(route, &message->verdict);
   }
 }
@@ -241,7 +318,8 @@ static void step_joining(struct route *route) {
   const struct route_orders *orders = route->config.orders;
   struct node *node = node_of(route);
   struct session *session = stream_session(&route->stream);
-  if (actor_due(&route->actor, route->config.party->opened_at + config->join_timeout, node->now) &&
+  if (!route->segments &&
+      actor_due(&route->actor, route->config.party->opened_at + config->join_timeout, node->now) &&
       route->dial.attempts) {
     FAIL_SENDER(route, ASK_ERROR_TIMEOUT, "timed out after %g s joining task \"%s\" at %s: %s",
                 seconds_of(config->join_timeout), config->task.name, route->dial.where,
@@ -253,6 +331,14 @@ static void step_joining(struct route *route) {
                                   orders->has_rank,
                                   .is_repeat = orders->is_repeat && orders->has_rank}};
   join.join.task.partition = route->config.partition;
+  memcpy(join.join.id, orders->id, sizeof join.join.id);
+  join.join.member.incarnation = orders->incarnation;
+  if (route->segments) {
+    join.join.rank = ANY_RANK;
+    join.join.member.is_rejoin = true;
+    join.join.member.safe = route->segments->safe;
+    join.join.member.digest_safe = route->segments->digest_safe;
+  }
   if (config->backend.required)
     snprintf(join.join.backend, sizeof join.join.backend, "%s", config->backend.required);
   if (!dial_step(&route->dial, session, &route->actor, node, config->timeout, &join))
@@ -374,10 +460,93 @@ static void step_leaf(struct route *route) {
                                                       orders->finish.is_patient});
 }
 
+/* One whose input has no end waits for as long as it takes, but says so. */
+static void await_receiver(struct route *route) {
+  const struct party_config *config = config_of(route);
+  uint64_t now = node_of(route)->now;
+  bool is_endless = route->welcome.window && !route->config.orders->is_finishing &&
+                    !route->segments->has_unordered_input && !config->has_join_timeout;
+  if (!is_endless && actor_due(&route->actor, route->lost_at + config->join_timeout, now)) {
+    FAIL_SENDER(route, ASK_ERROR_TIMEOUT,
+                "lost the receiver at %s, and it did not come back within %g s: %s",
+                route->dial.where, seconds_of(config->join_timeout), route->dial.problem);
+  } else if (actor_due(&route->actor,
+                       route->warned_at ? route->warned_at + BETWEEN_WARNINGS
+                                        : route->lost_at + SECOND,
+                       now)) {
+    node_log(node_of(route), ASK_LOG_WARN, "waiting for the receiver at %s to come back: %s",
+             route->dial.where, route->dial.problem);
+    route->warned_at = now;
+    actor_wake(&route->actor);
+  }
+}
+
+static void rejoin(struct route *route) {
+  static const struct failure why = {ASK_ERROR_SWITCH, "its feed has ended"};
+  MARK("sender: joins again");
+  segments_stop(route->segments, &why);
+  stream_close(&route->stream, &why);
+  stream_init(&route->stream, node_of(route), &route->actor, config_of(route)->timeout, on_message);
+  route->stream_state = STREAM_REJOINS;
+  route->dial.retry_at = node_of(route)->now + PAUSE_BEFORE_REJOIN;
+}
+
+static void finish_segments(struct route *route) {
+  const struct message_finish *finish = &route->config.orders->finish;
+  struct checkpoint *last = &route->segments->latest;
+  if (route->welcome.is_repeat && finish->tuples_in != route->welcome.member.tuples_left)
+    FAIL_SENDER(route, ASK_ERROR_REFUSED,
+                "a sender with this id has finished already, and had other input");
+  last->is_last = true;
+  last->counts.tuples_in = finish->tuples_in;
+  memcpy(last->declared, finish->declared, sizeof last->declared);
+  route->finishing_since = node_of(route)->now;
+  route->lost_at = MAX(route->lost_at, route->finishing_since);
+  end_segment(route);
+  advance(route, STAGE_FINISHING);
+}
+
+/* A verdict shows that all is safe, though the word of that may have been lost. */
+static void step_segments(struct route *route) {
+  struct segments *segments = route->segments;
+  uint64_t timeout = config_of(route)->timeout;
+  if (route->stage == STAGE_PROBING)
+    advance(route, STAGE_SENDING);
+  if (route->stage == STAGE_SENDING && route->config.orders->is_finishing)
+    finish_segments(route);
+  if (route->stage == STAGE_FINISHING && (!segments->log || route->has_verdict)) {
+    segments_stop(segments, &(struct failure){0});
+    advance(route, route->welcome.window || route->has_verdict ? STAGE_WHOLE : STAGE_FINISHED);
+  }
+  if (route->stage == STAGE_WHOLE || route->has_verdict) {
+    stream_close(&route->stream, &(struct failure){0});
+    return;
+  }
+  if (route->stage == STAGE_FINISHING && route->welcome.window && segments->latest.is_stopping &&
+      actor_due(&route->actor, route->finishing_since + timeout, node_of(route)->now))
+    FAIL_SENDER(route, ASK_ERROR_TIMEOUT,
+                "the receiver at %s has not committed the last records within %g s",
+                route->dial.where, seconds_of(timeout));
+  segments_step(segments, route->stream.is_paused, route->config.orders->log_fills);
+  if (segments->loss.status && route->stream_state == STREAM_IS_UP)
+    plan_rejoin(route, segments->loss.message);
+  if (route->stream_state == STREAM_IS_OVER)
+    rejoin(route);
+  if (route->stream_state == STREAM_REJOINS) {
+    await_receiver(route);
+    step_joining(route);
+  }
+  update_totals(route);
+}
+
 static void run_route(struct actor *actor) {
   struct route *route = CONTAINER_OF(actor, struct route, actor);
   if (route->config.party->failure.status)
     return;
+  if (route->segments) {
+    step_segments(route);
+    return;
+  }
   if (!row_sender_step(&route->rows, route->config.orders->log_fills))
     FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
   route->config.terms->format = row_sender_format(&route->rows);
@@ -409,6 +578,8 @@ void route_start(struct route *route) {
 void route_stop(struct route *route, const struct failure *why) {
   actor_stop(&route->actor);
   leaf_sender_stop(&route->leaf, why);
+  if (route->segments)
+    segments_stop(route->segments, why);
   stream_close(&route->stream, why);
   row_sender_stop(&route->rows);
   block_queue_free(&route->replay);
@@ -418,4 +589,5 @@ void route_stop(struct route *route, const struct failure *why) {
 
 void route_free(struct route *route) {
   store_release(route->store);
+  segments_free(route->segments);
 }

@@ -9,6 +9,7 @@
 #include "core/task/party.h"
 #include "core/task/send/leaf_sender.h"
 #include "core/task/send/row_sender.h"
+#include "core/task/send/segments.h"
 
 enum sender_stage {
   STAGE_JOINING,
@@ -25,6 +26,8 @@ struct route_orders {
   uint32_t rank;
   bool has_rank;       /* Of its own. */
   struct endpoint via; /* With no address, there is none. */
+  char id[NAME_SIZE];
+  uint64_t incarnation;
   bool is_repeat, log_fills, is_finishing;
   struct column_types types;
   uint32_t type_changes;
@@ -65,6 +68,12 @@ struct route {
   struct block_queue records;
   uint32_t replays, type_changes_told;
 
+  /* With checkpoints, all blocks go here, and the route outlives its stream. */
+  struct segments *segments;
+  enum { STREAM_IS_UP, STREAM_IS_OVER, STREAM_REJOINS } stream_state;
+  uint64_t lost_at, warned_at, finishing_since;
+  bool has_verdict;
+
   /* Lanes add to these without the node, for a store. */
   atomic_uint_fast64_t digest, wide_digest, tuples_sent, tuples_streamed, tuples_bypassed;
   uint64_t tuples_replayed;
@@ -85,6 +94,10 @@ void route_start(struct route *route);
 void route_stop(struct route *route, const struct failure *why);
 /* Once it has stopped. */
 void route_free(struct route *route);
+
+/* For one with segments. With `ends_segment`, all that it has been given is before the position.
+ */
+void route_checkpoint(struct route *route, const struct checkpoint *checkpoint, bool ends_segment);
 
 /* Takes over the block. */
 void route_submit(struct route *route, struct block *block);

@@ -97,6 +97,8 @@ struct sender *sender_open(struct node *node, const struct sender_config *config
   sender->log_limit = config->log_limit;
 
   sender->orders.via = config->via;
+  snprintf(sender->orders.id, sizeof sender->orders.id, "%s", config->id ? config->id : "");
+  sender->orders.incarnation = node->host->random(node->user) | 1;
   sender->orders.rank = config->rank;
   sender->orders.has_rank = config->rank != ANY_RANK;
   for (uint32_t i = 0; i < partitions; i++)
@@ -182,6 +184,12 @@ void sender_declare(struct sender *sender, const char *text) {
   snprintf(sender->orders.finish.declared, sizeof sender->orders.finish.declared, "%s", text);
 }
 
+void sender_checkpoint(struct sender *sender, const struct checkpoint *checkpoint,
+                       bool ends_segment) {
+  if (!sender->orders.is_finishing && !sender->party.failure.status)
+    route_checkpoint(&sender->routes[0], checkpoint, ends_segment);
+}
+
 void sender_finish(struct sender *sender, uint64_t tuples_in, uint64_t input_digest,
                    bool awaits_verdict) {
   if (sender->orders.is_finishing)
@@ -215,4 +223,11 @@ void sender_stats(const struct sender *sender, ask_stats *stats) {
       stats->backend = route->leaf.backend;
   }
   verdict_stats(&sender->totals.verdict, stats);
+  const struct segments *segments = sender_segments(sender);
+  if (!segments)
+    return;
+  stats->backend = segments->leaf.backend[0] ? segments->leaf.backend : stats->backend;
+  stats->bytes_sent += segments->bytes_sent;
+  stats->checkpoints = segments->checkpoints;
+  stats->replays = sender->routes[0].replays;
 }

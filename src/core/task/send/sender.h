@@ -11,6 +11,7 @@ struct sender_config {
   const struct endpoint *receivers; /* One for each partition, or NULL for this node. */
   size_t backlog_limit, log_limit;
   struct endpoint via; /* With no address, there is none. */
+  const char *id;      /* Or NULL. */
 };
 
 struct sender {
@@ -49,6 +50,14 @@ bool sender_submit_to_stores(struct sender *sender, struct block_queue *blocks, 
 int sender_learn_types(struct sender *sender, const struct column_types *types,
                        struct failure *failure);
 void sender_declare(struct sender *sender, const char *text);
+/* Once it has joined: its log, if it has an id or the task has windows; else NULL. */
+static inline const struct segments *sender_segments(const struct sender *sender) {
+  return sender->routes[0].segments;
+}
+/* Takes the claim, the position, `is_stopping`, and the counts that a lane does not put in blocks.
+ * Without `ends_segment`, they are for the last checkpoint, which sender_finish() makes. */
+void sender_checkpoint(struct sender *sender, const struct checkpoint *checkpoint,
+                       bool ends_segment);
 /* `input_digest` is the sum of the lanes'. Only the first call counts. */
 void sender_finish(struct sender *sender, uint64_t tuples_in, uint64_t input_digest,
                    bool awaits_verdict);

@@ -1,0 +1,122 @@
+/* A receiver's senders that have checkpoints: those with an id, and all in a task with windows.
+ * Such a member outlives its connection, and with an id its process too. Its segments count whole
+ * and in turn, and each welcome fences off those that are still on their way. */
+#ifndef ASK_TASK_MEMBERS_H
+#define ASK_TASK_MEMBERS_H
+
+#include "core/columns/result.h"
+#include "core/task/party.h"
+
+enum member_stage {
+  MEMBER_SENDING,
+  MEMBER_FINISHED,
+  /* Nobody waits for these two, and only their positions matter. */
+  MEMBER_OF_EARLIER_RUN,
+  MEMBER_GIVEN_UP
+};
+
+/* The times for which a sender has lost input. */
+struct gap {
+  int64_t from, until;
+  bool is_unbounded; /* `until` holds only for times that go by the clock. */
+};
+
+/* What a receiver's next process must know of one. */
+struct member_record {
+  char id[NAME_SIZE];   /* Or "". */
+  uint64_t incarnation; /* Its process drew this. */
+  uint32_t counted;     /* Segments of that process. */
+  uint64_t digest, gaps;
+  uint8_t stage;
+  bool is_stopping;
+  struct claim claim;
+  struct gap gap;
+  int64_t claimed_at, changed_at; /* By the time of day. It changes when it leaves or has a gap. */
+  struct borrowed position;
+};
+
+struct member {
+  struct member_record record; /* It owns the position's bytes. */
+  struct members *members;
+  uint32_t rank; /* In a task without windows. */
+  struct sender_counts counts;
+  int64_t lateness;
+  uint64_t joined_at, lost_at;
+  bool is_gone;    /* It is lost, and what it held with it. */
+  bool is_overdue; /* A run with a number of senders no longer waits for it. */
+  struct failure *loss;
+
+  struct session session;
+  ask_address address;
+  uint32_t number; /* In its spans; 0 while it waits for its welcome. */
+  uint32_t safe;
+  bool is_repeat;
+  enum { UNSAVED, BEING_SAVED, SAVED } incarnation_is;
+
+  uint64_t rival, rival_since; /* Another process that has come with its id. */
+  bool has_answered;
+  UT_hash_handle by_id, by_number;
+};
+
+struct members {
+  struct party *party;
+  struct result_terms *result;
+  struct message_welcome welcome; /* The fields that all of them get. */
+  bool saves;                     /* So nothing is safe before members_on_saved(). */
+  /* Without windows: for a member's last checkpoint. */
+  void (*on_finished)(struct members *self, const struct member *member, const char *declared);
+
+  struct member *all, *numbered;
+  uint32_t last_number, present;
+  struct sender_counts counts; /* Since it opened. Its digest is of all that it has counted. */
+  uint64_t checkpoints, replays;
+  uint64_t save_by; /* Or NEVER. */
+  uint64_t review_at;
+};
+
+/* Ends all sessions. */
+void members_close(struct members *self, const struct failure *why);
+void members_free(struct members *self);
+
+struct member *members_find(const struct members *self, const struct message_join *join);
+/* As one that has just been lost, unless it has finished. NULL without memory. */
+struct member *members_add(struct members *self, const struct member_record *record);
+void members_remove(struct members *self, struct member *member);
+/* Gives the sender its session, or refuses it. `member` is the one found, or NULL. Returns NULL
+ * with `why` set if it has refused. */
+struct member *members_admit(struct members *self, struct member *member, struct link *link,
+                             const struct message *join, uint32_t rank, struct failure *why);
+
+/* For a round's spans of members, and their checkpoints. Whether all of them may count. */
+bool members_check(struct members *self, const struct span *spans, size_t count,
+                   const struct block *checkpoints);
+void members_count(struct members *self, const struct span *spans, size_t count,
+                   const struct block *checkpoints);
+/* The records are about to be saved. No span may count until that is done. */
+void members_begin_saving(struct members *self);
+void members_on_saved(struct members *self);
+
+/* Tells them of any change in these two, and gives up on those that have been lost for too long. */
+void members_step(struct members *self, struct hub hub, bool is_paused);
+void members_give_verdict(struct members *self, const struct message_verdict *verdict);
+void members_stats(const struct members *self, ask_stats *stats);
+
+static inline bool member_is_lost(const struct member *member) {
+  return member->record.stage == MEMBER_SENDING && !member->session.link;
+}
+
+/* How long a window waits for a sender beyond its due time. */
+static inline uint64_t patience_for(int64_t lateness) {
+  return MIN(MAX((uint64_t)lateness * MILLISECOND, SECOND), 5 * SECOND);
+}
+
+/* Says how it was lost, for one that has not come back. */
+void member_explain_loss(const struct member *member, struct failure *failure);
+
+/* As in "sender \"a\" at 10.0.0.1:4000". */
+struct member_name {
+  char text[256];
+};
+struct member_name member_name(const struct member *member);
+
+#endif

@@ -1,0 +1,63 @@
+/* A receiver's windows. All open ones share a store. To close some, or to save them, it cuts that
+ * store, and no round counts meanwhile. So the state file always has totals and positions that
+ * belong together. */
+#ifndef ASK_TASK_WINDOWS_WINDOWS_H
+#define ASK_TASK_WINDOWS_WINDOWS_H
+
+#include "core/task/windows/closing.h"
+#include "core/task/windows/cut.h"
+
+struct windows {
+  struct members *members;
+  struct store_config config;
+  struct vault *vault; /* Or NULL. */
+  struct store *store;
+  size_t charged;
+  uint64_t digest; /* Its store's digest is this more than the members' is. */
+  struct open_window *open;
+  struct history history;
+  uint32_t joined;             /* In a run with a number of senders. */
+  uint64_t joined_at, live_at; /* When that last changed, and a live window last got a tuple. */
+  uint64_t judge_at, cut_at;   /* Neither happens before these. */
+
+  struct cut *cut;
+  enum { CUT_SEALS, CUT_RUNS, CUT_IS_READ } cut_stage;
+  uint64_t cut_began_at;
+  struct result_terms result; /* As they were at the cut. */
+  size_t given;
+  bool is_given; /* The program has that last one. */
+
+  bool is_wanted;                /* The program waits for a window. */
+  bool is_stopping, is_run_over; /* The second means that all senders have finished. */
+  bool is_ending, is_last_cut, is_over;
+  struct failure outcome; /* It fails with this, once it has given out all that it has. */
+  uint64_t complete, incomplete, lost;
+};
+
+/* Takes over the vault, and reads it. It sets the party's failure, and is NULL without memory. */
+struct windows *windows_open(struct members *members, const struct store_config *config,
+                             struct vault *vault);
+/* Accepts NULL. */
+void windows_close(struct windows *self);
+
+/* Refuses a sender too many. `known` is its member, or NULL. */
+void windows_check_newcomer(const struct windows *self, const struct member *known,
+                            struct failure *why);
+bool windows_take_rounds(const struct windows *self);
+/* Takes over the blocks of a round that has counted. */
+void windows_add(struct windows *self, struct block_queue *blocks, uint64_t discarded);
+/* It may fail the party. */
+void windows_step(struct windows *self);
+void windows_stop(struct windows *self);
+
+/* Says that the program has dealt with the last one, and wants the next. */
+void windows_ask(struct windows *self);
+/* Whether windows_give() has an answer. */
+bool windows_are_ready(const struct windows *self);
+/* Returns NULL after the last, or if it fails the party. */
+const struct closed_window *windows_give(struct windows *self);
+/* The one that the program has, or NULL. */
+const struct closed_window *windows_current(const struct windows *self);
+void windows_stats(const struct windows *self, ask_stats *stats);
+
+#endif
