@@ -8,11 +8,16 @@
 
 static _Atomic uint64_t words;
 
-/* These two stand in for the library's. */
+/* These three stand in for the library's. */
 int64_t ask_push(ask_task *task, const ask_batch *batch) {
   (void)task;
   words += batch->count;
   return (int64_t)batch->count;
+}
+
+int ask_task_describe(ask_task *task, ask_task_info *info) {
+  (void)task, (void)info;
+  return ASK_OK;
 }
 
 int ask_task_fd(ask_task *task) {
@@ -46,6 +51,7 @@ int main(int argc, char **argv) {
                                  .dialect = &(struct dialect){.format = FORMAT_WORDS},
                                  .scanner = scanner ? scanner : &scanner_portable,
                                  .threads = core_count(),
+                                 .stop_fd = -1,
                                  .progress = &(struct feed_progress){0}};
   struct failure failure;
   if (!feed_task(NULL, &options, &(struct findings){0}, &failure)) {

@@ -16,7 +16,7 @@ add_library(ask_cli_parts STATIC ${cli_sources}
   ../io/net.c
   ../io/peer_user.c)
 target_include_directories(ask_cli_parts PUBLIC ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(ask_cli_parts SYSTEM PUBLIC ${ASK_CSV_INCLUDE_DIR})
+target_include_directories(ask_cli_parts SYSTEM PUBLIC ${ASK_CSV_INCLUDE_DIR} ${ASK_XXHASH_INCLUDE_DIR})
 target_link_libraries(ask_cli_parts
   PUBLIC ask::ask PkgConfig::ASK_CLI_LIBS ${ASK_CSV_LIBRARY} Threads::Threads m)
 

@@ -1,5 +1,5 @@
 add_executable(cli_unit_tests bad_records_test.c date_test.c number_test.c parser_test.c scan_test.c
-               skim_test.c sort_test.c timestamp_test.c transcript.c)
+               skim_test.c sort_test.c timestamp_test.c trails_test.c transcript.c)
 target_link_libraries(cli_unit_tests PRIVATE ask_cli_parts PkgConfig::criterion)
 add_test(NAME cli_unit COMMAND cli_unit_tests)
 

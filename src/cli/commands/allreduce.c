@@ -30,7 +30,7 @@ static bool read_to_end(struct source *source, struct array *array, struct failu
 static bool read_array(struct array *array, const char *path, size_t element_size,
                        struct failure *failure) {
   struct source source;
-  if (!source_open(&source, path, NULL, NULL, failure))
+  if (!source_open(&source, path, NULL, failure))
     return false;
   source.is_binary = true;
   bool is_whole = read_to_end(&source, array, failure) ||

@@ -54,6 +54,7 @@ static bool send_input(struct job *job, struct failure *failure) {
                                  .dialect = &job->dialect,
                                  .scanner = scanner ? scanner : &scanner_portable,
                                  .threads = (unsigned)settings->threads,
+                                 .stop_fd = -1,
                                  .progress = &job->progress.feed};
   if (!describe_input(&job->dialect, settings, job->task, failure) ||
       !feed_task(job->task, &options, &job->input, failure))

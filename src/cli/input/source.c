@@ -61,7 +61,7 @@ static const char *advice_on_head(const uint8_t *head, size_t size, const char *
   return NULL;
 }
 
-static bool is_standard_input(const char *path) {
+bool is_standard_input(const char *path) {
   return strcmp(path, "-") == 0;
 }
 
@@ -87,11 +87,11 @@ bool source_check(const char *path, int64_t *total, struct failure *failure) {
 static byte_reader read_file;
 
 bool source_open(struct source *source, const char *path, const char *encoding,
-                 const struct watch *watch, struct failure *failure) {
-  *source = (struct source){.watch = watch, .encoding = encoding};
+                 struct failure *failure) {
+  *source = (struct source){.encoding = encoding};
   if (encoding && (source->converter = iconv_open("UTF-8", encoding)) == (iconv_t)-1)
     return FAIL(failure, "unknown encoding \"%s\"; `iconv --list` names them all", encoding);
-  /* Without O_NONBLOCK, opening a named pipe would wait for its writer, unwatched. */
+  /* Without O_NONBLOCK, opening a named pipe would wait for its writer. */
   source->fd = is_standard_input(path) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                        : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (source->fd < 0 || fstat(source->fd, &source->status) != 0) {
@@ -120,61 +120,85 @@ void source_close(struct source *source) {
     iconv_close(source->converter);
 }
 
-static bool wait_for_input(const struct source *source, struct failure *failure) {
-  const struct watch *watch = source->watch;
-  struct pollfd fds[] = {{.fd = source->fd, .events = POLLIN},
-                         {.fd = watch ? watch->fds[0] : -1, .events = POLLIN},
-                         {.fd = watch ? watch->fds[1] : -1, .events = POLLIN}};
-  while (!fds[0].revents) {
-    if (poll(fds, 3, -1) < 0 && errno != EINTR)
-      return FAIL(failure, "cannot wait for input: %s", strerror(errno));
-    if (watch && (fds[1].revents || fds[2].revents) && !watch->may_go_on(watch->user))
-      return FAIL(failure, "reading was stopped");
-  }
-  return true;
+void keep_tail(uint8_t *tail, size_t *size, size_t capacity, const uint8_t *bytes, size_t count) {
+  size_t added = MIN(count, capacity), kept = MIN(*size, capacity - added);
+  memmove(tail, tail + *size - kept, kept);
+  memcpy(tail + kept, bytes + count - added, added);
+  *size = kept + added;
 }
 
-static bool still_has_tail(const struct source *source, size_t read_since) {
-  uint8_t found[sizeof source->tail];
-  off_t at = lseek(source->fd, 0, SEEK_CUR) - (off_t)(read_since + source->tail_size);
-  return pread(source->fd, found, source->tail_size, at) == (ssize_t)source->tail_size &&
-         memcmp(found, source->tail, source->tail_size) == 0;
+static bool still_has(const struct source *source, const uint8_t *bytes, size_t size, off_t at) {
+  uint8_t found[sizeof source->head + sizeof source->tail];
+  return pread(source->fd, found, size, at) == (ssize_t)size && memcmp(found, bytes, size) == 0;
+}
+
+static bool still_has_ends(const struct source *source, size_t read_since) {
+  off_t at = lseek(source->fd, 0, SEEK_CUR);
+  return still_has(source, source->tail, source->tail_size,
+                   at - (off_t)(read_since + source->tail_size)) &&
+         (source->decoder ||
+          still_has(source, source->head, source->head_size, at - (off_t)source->bytes_read));
 }
 
 /* Comes after each read. A file that was cut may have grown again since the last one. */
-static bool check_intact(struct source *source, const uint8_t *bytes, size_t size,
-                         struct failure *failure) {
+static bool check_intact(struct source *source, size_t read_since, struct failure *failure) {
   struct stat before = source->status, *now = &source->status;
   if (fstat(source->fd, now) != 0)
     return FAIL(failure, "cannot read: %s", strerror(errno));
+  /* One long write changes the time only at its start, and may overtake the reader later. */
+  source->was_written |= source->is_endless || now->st_size != before.st_size ||
+                         memcmp(&now->st_ctim, &before.st_ctim, sizeof now->st_ctim) != 0;
+  source->was_cut |=
+      now->st_size < before.st_size || (source->was_written && !still_has_ends(source, read_since));
   if (now->st_size < before.st_size)
     return FAIL(failure, "the file shrank from %jd to %jd bytes while it was read",
                 (intmax_t)before.st_size, (intmax_t)now->st_size);
-  /* One long write changes the time only at its start, and may overtake the reader later. */
-  source->was_written |= now->st_size != before.st_size ||
-                         memcmp(&now->st_ctim, &before.st_ctim, sizeof now->st_ctim) != 0;
-  if (source->was_written && !still_has_tail(source, size))
-    return FAIL(failure, "the file was rewritten while it was read");
-  source->tail_size = size < sizeof source->tail ? size : sizeof source->tail;
-  memcpy(source->tail, bytes + size - source->tail_size, source->tail_size);
+  return !source->was_cut || FAIL(failure, "the file was rewritten while it was read");
+}
+
+bool source_look(struct source *source, struct failure *failure) {
+  bool is_intact = check_intact(source, 0, failure);
+  source->size_at_look = (uint64_t)source->status.st_size;
+  return is_intact;
+}
+
+bool source_jump(struct source *source, uint64_t distance) {
+  if (source->decoder || source->encoding || lseek(source->fd, (off_t)distance, SEEK_CUR) < 0)
+    return false;
+  source->bytes_read += distance;
+  source->tail_size = 0;
   return true;
+}
+
+static bool is_ready(const struct source *source) {
+  if (S_ISREG(source->status.st_mode))
+    return !source->is_endless || source->bytes_read < source->size_at_look;
+  return poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1,
+              source->never_waits ? 0 : -1) > 0;
 }
 
 static bool read_file(void *user, void *buffer, size_t capacity, size_t *size,
                       struct failure *failure) {
   struct source *source = user;
-  bool is_regular = S_ISREG(source->status.st_mode);
-  ssize_t got;
-  do {
-    if (!is_regular && !wait_for_input(source, failure))
+  ssize_t got = -1;
+  *size = 0;
+  while (got < 0) {
+    bool has_input = is_ready(source);
+    if ((source->is_dry = !has_input && source->never_waits))
       return false;
-    got = read(source->fd, buffer, capacity);
-  } while (got < 0 && (errno == EINTR || errno == EAGAIN));
-  if (got < 0)
-    return FAIL(failure, "cannot read: %s", strerror(errno));
+    if (has_input && (got = read(source->fd, buffer, capacity)) < 0 && errno != EINTR &&
+        errno != EAGAIN)
+      return FAIL(failure, "cannot read: %s", strerror(errno));
+  }
   *size = (size_t)got;
   source->bytes_read += *size;
-  return !is_regular || check_intact(source, buffer, *size, failure);
+  if (!S_ISREG(source->status.st_mode))
+    return true;
+  if (!check_intact(source, *size, failure))
+    return false;
+  keep_tail(source->tail, &source->tail_size, sizeof source->tail, buffer, *size);
+  source->is_dry = source->is_endless && !got;
+  return !source->is_dry;
 }
 
 static bool read_raw(struct source *source, void *buffer, size_t capacity, size_t *size,
@@ -208,17 +232,19 @@ static bool read_converted(struct source *source, char *buffer, size_t capacity,
       return FAIL(failure, "the text is not valid %s; check --encoding", source->encoding);
 
     memmove(source->raw, in, in_left);
+    source->raw_from = 0;
+    source->raw_to = in_left;
     size_t got;
     if (!read_raw(source, source->raw + in_left, sizeof source->raw - in_left, &got, failure))
       return false;
-    source->raw_from = 0;
-    source->raw_to = in_left + got;
+    source->raw_to += got;
     at_end = got == 0;
   }
 }
 
 bool source_read(struct source *source, uint8_t *buffer, size_t capacity, size_t *size,
                  struct failure *failure) {
+  source->is_dry = false;
   return source->encoding ? read_converted(source, (char *)buffer, capacity, size, failure)
                           : read_raw(source, buffer, capacity, size, failure);
 }

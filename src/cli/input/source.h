@@ -9,22 +9,22 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-/* Lets a wait for a quiet pipe end early: when either descriptor is readable, may_go_on decides. */
-struct watch {
-  int fds[2];
-  bool (*may_go_on)(void *user);
-  void *user;
-};
-
 struct source {
   int fd;
-  const struct watch *watch;
   uint64_t bytes_read;
   struct decoder *decoder;
   size_t head_size;
-  uint8_t head[16];
-  bool is_binary; /* Set it after opening, and the bytes come as they are. */
+  uint8_t head[256];
 
+  /* Set these after opening. */
+  bool is_binary;   /* The bytes come as they are. */
+  bool never_waits; /* An empty pipe is dry. */
+  bool is_endless;  /* A file is dry, and not at its end, at the size that source_look() saw. */
+
+  bool is_dry;  /* The last read failed only because there is nothing to read yet. */
+  bool was_cut; /* A call failed because the file was truncated or rewritten. */
+
+  uint64_t size_at_look;
   struct stat status; /* As last seen. */
   size_t tail_size;
   bool was_written;  /* Since it was opened. */
@@ -37,19 +37,28 @@ struct source {
 };
 
 /* "-" is standard input. */
+bool is_standard_input(const char *path);
 const char *source_name(const char *path);
 /* Says whether the file could be opened, without disturbing a pipe. Adds its size to *total, or
  * sets that to -1 if it has none. */
 bool source_check(const char *path, int64_t *total, struct failure *failure);
 
-/* The watch may be NULL. Nothing is left to close on failure. */
+/* Nothing is left to close on failure. */
 bool source_open(struct source *source, const char *path, const char *encoding,
-                 const struct watch *watch, struct failure *failure);
+                 struct failure *failure);
 void source_close(struct source *source);
 
 /* Gives what has come so far, or nothing at the end. A file may grow meanwhile, but neither shrink
  * nor be rewritten. The failure does not name the file. */
 bool source_read(struct source *source, uint8_t *buffer, size_t capacity, size_t *size,
                  struct failure *failure);
+
+/* Notes the size of a regular file, and checks that it still has what was read. */
+bool source_look(struct source *source, struct failure *failure);
+/* Passes over bytes of a regular file, unless that takes reading them. */
+bool source_jump(struct source *source, uint64_t distance);
+
+/* Appends to the last bytes of a stream, of which there are *size and room for `capacity`. */
+void keep_tail(uint8_t *tail, size_t *size, size_t capacity, const uint8_t *bytes, size_t count);
 
 #endif

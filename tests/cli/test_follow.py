@@ -1,0 +1,340 @@
+"""--follow and --id: each record counts once, whatever happens to the files and the sender."""
+
+import gzip
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import (
+    PATIENCE,
+    address_of,
+    ask,
+    assert_refused,
+    eventually,
+    finish,
+    finish_with_input_open,
+    write,
+)
+
+TABLE = ("--key", "k", "--agg", "sum:v")
+HEADER = b"k,v\n"
+LOG = Path("log.csv")
+
+
+class Lines:
+    """Draws lines of CSV, and adds up those that it has given out."""
+
+    def __init__(self):
+        self.dice = random.Random(1)
+        self.sums = Counter()
+
+    def __call__(self, count):
+        rows = [(f"k{self.dice.randrange(20)}", self.dice.randrange(1, 10**6)) for _ in range(count)]
+        for key, value in rows:
+            self.sums[key] += value
+        return "".join(f"{key},{value}\n" for key, value in rows).encode()
+
+
+@pytest.fixture
+def lines():
+    return Lines()
+
+
+def append(path, data):
+    with Path(path).open("ab") as file:
+        file.write(data)
+
+
+def rows():
+    printed = Path("out.jsonl").read_bytes() if Path("out.jsonl").exists() else b""
+    return [json.loads(line) for line in printed.split(b"\n")[:-1]]
+
+
+def sums():
+    found = Counter()
+    for row in rows():
+        found[row["k"]] += row["sum_v"]
+    return found
+
+
+def await_sums(expected):
+    eventually(lambda: sums().total() >= expected.total())
+    assert sums() == expected
+
+
+def await_line(process, text):
+    while text not in (line := process.stderr.readline().decode()):
+        assert line, f"it ended without saying {text}"
+
+
+def stop(process):
+    process.terminate()
+    ended = finish_with_input_open(process)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stderr.decode()
+
+
+def kill(process):
+    process.kill()
+    process.wait()
+
+
+@pytest.fixture
+def follow(start):
+    windows = ("--window", "100ms", "--output", "out.jsonl")
+    return lambda *more, **options: start("reduce", *TABLE, *windows, "--follow", *more, **options)
+
+
+@pytest.fixture
+def receive(start):
+    def start_receiver(*options):
+        place = ("--listen", "127.0.0.1:0", "--task", "t", "--output", "out.jsonl")
+        receiver = start("recv", *place, *TABLE, *options, env={"ASK_STATE_DIR": "state"})
+        receiver.send = ("send", "--to", address_of(receiver), "--task", "t", *TABLE)
+        return receiver
+
+    return start_receiver
+
+
+@pytest.fixture
+def hub(receive):
+    return receive("--window", "100ms")
+
+
+def send_all(*arguments, **options):
+    ended = ask(*arguments, **options)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stderr.decode()
+
+
+def test_files_may_come_late_and_vanish_for_a_while(follow, lines):
+    LOG.write_bytes(HEADER + lines(50_000))
+    follower = follow(LOG, "late.csv")
+    await_line(follower, "waiting for late.csv")
+    append("late.csv", b"v,k\n7,seven\n")
+    lines.sums["seven"] = 7
+    await_sums(lines.sums)
+    Path("away").mkdir()
+    LOG.rename("away/log")
+    append("away/log", lines(3))
+    await_sums(lines.sums)
+    Path("away/log").rename(LOG)
+    append(LOG, lines(3))
+    await_sums(lines.sums)
+    LOG.unlink()
+    append(LOG, HEADER + lines(3))
+    assert "lost" not in stop(follower)
+    assert sums() == lines.sums
+
+
+def test_a_writer_may_stay_in_the_old_file(follow, lines):
+    LOG.write_bytes(HEADER + lines(5))
+    follower = follow(LOG)
+    await_sums(lines.sums)
+    LOG.rename("log.csv.1")
+    for path, start in [(LOG, HEADER), ("log.csv.1", b""), (LOG, b"")]:
+        append(path, start + lines(5))
+        await_sums(lines.sums)
+    assert "warning" not in stop(follower)
+
+
+def test_files_with_the_same_lines_are_not_taken_for_each_other(follow):
+    for path in ("log.csv.1", LOG):
+        append(path, HEADER + b"a,1\n" * 1000)
+    follower = follow(LOG)
+    for files in range(1, 8):
+        await_sums(Counter(a=1000 * files))
+        LOG.rename(f"log.csv-2027010{files}")
+        append(LOG, HEADER + b"a,1\n" * 1000)
+    await_sums(Counter(a=8000))
+    eventually(lambda: sum("log.csv" in name for name in open_files(follower)) <= 5)
+
+
+def open_files(process):
+    folder = Path(f"/proc/{process.pid}/fd")
+    return [os.path.realpath(link) for link in folder.iterdir()]
+
+
+@pytest.mark.parametrize("new_lines", [1, 500])
+def test_truncation_is_a_gap_even_if_the_file_has_outgrown_it(follow, lines, new_lines):
+    LOG.write_bytes(HEADER + lines(100))
+    follower = follow(LOG)
+    await_sums(lines.sums)
+    follower.send_signal(signal.SIGSTOP)
+    LOG.write_bytes(HEADER + lines(new_lines))
+    follower.send_signal(signal.SIGCONT)
+    await_sums(lines.sums)
+    assert "records of log.csv may be lost: it was truncated" in stop(follower)
+    assert not all(row["complete"] for row in rows())
+
+
+def test_the_hole_of_a_writer_that_does_not_append_is_passed_over(follow):
+    with Path("log.jsonl").open("wb", buffering=0) as log:
+        log.write(b'{"k":"a","v":1}\n' * 100_000)
+        follower = follow("log.jsonl")
+        await_sums(Counter(a=100_000))
+        os.truncate("log.jsonl", 0)
+        log.write(b'{"k":"b","v":1}\n')
+    await_sums(Counter(a=100_000, b=1))
+    assert "bad record" not in stop(follower)
+
+
+@pytest.mark.parametrize("path", ["log.csv", "-"])
+def test_bad_lines_cost_only_themselves(follow, lines, path):
+    data = HEADER + lines(2) + b"x" * (3 << 20) + b",1\n"
+    data += lines(2) + b'"stray,1\n' + lines(2) + b'"two\nlines",5\n'
+    data += lines(2) + b'"last stray,1\n' + lines(2)
+    lines.sums["two\nlines"] = 5
+    LOG.write_bytes(data)
+    follower = follow("--format", "csv", path)
+    if path == "-":
+        write(follower, data)
+    await_sums(lines.sums)
+    said = stop(follower)
+    for cause in (":4: the line is longer", ":7: a quote", ":14: a quote", "3 bad records"):
+        assert cause in said
+
+
+def test_standard_input_may_be_a_file(follow, lines):
+    LOG.write_bytes(HEADER + lines(3))
+    with LOG.open("rb") as file:
+        follow("--format", "csv", stdin=file)
+    await_sums(lines.sums)
+    append(LOG, lines(3))
+    await_sums(lines.sums)
+
+
+@pytest.mark.parametrize(
+    ("paths", "cause"),
+    [(["a.csv.gz"], "compressed"), (["a.csv", "a.csv.1"], "rotated"), (["."], "directory")],
+)
+def test_what_cannot_be_followed_is_refused(paths, cause):
+    assert_refused(ask("reduce", *TABLE, "--follow", *paths), cause)
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16LE"])
+def test_a_stop_leaves_a_half_written_line_to_the_next_run(start, hub, lines, encoding):
+    text = (HEADER + lines(500) + b"half,123\nbad\n").decode().encode(encoding)
+    half = len(text) - len("23\nbad\n".encode(encoding)) - (encoding != "UTF-8")
+    LOG.write_bytes(text[:half])
+    sending = (*hub.send, "--id", "a", "--follow", "--encoding", encoding, LOG)
+    sender = start(*sending)
+    await_sums(lines.sums)
+    stop(sender)
+    append(LOG, text[half:])
+    sender = start(*sending)
+    await_line(sender, "resuming log.csv at line 502")
+    await_line(sender, "log.csv:503: ")
+    stop(sender)
+    stop(hub)
+    assert sums() == lines.sums + Counter(half=123)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["create", "create compress", "create compress delaycompress", "copytruncate compress"],
+)
+def test_kills_and_logrotate_at_random_lose_and_repeat_nothing(start, hub, lines, settings):
+    Path("rules").write_text("\n".join([f"{LOG.absolute()} {{", "rotate 99", *settings.split(), "}"]))
+    Path("rules").chmod(0o644)
+    LOG.write_bytes(HEADER + lines(10))
+    sending = (*hub.send, "--id", "a", "--follow", LOG)
+    sender = start(*sending)
+    await_sums(lines.sums)
+    dice = random.Random(settings)
+    for _ in range(60):
+        append(LOG, lines(dice.choice([1, 10, 5000])))
+        if dice.random() < 0.25:
+            rotation = ["/usr/sbin/logrotate", "--force", "--state", "rotated", "rules"]
+            subprocess.run(rotation, check=True, timeout=PATIENCE)
+            append(LOG, HEADER)
+        time.sleep(dice.random() / 10)
+        if dice.random() < 0.3:
+            if sender.returncode is None:
+                kill(sender)
+                assert b"lost" not in sender.stderr.read()
+            else:
+                sender = start(*sending)
+    if sender.returncode is not None:
+        sender = start(*sending)
+    await_sums(lines.sums)
+    assert "lost" not in stop(sender)
+    stop(hub)
+    assert sums() == lines.sums
+
+
+def test_a_second_run_sends_what_is_new(hub, lines):
+    def run(*paths):
+        return send_all(*hub.send, "--id", "a", *paths)
+
+    Path("old.csv.gz").write_bytes(gzip.compress(HEADER + lines(1000)))
+    LOG.write_bytes(HEADER + lines(1000))
+    run("old.csv.gz", LOG)
+    append(LOG, lines(5))
+    Path("new.csv").write_bytes(HEADER + lines(5))
+    assert "resuming ./log.csv at line 1002" in run("new.csv", "./log.csv")
+    append(LOG, lines(5))
+    LOG.rename("log.csv.1")
+    LOG.write_bytes(HEADER + lines(5))
+    Path("new.csv").rename("renamed.csv")
+    assert "lost" not in run("old.csv.gz", LOG, "renamed.csv")
+    run("--format", "csv", "log.csv.1", LOG)
+    piped = lines(5)
+    send_all(*hub.send, "--id", "a", "--format", "csv", data=HEADER + piped)
+    run(LOG)
+    LOG.write_bytes(HEADER + lines(5))
+    assert "records of log.csv may be lost" in run(LOG)
+    stop(hub)
+    assert sums() == lines.sums
+
+
+def test_a_pipe_is_new_each_time_with_windows(hub):
+    for _ in range(2):
+        send_all(*hub.send, "--id", "a", "--format", "csv", data=HEADER + b"a,1\n")
+    stop(hub)
+    assert sums() == {"a": 2}
+
+
+def test_with_windows_an_id_has_a_limit_on_its_files(hub, lines):
+    paths = [f"part{i}.csv" for i in range(101)]
+    for path in paths:
+        append(path, HEADER + lines(100))
+    assert_refused(ask(*hub.send, "--id", "a", *paths), "at most 100 files")
+    for _ in range(2):
+        send_all(*hub.send, "--id", "a", *paths[1:])
+    send_all(*hub.send, "--id", "b", paths[0])
+    stop(hub)
+    assert sums() == lines.sums
+
+
+@pytest.mark.parametrize("is_same", [True, False])
+def test_a_batch_resumes_only_with_the_same_input(start, receive, lines, is_same):
+    receiver = receive()
+    paths = [f"part{i}.csv.gz" for i in range(200)]
+    for path in paths:
+        append(path, gzip.compress((HEADER + lines(20)).decode().encode("UTF-16LE")))
+    sending = (*receiver.send, "--id", "a", "--format", "csv", "--encoding", "UTF-16LE", *paths, "-")
+    first, rest = (text.decode().encode("UTF-16LE") for text in (HEADER + lines(900), lines(90_000)))
+
+    def has_resumed(seconds):
+        sender = start(*sending)
+        write(sender, first)
+        time.sleep(seconds)
+        kill(sender)
+        return b"resuming (standard input) at line 902" in sender.stderr.read()
+
+    assert any(has_resumed(seconds) for seconds in (4, 1, 8, 4, 30, 30))
+    if is_same:
+        assert "at line 902" in send_all(*sending, data=first + rest)
+        assert finish(receiver).returncode == 0
+        assert sums() == lines.sums
+    else:
+        changed = first.replace("k1,".encode("UTF-16LE"), "k2,".encode("UTF-16LE"), 1)
+        assert_refused(ask(*sending, data=changed + rest), "the input is not the same")
+        assert not rows()
