@@ -19,6 +19,7 @@ static const struct command commands[] = {
      "print one total for each key of the records",
      "Reads key<TAB>value lines, CSV or JSON Lines, and prints one total for each key.\n"
      "With --agg it prints a table, with any number of aggregates for each key.\n"
+     "With --window it prints totals for each window of time.\n"
      "With no FILE, or with -, it reads standard input."},
     {"wordcount", FOR_WORDCOUNT, SIZE_MAX, run_job, "[OPTION...] [FILE...]",
      "count the words of a text",
@@ -33,13 +34,15 @@ static const struct command commands[] = {
     {"top", FOR_TOP, 0, run_top, "--switch HOST:PORT [OPTION...]", "watch the tasks on a switch",
      "Shows each task's rate, share kept, cells, swaps, resends and slowest sender,\n"
      "and each group. On a terminal, q quits and the arrows scroll."},
-    {"recv", FOR_RECV, 0, run_job, "--listen HOST:PORT --task NAME --senders N [OPTION...]",
+    {"recv", FOR_RECV, 0, run_job, "--listen HOST:PORT --task NAME [OPTION...]",
      "receive one task and print its result",
-     "Waits for N runs of `ask send`, and prints one total for each key."},
+     "Waits for --senders runs of `ask send`, and prints one total for each key.\n"
+     "With --window it prints each window as it closes, and the rest after SIGTERM."},
     {"send", FOR_SEND, SIZE_MAX, run_job, "--to HOST:PORT --task NAME [OPTION...] [FILE...]",
      "send records or words to a receiver",
      "Sends records to `ask recv`, which may start later. Exit status 0 means that\n"
-     "the result has been written. With no FILE, or with -, it reads standard input."},
+     "the result has been written, or with windows, that the receiver has committed\n"
+     "the records. With no FILE, or with -, it reads standard input."},
     {"allreduce", FOR_ALLREDUCE, 2, run_allreduce,
      "--group NAME --rank R --ranks N --type T [OPTION...] IN OUT",
      "combine an array with those of the other ranks",

@@ -18,9 +18,9 @@ static bool spare_input(const struct destination *destination, const char *path,
 }
 
 static bool open_sparing(struct destination *destination, const char *what, const char *path,
-                         const struct settings *settings, bool may_replace_input,
+                         const struct settings *settings, bool may_replace_input, bool as_log,
                          struct failure *failure) {
-  if (!destination_open(destination, what, path, failure))
+  if (!destination_open(destination, what, path, as_log, failure))
     return false;
   size_t inputs =
       may_replace_input && !destination_is_stream(destination) ? 0 : settings->files.count;
@@ -34,7 +34,7 @@ static bool open_sparing(struct destination *destination, const char *what, cons
 static bool open_stats(struct outputs *outputs, const struct settings *settings,
                        struct failure *failure) {
   struct destination *stats = &outputs->stats;
-  if (!open_sparing(stats, "the counters", settings->stats, settings, false, failure))
+  if (!open_sparing(stats, "the counters", settings->stats, settings, false, false, failure))
     return false;
   if (outputs->result.what && destinations_clash(stats, &outputs->result))
     return FAIL(failure, "%s cannot take both the counters and the result", stats->path);
@@ -53,7 +53,8 @@ bool outputs_open(struct outputs *outputs, const struct settings *settings,
   unsigned command = settings->command->bit;
   if (command != FOR_SEND &&
       !open_sparing(&outputs->result, "the result", settings->output ? settings->output : "-",
-                    settings, command == FOR_ALLREDUCE, failure))
+                    settings, command == FOR_ALLREDUCE,
+                    settings->window_ms && (settings->listen || settings->follow), failure))
     return false;
   outputs->result.holds_a_share = settings->partitions > 1;
   return !settings->stats || open_stats(outputs, settings, failure);

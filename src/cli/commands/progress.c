@@ -85,7 +85,9 @@ void progress_start(struct progress *progress, const struct settings *settings) 
   *progress = (struct progress){.settings = settings,
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .stop_asked = PTHREAD_COND_INITIALIZER};
-  if (isatty(STDERR_FILENO) && !reads_the_keyboard(settings))
+  /* A stream has no end to progress to, and its rows and warnings would run into the line. */
+  if (isatty(STDERR_FILENO) && !settings->window_ms && !settings->follow &&
+      !reads_the_keyboard(settings))
     progress->is_running = pthread_create(&progress->thread, NULL, keep_drawing, progress) == 0;
 }
 

@@ -1,32 +1,10 @@
 #include "cli/commands/stats.h"
 
+#include "cli/commands/counters.h"
+
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-  SENDERS = FOR_REDUCE | FOR_WORDCOUNT | FOR_SEND,
-  RECEIVERS = FOR_REDUCE | FOR_WORDCOUNT | FOR_RECV,
-  BOTH = SENDERS | RECEIVERS
-};
-
-#define COUNTER(name) #name, offsetof(ask_stats, name)
-
-static const struct {
-  const char *name;
-  size_t offset;
-  unsigned commands;
-} counters[] = {
-    {COUNTER(tuples_in), BOTH},           {COUNTER(tuples_sent), BOTH},
-    {COUNTER(tuples_bypassed), BOTH},     {COUNTER(tuples_forwarded), RECEIVERS},
-    {COUNTER(cells_drained), RECEIVERS},  {COUNTER(drain_bytes), RECEIVERS},
-    {COUNTER(swaps), RECEIVERS},          {COUNTER(cells), RECEIVERS},
-    {COUNTER(keys), RECEIVERS},           {COUNTER(memory), RECEIVERS},
-    {COUNTER(senders_joined), RECEIVERS}, {COUNTER(senders_finished), RECEIVERS},
-    {COUNTER(rows_sent), SENDERS},        {COUNTER(resends), SENDERS},
-    {COUNTER(bytes_sent), SENDERS},       {COUNTER(switch_losses), RECEIVERS},
-    {COUNTER(tuples_replayed), SENDERS},  {COUNTER(reconnections), BOTH},
-};
 
 bool stats_are_in(const char *path) {
   enum { MOST_BYTES = 1 << 16 };
@@ -53,17 +31,19 @@ static json_int_t peak_resident_bytes(void) {
   return kibibytes * 1024;
 }
 
-static json_t *stats_as_json(unsigned command, const char *backend_asked, const ask_stats *stats,
-                             double seconds) {
+static json_t *stats_as_json(const struct settings *settings, bool has_windows,
+                             const char *backend_asked, const ask_stats *stats, double seconds) {
   json_t *object =
       json_pack("{s:s, s:s, s:f, s:I, s:f, s:s}", "backend", stats->backend, "backend_asked",
                 backend_asked, "seconds", seconds, "peak_rss_bytes", peak_resident_bytes(), "kept",
                 stats->kept, "miss_cause", ask_miss_cause_name(stats->miss_cause));
   int errors = 0;
-  for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) {
-    const uint64_t *count = (const uint64_t *)((const char *)stats + counters[i].offset);
-    if (counters[i].commands & command)
-      errors |= json_object_set_new(object, counters[i].name, json_integer((json_int_t)*count));
+  for (const struct counter *each = NULL; (each = counter_next(each, settings, has_windows));) {
+    char name[64];
+    snprintf(name, sizeof name, "%s%s", each->name,
+             each->kind == COUNTER_OF_MILLISECONDS ? "_ms" : "");
+    errors |=
+        json_object_set_new(object, name, json_integer((json_int_t)counter_value(each, stats)));
   }
   if (errors)
     json_decref(object);
@@ -84,10 +64,12 @@ static bool write_json(struct destination *destination, json_t *object, struct f
   return written;
 }
 
-bool stats_write(struct destination *destination, unsigned command, const char *backend_asked,
-                 const ask_stats *stats, double seconds, struct failure *failure) {
+bool stats_write(struct destination *destination, const struct settings *settings, bool has_windows,
+                 const char *backend_asked, const ask_stats *stats, double seconds,
+                 struct failure *failure) {
   return !destination->what ||
-         write_json(destination, stats_as_json(command, backend_asked, stats, seconds), failure);
+         write_json(destination,
+                    stats_as_json(settings, has_windows, backend_asked, stats, seconds), failure);
 }
 
 bool stats_write_of_group(struct destination *destination, const char *backend_asked,

@@ -85,4 +85,13 @@ bool describe_output(struct result_style *style, const struct settings *settings
 void result_style_free(struct result_style *style) {
   for (size_t i = 0; i < MAX_RESULT_COLUMNS; i++)
     free(style->own_names[i]);
+  *style = (struct result_style){0};
+}
+
+void note_formulas(const struct settings *settings, uint64_t count) {
+  if (count && !settings->escape_formulas)
+    fprintf(stderr,
+            "ask: note: put ' before %llu key%s that a spreadsheet would run as a formula; "
+            "--no-escape-formulas keeps keys as they came\n",
+            (unsigned long long)count, count == 1 ? "" : "s");
 }

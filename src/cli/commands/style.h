@@ -17,6 +17,9 @@ bool describe_output(struct result_style *style, const struct settings *settings
                      bool for_terminal, struct failure *failure);
 void result_style_free(struct result_style *style);
 
+/* Says how many keys were escaped, if any. */
+void note_formulas(const struct settings *settings, uint64_t count);
+
 /* Whether the result could have text that its format cannot hold. */
 bool result_needs_checking(const struct settings *settings, enum format format,
                            bool has_read_only_tsv);

@@ -109,8 +109,24 @@ static bool open_replacement(struct destination *destination, struct failure *fa
                 failure);
 }
 
+static bool open_log(struct destination *destination, struct failure *failure) {
+  destination->is_log = true;
+  destination->fd = openat(destination->directory, destination->name,
+                           O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  if (destination->fd < 0 || fstat(destination->fd, &destination->status) != 0)
+    return refuse(destination, strerror(errno), failure);
+  if (flock(destination->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return refuse(destination, "another process is adding windows to it", failure);
+  /* Its name has to survive a power cut too. */
+  int directory = openat(destination->directory, ".", O_RDONLY | O_CLOEXEC);
+  fsync(directory);
+  close_if_open(&directory);
+  close_if_open(&destination->directory);
+  return true;
+}
+
 bool destination_open(struct destination *destination, const char *what, const char *path,
-                      struct failure *failure) {
+                      bool as_log, struct failure *failure) {
   *destination = (struct destination){.what = what, .path = path, .fd = -1, .directory = -1};
   if (strcmp(path, "-") == 0)
     return open_inherited(destination, STDOUT_FILENO, failure);
@@ -123,7 +139,7 @@ bool destination_open(struct destination *destination, const char *what, const c
     return open_inherited(destination, exists ? (int)strtol(destination->name, NULL, 10) : -1,
                           failure);
   if (!exists || S_ISREG(mode))
-    return open_replacement(destination, failure);
+    return as_log ? open_log(destination, failure) : open_replacement(destination, failure);
   close_if_open(&destination->directory);
   return open_stream(destination, O_NONBLOCK) || (S_ISFIFO(mode) && errno == ENXIO) ||
          refuse(destination, strerror(errno), failure);
@@ -156,6 +172,24 @@ bool destination_write(struct destination *destination, const void *bytes, size_
   size_t written = write_fully(destination->fd, bytes, size);
   destination->written += (off_t)written;
   return written == size || refuse(destination, strerror(errno), failure);
+}
+
+bool destination_keep(struct destination *destination, bool syncs, struct failure *failure) {
+  destination->written = 0;
+  return !syncs || !S_ISREG(destination->status.st_mode) || fdatasync(destination->fd) == 0 ||
+         errno == EINVAL || refuse(destination, strerror(errno), failure);
+}
+
+bool destination_follow_rotation(struct destination *destination, struct failure *failure) {
+  struct stat named;
+  if (stat(destination->path, &named) == 0 && destination_is(destination, &named)) {
+    destination->status = named;
+    return true;
+  }
+  if (!destination_keep(destination, true, failure))
+    return false;
+  close_if_open(&destination->fd);
+  return destination_open(destination, destination->what, destination->path, true, failure);
 }
 
 /* Some file systems report a full disk only when a descriptor is closed. */

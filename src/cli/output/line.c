@@ -1,5 +1,6 @@
 #include "cli/output/line.h"
 
+#include "cli/escape.h"
 #include "cli/output/formula.h"
 #include "core/base/base.h"
 
@@ -18,7 +19,7 @@ static bool is_plain_json(const uint8_t *text, size_t size) {
 bool line_check_cell(const struct line_style *style, struct result_cell cell,
                      struct failure *failure) {
   const char *what = style->is_table ? "text" : "key";
-  if (!cell.bytes || cell.is_literal)
+  if (!cell.bytes || cell.is_literal || style->has_escaped)
     return true;
   if (style->format == FORMAT_TSV &&
       (memchr(cell.bytes, '\t', cell.size) || memchr(cell.bytes, '\n', cell.size)))
@@ -38,11 +39,21 @@ bool line_check_cell(const struct line_style *style, struct result_cell cell,
   return true;
 }
 
-static char *write_json_string(char *out, struct result_cell cell, bool for_terminal) {
+static size_t write_escaped(char *out, const struct line_style *style, enum escapes escapes,
+                            struct result_cell cell) {
+  size_t size = (size_t)(escape_unfit(out, escapes, cell.bytes, cell.size) - out);
+  if (size != cell.size)
+    *style->has_escaped = true;
+  return size;
+}
+
+static char *write_json_string(char *out, const struct line_style *style, struct result_cell cell) {
   if (is_plain_json(cell.bytes, cell.size))
     return APPEND(copy_bytes(APPEND(out, "\""), cell.bytes, cell.size), "\"");
-  json_t *string = json_stringn_nocheck((const char *)cell.bytes, cell.size);
-  size_t flags = JSON_ENCODE_ANY | (for_terminal ? JSON_ENSURE_ASCII : 0);
+  json_t *string = style->has_escaped
+                       ? json_stringn_nocheck(out, write_escaped(out, style, ESCAPES_OF_JSON, cell))
+                       : json_stringn_nocheck((const char *)cell.bytes, cell.size);
+  size_t flags = JSON_ENCODE_ANY | (style->for_terminal ? JSON_ENSURE_ASCII : 0);
   size_t written = json_dumpb(string, out, 6 * (size_t)cell.size + 2, flags);
   json_decref(string);
   return written ? out + written : NULL;
@@ -82,13 +93,13 @@ static char *write_json(char *out, const struct line_style *style,
                         const struct result_cell *cells) {
   for (size_t i = 0; out && i < style->column_count; i++) {
     *out++ = i ? ',' : '{';
-    if (!(out = write_json_string(out, style->names[i], style->for_terminal)))
+    if (!(out = write_json_string(out, style, style->names[i])))
       return NULL;
     *out++ = ':';
     out = !cells[i].bytes ? APPEND(out, "null")
           : cells[i].is_literal && is_finite(cells[i])
               ? write_literal(out, style, cells[i], style->decimals[i])
-              : write_json_string(out, cells[i], style->for_terminal);
+              : write_json_string(out, style, cells[i]);
   }
   return out ? APPEND(out, "}\n") : NULL;
 }
@@ -117,15 +128,17 @@ static inline char *write_text(char *out, const struct line_style *style, struct
   if (style->for_terminal || has_formula)
     cell = disarm(out, style, has_formula, cell);
   if (style->format == FORMAT_TSV)
-    return result_cell_copy(out, cell);
+    return style->has_escaped && !style->for_terminal
+               ? out + write_escaped(out, style, ESCAPES_OF_TSV, cell)
+               : result_cell_copy(out, cell);
   /* So that it differs from a null. */
   return !cell.size && style->is_table
              ? APPEND(out, "\"\"")
              : csv_field_write(out, cell.bytes, cell.size, style->delimiter);
 }
 
-char *line_write(char *out, const struct line_style *style, const struct result_cell *cells,
-                 uint64_t *formulas) {
+static inline char *write_cells(char *out, const struct line_style *style,
+                                const struct result_cell *cells, uint64_t *formulas) {
   if (style->format == FORMAT_JSONL)
     return write_json(out, style, cells);
   char delimiter = style->format == FORMAT_TSV ? '\t' : style->delimiter;
@@ -137,4 +150,33 @@ char *line_write(char *out, const struct line_style *style, const struct result_
   }
   out[-1] = '\n';
   return out;
+}
+
+static char *write_word(char *out, const struct line_style *style, const char *word) {
+  return style->format == FORMAT_CSV ? csv_field_write(out, word, strlen(word), style->delimiter)
+                                     : stpcpy(out, word);
+}
+
+static char *write_in_window(char *out, const struct line_style *style,
+                             const struct result_cell *cells, uint64_t *formulas) {
+  if (style->format == FORMAT_JSONL) {
+    char *brace = APPEND(stpcpy(APPEND(out, "{\"window\":\""), style->window), "\"");
+    if (!(out = write_json(brace, style, cells)))
+      return NULL;
+    *brace = ',';
+    return APPEND(stpcpy(APPEND(out - strlen("}\n"), ",\"complete\":"), style->complete), "}\n");
+  }
+  char delimiter = style->format == FORMAT_TSV ? '\t' : style->delimiter;
+  out = write_word(out, style, style->window);
+  *out++ = delimiter;
+  out = write_cells(out, style, cells, formulas);
+  out[-1] = delimiter;
+  return APPEND(write_word(out, style, style->complete), "\n");
+}
+
+char *line_write(char *out, const struct line_style *style, const struct result_cell *cells,
+                 uint64_t *formulas) {
+  return style->write    ? style->write(out, style, cells)
+         : style->window ? write_in_window(out, style, cells, formulas)
+                         : write_cells(out, style, cells, formulas);
 }

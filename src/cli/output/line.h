@@ -35,6 +35,12 @@ struct line_style {
   size_t key_count, column_count;
   struct result_cell names[MAX_RESULT_COLUMNS];
   unsigned decimals[MAX_RESULT_COLUMNS]; /* That its numbers are padded to. */
+
+  const char *window, *complete; /* The first and the last cell, or NULL without windows. */
+  /* If given, text that the format cannot hold is escaped, which sets this. */
+  _Atomic bool *has_escaped;
+  /* Or NULL. Writes a line in place of the format. */
+  char *(*write)(char *out, const struct line_style *style, const struct result_cell *cells);
 };
 
 /* The most that any line can take, working space included. */

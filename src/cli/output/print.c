@@ -139,10 +139,11 @@ static bool add_sorted_line(void *user, const struct item *item, struct failure 
 }
 
 bool print_sorted(struct destination *destination, struct sorter *lines, struct failure *failure) {
-  struct sheet *sheet = calloc(1, sizeof *sheet);
+  struct sheet *sheet = malloc(sizeof *sheet);
   if (!sheet)
     return refuse_memory(failure);
   sheet->destination = destination;
+  sheet->size = 0;
   bool printed =
       sorter_visit(lines, add_sorted_line, sheet, failure) &&
       (!sheet->size || destination_write(destination, sheet->bytes, sheet->size, failure));

@@ -20,7 +20,7 @@ struct sharing {
 static void *work_on_blocks(void *shared) {
   struct sharing *sharing = shared;
   /* A thread without memory leaves the blocks to the others. */
-  void *scratch = calloc(1, sharing->scratch_size + 1);
+  void *scratch = malloc(sharing->scratch_size + 1);
   while (scratch && sharing->failed_block == sharing->block_count) {
     /* A block once taken is worked on, since later ones may be waiting for it. */
     uint64_t block = sharing->next_block++;

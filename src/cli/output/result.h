@@ -50,7 +50,7 @@ static inline __attribute__((always_inline)) bool result_visit(const struct resu
                   : FAIL(failure, "cannot read the result: %s", ask_task_error(result->task));
 }
 
-/* Works on one block, with scratch memory that belongs to the thread and starts as zeros. */
+/* Works on one block, with scratch memory that belongs to the thread. */
 typedef bool block_work(void *shared, uint64_t block, void *scratch, struct failure *failure);
 
 /* Hands out the blocks in order, and no more after a failure. Of several, it keeps the first. */

@@ -34,6 +34,8 @@ static void describe(const struct guests *guests, struct session *session) {
                               .partition = terms->partition, .senders = terms->senders,
                               .joined = each->intake.feed_count,
                               .finished = each->intake.feed_count - each->intake.unfinished}}};
+    uint64_t window = message.tenant.report.window = (uint64_t)terms->window;
+    message.tenant.report.windows = window ? age / MILLISECOND / window : 0;
     memcpy(message.tenant.name, terms->task, sizeof terms->task);
     if (!each->is_hub)
       session_send(session, &message);

@@ -251,7 +251,9 @@ void lease_client_return_channel(struct lease_client *self, struct channel_grant
 }
 
 void lease_client_report(struct lease_client *self, const struct message_report *report) {
-  session_send(&self->session, &(struct message){.type = MESSAGE_REPORT, .report = *report});
+  struct message message = {.type = MESSAGE_REPORT, .report = *report};
+  message.report.window = (uint64_t)self->party->config.task.window;
+  session_send(&self->session, &message);
 }
 
 struct hub lease_client_hub(const struct lease_client *self) {

@@ -298,6 +298,8 @@ void receiver_close(struct receiver *receiver) {
     return;
   if (receiver_has_succeeded(receiver))
     give_verdict(receiver);
+  if (receiver->windows && receiver->windows->is_over) /* So that its switch counts no failure. */
+    lease_client_end(&receiver->lease);
   fail(&receiver->party.failure, ASK_ERROR_CANCELLED, "closed before %s",
        receiver->windows                  ? "this sender had finished"
        : receiver_has_succeeded(receiver) ? "this sender had finished"
