@@ -31,7 +31,7 @@ struct mishap {
 
 struct tally {
   uint64_t runs, exact, failed_loudly, tuples, history;
-  uint64_t exact_calls, ranks_failed_loudly;
+  uint64_t exact_calls, ranks_failed_loudly, fleet_rows;
 };
 
 uint64_t draw_time(struct random *random, uint64_t longest);

@@ -1,3 +1,4 @@
+#include "sim/fleet.h"
 #include "sim/scenario.h"
 #include "sim/team.h"
 
@@ -9,6 +10,7 @@ static const char usage[] =
     "       ask_sim seeds FIRST END [--every-mark]  runs a range, up to its first failure\n"
     "       ask_sim tasks FIRST END                 runs only the tasks of those seeds\n"
     "       ask_sim groups FIRST END                runs only the groups of those seeds\n"
+    "       ask_sim fleets FIRST END                runs only the fleets of those seeds\n"
     "       ask_sim links FIRST END                 runs only the far links of those seeds\n"
     "       ask_sim repeats FIRST END               checks that each seed runs the same twice\n"
     "       ask_sim scale TUPLES SENDERS            prints goodput against the number of senders\n"
@@ -22,9 +24,9 @@ static const char usage[] =
 extern struct mark first_mark[] __asm__("__start_ask_marks"), marks_end[] __asm__(
                                                                   "__stop_ask_marks");
 
-/* A seed draws one world of tasks, and another of groups. Some also draw a far link, whose job is
- * much longer. */
-enum worlds { TASKS = 1, GROUPS = 2, LINKS = 4, ALL = TASKS | GROUPS | LINKS };
+/* A seed draws one world each of tasks, of groups and of a fleet. Some also draw a far link, whose
+ * job is much longer. */
+enum worlds { TASKS = 1, GROUPS = 2, LINKS = 4, FLEETS = 8, ALL = TASKS | GROUPS | LINKS | FLEETS };
 enum { SEEDS_A_LINK = 50 };
 
 static bool run_seed(uint64_t seed, bool verbose, enum worlds worlds, struct tally *tally) {
@@ -39,6 +41,8 @@ static bool run_seed(uint64_t seed, bool verbose, enum worlds worlds, struct tal
     broken = groups_run_seed(seed, verbose, tally);
   if (!broken.status && (worlds & LINKS) && seed % SEEDS_A_LINK == 0)
     broken = links_run_seed(seed, verbose);
+  if (!broken.status && (worlds & FLEETS))
+    broken = fleets_run_seed(seed, verbose, tally);
   tally->runs++;
   if (broken.status)
     printf("seed %" PRIu64 " FAILS: %s\nreplay it with: ask_sim replay %" PRIu64 "\n", seed,
@@ -54,6 +58,7 @@ static bool print_counts(const struct tally *tally) {
   printf("%" PRIu64 "\tgroups: exact results of calls\n%" PRIu64
          "\tgroups: ranks with the right error\n",
          tally->exact_calls, tally->ranks_failed_loudly);
+  printf("%" PRIu64 "\tfleets: exact rows\n", tally->fleet_rows);
   bool all_reached = true;
   for (const struct mark *mark = first_mark; mark < marks_end; mark++) {
     printf("%" PRIu64 "\t%s\n", mark->count, mark->name);
@@ -96,6 +101,8 @@ int main(int argc, char **argv) {
     return !run_seeds(first, second, GROUPS, false);
   if (strcmp(command, "tasks") == 0 && second > first)
     return !run_seeds(first, second, TASKS, false);
+  if (strcmp(command, "fleets") == 0 && second > first)
+    return !run_seeds(first, second, FLEETS, false);
   if (strcmp(command, "links") == 0 && second > first)
     return !run_seeds(first, second, LINKS, false);
   if (strcmp(command, "fat-tree") == 0 && first)

@@ -87,7 +87,7 @@ static const char *grant_lease(struct controller *self, struct link *link, struc
     request.lease.cells = 0;
   else if (request.lease.fits_no_cells)
     return "its cells take a minimum or a maximum only as a task's one value, and at most 12 sums "
-           "and counts, and no windows";
+           "and counts, and neither windows nor approx_ aggregates";
   if (!offer->any_layout)
     request.lease.layout = offer->layout;
   if (!link_is_local(link))

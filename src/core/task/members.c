@@ -279,7 +279,7 @@ struct member *members_admit(struct members *self, struct member *member, struct
     link_refuse(link, message->session, why, may_pass);
     return NULL;
   }
-  self->present++;
+  self->busy_since = self->present++ ? self->busy_since : now_of(self);
   self->replays += join->member.is_rejoin;
   fence(member);
   member->rank = rank;

@@ -72,6 +72,7 @@ struct members {
   uint64_t checkpoints, replays;
   uint64_t save_by; /* Or NEVER. */
   uint64_t review_at;
+  uint64_t busy_since; /* When one last joined while there was no other. */
 };
 
 /* Ends all sessions. */

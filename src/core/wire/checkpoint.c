@@ -26,6 +26,12 @@ static void code_checkpoint(struct codec *codec, struct checkpoint *checkpoint) 
   code_borrowed(codec, &checkpoint->position, ASK_MAX_POSITION_SIZE);
   code_types(codec, &checkpoint->types);
   CODE_TEXT(checkpoint->declared);
+  /* No digest covers a position. The pace is left out, since it may yet change. */
+  const uint8_t *bytes = codec->out ? codec->out : codec->in;
+  uint32_t expected = codec->failed ? 0 : (uint32_t)key_fingerprint(bytes + 1, codec->at - 1);
+  uint32_t check = expected;
+  CODE(check);
+  codec->failed |= check != expected;
 }
 
 struct block *checkpoint_encode(const struct checkpoint *checkpoint) {

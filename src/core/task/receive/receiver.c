@@ -122,6 +122,8 @@ static void step(struct receiver *receiver) {
   }
   if (receiver->windows) {
     windows_step(receiver->windows);
+    if (receiver->windows->is_over && receiver->lease.stage != LEASE_OVER)
+      lease_client_end(&receiver->lease);
     return;
   }
   membership_check_absent(membership);
@@ -180,7 +182,7 @@ static void open_members(struct receiver *self, const struct receiver_config *co
                         .window = task->window,
                         .lateness = task->lateness},
                        .on_finished = task->window ? NULL : on_member_finished,
-                       .save_by = NEVER};
+                       .save_by = 0};
   memcpy(self->members.welcome.run, task->run, sizeof task->run);
 }
 
@@ -301,7 +303,7 @@ void receiver_close(struct receiver *receiver) {
   if (receiver->windows && receiver->windows->is_over) /* So that its switch counts no failure. */
     lease_client_end(&receiver->lease);
   fail(&receiver->party.failure, ASK_ERROR_CANCELLED, "closed before %s",
-       receiver->windows                  ? "this sender had finished"
+       receiver->windows                  ? "its last window"
        : receiver_has_succeeded(receiver) ? "this sender had finished"
        : receiver->whole                  ? "it had stored the result"
                                           : "the result was whole");

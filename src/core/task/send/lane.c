@@ -183,6 +183,13 @@ static bool is_gathering(struct lane *lane, struct gathering *into, size_t tuple
   return !into->is_full && !is_resting(&into->payoff, tuples);
 }
 
+static void call_full(struct gathering *into) {
+  into->payoff.passed = into->table.count;
+  judge(&into->payoff);
+  MARK_IF(into->table.count, "sender: table is full");
+  into->is_full = true;
+}
+
 static bool find_keys(struct lane *lane, struct gathering *into, struct key_batch keys,
                       uint32_t *positions) {
   struct table *table = &into->table;
@@ -192,10 +199,7 @@ static bool find_keys(struct lane *lane, struct gathering *into, struct key_batc
     table_find(table, keys, positions);
     return true;
   }
-  into->payoff.passed = table->count;
-  judge(&into->payoff);
-  MARK_IF(table->count, "sender: table is full");
-  into->is_full = true;
+  call_full(into);
   return false;
 }
 
@@ -353,6 +357,8 @@ void lane_add(struct lane *lane, const struct key_column *column, const int64_t 
 }
 
 bool lane_combines_wide(struct lane *lane, size_t count) {
+  if (lane->wide.table.arena.size && !lane->wide.is_full && !memory_left(lane))
+    call_full(&lane->wide); /* Sketches grow with no new key. */
   return lane->config.budget->limit && is_gathering(lane, &lane->wide, count);
 }
 

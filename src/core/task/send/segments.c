@@ -129,13 +129,18 @@ void segments_stop(struct segments *self, const struct failure *why) {
   uplink_stop(&self->leaf, why);
   uplink_stop(&self->direct, why);
   self->leaf.loss.status = self->direct.loss.status = ASK_OK;
-  self->number = self->fed_to_leaf = 0;
+  self->number = self->fed_to_leaf = self->fed_directly = 0;
   self->feeding = NULL;
 }
 
 static void lose(struct segments *self, const struct failure *why) {
   fail_like(&self->loss, why);
   segments_stop(self, &self->loss);
+}
+
+/* Of a way whose last segment had this number, or 0. */
+static bool holds_unsafe(const struct segments *self, uint32_t last) {
+  return last && seq_diff(last, self->safe) > 0;
 }
 
 /* It goes straight to the receiver only meanwhile, since a stream may run for months. */
@@ -161,7 +166,7 @@ static void step_leaf(struct segments *self) {
   self->has_warned = true;
   self->retry_at = now + rest_after(self->setbacks++);
   actor_wake_by(self->owner, self->retry_at);
-  if (self->feeding == leaf || (self->fed_to_leaf && seq_diff(self->fed_to_leaf, self->safe) > 0))
+  if (self->feeding == leaf || holds_unsafe(self, self->fed_to_leaf))
     lose(self, &leaf->loss);
   leaf->loss.status = ASK_OK;
 }
@@ -171,7 +176,9 @@ static struct uplink *choose_way(struct segments *self) {
   struct uplink *direct = &self->direct;
   if (self->leaf.is_open) {
     MARK_IF(direct->is_open, "sender: returns to its leaf");
-    uplink_stop(direct, &(struct failure){0});
+    /* Only the end of its feed would tell of a segment that has not counted. */
+    if (!holds_unsafe(self, self->fed_directly))
+      uplink_stop(direct, &(struct failure){0});
     return &self->leaf;
   }
   if (direct->goal == GOAL_NONE && (self->leaf.goal == GOAL_NONE || self->retry_at)) {
@@ -194,8 +201,7 @@ static void end_round(struct segments *self, struct uplink *way, const struct se
                                                  : segment->is_last ? URGENCY_SENDER_WAITS
                                                                     : URGENCY_NONE});
   self->bytes_sent += segment->blocks.bytes + segment->checkpoint->size;
-  self->fed = segment->end;
-  self->fed_to_leaf = way == &self->leaf ? self->fed : 0;
+  *(way == &self->leaf ? &self->fed_to_leaf : &self->fed_directly) = self->fed = segment->end;
   self->next = segment->next;
   self->feeding = NULL;
 }

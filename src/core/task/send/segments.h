@@ -28,7 +28,7 @@ struct segments {
   struct uplink leaf, direct, *feeding;
   struct segment *next;
   const struct block *next_block;
-  uint32_t fed, fed_to_leaf, asked_for;
+  uint32_t fed, fed_to_leaf, fed_directly, asked_for;
   uint64_t retry_at;
   unsigned setbacks;
   bool has_warned;

@@ -31,6 +31,11 @@ static int64_t quiet_spell(const struct watermark *self) {
   return self->stamps ? self->lateness + 1000 : FIRST_IDLE;
 }
 
+static bool is_timely(const struct watermark *self, int64_t time) {
+  return self->stamps && time >= self->pushed_at - quiet_spell(self) &&
+         time <= self->pushed_at + MOST_CLOCK_SKEW;
+}
+
 static struct claim by_clock(const struct watermark *self, int64_t passed, int64_t for_sure) {
   int64_t next = (window_number(passed, self->window) + 1) * self->window;
   return (struct claim){passed, for_sure, (uint64_t)(next - passed), ASK_PACE_CAUGHT_UP};
@@ -44,9 +49,8 @@ static struct claim claim_at(const struct watermark *self, ask_pace pace, int64_
   int64_t by_times = self->stamps ? front(self) - self->lateness : DAWN;
   if (pace == ASK_PACE_BEHIND)
     return (struct claim){by_times, by_times, .pace = pace};
-  int64_t ahead = self->stamps ? front(self) - self->pushed_at : DAWN;
-  if (ahead >= -quiet_spell(self) && ahead <= MOST_CLOCK_SKEW) {
-    int64_t passed = MAX(by_times, clock - self->lateness);
+  if (is_timely(self, front(self)) || is_timely(self, self->latest[2])) {
+    int64_t passed = MAX(is_timely(self, front(self)) ? by_times : DAWN, clock - self->lateness);
     return by_clock(self, passed, passed);
   }
   int64_t left = self->pushed_at + quiet_spell(self) - clock;

@@ -51,10 +51,12 @@ static bool is_worth_waiting_for(const struct member *member, const struct open_
   int64_t patience_ms = (int64_t)(patience / MILLISECOND);
   if (member_is_lost(member) && at.now >= member->lost_at + patience)
     return false;
+  /* One that has just joined gets time for its first word, unless it came too late already. */
+  int64_t overdue = at.clock - (at.end + member->lateness + patience_ms);
+  uint64_t since_join = at.now - member->joined_at;
   if (window->is_live)
-    return at.clock < at.end + member->lateness + patience_ms;
-  if (member_is_lost(member) || record->claim.pace != ASK_PACE_CAUGHT_UP ||
-      at.now < member->joined_at + patience)
+    return overdue < 0 || (since_join < patience && overdue < (int64_t)(since_join / MILLISECOND));
+  if (member_is_lost(member) || record->claim.pace != ASK_PACE_CAUGHT_UP || since_join < patience)
     return true;
   bool is_stalled =
       at.clock >= record->claimed_at + (int64_t)record->claim.next_within + patience_ms;
@@ -83,7 +85,8 @@ struct judgement window_judge(struct open_window *window, const struct members *
   int64_t lateness = members->party->config.task.lateness;
   if (window->is_live)
     waits |= (window->passed_at == NEVER || lacking) && at.clock < at.end + lateness;
-  if (expects_others && (!window->is_live || at.clock < at.end))
-    waits |= at.now < window->opened_at + MIN((uint64_t)lateness * MILLISECOND, WAIT_FOR_OTHERS);
+  bool is_due = window->is_live && at.clock >= at.end;
+  uint64_t since = is_due ? MIN(window->opened_at, members->busy_since) : window->opened_at;
+  waits |= expects_others && at.now < since + WAIT_FOR_OTHERS;
   return (struct judgement){is_forced || !waits, lacking};
 }
