@@ -98,7 +98,6 @@ struct sender *sender_open(struct node *node, const struct sender_config *config
 
   sender->orders.via = config->via;
   snprintf(sender->orders.id, sizeof sender->orders.id, "%s", config->id ? config->id : "");
-  sender->orders.incarnation = node->host->random(node->user) | 1;
   sender->orders.rank = config->rank;
   sender->orders.has_rank = config->rank != ANY_RANK;
   for (uint32_t i = 0; i < partitions; i++)
@@ -107,6 +106,7 @@ struct sender *sender_open(struct node *node, const struct sender_config *config
                                      &sender->terms[i], i},
                config->receivers ? &config->receivers[i] : &(struct endpoint){0});
   route_start(&sender->routes[0]);
+  sender->orders.incarnation = sender->routes[0].stream.token; /* Which is random. */
   return sender;
 }
 
