@@ -66,10 +66,11 @@ static struct dialect stream_of(enum format format) {
                           .has_windows = true};
 }
 
-Test(bad_records, leave_the_lines_below_a_stray_quote) {
+Test(bad_records, are_named_by_their_lines) {
   struct dialect csv = stream_of(FORMAT_CSV);
-  expect(&csv, "\"a,1\nb,2\n\"c,3\nd,4\n\"e\nf,5\n\",x\ng,6\n", "b|2e0|;d|4e0|;g|6e0|;3 bad");
-  cr_assert(strstr(take_warnings(), "in:5: the value \"x\""));
+  expect(&csv, "a,1\n\"b\nc,2\n\",x\nd,3\ne,y\n", "a|1e0|;d|3e0|;2 bad");
+  const char *shown = take_warnings();
+  cr_assert(strstr(shown, "in:2: the value \"x\"") && strstr(shown, "in:6: the value \"y\""));
 }
 
 Test(bad_records, set_neither_the_type_nor_the_width) {
@@ -120,7 +121,7 @@ Test(bad_records, leave_all_their_neighbours) {
                 {"x\n", "x\t1\t2\t3\n", "x\ty\t1\n", "x\t1\t\n", "x\t1\t1e15\n"}},
                {FORMAT_CSV,
                 "\"k%d\",%d,%d\r\n",
-                {"\"x,1,2\n", "x,1\n", "\"x\ny\",z,1\n", "x\r,1,2\n", "\"x\"y,1,2\n"}},
+                {"x,1,2,3\n", "x,1\n", "\"x\ny\",z,1\n", "x\r,1,2\n", "\"x\"y,1,2\n"}},
                {FORMAT_JSONL,
                 "{\"1\":\"k%d\",\"2\":%d,\"3\":%d}\n",
                 {"{\"1\":\"x\n", "{\"1\":\"x\",\"2\":1}\n", "{\"1\":\"x\",\"2\":\"y\",\"3\":1}\n",

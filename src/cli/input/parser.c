@@ -94,11 +94,6 @@ static bool pass_over(const struct parser *parser, const struct chunk *chunk, ui
   return parser->dialect->bad_records;
 }
 
-/* A stray quote runs on into the lines below, which are records of their own. */
-static size_t first_line_size(const uint8_t *data, size_t size) {
-  return first_record_size((struct syntax){FORMAT_TSV, '\t'}, data, size);
-}
-
 static bool copies_keys(const struct chunk *chunk) {
   return chunk->syntax.format == FORMAT_CSV || chunk->syntax.format == FORMAT_JSONL ||
          chunk->columns.key_count > 1;
@@ -167,22 +162,20 @@ static bool split_without_marks(struct row *row, struct syntax syntax, const uin
   return true;
 }
 
-/* Leaves a blank row with no fields. Where it fails, it cuts *size to one line. */
-static bool split(struct parser *parser, const struct chunk *chunk, size_t at, size_t *size,
+/* Leaves a blank row with no fields. */
+static bool split(struct parser *parser, const struct chunk *chunk, size_t at, size_t size,
                   struct failure *failure) {
   struct row *row = &parser->row;
   if (chunk->syntax.format == FORMAT_JSONL) {
-    struct field line = {chunk->data + at, *size};
+    struct field line = {chunk->data + at, size};
     bool is_split = json_split(parser->json, parser->has_marks ? field_skip_marks(line) : line,
                                chunk->columns.may_skim, row, failure);
     parser->json_lines += is_split && row->count;
     return is_split;
   }
   if (!(parser->has_marks ? split_without_marks : row_split)(row, chunk->syntax, chunk->data + at,
-                                                             *size, failure)) {
-    *size = first_line_size(chunk->data + at, *size);
+                                                             size, failure))
     return false;
-  }
   row->count = row_is_blank(row) ? 0 : row->count;
   return true;
 }
@@ -248,7 +241,7 @@ static bool may_be_header(const struct parser *parser, const struct columns *col
   return false;
 }
 
-static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at, size_t *size,
+static bool add_row(struct parser *parser, const struct chunk *chunk, size_t at, size_t size,
                     struct failure *failure) {
   const struct row *row = &parser->row;
   const struct columns *columns = &chunk->columns;
@@ -293,7 +286,7 @@ static bool read_record(struct parser *parser, const struct chunk *chunk, size_t
     size = mark;
   }
   bool added = chunk->syntax.format == FORMAT_WORDS ? add_word(parser, *at, size, failure)
-                                                    : add_row(parser, chunk, *at, &size, failure);
+                                                    : add_row(parser, chunk, *at, size, failure);
   if (!added && !pass_over(parser, chunk, line_at(parser, chunk, *at), failure))
     return false;
   *at += size + gap;
@@ -394,11 +387,10 @@ static bool take_lines(struct parser *parser, const struct chunk *chunk, size_t 
   }
 }
 
-/* After a stray quote, the last may reach past the end. */
-static bool read_records(struct parser *parser, const struct chunk *chunk, size_t *at, size_t end,
+static bool read_records(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
                          struct failure *failure) {
-  while (*at < end)
-    if (!read_record(parser, chunk, at, failure))
+  while (at < end)
+    if (!read_record(parser, chunk, &at, failure))
       return false;
   return true;
 }
@@ -416,7 +408,7 @@ static bool read_lines(struct parser *parser, const struct chunk *chunk, size_t 
   parser->count = first;
   parser->batch->rows = first_row;
   parser->batch->copied_size = copied;
-  return read_records(parser, chunk, &at, end, failure);
+  return read_records(parser, chunk, at, end, failure);
 }
 
 static void read_words(struct parser *parser, const struct chunk *chunk, size_t at, size_t end) {
@@ -440,17 +432,15 @@ static size_t next_slice_size(const struct parser *parser, const struct chunk *c
                             MIN(chunk->size - at, SLICE_SIZE));
 }
 
-static bool read_slice(struct parser *parser, const struct chunk *chunk, size_t *at, size_t end,
+static bool read_slice(struct parser *parser, const struct chunk *chunk, size_t at, size_t end,
                        struct failure *failure) {
-  bool is_read = true;
   if (chunk->syntax.format == FORMAT_WORDS)
-    read_words(parser, chunk, *at, end);
+    read_words(parser, chunk, at, end);
   else if (!parser->dialect->is_table)
-    is_read = read_lines(parser, chunk, *at, end, failure);
-  else if (!grid_read(&parser->grid, parser->scanner, chunk, *at, end, parser->batch))
+    return read_lines(parser, chunk, at, end, failure);
+  else if (!grid_read(&parser->grid, parser->scanner, chunk, at, end, parser->batch))
     return read_records(parser, chunk, at, end, failure);
-  *at = end;
-  return is_read;
+  return true;
 }
 
 static struct cell_rules rules_for(const struct parser *parser, const struct chunk *chunk,
@@ -500,9 +490,10 @@ bool parser_read(struct parser *parser, const struct chunk *chunk, struct failur
     parser->batch->columns[parser->batch->key_count + i].rules = rules_for(parser, chunk, i);
   for (size_t at = 0; at < chunk->size;) {
     size_t slice_size = next_slice_size(parser, chunk, at);
-    if (slice_size ? !read_slice(parser, chunk, &at, at + slice_size, failure)
+    if (slice_size ? !read_slice(parser, chunk, at, at + slice_size, failure)
                    : !read_record(parser, chunk, &at, failure))
       return false;
+    at += slice_size;
     bool is_full = parser->count >= BATCH_TUPLES || parser->copied_size >= BATCH_KEY_BYTES;
     if ((is_full && !flush_tuples(parser, chunk, failure)) ||
         (batch_is_full(parser->batch) && !flush_rows(parser, failure)))
@@ -560,22 +551,20 @@ static void vote_on_width(struct parser *parser, struct chunk *chunk) {
   for (size_t at = 0, size;
        at < chunk->size && columns_need_votes(&chunk->columns, parser->dialect); at += size + 1) {
     size = first_record_size(chunk->syntax, chunk->data + at, chunk->size - at);
-    if (split(parser, chunk, at, &size, &ignored) && parser->row.count)
+    if (split(parser, chunk, at, size, &ignored) && parser->row.count)
       columns_vote(&chunk->columns, &parser->row, line_at(parser, chunk, at));
   }
 }
 
 enum first_row { FIRST_IS_BLANK, FIRST_IS_BAD, FIRST_IS_FATAL, FIRST_IS_HEADER, FIRST_IS_DATA };
 
-static enum first_row read_first_row(struct parser *parser, struct chunk *chunk, size_t *size,
+static enum first_row read_first_row(struct parser *parser, struct chunk *chunk, size_t size,
                                      struct failure *failure) {
   const struct dialect *dialect = parser->dialect;
   struct row *row = &parser->row;
   enum first_row bad = dialect->header ? FIRST_IS_FATAL : FIRST_IS_BAD;
-  if (!split_without_marks(row, chunk->syntax, chunk->data, *size, failure)) {
-    *size = first_line_size(chunk->data, *size);
+  if (!split_without_marks(row, chunk->syntax, chunk->data, size, failure))
     return bad;
-  }
   if (row_is_blank(row))
     return FIRST_IS_BLANK;
   if (chunk->is_guessed && !columns_check_guess(dialect, chunk->syntax.format, row, failure))
@@ -583,7 +572,7 @@ static enum first_row read_first_row(struct parser *parser, struct chunk *chunk,
   struct columns columns = {.first_line = chunk->line};
   if (!columns_resolve(&columns, dialect, chunk->syntax.format, row, failure))
     return FIRST_IS_FATAL;
-  if (dialect->may_have_header && looks_like_header(parser, chunk, *size)) {
+  if (dialect->may_have_header && looks_like_header(parser, chunk, size)) {
     failure_set(failure, "this line looks like a header; give --header or --no-header");
     return bad;
   }
@@ -597,7 +586,7 @@ bool parser_find_columns(struct parser *parser, struct chunk *chunk, struct head
     set_json_columns(parser, chunk);
   while (chunk->syntax.format != FORMAT_WORDS && !chunk->columns.first_line && chunk->size) {
     size_t size = first_record_size(chunk->syntax, chunk->data, chunk->size);
-    enum first_row first = read_first_row(parser, chunk, &size, failure);
+    enum first_row first = read_first_row(parser, chunk, size, failure);
     if (first == FIRST_IS_DATA)
       break;
     if (first == FIRST_IS_FATAL)
@@ -636,7 +625,7 @@ void parser_find_types(struct parser *parser, struct chunk *chunk) {
   size_t leads[ASK_MAX_COLUMNS] = {0};
   for (size_t at = 0, size; open && at < chunk->size; at += size + 1) {
     size = first_record_size(chunk->syntax, chunk->data + at, chunk->size - at);
-    if (!split(parser, chunk, at, &size, &ignored))
+    if (!split(parser, chunk, at, size, &ignored))
       continue;
     for (uint64_t left = open; left; left &= left - 1) {
       size_t i = (size_t)__builtin_ctzll(left), column = chunk->columns.values[i];
