@@ -51,7 +51,8 @@ def test_each_record_lands_in_its_window(name: str, form: str) -> None:
 
 
 def test_a_stream_outlives_its_bad_lines(start: Start) -> None:
-    process = start(*"reduce --window 1h --time ts --key k --agg n=max:v --format jsonl".split())
+    command = "reduce --window 1h --time ts --key k --agg n=max:v --format jsonl"
+    process = start(*command.split())
     longest = "k" * (65535 - 8 - 3)
     lines = [
         {"ts": 1, "k": "a", "v": "-"},
