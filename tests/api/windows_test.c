@@ -173,7 +173,12 @@ Test(windows, survive_a_restart_of_both_sides) {
   assert_no_more(receiver);
   close_task(receiver);
 
-  cr_assert_eq(truncate(state_file, 40), 0);
+  FILE *file = fopen(state_file, "r+");
+  cr_assert(file && fseek(file, 20, SEEK_SET) == 0);
+  int byte = fgetc(file);
+  cr_assert(fseek(file, 20, SEEK_SET) == 0 && fputc(byte ^ 1, file) != EOF && fclose(file) == 0);
+  assert_open_fails(TASK(.listen = address, .window_ms = 1000), ASK_ERROR_SYSTEM, "is damaged");
+  cr_assert_eq(truncate(state_file, 0), 0);
   assert_open_fails(TASK(.listen = address, .window_ms = 1000), ASK_ERROR_SYSTEM, "is damaged");
 }
 

@@ -5,7 +5,7 @@ add_test(NAME cli_unit COMMAND cli_unit_tests)
 
 add_library(no_tmpfile MODULE no_tmpfile.c)
 
-foreach(topic allreduce approximate backends bad_input destinations files fleet metrics network output reduce spill tables terminal times tools watch windows)
+foreach(topic allreduce approximate backends bad_input destinations files fleet metrics network output reduce soak spill tables terminal times tools watch windows)
   add_test(NAME cli_${topic}
            COMMAND ${ASK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                    ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)
@@ -15,4 +15,4 @@ foreach(topic allreduce approximate backends bad_input destinations files fleet 
 endforeach()
 set_property(TEST cli_destinations APPEND PROPERTY ENVIRONMENT NO_TMPFILE=$<TARGET_FILE:no_tmpfile>)
 set_tests_properties(cli_metrics cli_watch PROPERTIES LABELS system)
-set_tests_properties(cli_fleet PROPERTIES LABELS long)
+set_tests_properties(cli_fleet cli_soak PROPERTIES LABELS long)

@@ -32,6 +32,12 @@ ROW_RECEIVER = "src/core/task/receive/row_receiver.c"
 ROW_SENDER = "src/core/task/send/row_sender.c"
 LEAF_SENDER = "src/core/task/send/leaf_sender.c"
 ROUTE = "src/core/task/send/route.c"
+MEMBERS = "src/core/task/members.c"
+SEGMENTS = "src/core/task/send/segments.c"
+WATERMARK = "src/core/task/send/watermark.c"
+WINDOWS = "src/core/task/windows/windows.c"
+CLOSING = "src/core/task/windows/closing.c"
+STATE = "src/core/task/windows/state.c"
 STREAM = "src/core/net/stream.c"
 SHARD = "src/core/agg/shard.c"
 STORE = "src/core/agg/store.c"
@@ -344,5 +350,54 @@ BUGS = [
         "if (kind == KIND_OTHER) {", "if (false) {"),
     Bug(47, "a block is trusted as the disk returns it", "src/core/agg/spill.c",
         "checksum_of(block) != extent->checksum", "false"),
+    Bug(48, "a sender is told of no position", MEMBERS,
+        "member->safe, record->position,", "member->safe, {0},"),
+    Bug(48, "a leaf keeps a sender's first checkpoint", "src/core/task/leaf/leaf_round.c",
+        "free(known->checkpoint); known->checkpoint = block_queue_pop(&round->checkpoints);",
+        "struct block *next = block_queue_pop(&round->checkpoints);"
+        "known->checkpoint = known->checkpoint ? known->checkpoint : next;"),
+    Bug(49, "a welcome fences off nothing", MEMBERS,
+        "return member && span->first == member->record.counted ? member : NULL;",
+        "return member ? member : self->all;"),
+    Bug(49, "a sender feeds again what has counted", SEGMENTS,
+        "while (self->next && seq_diff(self->next->end, self->fed) <= 0)", "while (false)"),
+    Bug(49, "a lost leaf's segments are not sent again", SEGMENTS,
+        "|| holds_unsafe(self, self->fed_to_leaf)", ""),
+    Bug(50, "a segment is safe before it is saved", MEMBERS, "if (!self->saves)", "if (true)"),
+    Bug(50, "a sender is welcomed before it is saved", MEMBERS,
+        "self->saves ? UNSAVED : SAVED", "SAVED"),
+    Bug(50, "rounds count while the store is cut", WINDOWS,
+        "(!self->cut || self->cut_stage == CUT_IS_READ) &&", "self->store &&"),
+    Bug(51, "a window that was given out is read back", STATE,
+        "if (bsearch(&walk.window,", "if (false && bsearch(&walk.window,"),
+    Bug(51, "marks are trusted after a power cut", STATE,
+        "is_same_boot || valid == 2 * count", "true"),
+    Bug(51, "a window that was half written is not named", STATE,
+        "self->given_count - done", "0"),
+    Bug(52, "a window that comes again is complete again", WINDOWS,
+        "!lacks && !is_late &&", "!lacks &&"),
+    Bug(52, "the last windows of a dead receiver are forgotten", STATE,
+        "if (!window.is_early) history_add", "if (false) history_add"),
+    Bug(53, "a lost sender leaves windows complete", CLOSING,
+        "return record->claim.passed_for_sure < at.end;", "return false;"),
+    Bug(53, "what a sender with no id took with it is forgotten", MEMBERS,
+        "if (member->is_gone) note_gap(member);", "if (member->is_gone) {}"),
+    Bug(53, "a replayed checkpoint passes for the latest", SEGMENTS,
+        "checkpoint_outdate(self->log->prev->checkpoint);", "(void)0;"),
+    Bug(54, "an idle sender passes nothing", WATERMARK,
+        "return by_clock(self, clock - self->lateness, by_times);", "return NO_CLAIM;"),
+    Bug(54, "a slow wild clock is waited for", CLOSING,
+        "at.start <= reached + MOST_CLOCK_SKEW", "reached"),
+    Bug(54, "one wild time moves a sender on", WATERMARK,
+        "return MAX(MIN(latest[0], latest[1]), MIN(MAX(latest[0], latest[1]), latest[2]));",
+        "return MAX(MAX(latest[0], latest[1]), latest[2]);"),
+    Bug(55, "a live sender loses its id to a newcomer", MEMBERS,
+        "settle_rivalry(member, join->member.incarnation, may_pass, why);", "(void)may_pass;"),
+    Bug(55, "a sender that has lost its id takes it back", MEMBERS,
+        "else if (is_other && join->member.is_rejoin)", "else if (false)"),
+    Bug(56, "a window's digest is not checked", WINDOWS,
+        "store_digest(self->store) != self->members->counts.digest + self->digest", "false"),
+    Bug(56, "a changed state file is read", STATE,
+        "XXH64(bytes, body, 0) != load_be64(bytes + body)", "false"),
 ]
 # fmt: on

@@ -18,12 +18,14 @@ RARE_SEEDS = (59715, 80216)
 # Cheapest first. The first that fails ends the search.
 SUITES = (
     ("core_tests",),
+    ("ask_sim", "fleets", "0", "2000"),
     *(("ask_sim", "tasks", str(seed), str(seed + 1)) for seed in RARE_SEEDS),
     ("ask_sim", "seeds", "0", "2000", "--every-mark"),
     ("ask_sim", "hosts", "33", "2560"),
     ("api_tests",),
     ("group_tests", "--filter", "checks/*"),
     ("ask_sim", "tasks", "2000", "12000"),
+    ("ask_sim", "fleets", "2000", "30000"),
 )
 LONGEST_SUITE_SECONDS = 300
 
