@@ -246,7 +246,9 @@ static void plan_rejoin(struct route *route, const char *reason) {
 
 static void on_end(struct route *route, const struct message_end *end) {
   const char *where = route->dial.where;
-  if (route->stage == STAGE_WHOLE || route->has_verdict)
+  bool is_all_safe =
+      route->welcome.window && route->stage == STAGE_FINISHING && !route->segments->log;
+  if (route->stage == STAGE_WHOLE || route->has_verdict || is_all_safe)
     return;
   if (!is_joining(route) && may_rejoin(route, end))
     plan_rejoin(route, end->text);
