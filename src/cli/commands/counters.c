@@ -23,8 +23,8 @@ static const struct counter counters[] = {
     {LEVEL(cells, RECEIVERS, OF_ANY_TASK), NULL},
     {LEVEL(keys, RECEIVERS, OF_ANY_TASK), NULL},
     {LEVEL(memory, RECEIVERS, OF_ANY_TASK), NULL},
-    {EVENTS(senders_joined, RECEIVERS, OF_ANY_TASK), "Senders that have come."},
-    {EVENTS(senders_finished, RECEIVERS, OF_ANY_TASK), "Senders that have ended their streams."},
+    {EVENTS(senders_joined, RECEIVERS, OF_BATCHES), "Senders that have come."},
+    {EVENTS(senders_finished, RECEIVERS, OF_BATCHES), "Senders that have ended their streams."},
     {EVENTS(rows_sent, SENDERS, OF_ANY_TASK), NULL},
     {EVENTS(resends, SENDERS, OF_ANY_TASK), NULL},
     {EVENTS(bytes_sent, SENDERS, OF_ANY_TASK), "Bytes of tuples sent."},
@@ -50,10 +50,9 @@ static const struct counter counters[] = {
 
 const struct counter *counter_next(const struct counter *last, const struct settings *settings,
                                    bool has_windows) {
+  const bool applies[] = {[OF_ANY_TASK] = true, [OF_BATCHES] = !has_windows, [OF_WINDOWS] = has_windows, [OF_WINDOWS_OR_ID] = has_windows || settings->id};
   for (const struct counter *each = last ? last + 1 : counters; each->name; each++)
-    if ((each->commands & settings->command->bit) &&
-        (each->tasks == OF_ANY_TASK || has_windows ||
-         (each->tasks == OF_WINDOWS_OR_ID && settings->id)))
+    if ((each->commands & settings->command->bit) && applies[each->tasks])
       return each;
   return NULL;
 }

@@ -12,7 +12,7 @@ struct counter {
   const char *name;
   size_t offset;
   unsigned commands;
-  enum { OF_ANY_TASK, OF_WINDOWS, OF_WINDOWS_OR_ID } tasks;
+  enum { OF_ANY_TASK, OF_BATCHES, OF_WINDOWS, OF_WINDOWS_OR_ID } tasks;
   enum counter_kind kind;
   const char *help; /* NULL unless it is among the metrics. */
 };

@@ -95,7 +95,10 @@ static struct row row_of_task(const ask_tenant_info *task) {
     ADD(&row, "-");
     ADD(&row, "-");
   }
-  ADD(&row, "%" PRIu64 "/%" PRIu64, task->senders_finished, task->senders);
+  if (task->window_ms)
+    ADD(&row, "-");
+  else
+    ADD(&row, "%" PRIu64 "/%" PRIu64, task->senders_finished, task->senders);
   if (task->window_ms)
     ADD(&row, "%.10gs", (double)task->window_ms / 1000);
   else
