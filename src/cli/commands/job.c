@@ -84,12 +84,13 @@ static bool join_task(struct job *job, struct failure *failure) {
 
 static bool feed_input(struct job *job, struct failure *failure) {
   const struct settings *settings = job->settings;
-  if (settings->follow && !settings->id)
+  if (settings->follow && !settings->id && (settings->to.count || job->outputs.result.is_log))
     say_without_waiting(
         "ask: note: ",
         settings->to.count
             ? "without --id, a restart reads the files from their start, and counts them again"
-            : "a restart reads the files from their start");
+            : "a restart reads the files from their start, and adds their windows to --output "
+              "again");
   const struct scanner *scanner = scanner_find(job->context_info.simd);
   struct feed_options options = {.paths = settings->files.items,
                                  .path_count = settings->files.count,
