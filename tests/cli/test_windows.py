@@ -118,8 +118,7 @@ def test_a_start_has_milliseconds_only_where_the_length_needs_them(length, time,
 
 
 def test_no_input_gives_only_the_header():
-    Path("empty.tsv").write_text("ts\tk\tv\n")
-    assert output(ask(*REDUCE, *TABLE, "empty.tsv")) == b"window\tk\tsum_v\tcomplete\n"
+    assert output(ask(*REDUCE, *TABLE, data=b"ts\tk\tv\n")) == b"window\tk\tsum_v\tcomplete\n"
 
 
 @pytest.mark.parametrize("columns", ["--key window --agg count", "--key k --agg complete=count"])
@@ -268,7 +267,15 @@ def test_a_restart_adds_to_the_output(receive, tail):
     assert sums_in_csv("out.csv") == expected_sums(EVENTS + LATER)
 
 
-@pytest.mark.parametrize(("name", "text"), [("o.csv", "window,k,count,complete\n"), ("o.jsonl", "notes"), ("o.jsonl", "\0\0binary"), ("o.jsonl", '{"window":"bay"}\n')])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("o.csv", "window,k,count,complete\n"),
+        ("o.jsonl", "notes"),
+        ("o.jsonl", "\0\0binary"),
+        ("o.jsonl", '{"window":"bay"}\n'),
+    ],
+)
 def test_another_file_is_left_alone(receive, name, text):
     Path(name).write_text(text)
     assert_refused(finish(receive("--output", name)), "something other than windows")
