@@ -32,7 +32,9 @@ ROW_RECEIVER = "src/core/task/receive/row_receiver.c"
 ROW_SENDER = "src/core/task/send/row_sender.c"
 LEAF_SENDER = "src/core/task/send/leaf_sender.c"
 ROUTE = "src/core/task/send/route.c"
-MEMBERS = "src/core/task/members.c"
+MEMBERS = "src/core/task/members/members.c"
+ADMISSION = "src/core/task/members/admission.c"
+COUNTING = "src/core/task/members/counting.c"
 SEGMENTS = "src/core/task/send/segments.c"
 WATERMARK = "src/core/task/send/watermark.c"
 WINDOWS = "src/core/task/windows/windows.c"
@@ -356,15 +358,15 @@ BUGS = [
         "free(known->checkpoint); known->checkpoint = block_queue_pop(&round->checkpoints);",
         "struct block *next = block_queue_pop(&round->checkpoints);"
         "known->checkpoint = known->checkpoint ? known->checkpoint : next;"),
-    Bug(49, "a welcome fences off nothing", MEMBERS,
+    Bug(49, "a welcome fences off nothing", COUNTING,
         "return member && span->first == member->record.counted ? member : NULL;",
         "return member ? member : self->all;"),
     Bug(49, "a sender feeds again what has counted", SEGMENTS,
         "while (self->next && seq_diff(self->next->end, self->fed) <= 0)", "while (false)"),
     Bug(49, "a lost leaf's segments are not sent again", SEGMENTS,
         "|| holds_unsafe(self, self->fed_to_leaf)", ""),
-    Bug(50, "a segment is safe before it is saved", MEMBERS, "if (!self->saves)", "if (true)"),
-    Bug(50, "a sender is welcomed before it is saved", MEMBERS,
+    Bug(50, "a segment is safe before it is saved", COUNTING, "if (!self->saves)", "if (true)"),
+    Bug(50, "a sender is welcomed before it is saved", ADMISSION,
         "self->saves ? UNSAVED : SAVED", "SAVED"),
     Bug(50, "rounds count while the store is cut", WINDOWS,
         "(!self->cut || self->cut_stage == CUT_IS_READ) &&", "self->store &&"),
@@ -381,7 +383,7 @@ BUGS = [
     Bug(53, "a lost sender leaves windows complete", CLOSING,
         "return record->claim.passed_for_sure < at.end;", "return false;"),
     Bug(53, "what a sender with no id took with it is forgotten", MEMBERS,
-        "if (member->is_gone) note_gap(member);", "if (member->is_gone) {}"),
+        "if (member->is_gone) member_note_gap(member);", "if (member->is_gone) {}"),
     Bug(53, "a replayed checkpoint passes for the latest", SEGMENTS,
         "checkpoint_outdate(self->log->prev->checkpoint);", "(void)0;"),
     Bug(54, "an idle sender passes nothing", WATERMARK,
@@ -391,9 +393,9 @@ BUGS = [
     Bug(54, "one wild time moves a sender on", WATERMARK,
         "return MAX(MIN(latest[0], latest[1]), MIN(MAX(latest[0], latest[1]), latest[2]));",
         "return MAX(MAX(latest[0], latest[1]), latest[2]);"),
-    Bug(55, "a live sender loses its id to a newcomer", MEMBERS,
+    Bug(55, "a live sender loses its id to a newcomer", ADMISSION,
         "settle_rivalry(member, join->member.incarnation, may_pass, why);", "(void)may_pass;"),
-    Bug(55, "a sender that has lost its id takes it back", MEMBERS,
+    Bug(55, "a sender that has lost its id takes it back", ADMISSION,
         "else if (is_other && join->member.is_rejoin)", "else if (false)"),
     Bug(56, "a window's digest is not checked", WINDOWS,
         "store_digest(self->store) != self->members->counts.digest + self->digest", "false"),

@@ -213,7 +213,7 @@ static bool is_all_sent(const struct fleet *self) {
 static void step_windows(struct fleet *self) {
   struct world *world = &self->world;
   struct windows *windows = self->receiver->windows;
-  self->is_run_over = windows->is_run_over;
+  self->is_run_over = windows->run.is_over;
   if (!self->senders && is_all_sent(self) && !self->stops_at)
     host_wake_at(self->hub, self->stops_at = world->now + draw_time(&world->random, 20 * SECOND));
   if (self->stops_at && world->now >= self->stops_at && !windows->is_stopping) {
@@ -234,7 +234,7 @@ static void step_windows(struct fleet *self) {
                  self->written_at = world->now + draw_time(&world->random, self->longest_write));
     return;
   }
-  self->is_over |= self->is_last_stop || windows->is_run_over;
+  self->is_over |= self->is_last_stop || windows->run.is_over;
   end(self);
 }
 

@@ -17,7 +17,7 @@ TOP = Path(__file__).resolve().parents[2]
 ORDER = {
     "src": "core < io < backends < conform < api < cli",
     "src/core": "base < wire < agg < columns | net < switch < task | group < survey < .",
-    "src/core/task": ". < leaf | windows < send | receive",
+    "src/core/task": ". < leaf | members < windows < send | receive",
     "src/core/group": ". < pool < rank | coordinator",
     "src/backends": "softswitch | p4 | xdp < dpdk | bmv2 | tofino < .",
     "src/backends/xdp": ". < kernel",

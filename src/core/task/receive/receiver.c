@@ -1,5 +1,7 @@
 #include "core/task/receive/receiver.h"
 
+#include "core/task/members/admission.h"
+
 /* For each index of a lease: both copies of a switch in this process, and the most that a drain of
  * one copy can bring. */
 enum { EMBEDDED_BYTES_A_CELL = 2 * (12 * ROW_SLOTS + 4), DRAINED_BYTES_A_CELL = 13 * ROW_SLOTS };
@@ -333,7 +335,7 @@ static void admit_member(struct receiver *receiver, struct link *link, const str
   bool needs_rank = !known && !receiver->windows && !join->join.member.is_rejoin;
   uint32_t rank = needs_rank ? choose_rank(receiver, &join->join, why) : known ? known->rank : 0;
   if (receiver->windows && !why->status)
-    windows_check_newcomer(receiver->windows, known, why);
+    run_check_newcomer(&receiver->members, known, why);
   if (!members_admit(&receiver->members, known, link, join, rank, why))
     membership_note_refusal(&receiver->membership, why);
   else if (needs_rank)

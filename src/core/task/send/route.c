@@ -2,46 +2,7 @@
 
 #include "core/wire/slot_key.h"
 
-#include <stdio.h>
-
 #define REPLAY_A_STEP (256 * KIB)
-#define PAUSE_BEFORE_REJOIN (10 * MILLISECOND)
-#define BETWEEN_WARNINGS (600 * SECOND)
-
-/* Records the sender's failure; its actor then stops every route. */
-#define FAIL_SENDER(route, ...)                                                                    \
-  (fail(&(route)->config.party->failure, __VA_ARGS__), actor_wake(&(route)->config.party->actor))
-
-static struct node *node_of(const struct route *route) {
-  return route->config.party->node;
-}
-
-static const struct party_config *config_of(const struct route *route) {
-  return &route->config.party->config;
-}
-
-static void advance(struct route *route, enum sender_stage stage) {
-  route->config.totals->at_stage[route->stage]--;
-  route->config.totals->at_stage[stage]++;
-  route->stage = stage;
-  actor_wake(&route->actor);
-  actor_wake(&route->config.party->actor);
-}
-
-static void update_totals(struct route *route) {
-  struct route_totals *totals = route->config.totals;
-  size_t backlog = route->stream.unsent.bytes + route->leaf.unsent.bytes + route->replay.bytes +
-                   row_sender_unsent(&route->rows);
-  size_t logged = route->rows.log.bytes + row_sender_pending(&route->rows).bytes -
-                  row_sender_unsent(&route->rows) + route->leaf.log.bytes +
-                  (route->segments ? route->segments->logged : 0);
-  if (backlog < route->backlog || logged != route->logged)
-    actor_wake(&route->config.party->actor);
-  totals->backlog += backlog - route->backlog;
-  totals->logged += logged - route->logged;
-  route->backlog = backlog;
-  route->logged = logged;
-}
 
 static void count_block(struct route *route, const struct block *block) {
   route->digest += block->digest;
@@ -70,19 +31,6 @@ void route_submit_to_store(struct route *route, struct block *block, uint32_t la
   send_records(route, block, lane);
 }
 
-static void end_segment(struct route *route) {
-  route->segments->latest.types = route->config.orders->types;
-  if (!route->welcome.is_repeat && !segments_close(route->segments))
-    FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
-  update_totals(route);
-}
-
-void route_checkpoint(struct route *route, const struct checkpoint *checkpoint, bool ends_segment) {
-  segments_note(route->segments, checkpoint);
-  if (ends_segment)
-    end_segment(route);
-}
-
 void route_submit(struct route *route, struct block *block) {
   count_block(route, block);
   if (route->welcome.is_repeat || !route->actor.schedule)
@@ -93,76 +41,9 @@ void route_submit(struct route *route, struct block *block) {
     send_records(route, block, NO_LANE);
   /* With no id it has no position to keep to. */
   if (route->segments && !route->config.orders->id[0] && segments_want_closing(route->segments))
-    end_segment(route);
-  update_totals(route);
+    route_end_segment(route);
+  route_update_totals(route);
   actor_wake(&route->actor);
-}
-
-static void set_paused(struct route *route, bool is_paused) {
-  if (route->store)
-    route->config.totals->paused_in_memory +=
-        (uint32_t)is_paused - (uint32_t)route->stream.is_paused;
-  stream_pause(&route->stream, is_paused);
-  row_sender_pause(&route->rows, is_paused);
-  actor_wake(&route->config.party->actor);
-}
-
-/* A receiver in this node has nothing to gain from a leaf. */
-static bool may_use_leaf(const struct route *route) {
-  return route->stream.peer.kind != ADDRESS_LOCAL && !route->welcome.is_repeat &&
-         !config_of(route)->backend.avoids_switch;
-}
-
-/* Nor has one on this host from a switch on another. */
-static void on_hub(struct route *route, struct hub hub) {
-  const ask_address *receiver = &route->stream.peer;
-  if (!may_use_leaf(route) || (address_is_loopback(receiver) && !address_is_loopback(&hub.address)))
-    hub = (struct hub){0};
-  hub.address = address_told_by(hub.address, receiver);
-  route->leaf.terms.hub = hub;
-  if (route->segments)
-    route->segments->terms.hub = hub;
-}
-
-static void prepare_leaf(struct route *route) {
-  const struct message_welcome *welcome = &route->welcome;
-  const struct endpoint *via = &route->config.orders->via;
-  route->leaf = (struct leaf_sender){
-      node_of(route),
-      &route->actor,
-      &route->stream,
-      via->count && may_use_leaf(route) ? via : NULL,
-      {welcome->token, .receiver = route->stream.peer, .schema = welcome->schema,
-       route->config.partition, welcome->shards, welcome->senders,
-       .timeout = config_of(route)->timeout, .window = welcome->window},
-      .rank = welcome->rank};
-  memcpy(route->leaf.terms.task, config_of(route)->task.name, sizeof route->leaf.terms.task);
-  on_hub(route, welcome->hub);
-}
-
-static void start_segments(struct route *route, const struct message_member *member) {
-  if (!route->segments && !(route->segments = segments_new(node_of(route), &route->actor, member)))
-    FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
-  else
-    segments_start(route->segments, &route->leaf.terms, route->leaf.via, member);
-}
-
-/* The blocks in its log are made for the first welcome's terms. */
-static void on_welcome_back(struct route *route, const struct message_welcome *welcome) {
-  if (!welcome->member.number || welcome->shards != route->welcome.shards) {
-    FAIL_SENDER(route, ASK_ERROR_REFUSED, "the receiver at %s has come back with other terms",
-                route->dial.where);
-    return;
-  }
-  node_log(node_of(route), route->warned_at ? ASK_LOG_WARN : ASK_LOG_INFO,
-           "joined task \"%s\" at %s again", config_of(route)->task.name, route->dial.where);
-  route->welcome.token = welcome->token;
-  route->welcome.hub = welcome->hub;
-  route->stream_state = STREAM_IS_UP;
-  route->replays++;
-  prepare_leaf(route);
-  set_paused(route, welcome->paused);
-  start_segments(route, &welcome->member);
 }
 
 static void on_welcome(struct route *route, const struct message_welcome *welcome) {
@@ -177,14 +58,14 @@ static void on_welcome(struct route *route, const struct message_welcome *welcom
                (struct scatter_terms){&route->welcome.schema, route->config.partition,
                                       welcome->shards, scatter_block_size(welcome->shards)},
                &route->records);
-  prepare_leaf(route);
-  set_paused(route, welcome->paused);
+  route_prepare_leaf(route);
+  route_set_paused(route, welcome->paused);
   if (welcome->member.number)
-    start_segments(route, &welcome->member);
+    route_start_segments(route, &welcome->member);
   node_log(node_of(route), ASK_LOG_INFO, "joined task \"%s\" at %s as rank %u%s",
            config_of(route)->task.name, route->dial.where, welcome->rank,
            welcome->is_repeat ? ", which has joined before, so it adds nothing" : "");
-  advance(route, STAGE_PROBING);
+  route_advance(route, STAGE_PROBING);
 }
 
 static void on_channel(struct route *route, const struct message_row_terms *terms) {
@@ -205,7 +86,7 @@ static void on_channel(struct route *route, const struct message_row_terms *term
 static void begin_replay(struct route *route) {
   route->replays++;
   if (route->stage == STAGE_FINISHING)
-    advance(route, STAGE_SENDING);
+    route_advance(route, STAGE_SENDING);
 }
 
 static void on_replay(struct route *route) {
@@ -228,30 +109,14 @@ static bool is_joining(const struct route *route) {
   return route->stage == STAGE_JOINING || route->stream_state == STREAM_REJOINS;
 }
 
-/* A stream's receiver may be restarted after any failure, and goes on from its state file. */
-static bool may_rejoin(const struct route *route, const struct message_end *end) {
-  if (!route->segments || route->stream.peer.kind == ADDRESS_LOCAL)
-    return false;
-  return end->lost || end_is_silence_notice(end) || end->status == ASK_ERROR_SWITCH ||
-         (route->welcome.window && end->status != ASK_ERROR_REFUSED);
-}
-
-static void plan_rejoin(struct route *route, const char *reason) {
-  route->stream_state = STREAM_IS_OVER;
-  route->lost_at = node_of(route)->now;
-  route->warned_at = 0;
-  snprintf(route->dial.problem, sizeof route->dial.problem, "%s", reason);
-  actor_wake(&route->actor);
-}
-
 static void on_end(struct route *route, const struct message_end *end) {
   const char *where = route->dial.where;
   bool is_all_safe =
       route->welcome.window && route->stage == STAGE_FINISHING && !route->segments->log;
   if (route->stage == STAGE_WHOLE || route->has_verdict || is_all_safe)
     return;
-  if (!is_joining(route) && may_rejoin(route, end))
-    plan_rejoin(route, end->text);
+  if (!is_joining(route) && route_may_rejoin(route, end))
+    route_plan_rejoin(route, end->text);
   else if (!is_joining(route) && end->lost && end->status == ASK_ERROR_TIMEOUT)
     fail_silent(route, end->text);
   else if (!is_joining(route))
@@ -272,7 +137,7 @@ static void on_verdict(struct route *route, const struct message_verdict *verdic
     sum->tuples_arrived[cause] += verdict->tuples_arrived[cause];
   route->has_verdict = true;
   if (route->stage == STAGE_FINISHED)
-    advance(route, STAGE_WHOLE);
+    route_advance(route, STAGE_WHOLE);
 }
 
 static void on_message(struct stream *stream, const struct message *message) {
@@ -282,9 +147,9 @@ static void on_message(struct stream *stream, const struct message *message) {
     on_end(route, &message->end);
   } else if (is_joining(route)) {
     if (message->type == MESSAGE_WELCOME)
-      (route->segments ? on_welcome_back : on_welcome)(route, &message->welcome);
+      (route->segments ? route_on_welcome_back : on_welcome)(route, &message->welcome);
   } else if (message->type == MESSAGE_PAUSE) {
-    set_paused(route, message->paused);
+    route_set_paused(route, message->paused);
   } else if (message->type == MESSAGE_ROLL_CALL) {
     stream_send(stream, &(struct message){.type = MESSAGE_ROLL_CALL});
   } else if (message->type == MESSAGE_CHANNEL) {
@@ -296,7 +161,7 @@ static void on_message(struct stream *stream, const struct message *message) {
   } else if (message->type == MESSAGE_UNKEPT) {
     row_sender_rest(&route->rows);
   } else if (message->type == MESSAGE_HUB) {
-    on_hub(route, message->hub);
+    route_on_hub(route, message->hub);
   } else if (message->type == MESSAGE_SAFE && route->segments) {
     segments_on_safe(route->segments, message->safe);
   } else if (message->type == MESSAGE_SAFE) {
@@ -308,43 +173,11 @@ static void on_message(struct stream *stream, const struct message *message) {
     leaf_sender_stop(&route->leaf, &(struct failure){0});
     row_sender_stop(&route->rows);
     block_queue_free(&route->replay);
-    advance(route, STAGE_FINISHED);
+    route_advance(route, STAGE_FINISHED);
   } else if (message->type == MESSAGE_VERDICT &&
              (route->stage == STAGE_FINISHED || route->segments)) {
     on_verdict(route, &message->verdict);
   }
-}
-
-static void step_joining(struct route *route) {
-  const struct party_config *config = config_of(route);
-  const struct route_orders *orders = route->config.orders;
-  struct node *node = node_of(route);
-  struct session *session = stream_session(&route->stream);
-  if (!route->segments &&
-      actor_due(&route->actor, route->config.party->opened_at + config->join_timeout, node->now) &&
-      route->dial.attempts) {
-    FAIL_SENDER(route, ASK_ERROR_TIMEOUT, "timed out after %g s joining task \"%s\" at %s: %s",
-                seconds_of(config->join_timeout), config->task.name, route->dial.where,
-                route->dial.problem);
-    return;
-  }
-  struct message join = {.type = MESSAGE_JOIN,
-                         .join = {stream_next_attempt(&route->stream), config->task, orders->rank,
-                                  orders->has_rank,
-                                  .is_repeat = orders->is_repeat && orders->has_rank}};
-  join.join.task.partition = route->config.partition;
-  memcpy(join.join.id, orders->id, sizeof join.join.id);
-  join.join.member.incarnation = orders->incarnation;
-  if (route->segments) {
-    join.join.rank = ANY_RANK;
-    join.join.member.is_rejoin = true;
-    join.join.member.safe = route->segments->safe;
-    join.join.member.digest_safe = route->segments->digest_safe;
-  }
-  if (config->backend.required)
-    snprintf(join.join.backend, sizeof join.join.backend, "%s", config->backend.required);
-  if (!dial_step(&route->dial, session, &route->actor, node, config->timeout, &join))
-    FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
 }
 
 /* A short task would be over before its switch was ready, so the first push waits for that a while.
@@ -368,7 +201,7 @@ static void step_probing(struct route *route) {
              "no answer %s the switch of the receiver at %s; sending without it until there is one",
              is_probing ? "over UDP through" : "from", route->dial.where);
   }
-  advance(route, STAGE_SENDING);
+  route_advance(route, STAGE_SENDING);
 }
 
 static void replay_block(struct route *route, struct block *block) {
@@ -440,7 +273,7 @@ static void finish(struct route *route) {
   finish->rounds_needed = route->rows.rounds_needed;
   finish->blocks_needed = route->leaf.blocks_sent;
   stream_send(&route->stream, &message);
-  advance(route, STAGE_FINISHING);
+  route_advance(route, STAGE_FINISHING);
 }
 
 static void step_sending(struct route *route) {
@@ -462,91 +295,12 @@ static void step_leaf(struct route *route) {
                                                       orders->finish.is_patient});
 }
 
-/* One whose input has no end waits for as long as it takes, but says so. */
-static void await_receiver(struct route *route) {
-  const struct party_config *config = config_of(route);
-  uint64_t now = node_of(route)->now;
-  bool is_endless = route->welcome.window && !route->config.orders->is_finishing &&
-                    !route->segments->has_unordered_input && !config->has_join_timeout;
-  if (!is_endless && actor_due(&route->actor, route->lost_at + config->join_timeout, now)) {
-    FAIL_SENDER(route, ASK_ERROR_TIMEOUT,
-                "lost the receiver at %s, and it did not come back within %g s: %s",
-                route->dial.where, seconds_of(config->join_timeout), route->dial.problem);
-  } else if (actor_due(&route->actor,
-                       route->warned_at ? route->warned_at + BETWEEN_WARNINGS
-                                        : route->lost_at + SECOND,
-                       now)) {
-    node_log(node_of(route), ASK_LOG_WARN, "waiting for the receiver at %s to come back: %s",
-             route->dial.where, route->dial.problem);
-    route->warned_at = now;
-    actor_wake(&route->actor);
-  }
-}
-
-static void rejoin(struct route *route) {
-  static const struct failure why = {ASK_ERROR_SWITCH, "its feed has ended"};
-  MARK("sender: joins again");
-  segments_stop(route->segments, &why);
-  stream_close(&route->stream, &why);
-  stream_init(&route->stream, node_of(route), &route->actor, config_of(route)->timeout, on_message);
-  route->stream_state = STREAM_REJOINS;
-  route->dial.retry_at = node_of(route)->now + PAUSE_BEFORE_REJOIN;
-}
-
-static void finish_segments(struct route *route) {
-  const struct message_finish *finish = &route->config.orders->finish;
-  struct checkpoint *last = &route->segments->latest;
-  if (route->welcome.is_repeat && finish->tuples_in != route->welcome.member.tuples_left)
-    FAIL_SENDER(route, ASK_ERROR_REFUSED,
-                "a sender with this id has finished already, and had other input");
-  last->is_last = true;
-  last->counts.tuples_in = finish->tuples_in;
-  memcpy(last->declared, finish->declared, sizeof last->declared);
-  route->finishing_since = node_of(route)->now;
-  route->lost_at = MAX(route->lost_at, route->finishing_since);
-  end_segment(route);
-  advance(route, STAGE_FINISHING);
-}
-
-/* A verdict shows that all is safe, though the word of that may have been lost. */
-static void step_segments(struct route *route) {
-  struct segments *segments = route->segments;
-  uint64_t timeout = config_of(route)->timeout;
-  if (route->stage == STAGE_PROBING)
-    advance(route, STAGE_SENDING);
-  if (route->stage == STAGE_SENDING && route->config.orders->is_finishing)
-    finish_segments(route);
-  if (route->stage == STAGE_FINISHING && (!segments->log || route->has_verdict)) {
-    segments_stop(segments, &(struct failure){0});
-    advance(route, route->welcome.window || route->has_verdict ? STAGE_WHOLE : STAGE_FINISHED);
-  }
-  if (route->stage == STAGE_WHOLE || route->has_verdict) {
-    stream_close(&route->stream, &(struct failure){0});
-    return;
-  }
-  if (route->stage == STAGE_FINISHING && route->welcome.window && segments->latest.is_stopping &&
-      actor_due(&route->actor, route->finishing_since + timeout, node_of(route)->now))
-    FAIL_SENDER(route, ASK_ERROR_TIMEOUT,
-                "the receiver at %s has not committed the last records within %g s",
-                route->dial.where, seconds_of(timeout));
-  segments_step(segments, route->stream.is_paused, route->config.orders->log_fills);
-  if (segments->loss.status && route->stream_state == STREAM_IS_UP)
-    plan_rejoin(route, segments->loss.message);
-  if (route->stream_state == STREAM_IS_OVER)
-    rejoin(route);
-  if (route->stream_state == STREAM_REJOINS) {
-    await_receiver(route);
-    step_joining(route);
-  }
-  update_totals(route);
-}
-
 static void run_route(struct actor *actor) {
   struct route *route = CONTAINER_OF(actor, struct route, actor);
   if (route->config.party->failure.status)
     return;
   if (route->segments) {
-    step_segments(route);
+    route_step_segments(route);
     return;
   }
   if (!row_sender_step(&route->rows, route->config.orders->log_fills))
@@ -556,12 +310,12 @@ static void run_route(struct actor *actor) {
     replay_some(route);
   step_leaf(route);
   if (route->stage == STAGE_JOINING)
-    step_joining(route);
+    route_dial(route);
   else if (route->stage == STAGE_PROBING)
     step_probing(route);
   else if (route->stage == STAGE_SENDING)
     step_sending(route);
-  update_totals(route);
+  route_update_totals(route);
 }
 
 void route_init(struct route *route, struct route_config config, const struct endpoint *receiver) {
@@ -586,7 +340,7 @@ void route_stop(struct route *route, const struct failure *why) {
   row_sender_stop(&route->rows);
   block_queue_free(&route->replay);
   scatter_free(&route->replayed);
-  update_totals(route);
+  route_update_totals(route);
 }
 
 void route_free(struct route *route) {

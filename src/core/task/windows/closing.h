@@ -2,7 +2,7 @@
 #ifndef ASK_TASK_WINDOWS_CLOSING_H
 #define ASK_TASK_WINDOWS_CLOSING_H
 
-#include "core/task/members.h"
+#include "core/task/members/members.h"
 
 struct open_window {
   int64_t number; /* Its start, divided by its length. */

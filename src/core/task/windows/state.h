@@ -5,7 +5,7 @@
 
 #include "core/agg/scatter.h"
 #include "core/base/vault.h"
-#include "core/task/members.h"
+#include "core/task/members/members.h"
 #include "core/task/windows/history.h"
 
 /* Appended for each closed window in turn, before and after the program has it. */

@@ -82,16 +82,6 @@ static void start_store(struct windows *self, struct block_queue *blocks) {
 
 /* ---- Opening ------------------------------------------------------------------------------ */
 
-/* A run with a number of senders is over when they are. If one has no id, it cannot resume, so it
- * would be run again whole. */
-static bool cannot_resume(const struct windows *self) {
-  for (const struct member *each = self->members->all; each; each = each->by_id.next)
-    if (self->members->welcome.senders && !each->record.id[0] &&
-        each->record.stage <= MEMBER_FINISHED)
-      return true;
-  return false;
-}
-
 static void resume(struct windows *self, struct block_queue *blocks) {
   struct party *party = party_of(self);
   struct column_types types = self->members->result->types;
@@ -108,7 +98,7 @@ static void resume(struct windows *self, struct block_queue *blocks) {
     fail_no_memory(&party->failure);
   if (party->failure.status)
     return;
-  if (cannot_resume(self)) {
+  if (run_cannot_resume(self->members)) {
     node_log(
         party->node, ASK_LOG_WARN,
         "the last run of task \"%s\" did not end, and had a sender with no id; what it held is "
@@ -139,7 +129,7 @@ struct windows *windows_open(struct members *members, const struct store_config 
   self->members = members;
   self->config = *config;
   self->vault = vault;
-  self->joined_at = party_of(self)->node->now;
+  self->run.joined_at = party_of(self)->node->now;
   self->live_at = NEVER;
   members->saves = vault != NULL;
   struct block_queue blocks = {0};
@@ -171,55 +161,6 @@ void windows_close(struct windows *self) {
 
 /* ---- Closing ------------------------------------------------------------------------------ */
 
-struct attendance {
-  uint32_t joined, ended;
-  const struct member *lost;
-};
-
-static struct attendance attendance_of(const struct members *members) {
-  struct attendance count = {0};
-  for (const struct member *each = members->all; each; each = each->by_id.next) {
-    count.joined += each->record.stage <= MEMBER_FINISHED;
-    count.ended +=
-        each->record.stage == MEMBER_FINISHED || (member_is_lost(each) && each->is_overdue);
-    count.lost = member_is_lost(each) ? each : count.lost;
-  }
-  return count;
-}
-
-void windows_check_newcomer(const struct windows *self, const struct member *known,
-                            struct failure *why) {
-  uint32_t senders = self->members->welcome.senders;
-  if (senders && (!known || known->record.stage > MEMBER_FINISHED) &&
-      attendance_of(self->members).joined >= senders)
-    fail(why, ASK_ERROR_REFUSED,
-         "more senders came than the %u expected: without --senders, they may come and go",
-         senders);
-}
-
-/* Returns whether windows may close. */
-static bool follow_senders(struct windows *self) {
-  struct party *party = party_of(self);
-  uint32_t senders = self->members->welcome.senders;
-  struct attendance count = senders ? attendance_of(self->members) : (struct attendance){0};
-  if (count.joined != self->joined)
-    self->joined_at = party->node->now;
-  self->joined = count.joined;
-  if (count.joined < senders && !self->is_ending &&
-      actor_due(&party->actor, self->joined_at + party->config.join_timeout, party->node->now))
-    fail(&self->outcome, ASK_ERROR_TIMEOUT,
-         "timed out after %g s waiting for senders: %u of %u never joined task \"%s\"",
-         seconds_of(party->config.join_timeout), senders - count.joined, senders,
-         party->config.task.name);
-  if (senders && count.ended >= MAX(senders, count.joined) && !self->is_ending) {
-    self->is_run_over = !count.lost;
-    if (count.lost)
-      member_explain_loss(count.lost, &self->outcome);
-  }
-  self->is_ending |= self->is_stopping || self->is_run_over || self->outcome.status;
-  return count.joined >= senders || self->is_ending;
-}
-
 static int compare_closed(const void *one, const void *other) {
   int64_t left = ((const struct closed_window *)one)->number,
           right = ((const struct closed_window *)other)->number;
@@ -250,7 +191,7 @@ static struct closed_window close_window(const struct windows *self, int64_t num
   bool is_late = history_overlaps(&self->history, period);
   MARK_IF(is_early, "windows: one is early");
   MARK_IF(is_late, "windows: one comes again");
-  lacks |= self->joined < self->members->welcome.senders;
+  lacks |= self->run.joined < self->members->welcome.senders;
   return (struct closed_window){number, !lacks && !is_late && !is_early, is_late,
                                 .is_early = is_early};
 }
@@ -286,26 +227,15 @@ static void choose_windows(struct windows *self, struct cut *cut) {
     warn_of_lack(self, first_lacking * length_of(self), lacking, lacking_count - 1);
 }
 
-/* Of a run that is over, only the positions of those that were stopped still matter. */
-static bool forget_run(struct windows *self) {
-  struct members *members = self->members;
-  if (cannot_resume(self))
-    members_free(members);
-  struct member *each, *following;
-  HASH_ITER (by_id, members->all, each, following) {
-    if (self->is_run_over && each->record.stage == MEMBER_FINISHED && !each->record.is_stopping)
-      members_remove(members, each);
-    else if (self->is_run_over && each->record.stage == MEMBER_FINISHED)
-      each->record.stage = MEMBER_OF_EARLIER_RUN;
-  }
-  return members->welcome.senders && !members->all;
-}
-
 static void plan_cut(struct windows *self) {
   struct party *party = party_of(self);
   struct members *members = self->members;
   uint64_t now = party->node->now;
-  bool may_close = follow_senders(self) && self->is_wanted;
+  if (!self->is_ending)
+    run_step(&self->run, members);
+  self->is_ending |= self->is_stopping || self->run.is_over || self->run.failure.status;
+  bool may_close =
+      self->is_wanted && (self->run.joined >= members->welcome.senders || self->is_ending);
   bool judges =
       may_close && self->open && (self->is_ending || actor_due(&party->actor, self->judge_at, now));
   bool is_last = self->is_ending && self->is_wanted && !self->open &&
@@ -336,7 +266,7 @@ static void plan_cut(struct windows *self) {
   cut->schema = self->config.schema;
   cut->shards = self->config.shards;
   cut->vault = self->vault;
-  bool is_forgotten = is_last && forget_run(self);
+  bool is_forgotten = is_last && run_forget(&self->run, members);
   if (self->vault && !is_forgotten)
     state_write_head(&cut->state, members, &self->history, cut->closed, cut->closed_count,
                      self->vault->boot);
@@ -379,9 +309,9 @@ static void end_cut(struct windows *self) {
   self->cut_stage = CUT_IS_READ;
   start_store(self, &self->cut->open);
   members_on_saved(self->members);
-  self->is_over = self->is_last_cut && !self->outcome.status;
-  if (self->is_last_cut && self->outcome.status)
-    fail_like(&party->failure, &self->outcome);
+  self->is_over = self->is_last_cut && !self->run.failure.status;
+  if (self->is_last_cut && self->run.failure.status)
+    fail_like(&party->failure, &self->run.failure);
   if (self->is_over)
     members_close(self->members, &(struct failure){ASK_ERROR_CANCELLED, "it has been stopped"});
   if (!self->cut->closed_count)

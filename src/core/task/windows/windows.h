@@ -4,8 +4,10 @@
 #ifndef ASK_TASK_WINDOWS_WINDOWS_H
 #define ASK_TASK_WINDOWS_WINDOWS_H
 
+#include "core/task/members/counting.h"
 #include "core/task/windows/closing.h"
 #include "core/task/windows/cut.h"
+#include "core/task/windows/run.h"
 
 struct windows {
   struct members *members;
@@ -16,9 +18,9 @@ struct windows {
   uint64_t digest; /* Its store's digest is this more than the members' is. */
   struct open_window *open;
   struct history history;
-  uint32_t joined;             /* In a run with a number of senders. */
-  uint64_t joined_at, live_at; /* When that last changed, and a live window last got a tuple. */
-  uint64_t judge_at, cut_at;   /* Neither happens before these. */
+  struct run run;
+  uint64_t live_at;          /* When a live window last got a tuple. */
+  uint64_t judge_at, cut_at; /* Neither happens before these. */
 
   struct cut *cut;
   enum { CUT_SEALS, CUT_RUNS, CUT_IS_READ } cut_stage;
@@ -27,10 +29,8 @@ struct windows {
   size_t given;
   bool is_given; /* The program has that last one. */
 
-  bool is_wanted;                /* The program waits for a window. */
-  bool is_stopping, is_run_over; /* The second means that all senders have finished. */
-  bool is_ending, is_last_cut, is_over;
-  struct failure outcome; /* It fails with this, once it has given out all that it has. */
+  bool is_wanted; /* The program waits for a window. */
+  bool is_stopping, is_ending, is_last_cut, is_over;
   uint64_t complete, incomplete, lost;
 };
 
@@ -40,9 +40,6 @@ struct windows *windows_open(struct members *members, const struct store_config 
 /* Accepts NULL. */
 void windows_close(struct windows *self);
 
-/* Refuses a sender too many. `known` is its member, or NULL. */
-void windows_check_newcomer(const struct windows *self, const struct member *known,
-                            struct failure *why);
 bool windows_take_rounds(const struct windows *self);
 /* Takes over the blocks of a round that has counted. */
 void windows_add(struct windows *self, struct block_queue *blocks, uint64_t discarded);

@@ -1,8 +1,7 @@
 /* A receiver's senders that have checkpoints: those with an id, and all in a task with windows.
- * Such a member outlives its connection, and with an id its process too. Its segments count whole
- * and in turn, and each welcome fences off those that are still on their way. */
-#ifndef ASK_TASK_MEMBERS_H
-#define ASK_TASK_MEMBERS_H
+ * Such a member outlives its connection, and with an id its process too. */
+#ifndef ASK_TASK_MEMBERS_MEMBERS_H
+#define ASK_TASK_MEMBERS_MEMBERS_H
 
 #include "core/columns/result.h"
 #include "core/task/party.h"
@@ -83,24 +82,29 @@ struct member *members_find(const struct members *self, const struct message_joi
 /* As one that has just been lost, unless it has finished. NULL without memory. */
 struct member *members_add(struct members *self, const struct member_record *record);
 void members_remove(struct members *self, struct member *member);
-/* Gives the sender its session, or refuses it. `member` is the one found, or NULL. Returns NULL
- * with `why` set if it has refused. */
-struct member *members_admit(struct members *self, struct member *member, struct link *link,
-                             const struct message *join, uint32_t rank, struct failure *why);
+void members_save_by(struct members *self, uint64_t time);
 
-/* For a round's spans of members, and their checkpoints. Whether all of them may count. */
-bool members_check(struct members *self, const struct span *spans, size_t count,
-                   const struct block *checkpoints);
-void members_count(struct members *self, const struct span *spans, size_t count,
-                   const struct block *checkpoints);
-/* The records are about to be saved. No span may count until that is done. */
-void members_begin_saving(struct members *self);
-void members_on_saved(struct members *self);
+/* Fails only without memory. */
+bool member_keep_position(struct member *member, struct borrowed position);
+/* It gets a new number. */
+void member_welcome(struct member *member);
+/* What is on its way under its number will not count. */
+void member_fence(struct member *member);
+void member_end_session(struct member *member, const struct failure *why);
+void member_note_gap(struct member *member);
 
 /* Tells them of any change in these two, and gives up on those that have been lost for too long. */
 void members_step(struct members *self, struct hub hub, bool is_paused);
 void members_give_verdict(struct members *self, const struct message_verdict *verdict);
 void members_stats(const struct members *self, ask_stats *stats);
+
+static inline uint64_t members_now(const struct members *self) {
+  return self->party->node->now;
+}
+
+static inline int64_t members_window(const struct members *self) {
+  return self->party->config.task.window;
+}
 
 static inline bool member_is_lost(const struct member *member) {
   return member->record.stage == MEMBER_SENDING && !member->session.link;

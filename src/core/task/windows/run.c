@@ -1,0 +1,69 @@
+#include "core/task/windows/run.h"
+
+struct attendance {
+  uint32_t joined, ended, nameless;
+  const struct member *lost;
+};
+
+static struct attendance attendance_of(const struct members *members) {
+  struct attendance count = {0};
+  for (const struct member *each = members->all; each && members->welcome.senders;
+       each = each->by_id.next) {
+    bool is_lost = member_is_lost(each), has_joined = each->record.stage <= MEMBER_FINISHED;
+    count.joined += has_joined;
+    count.nameless += has_joined && !each->record.id[0];
+    count.ended += each->record.stage == MEMBER_FINISHED || (is_lost && each->is_overdue);
+    count.lost = is_lost ? each : count.lost;
+  }
+  return count;
+}
+
+void run_step(struct run *self, const struct members *members) {
+  struct party *party = members->party;
+  uint32_t senders = members->welcome.senders;
+  struct attendance count = attendance_of(members);
+  if (count.joined != self->joined)
+    self->joined_at = party->node->now;
+  self->joined = count.joined;
+  if (count.joined < senders &&
+      actor_due(&party->actor, self->joined_at + party->config.join_timeout, party->node->now))
+    fail(&self->failure, ASK_ERROR_TIMEOUT,
+         "timed out after %g s waiting for senders: %u of %u never joined task \"%s\"",
+         seconds_of(party->config.join_timeout), senders - count.joined, senders,
+         party->config.task.name);
+  if (!senders || count.ended < MAX(senders, count.joined))
+    return;
+  self->is_over = !count.lost;
+  if (count.lost)
+    member_explain_loss(count.lost, &self->failure);
+}
+
+void run_check_newcomer(const struct members *members, const struct member *known,
+                        struct failure *why) {
+  uint32_t senders = members->welcome.senders;
+  if (senders && (!known || known->record.stage > MEMBER_FINISHED) &&
+      attendance_of(members).joined >= senders)
+    fail(why, ASK_ERROR_REFUSED,
+         "more senders came than the %u expected: without --senders, they may come and go",
+         senders);
+}
+
+bool run_cannot_resume(const struct members *members) {
+  return attendance_of(members).nameless;
+}
+
+/* Of a run that is over, only the positions of those that were stopped still matter. */
+bool run_forget(const struct run *self, struct members *members) {
+  if (run_cannot_resume(members))
+    members_free(members);
+  struct member *each, *following;
+  HASH_ITER (by_id, members->all, each, following) {
+    if (!self->is_over || each->record.stage != MEMBER_FINISHED)
+      continue;
+    if (each->record.is_stopping)
+      each->record.stage = MEMBER_OF_EARLIER_RUN;
+    else
+      members_remove(members, each);
+  }
+  return members->welcome.senders && !members->all;
+}
