@@ -136,10 +136,10 @@ static void free_listing(struct listing *listing) {
 }
 
 #define EACH_FILE(it, in)                                                                          \
-  for (struct file *it = (in)->listing.files;                                                      \
-       it && it < (in)->listing.files + (in)->listing.count; it++)
+  for (struct file * (it) = (in)->listing.files;                                                   \
+       (it) && (it) < (in)->listing.files + (in)->listing.count; (it)++)
 #define EACH_CLAIM(it, in)                                                                         \
-  for (struct claim *it = (in)->claims; it < (in)->claims + (in)->claim_count; it++)
+  for (struct claim * (it) = (in)->claims; (it) < (in)->claims + (in)->claim_count; (it)++)
 
 static bool is_named(const struct file *file) {
   return file->kinship == KIN_SELF;
