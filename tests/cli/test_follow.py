@@ -1,9 +1,10 @@
 """--follow and --id: each record counts once, whatever happens to the files and the sender."""
 
 import gzip
-import json
+import lzma
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -21,6 +22,7 @@ from harness import (
     finish_with_input_open,
     write,
 )
+from streams import await_line, rows_of
 
 TABLE = ("--key", "k", "--agg", "sum:v")
 HEADER = b"k,v\n"
@@ -35,7 +37,9 @@ class Lines:
         self.sums = Counter()
 
     def __call__(self, count):
-        rows = [(f"k{self.dice.randrange(20)}", self.dice.randrange(1, 10**6)) for _ in range(count)]
+        rows = [
+            (f"k{self.dice.randrange(20)}", self.dice.randrange(1, 10**6)) for _ in range(count)
+        ]
         for key, value in rows:
             self.sums[key] += value
         return "".join(f"{key},{value}\n" for key, value in rows).encode()
@@ -51,14 +55,9 @@ def append(path, data):
         file.write(data)
 
 
-def rows():
-    printed = Path("out.jsonl").read_bytes() if Path("out.jsonl").exists() else b""
-    return [json.loads(line) for line in printed.split(b"\n")[:-1]]
-
-
 def sums():
     found = Counter()
-    for row in rows():
+    for row in rows_of("out.jsonl"):
         found[row["k"]] += row["sum_v"]
     return found
 
@@ -66,11 +65,6 @@ def sums():
 def await_sums(expected):
     eventually(lambda: sums().total() >= expected.total())
     assert sums() == expected
-
-
-def await_line(process, text):
-    while text not in (line := process.stderr.readline().decode()):
-        assert line, f"it ended without saying {text}"
 
 
 def stop(process):
@@ -171,7 +165,7 @@ def test_truncation_is_a_gap_even_if_the_file_has_outgrown_it(follow, lines, new
     follower.send_signal(signal.SIGCONT)
     await_sums(lines.sums)
     assert "records of log.csv may be lost: it was truncated" in stop(follower)
-    assert not all(row["complete"] for row in rows())
+    assert not all(row["complete"] for row in rows_of("out.jsonl"))
 
 
 def test_the_hole_of_a_writer_that_does_not_append_is_passed_over(follow):
@@ -201,6 +195,67 @@ def test_bad_lines_cost_only_themselves(follow, lines, path):
         assert cause in said
 
 
+def test_a_line_that_rotation_cuts_short_is_bad(follow, lines):
+    LOG.write_bytes(HEADER + lines(3) + b"cut,12")
+    follower = follow(LOG)
+    for day in range(1, 7):
+        await_sums(lines.sums)
+        LOG.rename(f"log.csv-2027010{day}")
+        append(LOG, HEADER + lines(3))
+    await_line(follower, "log.csv:5: the file was rotated before this line had ended")
+    await_sums(lines.sums)
+
+
+def test_an_archive_that_cannot_be_read_is_a_gap(start, hub, lines):
+    LOG.write_bytes(HEADER + lines(3))
+    sending = (*hub.send, "--id", "a", "--follow", LOG)
+    sender = start(*sending)
+    await_sums(lines.sums)
+    stop(sender)
+    Path("log.csv.1.xz").write_bytes(lzma.compress(LOG.read_bytes() + b"lost,1\n"))
+    LOG.write_bytes(HEADER + lines(3))
+    sender = start(*sending)
+    await_sums(lines.sums)
+    assert stop(sender).count("may be lost") == 1
+
+
+def test_a_link_is_followed_to_where_its_target_is_rotated(start, hub, lines):
+    Path("pod").mkdir()
+    LOG.symlink_to("pod/0.log")
+    append(LOG, HEADER + lines(3))
+    sending = (*hub.send, "--id", "a", "--follow", LOG)
+    sender = start(*sending)
+    await_sums(lines.sums)
+    stop(sender)
+    for name in ("pod/0.log.20270115-080000", "pod/0.log.20270115-090000"):
+        append(LOG, lines(3))
+        Path("pod/0.log").rename(name)
+        append(LOG, HEADER + lines(3))
+    start(*sending)
+    await_sums(lines.sums)
+
+
+def test_a_line_that_grows_after_it_was_sent_is_reported(hub):
+    LOG.write_bytes(HEADER + b"a,1")
+    send_all(*hub.send, "--id", "a", LOG)
+    append(LOG, b"\nb,1")
+    send_all(*hub.send, "--id", "a", LOG)
+    append(LOG, b"23\nc,1\n")
+    assert "log.csv:3: an earlier run read this line" in send_all(*hub.send, "--id", "a", LOG)
+    stop(hub)
+    assert sums() == {"a": 1, "b": 1, "c": 1}
+
+
+def test_a_short_backlog_does_not_close_the_windows_of_a_long_one(start):
+    for path, step in (("short.csv", 10_000), ("long.csv", 1)):
+        times = range(0, 2_000_000, step)
+        Path(path).write_text("t,k,v\n" + "".join(f"{10**9 + t // 1000},a,1\n" for t in times))
+    windows = ("--window", "100s", "--time", "t", "--lateness", "1s", "--output", "out.jsonl")
+    start("reduce", *TABLE, *windows, "--follow", "short.csv", "long.csv")
+    eventually(lambda: len(rows_of("out.jsonl")) >= 19)
+    assert [row["sum_v"] for row in rows_of("out.jsonl")[:19]] == [100_010] * 19
+
+
 def test_standard_input_may_be_a_file(follow, lines):
     LOG.write_bytes(HEADER + lines(3))
     with LOG.open("rb") as file:
@@ -214,8 +269,8 @@ def test_standard_input_may_be_a_file(follow, lines):
     ("paths", "cause"),
     [(["a.csv.gz"], "compressed"), (["a.csv", "a.csv.1"], "rotated"), (["."], "directory")],
 )
-def test_what_cannot_be_followed_is_refused(paths, cause):
-    assert_refused(ask("reduce", *TABLE, "--follow", *paths), cause)
+def test_what_cannot_be_followed_is_refused(hub, paths, cause):
+    assert_refused(ask(*hub.send, "--id", "a", "--follow", *paths), cause)
 
 
 @pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16LE"])
@@ -236,12 +291,15 @@ def test_a_stop_leaves_a_half_written_line_to_the_next_run(start, hub, lines, en
     assert sums() == lines.sums + Counter(half=123)
 
 
+@pytest.mark.skipif(not shutil.which("logrotate"), reason="needs logrotate")
 @pytest.mark.parametrize(
     "settings",
     ["create", "create compress", "create compress delaycompress", "copytruncate compress"],
 )
 def test_kills_and_logrotate_at_random_lose_and_repeat_nothing(start, hub, lines, settings):
-    Path("rules").write_text("\n".join([f"{LOG.absolute()} {{", "rotate 99", *settings.split(), "}"]))
+    Path("rules").write_text(
+        "\n".join([f"{LOG.absolute()} {{", "rotate 99", *settings.split(), "}"])
+    )
     Path("rules").chmod(0o644)
     LOG.write_bytes(HEADER + lines(10))
     sending = (*hub.send, "--id", "a", "--follow", LOG)
@@ -251,7 +309,7 @@ def test_kills_and_logrotate_at_random_lose_and_repeat_nothing(start, hub, lines
     for _ in range(60):
         append(LOG, lines(dice.choice([1, 10, 5000])))
         if dice.random() < 0.25:
-            rotation = ["/usr/sbin/logrotate", "--force", "--state", "rotated", "rules"]
+            rotation = ["logrotate", "--force", "--state", "rotated", "rules"]
             subprocess.run(rotation, check=True, timeout=PATIENCE)
             append(LOG, HEADER)
         time.sleep(dice.random() / 10)
@@ -319,8 +377,20 @@ def test_a_batch_resumes_only_with_the_same_input(start, receive, lines, is_same
     paths = [f"part{i}.csv.gz" for i in range(200)]
     for path in paths:
         append(path, gzip.compress((HEADER + lines(20)).decode().encode("UTF-16LE")))
-    sending = (*receiver.send, "--id", "a", "--format", "csv", "--encoding", "UTF-16LE", *paths, "-")
-    first, rest = (text.decode().encode("UTF-16LE") for text in (HEADER + lines(900), lines(90_000)))
+    sending = (
+        *receiver.send,
+        "--id",
+        "a",
+        "--format",
+        "csv",
+        "--encoding",
+        "UTF-16LE",
+        *paths,
+        "-",
+    )
+    first, rest = (
+        text.decode().encode("UTF-16LE") for text in (HEADER + lines(900), lines(90_000))
+    )
 
     def has_resumed(seconds):
         sender = start(*sending)
@@ -337,4 +407,4 @@ def test_a_batch_resumes_only_with_the_same_input(start, receive, lines, is_same
     else:
         changed = first.replace("k1,".encode("UTF-16LE"), "k2,".encode("UTF-16LE"), 1)
         assert_refused(ask(*sending, data=changed + rest), "the input is not the same")
-        assert not rows()
+        assert not rows_of("out.jsonl")

@@ -191,7 +191,7 @@ static enum read_result read_some(struct world *world, unsigned most, bool commi
   cr_assert(result != READ_FAILED, "seed %u: %s", world->seed, failure.text);
   ask_progress progress = {0};
   cr_assert(input->report(input, &progress, &failure));
-  cr_assert(progress.gaps == 0, "seed %u: a gap", world->seed);
+  cr_assert(world->reading.gaps == 0, "seed %u: a gap", world->seed);
   if (commits) {
     world->stored = world->position;
     memcpy(world->committed, world->counted, world->written);

@@ -175,6 +175,7 @@ static bool checkpoint(struct feed *feed, ask_pace pace, bool is_stopping, int64
   ask_progress progress = {.size = sizeof progress,
                            .position = feed->position.bytes,
                            .bad_records = bad_records_count(&feed->bad_records),
+                           .gaps = feed->reading.gaps,
                            .pace = pace,
                            .is_stopping = is_stopping};
   if (!feed->input->report(feed->input, &progress, feed->failure))

@@ -18,7 +18,7 @@ struct input {
   /* READ_DRY says that all was read that the last look found. READ_CUT asks for another look. */
   enum read_result (*next)(struct input *self, const struct tools *tools, struct chunk *chunk,
                            struct failure *failure);
-  /* Renews the position, sets the gaps, and lowers the pace if the input calls for that. */
+  /* Renews the position, and lowers the pace if the input calls for that. */
   bool (*report)(struct input *self, ask_progress *progress, struct failure *failure);
   void (*close)(struct input *self);
 };

@@ -134,7 +134,8 @@ static bool pass_over(struct reader *reader, struct failure *failure) {
 static size_t drop_lines(struct reader *reader, uint8_t *buffer, size_t size) {
   size_t dropped = 0;
   /* A writer that does not append leaves a hole when its file is truncated. */
-  if (reader->is_followed && (!reader->offset || !reader->tail[reader->tail_size - 1]))
+  if (reader->reading->dialect->bad_records &&
+      (!reader->offset || !reader->tail[reader->tail_size - 1]))
     while (dropped < size && !buffer[dropped])
       dropped++;
   while (dropped < size && (reader->is_dropping_line || reader->form.lines_to_skip)) {
@@ -229,7 +230,10 @@ static bool cut(struct reader *reader, uint8_t *buffer, uint64_t most, size_t *s
     reader->is_within_line = false;
     if (buffer[0] != '\r' && first_record_size(plain_syntax(reader), buffer, *size)) {
       failure_set(failure, "an earlier run read this line before all of it was written");
-      return pass_over(reader, failure);
+      failure_locate(failure, form->next.file, form->next.line);
+      say_without_waiting("ask: warning: ", failure->text);
+      reader->reading->gaps++;
+      reader->is_dropping_line = true;
     }
   }
   if (!(*size = drop_lines(reader, buffer, *size)))
@@ -246,7 +250,8 @@ static bool cut(struct reader *reader, uint8_t *buffer, uint64_t most, size_t *s
   if (reader->is_at_end && !ended) {
     if (form->lines_to_skip)
       return reader->is_dropping_line = true;
-    if (reader->is_followed && !memchr(buffer, '\n', *size)) {
+    /* JSON shows by itself whether it is whole. */
+    if (reader->is_followed && syntax.format != FORMAT_JSONL && !memchr(buffer, '\n', *size)) {
       failure_set(failure, "the file was rotated before this line had ended");
       return pass_over(reader, failure);
     }

@@ -28,6 +28,7 @@ struct reading {
   bool is_stopping;
 
   uint64_t bytes_read;
+  uint64_t gaps;                         /* Times that input was lost. */
   enum cell_type types[ASK_MAX_COLUMNS]; /* Of the values, as far as the input so far tells. */
   struct parsed parsed;
   struct header first_header; /* The others must match it. */

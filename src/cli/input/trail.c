@@ -32,5 +32,5 @@ void report_gap(struct trail_set *set, const char *path, const char *cause) {
   struct failure message;
   failure_set(&message, "records of %s may be lost: %s", path, cause);
   say_without_waiting("ask: warning: ", message.text);
-  set->gaps++;
+  set->reading->gaps++;
 }

@@ -36,7 +36,6 @@ struct trail_set {
   struct reading *reading;
   bool follows;
   bool is_surveyed; /* At least once. */
-  uint64_t gaps;
 };
 
 struct place log_place(const struct log *log);

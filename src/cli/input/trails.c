@@ -195,7 +195,6 @@ static bool report(struct input *input, ask_progress *progress, struct failure *
   /* The backlog of one file may be days older than that of the next. */
   if (set->follows ? self->has_mixed_trails : has_files_left)
     progress->pace = ASK_PACE_UNORDERED;
-  progress->gaps = set->gaps;
   return !self->position || !set->is_surveyed || renew_position(set, self->position, failure);
 }
 
