@@ -56,7 +56,7 @@ def test_a_git_url(tmp_path):
 
 
 def test_the_structs_are_those_of_the_headers(tmp_path):
-    checks = ["#include <ask/allreduce.h>\n#include <ask/table.h>"]
+    checks = ["#include <ask/allreduce.h>\n#include <ask/window.h>"]
     for struct in _structs.Sized.__subclasses__():
         name = "ask" + re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", struct.__name__)
         facts = [f"sizeof({name}) == {ctypes.sizeof(struct)}"]

@@ -7,6 +7,7 @@ from ._settings import ContextSettings, GroupSettings, SwitchSettings, TaskSetti
 from ._switch import Switch
 from ._task import Op, Stats, Task
 from ._totals import KeyType, Totals
+from ._windows import Pace, Window
 
 __version__ = version()
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "GroupSettings",
     "KeyType",
     "Op",
+    "Pace",
     "Reduction",
     "SparseArray",
     "Stats",
@@ -29,6 +31,7 @@ __all__ = [
     "Task",
     "TaskSettings",
     "Totals",
+    "Window",
     "aggregate",
     "reduce",
 ]

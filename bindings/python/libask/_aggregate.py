@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from . import _columns, _tables, _totals
+from . import _columns, _tables, _totals, _windows
 from ._columns import Column
 from ._settings import TaskSettings, index_in
 from ._tables import Table
@@ -28,6 +28,7 @@ def aggregate(
     keys: str | Sequence[str],
     aggs: str | Sequence[str],
     *,
+    time: str | None = None,
     threads: int | None = None,
     **settings: Unpack[TaskSettings],
 ) -> Any:
@@ -36,9 +37,20 @@ def aggregate(
     An aggregate is count, count:COLUMN, sum:COLUMN, mean:COLUMN, min:COLUMN, max:COLUMN,
     approx_distinct:COLUMN, or a percentile such as approx_p99:COLUMN.
     NAME= before it names it.
+
+    With `window`, and a column of `time` in any order, it has a row for each window and key.
     """
-    with Task(keys=keys, aggs=aggs, threads=threads, **settings) as task:
-        return task._aggregate(task._source_of(data))
+    if (time is None) != (settings.get("window") is None):
+        raise TypeError("window and time go together")
+    if time is not None:
+        settings["senders"] = settings.get("senders") or 1  # Or its windows would never end.
+    with Task(keys=keys, aggs=aggs, time=time, threads=threads, **settings) as task:
+        source = task._source_of(data)
+        result = task._aggregate(source)
+    if result is not None:
+        return result
+    # Without a window, the library has no result to tell the columns' types by.
+    return _windows.labelled(aggregate(source.schema.empty_table(), keys, aggs).slice(0, 0), [])
 
 
 def reduce(
@@ -50,6 +62,8 @@ def reduce(
     **settings: Unpack[TaskSettings],
 ) -> Totals:
     """Each key's total. They come as Arrow arrays if the keys did, and otherwise as NumPy's."""
+    if settings.get("window") is not None:
+        raise TypeError("reduce has no windows: use aggregate, or a Task")
     if _has_peers(settings) or settings.get("decimals"):  # They may be C programs, with no table.
         with Task(op, threads=threads, **settings) as task:
             task.push(keys, values)

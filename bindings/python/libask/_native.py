@@ -2,7 +2,7 @@
 
 import ctypes
 import enum
-from ctypes import c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,11 @@ confirm = _bind(_WAITING, "confirm", c_int, *_ONE)
 task_fd = _bind(_WAITING, "task_fd", c_int, *_ONE)
 cancel = _bind(_WAITING, "cancel", None, c_void_p, c_char_p)
 pull_stream = _bind(_WAITING, "pull_stream", c_int, c_void_p, c_uint64, c_uint64, c_void_p)
+push_timed_arrow = _bind(_WAITING, "push_timed_arrow", c_int64, *_TWO, *_TWO)
+next_window = _bind(_WAITING, "next_window", c_int, *_TWO)
+close_windows = _bind(_WAITING, "close_windows", c_int, *_ONE)
+checkpoint = _bind(_WAITING, "checkpoint", c_int64, *_TWO)
+resume = _bind(_WAITING, "resume", c_int64, *_TWO)
 
 switch_open = _bind(_WAITING, "switch_open", c_int, *_TWO)
 switch_close = _bind(_WAITING, "switch_close", None, *_ONE)

@@ -1,9 +1,11 @@
 """Keyword arguments, and how they fill the library's options. None means the default."""
 
 import ctypes
+import datetime
 import math
 import operator
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, get_args
 
@@ -11,6 +13,9 @@ from ._reasons import public
 from ._structs import ContextOptions, Sized
 
 LogLevel = Literal["error", "warn", "info", "debug"]
+Duration = float | datetime.timedelta | str  # Seconds, or text such as "10s".
+
+_SECONDS_IN = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class ContextSettings(TypedDict, total=False):
@@ -34,8 +39,8 @@ class _PartySettings(ContextSettings, total=False):
     name: str | None
     run: str | None
     switch: str | None
-    timeout: float | None  # Times are in seconds.
-    join_timeout: float | None
+    timeout: Duration | None
+    join_timeout: Duration | None
 
 
 class GroupSettings(_PartySettings, total=False):
@@ -53,7 +58,7 @@ class TaskSettings(_PartySettings, total=False):
     partitions: int | None
     decimals: int | None
     defer_verdict: bool | None
-    deadline: float | None
+    deadline: Duration | None
     memory_limit: int | None
     layout: str | None
     cells: int | None
@@ -62,6 +67,10 @@ class TaskSettings(_PartySettings, total=False):
     replay_memory: int | None
     via: str | None
     spill_dir: str | os.PathLike[str] | None
+    window: Duration | None
+    lateness: Duration | None
+    id: str | None
+    state_dir: str | os.PathLike[str] | None
 
 
 def index_in(choices: Any, value: object, what: str) -> int:
@@ -84,13 +93,29 @@ def set_field(options: Sized, name: str, value: Any) -> None:
     setattr(options, name, value)
 
 
+def in_seconds(name: str, value: Duration) -> float:
+    if isinstance(value, str):
+        match = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|m|h|d|)", value)
+        seconds = float(match[1]) * _SECONDS_IN[match[2]] if match else math.nan
+    else:
+        seconds = value.total_seconds() if isinstance(value, datetime.timedelta) else value
+    if not (0 < seconds < math.inf or (name == "lateness" and seconds == 0)):
+        raise ValueError(f'{name} is {value}, and must be a time in seconds above 0, or like "10s"')
+    return float(seconds)
+
+
+def _milliseconds(name: str, value: Duration) -> int:
+    exact = round(1000 * in_seconds(name, value), 4)  # 1000 * 0.07 is above 70.
+    if name == "window" and (exact % 1 or not exact):
+        raise ValueError(f"window is {value}, and must be a whole number of milliseconds")
+    return max(math.ceil(exact), 1)  # The library takes 0 for its default.
+
+
 def _apply(options: Sized, name: str, value: Any) -> None:
     if name == "secret":
         options.secret, options.secret_size = bytes(memoryview(value)), memoryview(value).nbytes
-    elif name in ("timeout", "join_timeout", "deadline"):
-        if not 0 < value < math.inf:
-            raise ValueError(f"{name} is {value}, and must be a time in seconds above 0")
-        set_field(options, f"{name}_ms", math.ceil(1000 * value))
+    elif name in ("timeout", "join_timeout", "deadline", "window", "lateness"):
+        set_field(options, f"{name}_ms", _milliseconds(name, value))
     elif name in ("combine", "stagger"):
         set_field(options, name, 1 if value else 2)
     elif name == "log_level":

@@ -1,12 +1,13 @@
-"""Record batches into a task and out of it, through Arrow's C stream interface."""
+"""Record batches into a task and out of it, through Arrow's C interfaces."""
 
 import ctypes
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from . import _native
+from . import _event_times, _native
 from ._handle import Handle
 from ._tables import BATCH_ROWS, Source, readable, readable_type
 
@@ -24,7 +25,8 @@ class Inflow:
         if source.table is not None and schema == source.schema:
             reader = source.table.to_reader(BATCH_ROWS)  # It needs no GIL.
         else:
-            reader = pa.RecordBatchReader.from_batches(schema, _pieces(source, self._errors))
+            pieces = _noting(self._errors, _pieces(source))
+            reader = pa.RecordBatchReader.from_batches(schema, pieces)
         self._capsule = reader.__arrow_c_stream__()
 
     def push(self, handle: Handle, task: Any) -> None:
@@ -34,12 +36,44 @@ class Inflow:
         handle.check(status)
 
 
-def _pieces(source: Source, errors: list[BaseException]) -> Iterator[Any]:
+class TimedInflow:
+    """As Inflow, with a column of times. It goes in turns, so that checkpoints can come between."""
+
+    _PIECES_A_TURN = 8
+
+    def __init__(self, source: Source, time: str, names: list[str]) -> None:
+        """`names` are the columns that the task reads."""
+        self.is_over = False
+        self._names, self._lock = names, threading.Lock()
+        self._pieces = (
+            (piece, _event_times.in_milliseconds(pa.chunked_array([piece[time]])))
+            for piece in _pieces(source)
+        )
+        if source.table is not None:  # Then a bad time is refused before any row is pushed.
+            self._pieces = (piece for piece in list(self._pieces))
+
+    def push(self, handle: Handle, task: Any) -> None:
+        for _ in range(self._PIECES_A_TURN):
+            with self._lock:
+                piece, times = next(self._pieces, (None, None))
+            if piece is None or times is None:
+                self.is_over = True
+                return
+            schema, array = piece.select(self._names).__arrow_c_array__()
+            addresses = _address_in(schema, b"arrow_schema"), _address_in(array, b"arrow_array")
+            handle.check(_native.push_timed_arrow(task, *addresses, times.ctypes.data))
+
+
+def _pieces(source: Source) -> Iterator[Any]:
+    for batch in map(readable, source.batches):
+        for first in range(0, len(batch), BATCH_ROWS):
+            yield batch.slice(first, BATCH_ROWS)
+
+
+def _noting(errors: list[BaseException], pieces: Iterator[Any]) -> Iterator[Any]:
     """The interface would keep only an exception's text."""
     try:
-        for batch in map(readable, source.batches):
-            for first in range(0, len(batch), BATCH_ROWS):
-                yield batch.slice(first, BATCH_ROWS)
+        yield from pieces
     except Exception as error:
         errors.append(error)
         raise

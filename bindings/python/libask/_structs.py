@@ -1,4 +1,4 @@
-"""The structs of ask.h and allreduce.h."""
+"""The structs of the headers."""
 
 import ctypes
 from ctypes import (
@@ -6,6 +6,7 @@ from ctypes import (
     c_char_p,
     c_double,
     c_int,
+    c_int64,
     c_size_t,
     c_uint8,
     c_uint32,
@@ -53,6 +54,8 @@ class TaskOptions(Sized):
         (c_uint64, "replay_memory"),
         (c_uint32, "threads reserved"),
         (c_char_p, "via spill_dir keys aggregates"),
+        (c_uint64, "window_ms lateness_ms"),
+        (c_char_p, "id state_dir"),
     )
 
 
@@ -65,7 +68,7 @@ class TaskInfo(Sized):
         (c_char_p, "address"),
         (c_int, "op"),
         (c_uint32, "rank senders partitions"),
-        (c_uint64, "memory_limit"),
+        (c_uint64, "memory_limit window_ms lateness_ms"),
     )
 
 
@@ -79,6 +82,29 @@ class Stats(Sized):
         (c_int, "miss_cause"),
         (c_uint32, "reserved"),
         (c_uint64, "switch_losses tuples_replayed reconnections"),
+        (c_uint64, "checkpoints replays late_records bad_records lag_ms"),
+        (c_uint64, "senders_present senders_lost"),
+        (c_uint64, "windows_open windows_complete windows_incomplete windows_lost"),
+    )
+
+
+class Window(Sized):
+    _fields_ = _fields(
+        (c_int64, "start_ms end_ms"),
+        (c_uint64, "rows waiting"),
+        (c_bool, "is_complete is_late is_early"),
+        (c_uint8 * 5, "reserved"),
+    )
+
+
+class Progress(Sized):
+    _fields_ = _fields(
+        (c_char_p, "position"),
+        (c_size_t, "position_size"),
+        (c_uint64, "bad_records gaps"),
+        (c_int, "pace"),
+        (c_bool, "is_stopping"),
+        (c_uint8 * 3, "reserved"),
     )
 
 
@@ -102,6 +128,7 @@ class SwitchInfo(Sized):
         (c_uint64, "tuples_sent tuples_arrived groups"),
         (c_bool, "retiring"),
         (c_uint8 * 7, "reserved"),
+        (c_uint64 * 16, "tasks_failed"),
     )
 
 

@@ -56,13 +56,14 @@ def _table_of(columns: Mapping[str, Any], counted: set[str], title: str) -> Any:
     return pa.table(arrays)
 
 
-def of_pair(keys: Any, values: Any | None, *, counts: bool) -> Any:
+def of_pair(keys: Any, values: Any | None, times: Any | None = None, *, counts: bool) -> Any:
     """The table of a task with one key and one value, whose integers and booleans are int64."""
-    columns = {"keys": keys} if values is None else {"keys": keys, "values": values}
+    others = {"values": values, "times": times}
+    columns = {"keys": keys} | {name: each for name, each in others.items() if each is not None}
     counted = {"values"} if counts else set()
     table = _table_of(columns, counted, "{}")
     _check_types(table.schema, counted, "{}")
-    kind = plain_type(table.schema.types[-1])
+    kind = plain_type(table["keys" if values is None else "values"].type)
     if (
         values is not None
         and not counts

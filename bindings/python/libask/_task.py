@@ -10,26 +10,28 @@ import itertools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pyarrow as pa
 
-from . import _categories, _native, _streams, _structs, _tables, _totals
+from . import _categories, _native, _streams, _structs, _tables, _totals, _windows
 from ._columns import Column
 from ._handle import Functions, Handle
 from ._reasons import is_failure, public, reason_for
 from ._settings import TaskSettings, fill, index_in, set_field
 from ._tables import Source, Table
 from ._totals import KeyType, Totals
+from ._windows import Pace, Window
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 Op = Literal["sum", "count", "min", "max"]
+_T = TypeVar("_T")
 
 _TASK = Functions("task", _native.task_open, _native.task_close, _native.cancel, _native.task_error)
 _MOST_THREADS = 32  # That the library lets push at once.
@@ -56,10 +58,22 @@ class Stats:
     switch_losses: int
     tuples_replayed: int
     reconnections: int
+    checkpoints: int
+    replays: int
+    late_records: int
+    bad_records: int
+    lag_ms: int
+    senders_present: int
+    senders_lost: int
+    windows_open: int
+    windows_complete: int
+    windows_incomplete: int
+    windows_lost: int
 
 
 @dataclasses.dataclass(frozen=True)
 class _ResultColumn:
+    name: str
     function: str | None  # None for a key.
     source: str | None
 
@@ -86,12 +100,14 @@ class Task:
         *,
         keys: str | Sequence[str] | None = None,
         aggs: str | Sequence[str] | None = None,
+        time: str | None = None,
         threads: int | None = None,
         **settings: Unpack[TaskSettings],
     ) -> None:
         """Returns once a receiver listens. `threads` push and merge: by default, one a core.
 
-        With `keys` or `aggs`, as in aggregate(), it takes and gives tables.
+        With `keys` or `aggs`, as in aggregate(), it takes and gives tables. `time` names the column
+        that sorts their rows into windows, in place of this host's clock.
         """
         options = _structs.TaskOptions(
             has_rank=settings.get("rank") is not None, value_type=_AS_PUSHED
@@ -100,6 +116,9 @@ class Task:
         self._ordered: set[str] = set()
         self._is_table = keys is not None or aggs is not None
         self._has_peers = bool(settings.get("listen") or settings.get("to"))
+        self._time, self._has_checkpoints = time, False
+        if time is not None and not self._is_table:
+            raise TypeError("time names a table's column: without keys or aggs, give push() times")
         if self._is_table:
             quoted = ('"' + name.replace('"', '""') + '"' for name in _listed(keys))
             set_field(options, "keys", ",".join(quoted))
@@ -116,19 +135,24 @@ class Task:
         self._earlier_error = sys.exc_info()[1]  # It may be opened in a handler.
         self._handle = Handle(_TASK, options, context)
         self._closing = weakref.finalize(self, _abandon, self._handle)
+        names = [column.name for column in self._result_columns()] if options.window_ms else []
+        if taken := set(names) & set(_windows.OWN_COLUMNS):
+            self.close()
+            raise ValueError(f"with windows, no key or aggregate can be named {min(taken)!r}")
 
-    def _run(self, work: Callable[[Any], object], threads: int = 1) -> None:
+    def _run(self, work: Callable[[Any], _T], threads: int = 1) -> _T:
         """On other threads, since Python hears of a signal only between its own steps."""
 
-        def run_one() -> None:
+        def run_one() -> _T:
             with self._handle.use() as task:
-                work(task)
+                return work(task)
 
         with ThreadPoolExecutor(threads, "libask") as pool:
             try:
                 runs = [pool.submit(run_one) for _ in range(threads)]
                 for run in wait(runs, return_when=FIRST_EXCEPTION).done:
                     run.result()
+                return runs[0].result()
             except BaseException as error:
                 self._handle.cancel(reason_for(error))
                 raise
@@ -138,27 +162,32 @@ class Task:
         info = _structs.ColumnInfo()
         with self._handle.use() as task:
             while self._handle.check(_native.task_column(task, len(columns), ctypes.byref(info))):
-                texts = info.function, info.source
-                columns.append(_ResultColumn(*(None if t is None else t.decode() for t in texts)))
+                function, source = (
+                    None if t is None else t.decode() for t in (info.function, info.source)
+                )
+                columns.append(_ResultColumn(info.name.decode(), function, source))
         return columns
 
-    def push(self, keys: Column | Table, values: Column | None = None) -> None:
+    def push(
+        self, keys: Column | Table, values: Column | None = None, *, times: Column | None = None
+    ) -> None:
         """Takes a table, if the task has `keys` or `aggs`. Otherwise it takes keys and values.
 
         Without values, each is 1. Equal integers or times are one key in any width or unit.
+        `times` sort them into windows, in place of this host's clock.
         """
         if not self._is_table:
-            pair = _tables.of_pair(keys, values, counts=False)
+            pair = _tables.of_pair(keys, values, times, counts=False)
             if values is not None and pair["values"].null_count:
                 self._refuse_to_count_nulls()
-            self._push(_tables.of_arrow(pair))
+            self._push(_tables.of_arrow(pair), None if times is None else "times")
             return
-        if values is not None:
+        if values is not None or times is not None:
             raise TypeError("a task with keys or aggs takes one table")
-        self._push(self._source_of(keys))
+        self._push(self._source_of(keys), self._time)
 
     def _uses(self) -> dict[str, set[str | None]]:
-        uses: dict[str, set[str | None]] = {}
+        uses: dict[str, set[str | None]] = {} if self._time is None else {self._time: {"time"}}
         for column in self._result_columns():
             if column.source is not None:
                 uses.setdefault(column.source, set()).add(column.function)
@@ -178,10 +207,26 @@ class Task:
                 each.name for each in source.schema if getattr(each.type, "ordered", 0)
             }
             source = _tables.of_arrow(table)
-        self._push(source)
+        if self.window:
+            return self._aggregate_windows(source)
+        self._push(source, self._time)
         result = self._pull_table()
         self.confirm()
         return result
+
+    def _aggregate_windows(self, source: Source) -> Any:
+        """None if there are no rows. No window is asked for until the end, so each comes once."""
+        hold_open = functools.partial(self.checkpoint, pace="unordered")
+        hold_open()
+        self._push(source, self._time, hold_open)
+        self.finish()
+        taken = self._run(lambda task: list(iter(lambda: _windows.take(self._handle, task), None)))
+        if not taken:
+            return None
+        heads, tables = zip(*taken, strict=True)
+        for head in heads:  # With no peers, no clock is to be doubted.
+            head.is_complete |= head.is_early and not self._has_peers
+        return _windows.labelled(self._converted(pa.concat_tables(tables).combine_chunks()), heads)
 
     def _refuse_to_count_nulls(self) -> None:
         """An empty push waits until a sender has its receiver's operator."""
@@ -193,19 +238,66 @@ class Task:
                 )
             )
 
-    def _push(self, source: Source) -> None:
+    def _push(
+        self, source: Source, time: str | None, after_turn: Callable[[], object] = lambda: None
+    ) -> None:
         for field in source.schema:
             self._pushed_types.setdefault(field.name, set()).add(field.type)
-        inflow = _streams.Inflow(source)
         threads = self._threads_for(None if source.table is None else len(source.table))
+        if time is not None and not self._has_checkpoints:
+            threads = 1  # The foremost thread would pass windows that the others have rows for.
         self._threads_used = max(self._threads_used, threads)
-        self._run(functools.partial(inflow.push, self._handle), threads)
+        if time is None:
+            self._run(functools.partial(_streams.Inflow(source).push, self._handle), threads)
+            return
+        names = source.schema.names
+        inflow = _streams.TimedInflow(source, time, names if self._is_table else names[:-1])
+        while not inflow.is_over:
+            self._run(functools.partial(inflow.push, self._handle), threads)
+            after_turn()
 
     def _threads_for(self, rows: int | None) -> int:
         return min(
             sys.maxsize if rows is None else 1 + rows // _tables.BATCH_ROWS,
             self._most_threads,
         )
+
+    def checkpoint(
+        self,
+        position: bytes = b"",
+        pace: Pace = "caught_up",
+        *,
+        stopping: bool = False,
+        bad_records: int = 0,
+        gaps: int = 0,
+    ) -> float:
+        """Says where in its input the pushes so far end, for resume(), and whether more is waiting.
+
+        No push may be under way. Once it has been called, it must follow each push for its rows to
+        move. Returns the seconds after which it is best called again. See ask_progress in window.h.
+        """
+        position = bytes(memoryview(position))
+        progress = _structs.Progress(
+            position=position,
+            position_size=len(position),
+            pace=index_in(Pace, pace, "pace"),
+            is_stopping=stopping,
+        )
+        set_field(progress, "bad_records", bad_records)
+        set_field(progress, "gaps", gaps)
+        self._has_checkpoints = True
+        note = ctypes.byref(progress)
+        return self._run(lambda task: self._handle.check(_native.checkpoint(task, note))) / 1000
+
+    def resume(self) -> bytes:
+        """With `id`: the last position that the receiver has counted, or b"". Push what follows."""
+
+        def read(task: Any) -> bytes:
+            position = ctypes.c_void_p()
+            size = self._handle.check(_native.resume(task, ctypes.byref(position)))
+            return ctypes.string_at(position, size)
+
+        return self._run(read)
 
     def declare(self, text: str) -> None:
         """Says what the keys and values stand for. All senders that do must say the same."""
@@ -264,15 +356,13 @@ class Task:
 
     def _pull_table(self) -> Any:
         """With no peers, keys, minima and maxima come in the type that they were pushed in."""
+        if self.window:
+            raise TypeError("a task with windows has no one result: use its receiver's windows()")
         self.wait()
         count, columns = self.stats().keys, self._result_columns()
         threads = self._threads_for(count)
         share, numbers, parts = -(-count // threads), itertools.count(), [None] * threads
-
-        def convert(batch: Any) -> Any:
-            return pa.record_batch(
-                list(map(self._as_pushed, batch.columns, columns)), batch.schema.names
-            )
+        convert = functools.partial(self._convert, columns)
 
         def pull_share(task: Any) -> None:
             number = next(numbers)
@@ -281,6 +371,14 @@ class Task:
 
         self._run(pull_share, threads)
         return pa.concat_tables(parts)
+
+    def _convert(self, columns: list[_ResultColumn], batch: Any) -> Any:
+        arrays = map(self._as_pushed, batch.columns, columns)
+        return pa.record_batch(list(arrays), batch.schema.names)
+
+    def _converted(self, table: Any) -> Any:
+        convert = functools.partial(self._convert, self._result_columns())
+        return pa.Table.from_batches(map(convert, table.to_batches()))
 
     def _as_pushed(self, array: Any, column: _ResultColumn) -> Any:
         if array.type == pa.string() and self._has_peers and self._is_table:
@@ -313,7 +411,11 @@ class Task:
         """
         if key_type is not None:
             index_in(KeyType, key_type, "key_type")
-        table = self._pull_table()
+        return self._result_of(self._pull_table(), key_type)
+
+    def _result_of(self, table: Any, key_type: KeyType | None) -> Any:
+        if key_type is not None:
+            index_in(KeyType, key_type, "key_type")
         if self._is_table:
             return table
         keys, values = map(_totals.whole, table.columns)
@@ -329,13 +431,42 @@ class Task:
         result = self.pull_arrow(key_type)
         return result if self._is_table else _totals.in_numpy(result)
 
-    @property
-    def address(self) -> str:
-        """Where a receiver listens, with the real port, or ""."""
+    def windows(self) -> Iterator[Window]:
+        """A receiver's windows, as they close. Asking for one says that the last is dealt with.
+
+        They end once its number of `senders` have finished, or after close_windows().
+        """
+        while taken := self._run(functools.partial(_windows.take, self._handle)):
+            head, table = taken[0], self._converted(taken[1])
+            table = _windows.labelled(table, [head]) if self._is_table else table
+            yield _windows.window_of(head, functools.partial(self._result_of, table))
+
+    def close_windows(self) -> None:
+        """Makes windows() give what the receiver holds, and end. A signal's handler may call it."""
+        with self._handle.use() as task:
+            self._handle.check(_native.close_windows(task))
+
+    def _info(self) -> _structs.TaskInfo:
         info = _structs.TaskInfo(address=b"")
         with self._handle.use() as task:
             _native.task_describe(task, ctypes.byref(info))
-            return str(info.address.decode())
+        return info
+
+    @property
+    def address(self) -> str:
+        """Where a receiver listens, with the real port, or ""."""
+        with self._handle.use():  # The text lives with the task.
+            return str(self._info().address.decode())
+
+    @property
+    def window(self) -> float:
+        """The windows' length in seconds, or 0. A sender learns its receiver's when it joins."""
+        return int(self._info().window_ms) / 1000
+
+    @property
+    def lateness(self) -> float:
+        """How many seconds out of order times may be. A sender knows it once it has joined."""
+        return int(self._info().lateness_ms) / 1000
 
     def stats(self) -> Stats:
         stats = _structs.Stats(backend=b"")

@@ -17,7 +17,7 @@ from .._group import Group
 from .._named_switch import named_switch, should_use_switch
 from .._native import Error, Status
 from .._reasons import reason_for
-from .._settings import GroupSettings
+from .._settings import GroupSettings, in_seconds
 
 _T = TypeVar("_T")
 _LONGEST_PAUSE, _SECONDS_TO_HEAR, _SECONDS_TO_CONNECT = 0.1, 5, 30
@@ -146,7 +146,7 @@ def _check_all_or_none(has: list[bool], what: str) -> None:
 
 def open_group(store: Store, rank: int, ranks: int, given: GroupSettings) -> Group:
     """Returns once all ranks are connected. `given` must have a timeout."""
-    settings, timeout = given.copy(), given["timeout"] or 0
+    settings, timeout = given.copy(), in_seconds("timeout", given["timeout"] or 0)
     meeting = _Meeting(store, rank, ranks, timeout)
     # A launcher's id would be the same for a job's subgroups, and for its restarts.
     run = "-".join(filter(None, [given.get("run") or os.environ.get("ASK_RUN"), meeting.name]))
