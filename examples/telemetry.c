@@ -1,21 +1,18 @@
 /* Top talkers: probes push the bytes of each flow, and a collector prints the largest flows of each
- * interval, which is one task. All get the same schedule: a start in Unix time, the seconds of an
- * interval, and the number of intervals. Here the collector has 2 probes, and prints 10 flows:
+ * window. Probes may come and go. Here windows have 5 seconds, and the collector prints 10 flows:
  *
- *   telemetry collect 127.0.0.1:7000 1700000000 5 12 2 10
- *   telemetry file    127.0.0.1:7000 1700000000 5 12 uplink.pcapng
- *   telemetry live    127.0.0.1:7000 1700000000 5 12 eth0
+ *   telemetry collect 127.0.0.1:7000 5 10
+ *   telemetry file    127.0.0.1:7000 uplink.pcapng
+ *   telemetry live    127.0.0.1:7000 eth0
  */
 #include <arpa/inet.h>
-#include <ask/ask.h>
+#include <ask/window.h>
 #include <inttypes.h>
 #include <pcap/pcap.h>
-#include <poll.h>
-#include <stdarg.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 /* ---- Flows -------------------------------------------------------------------------------- */
 
@@ -114,144 +111,87 @@ static parsed parse_packet(talker *out, const link_layer *link, const struct pca
 
 /* ---- Probes ------------------------------------------------------------------------------- */
 
-enum { BATCH_PACKETS = 1024, BUFFER_BYTES = 32 << 20, DELIVERY_MS = 50, GRACE_MS = 250 };
+enum { BATCH_PACKETS = 1024, BUFFER_BYTES = 32 << 20, DELIVERY_MS = 50 };
 
-typedef struct schedule {
-  int64_t start, seconds, end;
-} schedule;
+static pcap_t *capture;
 
-typedef struct probe {
-  const char *source;
-  bool is_live;
-  pcap_t *capture;
+typedef struct packets {
   const link_layer *link;
-  struct pcap_pkthdr *header; /* Of a packet that has been read and not yet counted, or NULL. */
-  const uint8_t *packet;
-  uint64_t outside; /* Packets that lie in no interval. */
-  char error[2 * PCAP_ERRBUF_SIZE];
-
-  size_t count;
+  size_t count, cut_off;
   uint8_t keys[BATCH_PACKETS * sizeof(flow)];
   uint32_t offsets[BATCH_PACKETS + 1];
-  int64_t values[BATCH_PACKETS];
-} probe;
-
-__attribute__((format(printf, 2, 3))) static bool fail(probe *self, const char *format, ...) {
-  char cause[PCAP_ERRBUF_SIZE];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(cause, sizeof cause, format, arguments);
-  va_end(arguments);
-  snprintf(self->error, sizeof self->error, "%.200s: %s", self->source, cause);
-  return false;
-}
-
-static int64_t now_ms(void) {
-  struct timespec now;
-  timespec_get(&now, TIME_UTC);
-  return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-static bool open_capture(probe *self, const schedule *plan) {
-  char cause[PCAP_ERRBUF_SIZE];
-  self->capture = (self->is_live ? pcap_create : pcap_open_offline)(self->source, cause);
-  if (!self->capture)
-    return fail(self, "%s", cause);
-  if (self->is_live) {
-    pcap_set_promisc(self->capture, strcmp(self->source, "any") != 0);
-    pcap_set_buffer_size(self->capture, BUFFER_BYTES);
-    pcap_set_timeout(self->capture, DELIVERY_MS);
-    int status = pcap_activate(self->capture);
-    if (status < 0)
-      return fail(self, "%s (%s)", pcap_statustostr(status), pcap_geterr(self->capture));
-    if (pcap_setnonblock(self->capture, true, cause) < 0)
-      return fail(self, "%s", cause);
-    if (now_ms() > 1000 * plan->start)
-      return fail(self, "the first interval has begun already; give a later start");
-  }
-  int type = pcap_datalink(self->capture);
-  for (size_t i = 0; i < sizeof link_layers / sizeof *link_layers; i++)
-    if (link_layers[i].type == type)
-      self->link = &link_layers[i];
-  return self->link || fail(self, "its link type is %s, not Ethernet or Linux cooked",
-                            pcap_datalink_val_to_description_or_dlt(type));
-}
-
-/* Returns false on an error, at the end of a file, or if an interface has no more before `end`. */
-static bool read_packet(probe *self, int64_t end) {
-  while (!self->header) {
-    bool is_over = self->is_live && now_ms() > 1000 * end + GRACE_MS;
-    int status = pcap_next_ex(self->capture, &self->header, &self->packet);
-    if (status == 1)
-      break;
-    self->header = NULL;
-    if (status == PCAP_ERROR)
-      return fail(self, "%s", pcap_geterr(self->capture));
-    if (status == PCAP_ERROR_BREAK || is_over)
-      return false;
-    struct pollfd readable = {.fd = pcap_get_selectable_fd(self->capture), .events = POLLIN};
-    poll(&readable, 1, DELIVERY_MS);
-  }
-  return true;
-}
-
-static bool push_batch(probe *self, ask_task *task) {
-  ask_batch batch = {.size = sizeof batch,
-                     .count = self->count,
-                     .keys = self->keys,
-                     .offsets = self->offsets,
-                     .values = self->values};
-  self->count = 0;
-  return ask_push(task, &batch) >= 0;
-}
+  int64_t bytes[BATCH_PACKETS], times[BATCH_PACKETS];
+} packets;
 
 /* One tuple for each packet: libask adds them up, here, in the switch and at the collector. */
-static bool count_packet(probe *self, ask_task *task) {
+static void add_packet(uint8_t *user, const struct pcap_pkthdr *header, const uint8_t *packet) {
+  packets *self = (packets *)user;
   talker one;
-  parsed result = parse_packet(&one, self->link, self->header, self->packet);
-  if (result == IS_SHORT && self->header->caplen < self->header->len)
-    return fail(self, "a packet's headers are cut off at %u bytes; raise the snapshot length",
-                self->header->caplen);
+  parsed result = parse_packet(&one, self->link, header, packet);
+  self->cut_off += result == IS_SHORT && header->caplen < header->len;
   if (result != IS_FLOW)
-    return true;
-  uint32_t at = self->offsets[self->count];
-  uint32_t size = offsetof(flow, addresses) + 2 * one.address_size;
+    return;
+  uint32_t at = self->offsets[self->count], size = offsetof(flow, addresses) + 2 * one.address_size;
   memcpy(self->keys + at, &one.key, size);
-  self->values[self->count++] = one.bytes;
-  self->offsets[self->count] = at + size;
-  return self->count < BATCH_PACKETS || push_batch(self, task);
+  self->bytes[self->count] = one.bytes;
+  self->times[self->count] = 1000 * (int64_t)header->ts.tv_sec + header->ts.tv_usec / 1000;
+  self->offsets[++self->count] = at + size;
 }
 
-static void count_interval(probe *self, ask_task *task, const schedule *plan, int64_t start) {
-  int64_t end = start + plan->seconds;
-  /* A file is read to its end, so that no fault in it goes unseen. */
-  bool reads_on = !self->is_live && end == plan->end;
-  for (; read_packet(self, end); self->header = NULL) {
-    int64_t second = self->header->ts.tv_sec;
-    if (second >= end && !reads_on)
-      break;
-    if (second < plan->start || second >= plan->end) {
-      self->outside++;
-    } else if (second < start && !self->is_live) {
-      fail(self, "its packets are out of order; sort them with reordercap");
-      break;
-    } else if (!count_packet(self, task)) {
-      break;
-    }
+static void stop_capture(int number) {
+  (void)number;
+  pcap_breakloop(capture);
+}
+
+/* This and the next return NULL, or what went wrong. */
+static const char *open_capture(const char *source, bool is_live) {
+  static char cause[PCAP_ERRBUF_SIZE];
+  if (!(capture = (is_live ? pcap_create : pcap_open_offline)(source, cause)))
+    return cause;
+  if (!is_live)
+    return NULL;
+  pcap_set_promisc(capture, strcmp(source, "any") != 0);
+  pcap_set_buffer_size(capture, BUFFER_BYTES);
+  pcap_set_timeout(capture, DELIVERY_MS);
+  int status = pcap_activate(capture);
+  if (status < 0)
+    return status == PCAP_ERROR ? pcap_geterr(capture) : pcap_statustostr(status);
+  struct sigaction stop = {.sa_handler = stop_capture, .sa_flags = (int)SA_RESETHAND};
+  sigaction(SIGINT, &stop, NULL);
+  sigaction(SIGTERM, &stop, NULL);
+  return NULL;
+}
+
+static const char *push_packets(ask_task *task, bool is_live) {
+  static packets seen;
+  for (size_t i = 0; i < sizeof link_layers / sizeof *link_layers; i++)
+    if (link_layers[i].type == pcap_datalink(capture))
+      seen.link = &link_layers[i];
+  if (!seen.link)
+    return "the link type is neither Ethernet nor Linux cooked";
+  /* A file may be in any order, so its windows stay open until its end. */
+  ask_progress progress = {.size = sizeof progress,
+                           .pace = is_live ? ASK_PACE_CAUGHT_UP : ASK_PACE_UNORDERED};
+  for (int read = 1; ask_checkpoint(task, &progress) >= 0 && (is_live ? read >= 0 : read > 0);) {
+    seen.count = 0;
+    if ((read = pcap_dispatch(capture, BATCH_PACKETS, add_packet, (uint8_t *)&seen)) == PCAP_ERROR)
+      return pcap_geterr(capture);
+    if (seen.cut_off)
+      return "a packet's headers are cut off; raise the snapshot length";
+    ask_push(task, &(ask_batch){sizeof(ask_batch), seen.count, seen.keys, .offsets = seen.offsets,
+                                .values = seen.bytes, .times = seen.times});
+    struct pcap_stat counters;
+    if (is_live && pcap_stats(capture, &counters) == 0)
+      progress.gaps = counters.ps_drop; /* Their windows will not be complete. */
   }
-  struct pcap_stat counters;
-  if (self->is_live && pcap_stats(self->capture, &counters) == 0 && counters.ps_drop > 0)
-    fail(self, "the kernel dropped %u packets that the probe was too slow for", counters.ps_drop);
-  push_batch(self, task);
+  return NULL;
 }
 
-static int64_t report_interval(probe *self, ask_task *task, const schedule *plan, int64_t start) {
-  if (!*self->error)
-    count_interval(self, task, plan, start);
-  /* The collector and the other probes then fail with this reason, instead of counting too low. */
-  if (*self->error)
-    ask_cancel(task, self->error);
-  return ask_wait(task);
+static void probe(ask_task *task, const char *source, bool is_live) {
+  const char *problem = open_capture(source, is_live);
+  if (problem || (problem = push_packets(task, is_live)))
+    ask_cancel(task, problem); /* The collector hears of it too. */
+  ask_wait(task);
 }
 
 /* ---- The collector ------------------------------------------------------------------------ */
@@ -263,30 +203,25 @@ static int by_bytes(const void *left, const void *right) {
   return memcmp(&a->key, &b->key, sizeof a->key);
 }
 
-static void print_talker(const talker *one, int64_t start) {
-  printf("%" PRId64 "\t%" PRId64 "\t%u", start, one->bytes, one->key.protocol);
+static void print_talker(const talker *one, const ask_window *window) {
+  printf("%" PRId64 "\t%" PRId64 "\t%u", window->start_ms / 1000, one->bytes, one->key.protocol);
   for (size_t side = 0; side < 2; side++) {
     char address[INET6_ADDRSTRLEN];
     inet_ntop(one->address_size == 4 ? AF_INET : AF_INET6,
               one->key.addresses + side * one->address_size, address, sizeof address);
     printf("\t%s\t%u", address, load16(one->key.ports + 2 * side));
   }
-  putchar('\n');
+  puts(window->is_complete ? "\tcomplete" : window->is_late ? "\tlate" : "\tincomplete");
 }
 
-static int64_t print_interval(ask_task *task, int64_t start, size_t top) {
-  ask_stats stats = {.size = sizeof stats};
-  int64_t count = ask_wait(task);
-  if (count < 0 || (count = ask_task_stats(task, &stats)) < 0)
-    return count;
-  talker *talkers = calloc(stats.keys + 1, sizeof *talkers);
-  if (!talkers)
-    return ASK_ERROR_MEMORY;
-  size_t flows = 0;
-  ask_batch totals = {.size = sizeof totals};
-  while ((count = ask_pull(task, &totals)) > 0) {
-    for (int64_t i = 0; i < count; i++) {
-      talker *one = &talkers[flows++];
+static void print_window(ask_task *task, const ask_window *window, size_t top) {
+  talker *talkers = calloc(window->rows, sizeof *talkers), *one = talkers;
+  if (!talkers) {
+    ask_cancel(task, "out of memory");
+    return;
+  }
+  for (ask_batch totals = {.size = sizeof totals}; ask_pull(task, &totals) > 0;) {
+    for (size_t i = 0; i < totals.count; i++, one++) {
       size_t size = totals.offsets[i + 1] - totals.offsets[i];
       memcpy(&one->key, (const uint8_t *)totals.keys + totals.offsets[i],
              size < sizeof(flow) ? size : sizeof(flow));
@@ -294,79 +229,54 @@ static int64_t print_interval(ask_task *task, int64_t start, size_t top) {
       one->bytes = totals.values[i];
     }
   }
-  qsort(talkers, flows, sizeof *talkers, by_bytes);
-  for (size_t i = 0; count == 0 && i < flows && i < top; i++)
-    print_talker(&talkers[i], start);
-  fflush(stdout);
+  qsort(talkers, window->rows, sizeof *talkers, by_bytes);
+  for (size_t i = 0; i < window->rows && i < top && !*ask_task_error(task); i++)
+    print_talker(&talkers[i], window);
+  if (fflush(stdout) || ferror(stdout))
+    ask_cancel(task, "cannot write the output");
   free(talkers);
-  return count;
 }
 
 /* ---- Both --------------------------------------------------------------------------------- */
 
 static _Noreturn void usage(void) {
-  fputs("usage: telemetry collect HOST:PORT START SECONDS INTERVALS PROBES TOP\n"
-        "       telemetry file    HOST:PORT START SECONDS INTERVALS FILE\n"
-        "       telemetry live    HOST:PORT START SECONDS INTERVALS INTERFACE\n",
+  fputs("usage: telemetry collect HOST:PORT SECONDS TOP [PROBES]\n"
+        "       telemetry file    HOST:PORT FILE\n"
+        "       telemetry live    HOST:PORT INTERFACE\n",
         stderr);
   exit(2);
 }
 
-static int64_t number(const char *text, int64_t least, int64_t most) {
+static uint32_t number(const char *text) {
   char *end;
-  int64_t value = strtoll(text, &end, 10);
-  if (end == text || *end || value < least || value > most) {
-    fprintf(stderr, "telemetry: '%s' is not a number from %" PRId64 " to %" PRId64 "\n", text,
-            least, most);
+  long long value = strtoll(text, &end, 10);
+  if (*end || value < 1 || value > UINT32_MAX)
     usage();
-  }
-  return value;
+  return (uint32_t)value;
 }
 
 int main(int argc, char **argv) {
-  static probe self;
-  bool collects = argc == 8 && strcmp(argv[1], "collect") == 0;
-  self.is_live = argc == 7 && strcmp(argv[1], "live") == 0;
-  if (!collects && !self.is_live && (argc != 7 || strcmp(argv[1], "file") != 0))
-    usage();
-  schedule plan = {.start = number(argv[3], 0, UINT32_MAX), .seconds = number(argv[4], 1, 1000000)};
-  plan.end = plan.start + plan.seconds * number(argv[5], 1, INT32_MAX);
-
-  char name[64];
-  ask_task_options options = {.size = sizeof options, .name = name};
-  size_t top = 0;
-  if (collects) {
+  ask_task_options options = {.size = sizeof options, .name = "telemetry"};
+  ask_task *task;
+  if ((argc == 5 || argc == 6) && strcmp(argv[1], "collect") == 0) {
     options.listen = argv[2];
-    options.senders = (uint32_t)number(argv[6], 1, ASK_MAX_SENDERS);
-    top = (size_t)number(argv[7], 1, INT32_MAX);
-  } else {
+    options.window_ms = 1000 * (uint64_t)number(argv[3]);
+    options.senders = argc == 6 ? number(argv[5]) : 0;
+    size_t top = number(argv[4]);
+    ask_task_open(&task, &options);
+    for (ask_window window = {.size = sizeof window}; ask_next_window(task, &window) == 1;)
+      print_window(task, &window, top);
+  } else if (argc == 4 && (strcmp(argv[1], "file") == 0 || strcmp(argv[1], "live") == 0)) {
     options.to = argv[2];
-    self.source = argv[6];
-    if (!open_capture(&self, &plan))
-      fprintf(stderr, "telemetry: %s; telling the collector\n", self.error);
+    if (ask_task_open(&task, &options) == ASK_OK)
+      probe(task, argv[3], strcmp(argv[1], "live") == 0);
+  } else {
+    usage();
   }
-
-  /* One context for all the tasks keeps its thread between intervals. */
-  int64_t status = ask_context_open(&options.context, NULL);
-  if (status < 0)
-    fprintf(stderr, "telemetry: %s\n", ask_context_error(options.context));
-  for (int64_t start = plan.start; status >= 0 && start < plan.end; start += plan.seconds) {
-    snprintf(name, sizeof name, "telemetry-%" PRId64 "+%" PRId64, start, plan.seconds);
-    ask_task *task;
-    status = ask_task_open(&task, &options);
-    if (status == ASK_OK)
-      status =
-          collects ? print_interval(task, start, top) : report_interval(&self, task, &plan, start);
-    if (status < 0)
-      fprintf(stderr, "telemetry: %s\n",
-              *ask_task_error(task) ? ask_task_error(task) : ask_status_name((int)status));
-    ask_task_close(task);
-  }
-  ask_context_close(options.context);
-  if (self.capture)
-    pcap_close(self.capture);
-  if (status >= 0 && self.outside > 0 && !self.is_live)
-    fprintf(stderr, "telemetry: %s: %" PRIu64 " packets lie in no interval\n", self.source,
-            self.outside);
-  return status < 0 || ferror(stdout);
+  /* A task keeps its first error, so one check is enough. */
+  bool has_failed = *ask_task_error(task);
+  if (has_failed)
+    fprintf(stderr, "telemetry: %s\n", ask_task_error(task));
+  ask_task_close(task);
+  return has_failed;
 }

@@ -1,6 +1,8 @@
 """examples/telemetry.c must count what tshark counts."""
 
+import itertools
 import os
+import re
 import socket
 import subprocess
 import time
@@ -11,7 +13,7 @@ from pathlib import Path
 import pytest
 from askrack.bridge import Bridge
 from captures import capturing, columns, send_frames, udp_packet, write_pcap
-from harness import environment, finish
+from harness import PATIENCE, environment, finish
 
 ADDRESS = "127.0.0.1:7000"  # In a namespace of our own.
 ALL = 10**6
@@ -19,28 +21,40 @@ VLAN, OUTER_VLAN = bytes.fromhex("8100 0005"), bytes.fromhex("88a8 0006")
 PACKET = udp_packet(b"hello", 9)
 
 
-def start(host, schedule, probes, top=ALL):
-    """Returns the collector, and then the probes. Each of those is a mode and a source."""
-    commands = [("collect", len(probes), top), *probes]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": environment()}
-    return [
-        host.start([os.environ["TELEMETRY"], *map(str, [mode, ADDRESS, *schedule, *rest])], **pipes)
-        for mode, *rest in commands
-    ]
+def start(host, mode, *arguments):
+    command = [os.environ["TELEMETRY"], mode, ADDRESS, *map(str, arguments)]
+    env = environment({"ASK_STATE_DIR": str(Path("state").absolute())})
+    return host.start(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
+
+
+def run_on_files(host, paths, seconds, top=ALL):
+    """Returns the collector, and then the probes."""
+    collector = start(host, "collect", seconds, top, len(paths))
+    return [collector, *(start(host, "file", path) for path in paths)]
+
+
+def parse(line):
+    """The window and the flow, the bytes, and whether the window is complete."""
+    window, size, *flow, state = line.decode().split()
+    return (int(window), *flow), int(size), state
+
+
+def lines_of(processes):
+    ends = [finish(process) for process in processes]
+    assert [end.returncode for end in ends] == [0] * len(ends), [end.stderr for end in ends]
+    return list(map(parse, ends[0].stdout.splitlines()))
 
 
 def talkers(processes):
-    """The collector's lines, as the interval and the flow, and then the bytes."""
-    ends = [finish(process) for process in processes]
-    assert [end.returncode for end in ends] == [0] * len(ends), [end.stderr for end in ends]
-    lines = [line.split("\t") for line in ends[0].stdout.decode().splitlines()]
-    listed = [((int(interval), *flow), int(size)) for interval, size, *flow in lines]
+    lines = lines_of(processes)
+    assert {state for *_, state in lines} == {"complete"}
+    listed = [(key, size) for key, size, _ in lines]
     assert listed == sorted(listed, key=lambda line: (line[0][0], -line[1]))
     assert len(dict(listed)) == len(listed)
     return listed
 
 
-def by_tshark(paths, first, seconds, intervals):
+def by_tshark(paths):
     names = "frame.time_epoch ip.len ip.proto ip.src ip.dst ipv6.plen ipv6.src ipv6.dst ipv6.nxt"
     names += " ipv6.dstopts.nxt ipv6.hopopts.nxt ipv6.fraghdr.nxt"
     names = [*names.split(), "tcp.srcport", "tcp.dstport", "udp.srcport", "udp.dstport"]
@@ -63,9 +77,7 @@ def by_tshark(paths, first, seconds, intervals):
         ends = [
             (got[f"{ip}.{end}"], got.get(f"{transport}.{end}port", "0")) for end in ("src", "dst")
         ]
-        interval = (int(got["frame.time_epoch"].split(".")[0]) - first) // seconds
-        if interval in range(intervals):
-            totals[(first + interval * seconds, protocol, *ends[0], *ends[1])] += size
+        totals[(int(got["frame.time_epoch"].split(".")[0]), protocol, *ends[0], *ends[1])] += size
     return dict(totals)
 
 
@@ -88,6 +100,14 @@ def talk(source, target, address):
             datagrams.sendto(bytes(size), (address, port))
 
 
+def is_capturing(probe):
+    """Whether the socket whose ring it has mapped is bound to all protocols."""
+    folder = Path(f"/proc/{probe.pid}")
+    rings = re.findall(r"socket:\[(\d+)\]", (folder / "maps").read_text())
+    sockets = map(str.split, (folder / "net/packet").read_text().splitlines())
+    return any(fields[3] == "0003" and fields[-1] in rings for fields in sockets)
+
+
 def test_totals_equal_tsharks_in_the_rack(new_rack, tmp_path):
     rack = new_rack(Bridge(), senders=2)
     sources, target = rack.senders, rack.receiver
@@ -100,27 +120,34 @@ def test_totals_equal_tsharks_in_the_rack(new_rack, tmp_path):
         captures.enter_context(capturing(rack.box, taps[1], files[1], "-P", "-s", "128"))
         captures.enter_context(capturing(sources[0], "any", files[2], "-P", "-y", "LINUX_SLL"))
         captures.enter_context(capturing(sources[1], "any", files[3], "-y", "LINUX_SLL2"))
-        first = int(time.time()) + 2
-        live = start(rack.box, (first, 1, 2), [("live", tap) for tap in taps])
-        for second in first, first + 1:
-            time.sleep(max(second + 0.05 - time.time(), 0))
+        collector = start(rack.box, "collect", 1, ALL, len(taps))
+        live = [start(rack.box, "live", tap) for tap in taps]
+        end = time.monotonic() + PATIENCE
+        while not all(map(is_capturing, live)):
+            assert time.monotonic() < end
+            time.sleep(0.01)
+        for _ in range(2):
             for source in sources:
                 tagged = [udp_packet(b"x", 1, VLAN), udp_packet(b"xy", 2, OUTER_VLAN + VLAN)]
                 send_frames(source, "eth0", tagged)
                 talk(source, target, target.address)
                 talk(source, target, "2001:db8::1")
-        seen_live = dict(talkers(live))
+            time.sleep(1)
+        for probe in live:
+            probe.terminate()
+        seen_live = lines_of([collector, *live])
 
-    # Each capture reads the clock by itself, so they may differ on a packet at an interval's edge.
-    def flows(totals):
-        return sum((Counter({key[1:]: size}) for key, size in totals.items()), Counter())
+    # Each capture reads the clock by itself, so they may differ on a packet at a window's edge.
+    # The hosts also send packets of their own, before and after the live probes run.
+    def flows(lines):
+        ours = (Counter({key[1:]: size}) for key, size, *_ in lines if key[1] in ("6", "17"))
+        return sum(ours, Counter())
 
-    assert flows(seen_live) == flows(by_tshark(files[:2], first, 1, 2))
-    assert {key[0] for key in seen_live} == {first, first + 1}
+    assert flows(seen_live) == flows(by_tshark(files[:2]).items())
+    assert len({key[0] for key, *_ in seen_live}) > 1
 
-    schedule, probes = (first - 1, 1, 5), [("file", path) for path in files]
-    expected = by_tshark(files, *schedule)
-    listed = talkers(start(rack.box, schedule, probes))
+    expected = by_tshark(files)
+    listed = talkers(run_on_files(rack.box, files, 1))
     assert dict(listed) == expected
     kinds = {(protocol, ":" in source, port == "0") for _, protocol, source, _, _, port in expected}
     ported = {(protocol, is_v6, False) for protocol in ("6", "17") for is_v6 in (False, True)}
@@ -128,27 +155,37 @@ def test_totals_equal_tsharks_in_the_rack(new_rack, tmp_path):
     assert kinds == ported | {(*kind, True) for kind in fragments_and_icmp}
     assert {"1", "2"} <= {key[-1] for key in expected}, "no tagged packet was counted"
 
-    top = talkers(start(rack.box, (first, 1, 1), probes, top=3))
-    assert top == [line for line in listed if line[0][0] == first][:3]
+    windows = itertools.groupby(listed, lambda line: line[0][0])
+    top = [line for _, lines in windows for line in list(lines)[:3]]
+    assert talkers(run_on_files(rack.box, files, 1, top=3)) == top
 
 
 def at(second, data=PACKET):
     return second, data, len(data)
 
 
-def test_runts_and_packets_outside_the_schedule_are_left_out(host):
+def test_runts_are_left_out_and_a_file_may_be_in_any_order(host):
     batch = bytearray(PACKET.ljust(14 + 70_000))
     batch[16:18], batch[23] = bytes(2), socket.IPPROTO_TCP
     runts = [at(11, PACKET[:size]) for size in range(38)]
-    path = write_pcap(Path("in"), [at(9), at(10), *runts, at(14), at(15, batch), at(16)])
-    processes = start(host, (10, 2, 3), [("file", path)])
+    path = write_pcap(Path("in"), [at(10), *runts, at(14), at(15, batch), at(11)])
     ends = "192.0.2.101", "61000", "192.0.2.102", "9"
-    assert processes[1].stderr.readline() == b"telemetry: in: 2 packets lie in no interval\n"
-    assert talkers(processes) == [
-        ((10, "17", *ends), 33),
+    assert talkers(run_on_files(host, [path], 2)) == [
+        ((10, "17", *ends), 66),
         ((14, "6", *ends), 70_000),
         ((14, "17", *ends), 33),
     ]
+
+
+def test_probes_come_and_go_and_a_late_packet_gets_a_line_of_its_own(host):
+    collector = start(host, "collect", 10, ALL)
+    for seconds, expected in ([11, 12], (10, 66, "complete")), ([13], (10, 33, "late")):
+        path = write_pcap(Path("in"), list(map(at, seconds)))
+        assert finish(start(host, "file", path)).returncode == 0
+        key, size, state = parse(collector.stdout.readline())
+        assert (key[0], size, state) == expected
+    collector.terminate()
+    assert finish(collector).stdout == b""
 
 
 def cut(path):
@@ -157,8 +194,8 @@ def cut(path):
 
 FAULTS = {
     "truncated dump file": cut,
-    "link type is 802.11": lambda path: write_pcap(path, [at(10)], link_type=105),
-    "cut off at 36 bytes": lambda path: write_pcap(path, [(10, PACKET[:36], len(PACKET))]),
+    "neither Ethernet": lambda path: write_pcap(path, [at(10)], link_type=105),
+    "headers are cut off": lambda path: write_pcap(path, [(10, PACKET[:36], len(PACKET))]),
     "unknown file format": lambda path: path.write_text("this is not a capture at all"),
     "No such file": lambda _: None,
 }
@@ -174,14 +211,20 @@ def assert_all_fail(processes, cause):
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_bad_file_fails_the_collector_with_its_cause(host, cause):
     FAULTS[cause](Path("bad"))
-    assert_all_fail(start(host, (10, 1, 1), [("file", "bad")]), cause)
+    assert_all_fail(run_on_files(host, ["bad"], 1), cause)
 
 
-def test_a_packet_for_an_interval_that_has_closed_is_an_error(host):
-    path = write_pcap(Path("in"), [at(11), at(10)])
-    assert_all_fail(start(host, (10, 1, 2), [("file", path)]), "out of order")
+def test_a_collector_with_no_number_of_probes_outlives_a_bad_one(host):
+    collector = start(host, "collect", 1, ALL)
+    assert finish(start(host, "file", "missing")).returncode == 1
+    assert b"No such file" in collector.stderr.readline()
+    assert finish(start(host, "file", write_pcap(Path("in"), [at(10)]))).returncode == 0
+    assert parse(collector.stdout.readline())[1] == 33
+    collector.terminate()
+    finish(collector)
 
 
-@pytest.mark.parametrize(("interface", "cause"), [("no0", "No such device"), ("lo", "later start")])
-def test_a_live_probe_that_cannot_see_it_all_says_so(host, interface, cause):
-    assert_all_fail(start(host, (10, 1, 1), [("live", interface)]), cause)
+def test_a_live_probe_names_an_interface_that_is_missing(host):
+    assert_all_fail(
+        [start(host, "collect", 1, ALL, 1), start(host, "live", "no0")], "No such device"
+    )

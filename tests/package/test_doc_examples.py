@@ -171,6 +171,10 @@ def test_columns(manual, shell, tmp_path):
     test_c(manual, shell, tmp_path, "docs/api.md", "column_ops", 1, "count 2, sum 8, max 5")
 
 
+def test_windows(manual, shell, tmp_path):
+    test_c(manual, shell, tmp_path, "docs/api.md", "ask_next_window", 1, "from 0: 8")
+
+
 def test_every_option_in_an_example_exists(manual, prefix):
     scripts = "".join(text for page in manual.pages() for text in manual.examples_on(page, "sh"))
     commands = re.findall(r"\bask ([a-z]+) ([^#\n]*)", re.sub("#.*", "", scripts))
