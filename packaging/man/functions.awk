@@ -8,7 +8,7 @@ function without_comments(code,    start) {
 }
 
 function text_of(comment) {
-  gsub(/^\/\* | *\*\/\n$/, "", comment)
+  gsub(/^\/\* |[ \n]*\*\/\n$/, "", comment)
   gsub(/\n \* ?/, "\n", comment)
   return comment
 }
