@@ -15,6 +15,7 @@ from . import (
     allreduce,
     cycles,
     ddp,
+    fleet,
     footprint,
     in_python,
     in_spark,
@@ -86,6 +87,9 @@ LINK_TABLES = (
     Table("Rows beside a TCP flow", links.SHARE_COLUMNS, links.SHARE_ROWS, links.beside_tcp),
     Table("A crowd on a narrow link", links.CROWD_COLUMNS, links.CROWD_ROWS, links.crowd),
     Table("A link without limits", links.VETH_COLUMNS, links.VETH_ROWS, links.veth),
+    Table("A thousand senders", fleet.DELAY_COLUMNS, fleet.DELAY_ROWS, fleet.delays),
+    Table("A fleet's bytes at the hub", fleet.BYTES_COLUMNS, fleet.BYTES_ROWS, fleet.hub_bytes),
+    Table("An idle sender", fleet.IDLE_COLUMNS, fleet.IDLE_ROWS, fleet.idle),
 )
 ALLREDUCE_TABLES = (
     Table("Dense allreduce", allreduce.DENSE_COLUMNS, allreduce.DENSE_ROWS, allreduce.dense),
