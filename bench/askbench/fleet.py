@@ -119,7 +119,8 @@ class Fleet:
         self._parties = Parties(rack, lab.programs / "ask")
         self._parties.env["ASK_STATE_DIR"] = str(rack.folder / "state")
         self.hub_link = rack.port_of(rack.receiver).cable
-        self.logs = [rack.folder / f"web{number}.jsonl" for number in range(load.senders)]
+        # Each has a folder of its own, which its sender searches for rotated files.
+        self.logs = [rack.folder / f"web{number}/access.jsonl" for number in range(load.senders)]
         options = ["--window", f"{load.window}s", "--metrics", "127.0.0.1:0"]
         self.receiver, hub = self._listen(
             rack.receiver, "recv", *QUERY, *options, "--output-format", "tsv"
@@ -133,13 +134,13 @@ class Fleet:
         ]
         self.senders = []
         for number, log in enumerate(self.logs):
+            log.parent.mkdir()
             log.touch()
-            options = ["--to", hub, *vias[number % RACKS], "--id", log.stem, "--time", "ts"]
+            name = log.parent.name
+            options = ["--to", hub, *vias[number % RACKS], "--id", name, "--time", "ts"]
             host = rack.senders[number % RACKS]
             with _niceness(0):
-                sender = self._parties.start(
-                    log.stem, host, "send", *QUERY, *options, "--follow", log
-                )
+                sender = self._parties.start(name, host, "send", *QUERY, *options, "--follow", log)
             self.senders.append(sender)
         self.await_senders()
 
