@@ -135,6 +135,8 @@ def test_resends_and_swaps_show_while_the_task_runs(switch):
     receiver = switch.receive("t", cells=4)
     sender = switch.send(receiver, "--stats", "send.json")
     switch.await_task(lambda task: write(sender, WORDS) or task["swaps"])
+    task = switch.await_task(lambda task: write(sender, WORDS) or task["cells_in_use"])
+    assert task["cells_in_use"] <= 16 * task["cells"]
     receiver.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, receiver.pid, os.WSTOPPED)  # Until then, its other threads may answer.
     write(sender, WORDS)

@@ -13,7 +13,7 @@ struct feed {
   uint64_t number;
   uint64_t received, credit, window; /* In bytes. */
   struct fed_round *round;           /* That has begun. */
-  bool is_finished;
+  bool is_finished, is_leaf;
   struct feed *prev, *next, *hungry_prev, *hungry_next;
 };
 
@@ -68,6 +68,7 @@ static void end_feed(struct feed *feed, const struct failure *why) {
     hurry(self);
   DL_DELETE(self->feeds, feed);
   self->feed_count--;
+  self->leaves -= feed->is_leaf;
   free(feed);
 }
 
@@ -172,6 +173,8 @@ bool intake_add_feed(struct intake *self, struct link *link, const struct messag
   }
   DL_APPEND(self->feeds, feed);
   self->feed_count++;
+  feed->is_leaf = opening->feed.leaves_below > 0;
+  self->leaves += feed->is_leaf;
   self->unfinished++;
   set_hungry(feed, true);
   actor_wake(self->owner);

@@ -28,6 +28,7 @@ struct intake {
 
   struct feed *feeds, *hungry;
   uint32_t feed_count, unfinished;
+  uint32_t leaves; /* The feeds that are no senders. */
   uint64_t feeds_ever;
   struct fed_round *partial, *whole; /* Oldest first. */
   size_t held, credit_out;

@@ -32,7 +32,7 @@ static void describe(const struct guests *guests, struct session *session) {
                    .address = terms->receiver,
                    .report = {sent, each->tuples_passed_on, rate_of(sent, age), each->rounds,
                               .partition = terms->partition, .senders = terms->senders,
-                              .joined = each->intake.feed_count,
+                              .leaves = each->intake.leaves, .joined = each->intake.feed_count,
                               .finished = each->intake.feed_count - each->intake.unfinished}}};
     uint64_t window = message.tenant.report.window = (uint64_t)terms->window;
     message.tenant.report.windows = window ? age / MILLISECOND / window : 0;

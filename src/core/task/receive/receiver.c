@@ -59,6 +59,18 @@ static void give_verdict(struct receiver *receiver) {
   members_give_verdict(&receiver->members, &verdict);
 }
 
+static void report(struct receiver *receiver, bool at_once) {
+  const struct windows *windows = receiver->windows;
+  struct message_report known = {
+      .tuples_arrived = receiver->leaves.tuples,
+      .windows = windows ? windows->complete + windows->incomplete : 0,
+      .leaves = receiver->leaves.intake.leaves,
+      .senders = windows ? MAX(receiver->members.welcome.senders, receiver->members.present)
+                         : receiver->membership.senders,
+      .joined = windows ? receiver->members.present : receiver->membership.joined};
+  sessions_report(&receiver->sessions, known, at_once);
+}
+
 static void step_switch(struct receiver *receiver) {
   struct lease_client *lease = &receiver->lease;
   struct rounds *rounds = &receiver->rounds;
@@ -73,7 +85,7 @@ static void step_switch(struct receiver *receiver) {
                  &receiver->party.failure);
   }
   if (lease->stage == LEASE_HELD)
-    sessions_report(&receiver->sessions, receiver->leaves.tuples, is_new);
+    report(receiver, is_new);
   if (lease->stage == LEASE_HELD && rounds->is_open)
     rounds_step(rounds, receiver->sessions.flushed == receiver->membership.senders);
   if (lease->stage != LEASE_HELD && rounds->is_open) {
@@ -132,7 +144,7 @@ static void step(struct receiver *receiver) {
   if (membership->finished < membership->senders)
     return;
   if (receiver->lease.stage == LEASE_HELD)
-    sessions_report(&receiver->sessions, receiver->leaves.tuples, true);
+    report(receiver, true);
   if (receiver->lease.stage != LEASE_OVER)
     lease_client_end(&receiver->lease);
   rounds_close(&receiver->rounds);

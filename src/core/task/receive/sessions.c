@@ -451,18 +451,19 @@ void sessions_give_verdict(struct sessions *self, const struct message_verdict *
   }
 }
 
-void sessions_report(struct sessions *self, uint64_t tuples_from_leaves, bool at_once) {
+void sessions_report(struct sessions *self, struct message_report report, bool at_once) {
   struct party *party = self->party;
   if (!at_once &&
       !actor_due(&party->actor, next_report_after(self->progress.reported_at), party->node->now))
     return;
-  struct message_report report = {.partition = party->config.task.partition,
-                                  .senders = self->membership->senders,
-                                  .joined = self->membership->joined,
-                                  .finished = self->flushed,
-                                  .tuples_arrived =
-                                      self->rounds->counters.cells_drained + tuples_from_leaves,
-                                  .swaps = self->rounds->counters.swaps};
+  const struct rounds *rounds = self->rounds;
+  report.partition = party->config.task.partition;
+  report.finished = self->flushed;
+  report.tuples_arrived += rounds->counters.cells_drained;
+  report.swaps = rounds->counters.swaps;
+  report.cells_in_use = drain_idle(&rounds->drain)
+                            ? rounds->counters.cells_drained - rounds->cells_before_drain
+                            : self->progress.report.cells_in_use;
   if (progress_complete_report(&self->progress, &report, party->node->now) || at_once)
     lease_client_report(self->lease, &report);
   actor_wake_by(&party->actor, next_report_after(party->node->now));

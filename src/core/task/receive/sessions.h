@@ -51,8 +51,8 @@ bool sessions_count_spans(struct sessions *self, const struct span *spans, size_
 void sessions_give_up_on_leaves(struct sessions *self);
 /* To each sender that has finished, whose session then ends. */
 void sessions_give_verdict(struct sessions *self, const struct message_verdict *verdict);
-/* Sends the switch any news, when it is time to or `at_once`. */
-void sessions_report(struct sessions *self, uint64_t tuples_from_leaves, bool at_once);
+/* Completes the report, and sends the switch any news, when it is time to or `at_once`. */
+void sessions_report(struct sessions *self, struct message_report report, bool at_once);
 uint64_t sessions_reconnections(const struct sessions *self);
 
 #endif
