@@ -69,7 +69,8 @@ typedef struct ask_progress {
  * call it often. When a checkpoint is due, it empties the combiner, and the receiver then counts
  * the tuples and the position together or not at all. From the first call on, tuples move only up
  * to the latest call, and one must follow the last push. Returns the milliseconds after which it is
- * best called again, or an error. Without windows or an id, it does nothing. */
+ * best called again, or an error. Without windows or an id, it does nothing. A sender with windows
+ * need never call it, unless it is idle in a context with no_thread. */
 ASK_API int64_t ask_checkpoint(ask_task *task, const ask_progress *progress);
 
 /* Sender with an id: sets *position to that of the last checkpoint which its receiver has counted,

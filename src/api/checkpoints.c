@@ -105,6 +105,16 @@ static void *keep_time(void *argument) {
   return NULL;
 }
 
+void checkpoints_tick(ask_task *task) {
+  struct checkpoints *self = task->checkpoints;
+  if (!self || self->has_thread || !self->watermark.window ||
+      pthread_mutex_trylock(&self->making) != 0)
+    return;
+  if (!read_delay(self))
+    make_checkpoint(task);
+  pthread_mutex_unlock(&self->making);
+}
+
 void checkpoints_start(ask_task *task) {
   if (!task->sender || !task->sender->has_joined_all || !sender_segments(task->sender) ||
       task->checkpoints || task->is_closing || task->failure.status)

@@ -34,6 +34,8 @@ void checkpoints_free(ask_task *task);
 /* Before and after a lane takes some tuples, with that lane held. */
 void checkpoints_prepare(struct checkpoints *self, struct stamper *stamper, const int64_t *times);
 void checkpoints_note(struct checkpoints *self, struct stamper *stamper, size_t count);
+/* After a push, with no lane held. It stands in for the thread, where the context has none. */
+void checkpoints_tick(ask_task *task);
 void checkpoints_stats(struct checkpoints *self, ask_stats *stats);
 /* Once no push can follow, and the lanes are empty. */
 int checkpoints_note_end(ask_task *task);

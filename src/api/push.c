@@ -132,6 +132,7 @@ int64_t task_push(ask_task *task, struct push push) {
   }
   task->tuples_in += taken;
   pthread_mutex_unlock(&held->lock);
+  checkpoints_tick(task);
   return status && (status != ASK_AGAIN || !taken) ? status : (int64_t)taken;
 }
 

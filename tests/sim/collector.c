@@ -31,7 +31,7 @@ static int replace_vault(struct vault *vault, const void *bytes, size_t size,
   if (size)
     memcpy(self->bytes, bytes, size);
   self->size = self->durable_size = size;
-  fleet->is_over |= !size && fleet->is_run_over;
+  fleet->has_ended_run |= !size && fleet->is_run_over;
   fleet->doubted_count = fleet->hub->running ? 0 : fleet->doubted_count;
   return ASK_OK;
 }

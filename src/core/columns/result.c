@@ -16,6 +16,11 @@ static bool gives_int64(const struct result_terms *terms) {
 void result_terms_init(struct result_terms *terms, const struct query *query,
                        const struct schema *schema, ask_value_type value_type, unsigned decimals) {
   *terms = (struct result_terms){query, schema, value_type, .decimals = decimals};
+  result_forget_types(terms);
+}
+
+void result_forget_types(struct result_terms *terms) {
+  terms->types = (struct column_types){0};
   if (gives_int64(terms))
     terms->types.of[1].kind = KIND_INTEGER;
 }

@@ -18,6 +18,8 @@ struct result_terms {
 void result_terms_init(struct result_terms *terms, const struct query *query,
                        const struct schema *schema, ask_value_type value_type, unsigned decimals);
 
+void result_forget_types(struct result_terms *terms);
+
 struct column_type result_type(const struct result_terms *terms, size_t index);
 /* For the store, which then refuses totals that those types cannot hold. */
 void result_check(const struct result_terms *terms, struct total_check *check);

@@ -8,19 +8,22 @@ void code_claim(struct codec *codec, struct claim *claim) {
   codec->failed |= claim->pace > ASK_PACE_UNORDERED || claim->next_within > LONGEST_WINDOW;
 }
 
-void checkpoint_outdate(struct block *block) {
-  block->bytes[0] = MAX(block->bytes[0], ASK_PACE_BEHIND);
-}
-
-static void code_checkpoint(struct codec *codec, struct checkpoint *checkpoint) {
-  struct sender_counts *counts = &checkpoint->counts;
-  code_claim(codec, &checkpoint->claim);
+void code_counts(struct codec *codec, struct sender_counts *counts) {
   CODE(counts->digest);
   code_small(codec, &counts->tuples_in);
   code_small(codec, &counts->tuples_sent);
   code_small(codec, &counts->late);
   code_small(codec, &counts->bad);
   code_small(codec, &counts->gaps);
+}
+
+void checkpoint_outdate(struct block *block) {
+  block->bytes[0] = MAX(block->bytes[0], ASK_PACE_BEHIND);
+}
+
+static void code_checkpoint(struct codec *codec, struct checkpoint *checkpoint) {
+  code_claim(codec, &checkpoint->claim);
+  code_counts(codec, &checkpoint->counts);
   code_flag(codec, &checkpoint->is_last);
   code_flag(codec, &checkpoint->is_stopping);
   code_borrowed(codec, &checkpoint->position, ASK_MAX_POSITION_SIZE);

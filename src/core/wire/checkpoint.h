@@ -33,7 +33,9 @@ static inline uint64_t claim_lag(const struct claim *claim, int64_t made_at, int
   return (uint64_t)MAX(clock - due, 0);
 }
 
+/* The state file has these two as well. */
 void code_claim(struct codec *codec, struct claim *claim);
+void code_counts(struct codec *codec, struct sender_counts *counts);
 
 struct checkpoint {
   struct claim claim;

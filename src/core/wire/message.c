@@ -93,6 +93,7 @@ static void code_welcome(struct codec *codec, struct message_welcome *welcome) {
   code_hub(codec, &welcome->hub);
   code_duration(codec, &welcome->window);
   code_duration(codec, &welcome->lateness);
+  code_flag(codec, &welcome->saves);
   struct message_member *member = &welcome->member;
   CODE(member->number);
   CODE(member->counted);

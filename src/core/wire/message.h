@@ -183,6 +183,7 @@ struct message_welcome {
   uint64_t token; /* By which leaves find the receiver. */
   struct hub hub;
   int64_t window, lateness;
+  bool saves; /* So nothing is safe before it is in the state file. */
   struct message_member member;
 };
 

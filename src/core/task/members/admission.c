@@ -27,19 +27,20 @@ static void begin_incarnation(struct member *member, const struct message_join *
   struct members *self = member->members;
   struct member_record *record = &member->record;
   MARK_IF(record->position.size, "receiver: a sender resumes at its position");
-  if (record->stage == MEMBER_SENDING && !record->position.size && members_window(self))
+  if ((record->stage == MEMBER_SENDING || record->stage == MEMBER_GIVEN_UP) &&
+      !record->position.size && members_window(self))
     member_note_gap(member);
   member->is_repeat = record->stage == MEMBER_FINISHED && !members_window(self);
   if (!member->is_repeat) {
+    /* It waits to be heard, but still counts as a follower if it was one. */
     record->stage = MEMBER_SENDING;
     record->claim = (struct claim){record->claim.passed_for_sure, record->claim.passed_for_sure,
-                                   .pace = ASK_PACE_UNORDERED};
-    member->counts = (struct sender_counts){0};
+                                   .pace = MAX(record->claim.pace, ASK_PACE_BEHIND)};
+    member->record.counts = (struct sender_counts){0};
   }
   record->incarnation = join->member.incarnation;
   record->counted = member->safe = 0;
-  record->digest = record->gaps = 0;
-  member->incarnation_is = self->saves ? UNSAVED : SAVED;
+  member->incarnation_is = self->welcome.saves ? UNSAVED : SAVED;
 }
 
 /* The state file is gone, or older than what this sender was told. */
@@ -51,7 +52,7 @@ static void adopt_stranger(struct member *member, const struct message_join *joi
       "%s has sent to an earlier receiver, of which there is no record; what that held is lost",
       member_name(member).text);
   record->counted = member->safe = join->member.safe;
-  record->digest = join->member.digest_safe;
+  record->counts.digest = join->member.digest_safe;
   record->claim = NO_CLAIM;
   member_note_gap(member);
 }
@@ -96,7 +97,16 @@ struct member *members_admit(struct members *self, struct member *member, struct
     link_refuse(link, message->session, why, may_pass);
     return NULL;
   }
-  self->busy_since = self->present++ ? self->busy_since : members_now(self);
+  if (!self->present++) {
+    self->busy_since = members_now(self);
+  }
+  if (self->present == 1 && members_window(self) && !self->welcome.senders)
+    self->declared[0] = '\0';
+  if (join->task.lateness > self->welcome.lateness && members_window(self) &&
+      !join->member.is_rejoin)
+    node_log(link->node, ASK_LOG_WARN,
+             "windows will wait for the lateness of the sender at %s, which is %g s",
+             address_show(&link->peer).text, (double)join->task.lateness / 1000);
   self->replays += join->member.is_rejoin;
   member_fence(member);
   member->rank = rank;

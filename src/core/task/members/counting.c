@@ -9,11 +9,23 @@ static struct member *member_of_span(const struct members *self, const struct sp
 }
 
 /* One sender's mistake must not end a stream that others share. */
-static void refuse_types(struct member *member, const struct type_conflict *conflict) {
+static bool check_terms(struct member *member, const struct checkpoint *checkpoint,
+                        struct column_types *types) {
   struct members *self = member->members;
+  struct type_conflict conflict;
   struct failure why = {0};
-  fail(&why, ASK_ERROR_REFUSED, "the senders' types differ: %s has %s in %s, where the task has %s",
-       member_name(member).text, conflict->given, conflict->column.text, conflict->known);
+  if (!self->declared[0])
+    memcpy(self->declared, checkpoint->declared, sizeof self->declared);
+  if (!query_learn_types(self->result->query, types, &checkpoint->types, &conflict))
+    fail(&why, ASK_ERROR_REFUSED,
+         "the senders' types differ: %s has %s in %s, where the task has %s",
+         member_name(member).text, conflict.given, conflict.column.text, conflict.known);
+  else if (checkpoint->declared[0] && strcmp(checkpoint->declared, self->declared) != 0)
+    fail(&why, ASK_ERROR_REFUSED,
+         "the senders disagree on what they send: %s has %s, and another has %s",
+         member_name(member).text, checkpoint->declared, self->declared);
+  else
+    return true;
   if (!members_window(self) || member->address.kind == ADDRESS_LOCAL)
     fail_like(&self->party->failure, &why);
   else
@@ -23,6 +35,7 @@ static void refuse_types(struct member *member, const struct type_conflict *conf
   member->is_gone = !member->record.id[0];
   member->lost_at = members_now(self);
   self->review_at = 0;
+  return false;
 }
 
 bool members_check(struct members *self, const struct span *spans, size_t count,
@@ -33,14 +46,10 @@ bool members_check(struct members *self, const struct span *spans, size_t count,
       continue;
     struct member *member = member_of_span(self, span);
     struct checkpoint checkpoint;
-    struct type_conflict conflict;
     MARK_IF(!member, "receiver: a segment comes after its sender has joined again");
-    if (!member || !checkpoints || !checkpoint_decode(&checkpoint, checkpoints))
+    if (!member || !checkpoints || !checkpoint_decode(&checkpoint, checkpoints) ||
+        !check_terms(member, &checkpoint, &types))
       return false;
-    if (!query_learn_types(self->result->query, &types, &checkpoint.types, &conflict)) {
-      refuse_types(member, &conflict);
-      return false;
-    }
     checkpoints = checkpoints->next;
   }
   return true;
@@ -55,24 +64,22 @@ static void make_safe(struct member *member) {
 }
 
 static void add_counts(struct member *member, const struct sender_counts *counts) {
-  struct sender_counts *sum = &member->members->counts, *before = &member->counts;
-  sum->digest += counts->digest - member->record.digest;
+  struct sender_counts *sum = &member->members->counts, *before = &member->record.counts;
+  sum->digest += counts->digest - before->digest;
   sum->tuples_in += counts->tuples_in - before->tuples_in;
   sum->tuples_sent += counts->tuples_sent - before->tuples_sent;
   sum->late += counts->late - before->late;
   sum->bad += counts->bad - before->bad;
   *before = *counts;
-  member->record.digest = counts->digest;
-  member->record.gaps = counts->gaps;
 }
 
 static void count_segments(struct member *member, uint32_t end, const struct checkpoint *given) {
   struct members *self = member->members;
   struct member_record *record = &member->record;
   MARK_IF(!member->session.link, "receiver: a segment counts, though its sender is lost");
-  bool has_gap = given->counts.gaps != record->gaps;
-  if (has_gap || given->counts.digest != record->digest || given->is_last ||
-      given->counts.tuples_in != member->counts.tuples_in)
+  bool has_gap = given->counts.gaps != record->counts.gaps;
+  if (has_gap || given->counts.digest != record->counts.digest || given->is_last ||
+      given->counts.tuples_in != member->record.counts.tuples_in)
     members_save_by(self, given->is_last ? 0 : members_now(self) + LONGEST_UNSAVED);
   if (has_gap)
     member_note_gap(member);
@@ -88,11 +95,11 @@ static void count_segments(struct member *member, uint32_t end, const struct che
   if (given->is_last) {
     record->stage = MEMBER_FINISHED;
     record->is_stopping = given->is_stopping;
-    record->changed_at = party_clock(self->party);
+    record->left_at = party_clock(self->party);
   }
   if (given->is_last && self->on_finished)
     self->on_finished(self, member, given->declared);
-  if (!self->saves)
+  if (!self->welcome.saves)
     make_safe(member);
 }
 

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-/* One without an id that returns later than this is a stranger, whose windows are in doubt. */
-#define MS_TO_KEEP_NAMELESS (7 * 24 * INT64_C(3600000))
+/* One that returns later is a stranger. Hosts that come and go would otherwise fill the state. */
+#define MS_TO_KEEP_ABSENT (35 * 24 * INT64_C(3600000))
 
 static uint64_t time_to_forget(const struct members *self) {
   const struct party_config *config = &self->party->config;
@@ -107,18 +107,47 @@ void members_free(struct members *self) {
     members_remove(self, self->all);
 }
 
-/* From what it had surely passed to as far as it may have come since. */
-void member_note_gap(struct member *member) {
-  const struct members *self = member->members;
-  struct member_record *record = &member->record;
-  int64_t clock = party_clock(self->party), passed = record->claim.passed_for_sure;
-  bool is_bounded = record->claim.pace == ASK_PACE_CAUGHT_UP && passed != DAWN;
+/* From what it had surely passed to as far as it may have come by then. */
+static struct gap gap_until(const struct member *member, int64_t clock) {
+  const struct member_record *record = &member->record;
+  int64_t passed = record->claim.passed_for_sure;
   int64_t reached = passed + MAX(clock - record->claimed_at, 0) + member->lateness;
-  struct gap old = record->gap.from < record->gap.until ? record->gap : (struct gap){DUSK, DAWN, 0};
-  record->gap = (struct gap){MIN(passed, old.from),
-                             MIN(MAX(MAX(clock, reached + members_window(self)), old.until), DUSK),
-                             old.is_unbounded || !is_bounded};
-  record->changed_at = clock;
+  return (struct gap){passed, MIN(MAX(clock, reached + members_window(member->members)), DUSK),
+                      record->claim.pace != ASK_PACE_CAUGHT_UP || passed == DAWN, clock};
+}
+
+static bool is_recent(const struct member *member, struct gap gap, int64_t clock) {
+  const struct members *self = member->members;
+  int64_t span =
+      members_window(self) + member->lateness + (int64_t)(time_to_forget(self) / MILLISECOND);
+  return gap.from < gap.until && (self->welcome.senders || clock <= gap.noted_at + span);
+}
+
+void member_note_gap(struct member *member) {
+  int64_t clock = party_clock(member->members->party);
+  struct gap gap = gap_until(member, clock), old = member->record.gap;
+  member->record.gap = !is_recent(member, old, clock)
+                           ? gap
+                           : (struct gap){MIN(gap.from, old.from), MAX(gap.until, old.until),
+                                          gap.is_unbounded || old.is_unbounded, clock};
+}
+
+static bool has_left_input(const struct member_record *record) {
+  return record->stage == MEMBER_GIVEN_UP ||
+         (record->stage == MEMBER_FINISHED && record->is_stopping &&
+          record->claim.pace != ASK_PACE_CAUGHT_UP);
+}
+
+bool member_has_gap(const struct member *member, int64_t start, int64_t end, bool is_live,
+                    int64_t known_since) {
+  const struct member_record *record = &member->record;
+  struct gap gaps[] = {record->gap, has_left_input(record) ? gap_until(member, record->left_at)
+                                                           : (struct gap){0}};
+  for (const struct gap *gap = gaps; gap < gaps + COUNT_OF(gaps); gap++)
+    if (gap->from < end && (start < gap->until || (gap->is_unbounded && !is_live)) &&
+        is_recent(member, *gap, known_since))
+      return true;
+  return false;
 }
 
 static void on_end(struct member *member, const struct message_end *end) {
@@ -126,9 +155,10 @@ static void on_end(struct member *member, const struct message_end *end) {
   struct member_record *record = &member->record;
   self->present--;
   self->review_at = 0;
-  record->changed_at = party_clock(self->party);
+  record->left_at = party_clock(self->party);
   if (record->stage != MEMBER_SENDING) {
-    if (!end->status && !record->id[0] && !self->welcome.senders)
+    if (!end->status && !record->id[0] && !self->welcome.senders && !has_left_input(record) &&
+        !is_recent(member, record->gap, record->left_at))
       members_remove(self, member);
     return;
   }
@@ -170,7 +200,7 @@ void member_welcome(struct member *member) {
   message.welcome.is_repeat = member->is_repeat;
   message.welcome.member =
       (struct message_member){member->number, record->counted, member->safe, record->position,
-                              record->position.size ? 0 : member->counts.tuples_in};
+                              record->position.size ? 0 : member->record.counts.tuples_in};
   session_send(&member->session, &message);
 }
 
@@ -196,10 +226,9 @@ static uint64_t review_lost(struct member *member) {
   member->is_overdue = true;
   if (self->welcome.senders)
     return NEVER;
-  if (member->is_gone)
-    member_note_gap(member);
-  else
-    node_log(self->party->node, ASK_LOG_WARN, "%s; windows now count as complete without it",
+  member->record.left_at = party_clock(self->party);
+  if (!member->is_gone)
+    node_log(self->party->node, ASK_LOG_WARN, "%s; later windows count as complete without it",
              why.message);
   member->record.stage = MEMBER_GIVEN_UP;
   return NEVER;
@@ -222,14 +251,11 @@ void members_step(struct members *self, struct hub hub, bool is_paused) {
   uint64_t next = members_window(self) ? members_now(self) + time_to_forget(self) : NEVER;
   struct member *each, *following;
   HASH_ITER (by_id, self->all, each, following) {
-    int64_t age = clock - each->record.changed_at;
-    if (age > members_window(self) + each->lateness + (int64_t)(time_to_forget(self) / MILLISECOND))
-      each->record.gap = (struct gap){0};
     if (member_is_lost(each) && !each->is_overdue) {
       uint64_t again = review_lost(each);
       next = MIN(next, again);
-    } else if (!each->record.id[0] && !each->session.link && !self->welcome.senders &&
-               age > MS_TO_KEEP_NAMELESS + members_window(self)) {
+    } else if (!each->session.link && !self->welcome.senders &&
+               clock - each->record.left_at > MS_TO_KEEP_ABSENT + members_window(self)) {
       members_remove(self, each);
     }
   }

@@ -18,6 +18,7 @@ enum member_stage {
 struct gap {
   int64_t from, until;
   bool is_unbounded; /* `until` holds only for times that go by the clock. */
+  int64_t noted_at;
 };
 
 /* What a receiver's next process must know of one. */
@@ -25,12 +26,12 @@ struct member_record {
   char id[NAME_SIZE];   /* Or "". */
   uint64_t incarnation; /* Its process drew this. */
   uint32_t counted;     /* Segments of that process. */
-  uint64_t digest, gaps;
+  struct sender_counts counts;
   uint8_t stage;
   bool is_stopping;
   struct claim claim;
   struct gap gap;
-  int64_t claimed_at, changed_at; /* By the time of day. It changes when it leaves or has a gap. */
+  int64_t claimed_at, left_at; /* By the time of day. The second is when it left. */
   struct borrowed position;
 };
 
@@ -38,7 +39,6 @@ struct member {
   struct member_record record; /* It owns the position's bytes. */
   struct members *members;
   uint32_t rank; /* In a task without windows. */
-  struct sender_counts counts;
   int64_t lateness;
   uint64_t joined_at, lost_at;
   bool is_gone;    /* It is lost, and what it held with it. */
@@ -61,7 +61,6 @@ struct members {
   struct party *party;
   struct result_terms *result;
   struct message_welcome welcome; /* The fields that all of them get. */
-  bool saves;                     /* So nothing is safe before members_on_saved(). */
   /* Without windows: for a member's last checkpoint. */
   void (*on_finished)(struct members *self, const struct member *member, const char *declared);
 
@@ -71,7 +70,8 @@ struct members {
   uint64_t checkpoints, replays;
   uint64_t save_by; /* Or NEVER. */
   uint64_t review_at;
-  uint64_t busy_since; /* When one last joined while there was no other. */
+  char declared[NAME_SIZE]; /* By those that are present. */
+  uint64_t busy_since;      /* When one last joined while there was no other. */
 };
 
 /* Ends all sessions. */
@@ -92,6 +92,10 @@ void member_welcome(struct member *member);
 void member_fence(struct member *member);
 void member_end_session(struct member *member, const struct failure *why);
 void member_note_gap(struct member *member);
+/* Whether it has lost input for this period, or has left with some unsent. Of what became known at
+ * `known_since`, since gaps of long before say nothing of a later backfill. */
+bool member_has_gap(const struct member *member, int64_t start, int64_t end, bool is_live,
+                    int64_t known_since);
 
 /* Tells them of any change in these two, and gives up on those that have been lost for too long. */
 void members_step(struct members *self, struct hub hub, bool is_paused);
@@ -108,6 +112,11 @@ static inline int64_t members_window(const struct members *self) {
 
 static inline bool member_is_lost(const struct member *member) {
   return member->record.stage == MEMBER_SENDING && !member->session.link;
+}
+
+static inline void member_record_retire(struct member_record *record) {
+  if (record->stage <= MEMBER_FINISHED)
+    record->stage = record->stage == MEMBER_FINISHED ? MEMBER_OF_EARLIER_RUN : MEMBER_GIVEN_UP;
 }
 
 /* How long a window waits for a sender beyond its due time. */

@@ -61,7 +61,9 @@ int membership_choose_rank(struct membership *self, const struct message_join *j
                   senders);
     while (self->ranks[self->lowest_free_rank].is_taken)
       self->lowest_free_rank++;
-    *rank = self->lowest_free_rank;
+    /* Senders with ranks of their own count from 0. */
+    for (*rank = join->id[0] ? senders - 1 : self->lowest_free_rank; self->ranks[*rank].is_taken;)
+      --*rank;
   }
   if (*rank >= senders)
     return fail(why, ASK_ERROR_REFUSED,

@@ -177,8 +177,8 @@ static void on_granted(struct lease_client *lease, const struct message_channel 
 static void on_member_finished(struct members *members, const struct member *member,
                                const char *declared) {
   struct receiver *receiver = CONTAINER_OF(members, struct receiver, members);
-  struct message_finish finish = {.tuples_in = member->counts.tuples_in,
-                                  .tuples_sent = member->counts.tuples_sent};
+  struct message_finish finish = {.tuples_in = member->record.counts.tuples_in,
+                                  .tuples_sent = member->record.counts.tuples_sent};
   memcpy(finish.declared, declared, sizeof finish.declared);
   receiver->sessions.flushed++;
   membership_add_finished(&receiver->membership, member->rank, &finish);
@@ -200,10 +200,8 @@ static void open_members(struct receiver *self, const struct receiver_config *co
   memcpy(self->members.welcome.run, task->run, sizeof task->run);
 }
 
-/* A cut holds one store while the next fills. */
 static void open_windows(struct receiver *self, const struct receiver_config *config,
                          struct store_config store) {
-  store.memory_limit /= 2;
   self->membership.result.has_windows = true;
   if (!(self->windows = windows_open(&self->members, &store, config->vault)))
     fail_no_memory(&self->party.failure);
@@ -351,7 +349,7 @@ static void admit_member(struct receiver *receiver, struct link *link, const str
   if (!members_admit(&receiver->members, known, link, join, rank, why))
     membership_note_refusal(&receiver->membership, why);
   else if (needs_rank)
-    membership_add(&receiver->membership, rank, RANK_OF_ID, !link_is_local(link));
+    sessions_add_rank(&receiver->sessions, rank, RANK_OF_ID, link);
   actor_wake(&receiver->party.actor);
 }
 

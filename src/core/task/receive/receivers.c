@@ -50,6 +50,9 @@ static int check_open(const struct receiver *receiver, const struct message_join
     return fail(why, ASK_ERROR_REFUSED, "its last run %s%s",
                 receiver->party.failure.status ? "failed: " : "is over",
                 receiver_failure_for_senders(receiver)->message);
+  if (receiver->windows && windows_are_stuck(receiver->windows) && !join->member.is_rejoin)
+    return fail(why, ASK_ERROR_REFUSED,
+                "the receiver is still writing a window: is its output blocked?");
   if (is_running(receiver) && !receiver->ready)
     return fail(why, ASK_ERROR_REFUSED, "the receiver is still waiting for its switch");
   return ASK_OK;
@@ -92,13 +95,11 @@ static int check_terms(const struct receiver *receiver, const struct message_joi
   check_schema(&task->schema, &known->schema, why);
   check_number("partitions", task->partitions, known->partitions, why);
   check_number("decimals", task->decimals, known->decimals, why);
-  if (task->window && task->window != known->window)
+  if ((task->window || join->member.is_rejoin) && task->window != known->window)
     fail(why, ASK_ERROR_REFUSED, "window: the sender has %g s, and the receiver has %g s",
          (double)task->window / 1000, (double)known->window / 1000);
   if (known->window && join->has_rank)
     fail(why, ASK_ERROR_REFUSED, "the senders of a task with windows have an --id, and no --rank");
-  if (join->member.is_rejoin && !known->window && !join->id[0])
-    fail(why, ASK_ERROR_REFUSED, "the receiver has no windows any more");
   const char *backend = receiver->lease.terms.backend;
   bool has_switch = receiver->lease.terms.cells || receiver->lease.terms.refusal[0];
   if (join->backend[0] && (!has_switch || strcmp(join->backend, backend) != 0))

@@ -295,6 +295,15 @@ static void call_roll(struct sessions *self) {
   }
 }
 
+uint32_t sessions_add_rank(struct sessions *self, uint32_t rank, enum rank_source source,
+                           const struct link *link) {
+  struct membership *membership = self->membership;
+  uint32_t arrival = membership_add(membership, rank, source, !link_is_local(link));
+  if (membership->joined == membership->senders && membership->has_assigned_ranks)
+    call_roll(self);
+  return arrival;
+}
+
 static void ask_for_channel(struct sender_session *session) {
   session->uses_switch = true;
   lease_client_ask_channel(session->sessions->lease, session->rank,
@@ -346,8 +355,6 @@ bool sessions_add(struct sessions *self, struct link *link, const struct message
     progress_add(&self->progress, &session->progress, rank, &link->peer);
     if (self->has_switch)
       ask_for_channel(session);
-    if (membership->joined == membership->senders && membership->has_assigned_ranks)
-      call_roll(self);
   }
   welcome(session);
   actor_wake(&self->party->actor);

@@ -38,6 +38,9 @@ struct sessions {
 bool sessions_init(struct sessions *self);
 bool sessions_add(struct sessions *self, struct link *link, const struct message *join,
                   uint32_t rank);
+/* As membership_add(), for a sender that may have no session here. */
+uint32_t sessions_add_rank(struct sessions *self, uint32_t rank, enum rank_source source,
+                           const struct link *link);
 /* Ends them all. */
 void sessions_close(struct sessions *self, const struct failure *why);
 void sessions_free(struct sessions *self);

@@ -7,6 +7,7 @@
 
 void route_end_segment(struct route *route) {
   route->segments->latest.types = route->config.orders->types;
+  memcpy(route->segments->latest.declared, route->config.orders->finish.declared, NAME_SIZE);
   if (!route->welcome.is_repeat && !segments_close(route->segments))
     FAIL_SENDER(route, ASK_ERROR_MEMORY, "out of memory");
   route_update_totals(route);
@@ -99,7 +100,6 @@ static void finish_segments(struct route *route) {
                 "a sender with this id has finished already, and had other input");
   last->is_last = true;
   last->counts.tuples_in = finish->tuples_in;
-  memcpy(last->declared, finish->declared, sizeof last->declared);
   route->finishing_since = node_of(route)->now;
   route->lost_at = MAX(route->lost_at, route->finishing_since);
   route_end_segment(route);
@@ -110,6 +110,8 @@ static void finish_segments(struct route *route) {
 void route_step_segments(struct route *route) {
   struct segments *segments = route->segments;
   uint64_t timeout = config_of(route)->timeout;
+  /* A receiver saves nothing while its program has a window. */
+  bool may_await_itself = route->stream.peer.kind == ADDRESS_LOCAL && route->welcome.saves;
   if (route->stage == STAGE_PROBING)
     route_advance(route, STAGE_SENDING);
   if (route->stage == STAGE_SENDING && route->config.orders->is_finishing)
@@ -123,7 +125,8 @@ void route_step_segments(struct route *route) {
     stream_close(&route->stream, &(struct failure){0});
     return;
   }
-  if (route->stage == STAGE_FINISHING && route->welcome.window && segments->latest.is_stopping &&
+  if (route->stage == STAGE_FINISHING && route->welcome.window &&
+      (segments->latest.is_stopping || may_await_itself) &&
       actor_due(&route->actor, route->finishing_since + timeout, node_of(route)->now))
     FAIL_SENDER(route, ASK_ERROR_TIMEOUT,
                 "the receiver at %s has not committed the last records within %g s",

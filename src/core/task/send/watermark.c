@@ -2,6 +2,7 @@
 
 /* In milliseconds. Each checkpoint empties the combiner, so they are rare when nobody waits. */
 enum { SHORTEST_GAP = 50, GAP_WHILE_BEHIND = 1000, GAP_FOR_POSITION = 3000, FIRST_IDLE = 250 };
+enum { LONGEST_GAP = 30000 };
 
 void watermark_init(struct watermark *self, int64_t window, int64_t lateness, int64_t clock) {
   *self = (struct watermark){window, lateness, .pushed_at = clock, .claimed_at = clock,
@@ -19,6 +20,8 @@ void watermark_note(struct watermark *self, const int64_t *times, size_t count, 
   }
   self->stamps = times ? STAMPS_TIMES : MAX(self->stamps, STAMPS_CLOCK);
   self->pushed_at = clock;
+  self->pushed_first_at = self->has_pushed ? self->pushed_first_at : clock;
+  self->has_pushed = true;
 }
 
 static int64_t front(const struct watermark *self) {
@@ -75,10 +78,15 @@ int64_t watermark_delay(const struct watermark *self, ask_pace pace, int64_t clo
       window_number(now.passed, self->window) > window_number(old->passed, self->window);
   int64_t promised = old->next_within ? (int64_t)old->next_within : DUSK;
   int64_t delay = MIN(has_news ? gap : DUSK, promised) - age;
+  /* A kill costs what it has read since the last one. Its neighbours keep the same beat. */
+  if (self->has_pushed && self->window > LONGEST_GAP)
+    delay =
+        MIN(delay, (window_number(self->pushed_first_at, LONGEST_GAP) + 1) * LONGEST_GAP - clock);
   return MAX(now.next_within ? MIN(delay, (int64_t)now.next_within) : delay, 0);
 }
 
 struct claim watermark_claim(struct watermark *self, ask_pace pace, int64_t clock) {
   self->claimed_at = clock;
+  self->has_pushed = false;
   return self->claimed = claim_at(self, pace, clock);
 }

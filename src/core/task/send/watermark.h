@@ -13,6 +13,8 @@ struct watermark {
   int64_t latest[3]; /* Their median counts, so that one wild time moves nothing. */
   int64_t pushed_at, claimed_at;
   struct claim claimed;
+  bool has_pushed; /* Since then. */
+  int64_t pushed_first_at;
 };
 
 void watermark_init(struct watermark *self, int64_t window, int64_t lateness, int64_t clock);

@@ -20,14 +20,7 @@ struct open_window window_opened(const struct members *members, int64_t number) 
   int64_t lateness = members->party->config.task.lateness;
   bool is_live = at.clock < at.end + lateness + (int64_t)(patience_for(lateness) / MILLISECOND) &&
                  at.start < at.clock + MOST_CLOCK_SKEW;
-  return (struct open_window){number, at.now, is_live, .passed_at = NEVER};
-}
-
-static bool has_gap_in(const struct member *member, const struct open_window *window,
-                       struct moment at) {
-  struct gap gap = member->record.gap;
-  return gap.from < gap.until && gap.from < at.end &&
-         (at.start < gap.until || (gap.is_unbounded && !window->is_live));
+  return (struct open_window){number, at.now, at.clock, is_live, .passed_at = NEVER};
 }
 
 /* One that is caught up, and still far from the window, has a wild clock or replays old logs. */
@@ -79,7 +72,8 @@ struct judgement window_judge(struct open_window *window, const struct members *
     waits |= has_more && is_worth_waiting_for(each, window, at);
     if (has_just_passed(each, at))
       window->passed_at = MIN(window->passed_at, at.now);
-    if (!lacking && (has_more || has_gap_in(each, window, at)))
+    if (!lacking &&
+        (has_more || member_has_gap(each, at.start, at.end, window->is_live, window->opened_on)))
       lacking = each;
   }
   int64_t lateness = members->party->config.task.lateness;
@@ -88,5 +82,6 @@ struct judgement window_judge(struct open_window *window, const struct members *
   bool is_due = window->is_live && at.clock >= at.end;
   uint64_t since = is_due ? MIN(window->opened_at, members->busy_since) : window->opened_at;
   waits |= expects_others && at.now < since + WAIT_FOR_OTHERS;
-  return (struct judgement){is_forced || !waits, lacking};
+  bool is_cut_short = waits && expects_others && window->is_live && at.clock < at.end;
+  return (struct judgement){is_forced || !waits, is_cut_short, lacking};
 }

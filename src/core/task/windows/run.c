@@ -1,9 +1,16 @@
 #include "core/task/windows/run.h"
 
 struct attendance {
-  uint32_t joined, ended, nameless;
+  uint32_t joined, ended, nameless, unending;
   const struct member *lost;
 };
+
+/* A next run would go on with it, as with a log that is followed. */
+static bool has_input_left(const struct member_record *record) {
+  bool has_finished = record->stage == MEMBER_FINISHED || record->stage == MEMBER_OF_EARLIER_RUN;
+  return record->position.size &&
+         (has_finished ? record->is_stopping : record->claim.pace != ASK_PACE_UNORDERED);
+}
 
 static struct attendance attendance_of(const struct members *members) {
   struct attendance count = {0};
@@ -12,6 +19,7 @@ static struct attendance attendance_of(const struct members *members) {
     bool is_lost = member_is_lost(each), has_joined = each->record.stage <= MEMBER_FINISHED;
     count.joined += has_joined;
     count.nameless += has_joined && !each->record.id[0];
+    count.unending += has_input_left(&each->record);
     count.ended += each->record.stage == MEMBER_FINISHED || (is_lost && each->is_overdue);
     count.lost = is_lost ? each : count.lost;
   }
@@ -52,18 +60,17 @@ bool run_cannot_resume(const struct members *members) {
   return attendance_of(members).nameless;
 }
 
-/* Of a run that is over, only the positions of those that were stopped still matter. */
-bool run_forget(const struct run *self, struct members *members) {
-  if (run_cannot_resume(members))
-    members_free(members);
-  struct member *each, *following;
-  HASH_ITER (by_id, members->all, each, following) {
-    if (!self->is_over || each->record.stage != MEMBER_FINISHED)
-      continue;
-    if (each->record.is_stopping)
-      each->record.stage = MEMBER_OF_EARLIER_RUN;
-    else
-      members_remove(members, each);
-  }
-  return members->welcome.senders && !members->all;
+bool run_has_begun(const struct members *members) {
+  return attendance_of(members).joined;
+}
+
+bool run_leaves_nothing(const struct run *self, const struct members *members) {
+  struct attendance count = attendance_of(members);
+  return count.nameless || ((self->is_over || self->failure.status) && !count.unending);
+}
+
+void run_retire(const struct run *self, struct members *members) {
+  for (struct member *each = members->all; each && (self->is_over || self->failure.status);
+       each = each->by_id.next)
+    member_record_retire(&each->record);
 }

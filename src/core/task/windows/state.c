@@ -47,16 +47,16 @@ static void code_member(struct codec *codec, struct member_record *record) {
   CODE_TEXT(record->id);
   CODE(record->incarnation);
   CODE(record->counted);
-  CODE(record->digest);
-  code_small(codec, &record->gaps);
+  code_counts(codec, &record->counts);
   CODE(record->stage);
   code_flag(codec, &record->is_stopping);
   code_claim(codec, &record->claim);
   code_time(codec, &record->gap.from);
   code_time(codec, &record->gap.until);
   code_flag(codec, &record->gap.is_unbounded);
+  code_time(codec, &record->gap.noted_at);
   code_time(codec, &record->claimed_at);
-  code_time(codec, &record->changed_at);
+  code_time(codec, &record->left_at);
   code_borrowed(codec, &record->position, ASK_MAX_POSITION_SIZE);
   codec->failed |= record->stage > MEMBER_GIVEN_UP;
 }
@@ -181,8 +181,9 @@ static int read_members(struct reading *self, struct failure *failure) {
   for (size_t i = 0; i < self->head.members && !self->codec.failed; i++) {
     struct member_record record = {0};
     code_member(&self->codec, &record);
-    if (record.stage == MEMBER_FINISHED && self->head.senders != members->welcome.senders)
-      record.stage = MEMBER_OF_EARLIER_RUN;
+    bool is_other_run = self->head.senders != members->welcome.senders;
+    if (is_other_run && (record.stage == MEMBER_FINISHED || members->welcome.senders))
+      member_record_retire(&record);
     if (!self->codec.failed && !members_add(members, &record))
       return fail_no_memory(failure);
   }

@@ -62,9 +62,15 @@ void windows_add(struct windows *self, struct block_queue *blocks, uint64_t disc
                failure);
 }
 
+/* A stream's windows then close early, since later rows add to them. A cut needs room too. */
+static bool is_crowded(const struct windows *self) {
+  return self->store && self->open && !self->members->welcome.senders &&
+         store_counters(self->store).memory > self->config.memory_limit / 3;
+}
+
 bool windows_take_rounds(const struct windows *self) {
   return !self->is_ending && (!self->cut || self->cut_stage == CUT_IS_READ) &&
-         !store_is_full(self->store);
+         !store_is_full(self->store) && !is_crowded(self);
 }
 
 /* Takes over the blocks, as all that it holds. */
@@ -84,7 +90,6 @@ static void start_store(struct windows *self, struct block_queue *blocks) {
 
 static void resume(struct windows *self, struct block_queue *blocks) {
   struct party *party = party_of(self);
-  struct column_types types = self->members->result->types;
   struct scatter totals;
   scatter_init(&totals,
                (struct scatter_terms){&self->config.schema, 0, self->config.shards,
@@ -106,9 +111,16 @@ static void resume(struct windows *self, struct block_queue *blocks) {
         party->config.task.name);
     members_free(self->members);
     block_queue_free(blocks);
-    self->members->result->types = types;
+    result_forget_types(self->members->result);
     self->history.count = 0;
-  } else if ((self->lost = reader.lost_count)) {
+    return;
+  }
+  if (run_has_begun(self->members))
+    node_log(party->node, ASK_LOG_WARN,
+             "task \"%s\" goes on with a run that did not end; for a new one, give another --run, "
+             "or remove %s",
+             party->config.task.name, self->vault->name);
+  if ((self->lost = reader.lost_count)) {
     MARK("state: names a window as lost");
     node_log(
         party->node, ASK_LOG_WARN,
@@ -131,7 +143,7 @@ struct windows *windows_open(struct members *members, const struct store_config 
   self->vault = vault;
   self->run.joined_at = party_of(self)->node->now;
   self->live_at = NEVER;
-  members->saves = vault != NULL;
+  members->welcome.saves = vault != NULL;
   struct block_queue blocks = {0};
   if (vault)
     resume(self, &blocks);
@@ -175,8 +187,9 @@ static void warn_of_lack(const struct windows *self, int64_t start, const struct
   node_log(party_of(self)->node, ASK_LOG_WARN, "the window %s may lack records of %s, which %s%s",
            time_show(start).text, member_name(member).text,
            member_is_lost(member) || member->record.stage == MEMBER_GIVEN_UP ? "is lost"
-           : member->record.gap.until > start ? "has lost some of its input"
-                                              : "has not passed it",
+           : member->record.gap.until > start        ? "has lost some of its input"
+           : member->record.stage == MEMBER_FINISHED ? "was stopped before it had read all"
+                                                     : "has not passed it",
            more);
 }
 
@@ -207,11 +220,12 @@ static void choose_windows(struct windows *self, struct cut *cut) {
   size_t lacking_count = 0;
   struct open_window *each, *following;
   HASH_ITER (hh, self->open, each, following) {
-    struct judgement judgement =
-        window_judge(each, self->members, self->is_ending, !self->members->welcome.senders);
+    struct judgement judgement = window_judge(
+        each, self->members, self->is_ending || is_crowded(self), !self->members->welcome.senders);
     if (!judgement.may_close)
       continue;
-    struct closed_window closed = close_window(self, each->number, judgement.lacking);
+    struct closed_window closed =
+        close_window(self, each->number, judgement.lacking || judgement.is_cut_short);
     cut->closed[cut->closed_count++] = closed;
     bool is_news = judgement.lacking && !closed.is_late && !closed.is_early;
     lacking_count += is_news;
@@ -252,6 +266,10 @@ static void plan_cut(struct windows *self) {
     self->judge_at =
         now + TICK + HASH_COUNT(self->open) * (uint64_t)(HASH_CNT(by_id, members->all) + 10) * 200;
     actor_wake_by(&party->actor, self->judge_at);
+    if (is_crowded(self))
+      node_log(party->node, ASK_LOG_WARN,
+               "task \"%s\" is near its memory limit, and closes its windows early",
+               party->config.task.name);
     choose_windows(self, cut);
   }
   if (!cut->closed_count && !saves && !is_last) {
@@ -266,8 +284,10 @@ static void plan_cut(struct windows *self) {
   cut->schema = self->config.schema;
   cut->shards = self->config.shards;
   cut->vault = self->vault;
-  bool is_forgotten = is_last && run_forget(&self->run, members);
-  if (self->vault && !is_forgotten)
+  self->is_forgotten |= self->is_ending && run_leaves_nothing(&self->run, members);
+  if (is_last)
+    run_retire(&self->run, members);
+  if (self->vault && !self->is_forgotten)
     state_write_head(&cut->state, members, &self->history, cut->closed, cut->closed_count,
                      self->vault->boot);
   members_begin_saving(members);
@@ -307,6 +327,8 @@ static void end_cut(struct windows *self) {
   }
   self->cut_at = party->node->now + 3 * (party->node->now - self->cut_began_at);
   self->cut_stage = CUT_IS_READ;
+  if (!self->cut->open.first) /* Each checkpoint tells them again. */
+    result_forget_types(self->members->result);
   start_store(self, &self->cut->open);
   members_on_saved(self->members);
   self->is_over = self->is_last_cut && !self->run.failure.status;
@@ -325,7 +347,9 @@ void windows_step(struct windows *self) {
   if (!self->cut && !self->is_over && !failure->status)
     plan_cut(self);
   bool is_sealed = self->cut && self->cut_stage == CUT_SEALS && store_seal(self->store, NULL);
-  if (failure->status || (self->store && store_status(self->store, failure)))
+  if (!failure->status && self->store && store_status(self->store, failure) == ASK_ERROR_MEMORY)
+    failure->message[strcspn(failure->message, ";")] = '\0'; /* Its advice is to spill. */
+  if (failure->status)
     return;
   if (is_sealed)
     run_cut(self);
@@ -342,7 +366,8 @@ void windows_stop(struct windows *self) {
 
 static int mark(struct windows *self, uint8_t mark) {
   struct party *party = party_of(self);
-  if (!self->vault || !self->vault->append(self->vault, mark, &party->failure))
+  if (!self->vault || self->is_forgotten ||
+      !self->vault->append(self->vault, mark, &party->failure))
     return ASK_OK;
   actor_wake(&party->actor);
   return party->failure.status;
@@ -357,6 +382,11 @@ void windows_ask(struct windows *self) {
   self->is_wanted = true;
 }
 
+bool windows_are_stuck(const struct windows *self) {
+  const struct party *party = party_of(self);
+  return self->is_given && party->node->now > self->given_at + party->config.timeout / 3;
+}
+
 bool windows_are_ready(const struct windows *self) {
   return self->is_over ||
          (self->cut && self->cut_stage == CUT_IS_READ && self->given < self->cut->closed_count);
@@ -367,6 +397,7 @@ const struct closed_window *windows_give(struct windows *self) {
     return NULL;
   self->is_wanted = false;
   self->is_given = true;
+  self->given_at = party_of(self)->node->now;
   const struct closed_window *window = &self->cut->closed[self->given++];
   ++*(window->is_complete ? &self->complete : &self->incomplete);
   return window;

@@ -28,9 +28,11 @@ struct windows {
   struct result_terms result; /* As they were at the cut. */
   size_t given;
   bool is_given; /* The program has that last one. */
+  uint64_t given_at;
 
   bool is_wanted; /* The program waits for a window. */
   bool is_stopping, is_ending, is_last_cut, is_over;
+  bool is_forgotten; /* Its state file is removed. */
   uint64_t complete, incomplete, lost;
 };
 
@@ -49,6 +51,8 @@ void windows_stop(struct windows *self);
 
 /* Says that the program has dealt with the last one, and wants the next. */
 void windows_ask(struct windows *self);
+/* The program has had one for long, and meanwhile nothing can be saved. */
+bool windows_are_stuck(const struct windows *self);
 /* Whether windows_give() has an answer. */
 bool windows_are_ready(const struct windows *self);
 /* Returns NULL after the last, or if it fails the party. */
