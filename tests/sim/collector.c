@@ -31,7 +31,7 @@ static int replace_vault(struct vault *vault, const void *bytes, size_t size,
   if (size)
     memcpy(self->bytes, bytes, size);
   self->size = self->durable_size = size;
-  fleet->has_ended_run |= !size && fleet->is_run_over;
+  fleet->has_ended_run |= !size;
   fleet->doubted_count = fleet->hub->running ? 0 : fleet->doubted_count;
   return ASK_OK;
 }
@@ -108,7 +108,7 @@ static void judge_calm(struct fleet *self, const struct closed_window *window) {
   struct failure *broken = &self->broken;
   int64_t due = (window->number + 1) * self->task.window + self->task.lateness;
   int64_t delay = fleet_clock(self) - due;
-  bool is_present = due > SIM_EPOCH + 5000 && delay > -MOST_CLOCK_SKEW;
+  bool is_present = due > SIM_EPOCH + 5000 && delay >= -self->task.lateness;
   if (is_present && !window->is_late && !window->is_complete)
     BROKEN("window %" PRId64 " is incomplete for no reason", window->number);
   if (is_present && !window->is_late &&
@@ -200,7 +200,7 @@ static void open_receiver(struct fleet *self) {
   for (size_t i = 0; windows && windows->lost && i < self->doubted_count; i++)
     if (vault->vault.boot)
       put_in_doubt(self, &(struct closed_window){.number = self->doubted[i]});
-  self->has_unnamed_loss = self->is_run_over = false;
+  self->has_unnamed_loss = false;
 }
 
 static bool is_all_sent(const struct fleet *self) {
@@ -213,7 +213,6 @@ static bool is_all_sent(const struct fleet *self) {
 static void step_windows(struct fleet *self) {
   struct world *world = &self->world;
   struct windows *windows = self->receiver->windows;
-  self->is_run_over = windows->run.is_over;
   if (!self->senders && is_all_sent(self) && !self->stops_at)
     host_wake_at(self->hub, self->stops_at = world->now + draw_time(&world->random, 20 * SECOND));
   if (self->stops_at && world->now >= self->stops_at && !windows->is_stopping) {
@@ -235,6 +234,7 @@ static void step_windows(struct fleet *self) {
     return;
   }
   self->is_over |= self->is_last_stop || windows->run.is_over;
+  self->has_ended_run = false;
   end(self);
 }
 
@@ -271,6 +271,12 @@ static void step(struct program *program) {
 
 void collector_start(void *fleet) {
   struct fleet *self = fleet;
+  if (self->has_ended_run) { /* It has failed as a batch task would, and the next is a new job. */
+    put_in_doubt(self, NULL);
+    self->is_over = true;
+    for (size_t i = 0; i < self->shipper_count; i++)
+      host_wake_at(self->shippers[i].host, 0);
+  }
   if (self->is_over)
     return;
   if (!self->hub->running) {

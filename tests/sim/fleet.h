@@ -79,7 +79,7 @@ struct fleet {
   struct sim_vault vault;
   uint64_t written_at, stops_at;
   bool may_be_corrupt, has_lost_state, has_unnamed_loss, has_had_reset;
-  bool is_last_stop, is_run_over, has_ended_run, is_over;
+  bool is_last_stop, has_ended_run, is_over;
   /* The windows of the cut that the last receiver died in. */
   size_t doubted_count;
   int64_t doubted[MOST_SHIPPERS * MOST_RECORDS];

@@ -224,8 +224,6 @@ class Task:
         if not taken:
             return None
         heads, tables = zip(*taken, strict=True)
-        for head in heads:  # With no peers, no clock is to be doubted.
-            head.is_complete |= head.is_early and not self._has_peers
         return _windows.labelled(self._converted(pa.concat_tables(tables).combine_chunks()), heads)
 
     def _refuse_to_count_nulls(self) -> None:

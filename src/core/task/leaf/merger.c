@@ -1,5 +1,6 @@
 #include "core/task/leaf/merger.h"
 
+#include "core/switch/controller.h"
 #include "core/task/party.h"
 
 #include <stdio.h>
@@ -122,6 +123,9 @@ static void run_merger(struct actor *actor) {
   uplink->detour.status = ASK_OK;
   if (uplink->loss.status)
     fail(&failure, ASK_ERROR_SWITCH, "it cannot pass records on to %s", uplink->loss.message);
+  else if (*self->pool->is_retiring && uplink->terms.window &&
+           !self->is_hub) /* It would never end. */
+    fail(&failure, ASK_ERROR_SWITCH, SHUTTING_DOWN);
   else if (uplink->is_open)
     step_open(self, &failure);
   if (failure.status ||

@@ -12,6 +12,7 @@ struct merger_pool {
   struct endpoint parent; /* With no address, there is none. */
   uint64_t id;
   size_t memory; /* In equal shares. */
+  const bool *is_retiring;
   struct merger *by_token;
   uint64_t tuples_sent, tuples_passed_on; /* Over the mergers of tasks that have no lease here. */
 };

@@ -93,7 +93,8 @@ void mergers_start(struct mergers *self, struct controller *controller,
                            .guests = {summarise, describe, .end = end_all},
                            .controller = controller,
                            .pool = {node, controller->backend->name, .parent = *parent,
-                                    node_new_generation(node), .memory = memory}};
+                                    node_new_generation(node), .memory = memory,
+                                    &controller->retiring}};
   controller->leases.hub_id = self->pool.id;
   node_add_role(node, &self->role);
   controller_add_guests(controller, &self->guests);

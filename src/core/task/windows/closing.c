@@ -66,10 +66,11 @@ struct judgement window_judge(struct open_window *window, const struct members *
                               bool is_forced, bool expects_others) {
   struct moment at = moment_of(members, window->number);
   const struct member *lacking = NULL;
-  bool waits = false;
+  bool waits = false, goes_on = expects_others;
   for (const struct member *each = members->all; each; each = each->by_id.next) {
     bool has_more = may_have_more(each, at);
     waits |= has_more && is_worth_waiting_for(each, window, at);
+    goes_on |= each->record.is_stopping;
     if (has_just_passed(each, at))
       window->passed_at = MIN(window->passed_at, at.now);
     if (!lacking &&
@@ -82,6 +83,6 @@ struct judgement window_judge(struct open_window *window, const struct members *
   bool is_due = window->is_live && at.clock >= at.end;
   uint64_t since = is_due ? MIN(window->opened_at, members->busy_since) : window->opened_at;
   waits |= expects_others && at.now < since + WAIT_FOR_OTHERS;
-  bool is_cut_short = waits && expects_others && window->is_live && at.clock < at.end;
+  bool is_cut_short = waits && goes_on && window->is_live && at.clock < at.end;
   return (struct judgement){is_forced || !waits, is_cut_short, lacking};
 }

@@ -199,7 +199,8 @@ static struct closed_window close_window(const struct windows *self, int64_t num
   const struct party *party = party_of(self);
   struct period period = {number * length_of(self), (number + 1) * length_of(self)};
   bool is_early =
-      period.start >= party_clock(party) + MOST_CLOCK_SKEW && self->live_at != NEVER &&
+      !self->members->welcome.senders && period.start >= party_clock(party) + MOST_CLOCK_SKEW &&
+      self->live_at != NEVER &&
       party->node->now < self->live_at + LIVE_FOR + 2 * (uint64_t)length_of(self) * MILLISECOND;
   bool is_late = history_overlaps(&self->history, period);
   MARK_IF(is_early, "windows: one is early");
