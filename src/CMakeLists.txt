@@ -5,7 +5,8 @@ find_path(ASK_UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS core/*.c backends/softswitch/*.c)
 list(APPEND core_sources ${CMAKE_CURRENT_SOURCE_DIR}/backends/none.c)
-file(GLOB runtime_sources CONFIGURE_DEPENDS io/*.c api/*.c conform/*.c backends/builtin.c backends/loader.c
+file(GLOB runtime_sources CONFIGURE_DEPENDS io/*.c io/*/*.c api/*.c api/*/*.c
+     conform/*.c backends/builtin.c backends/loader.c
      backends/p4/*.c backends/bmv2/*.c backends/tofino/*.c)
 
 # Objects of their own, so that tests can reach what libask.so hides, and can run the core on a

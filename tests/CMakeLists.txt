@@ -7,7 +7,7 @@ add_library(test_support STATIC support/tuples.c)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
 file(GLOB core_tests CONFIGURE_DEPENDS core/*.c)
-add_executable(core_tests ${core_tests} ${PROJECT_SOURCE_DIR}/src/io/cipher.c)
+add_executable(core_tests ${core_tests} ${PROJECT_SOURCE_DIR}/src/io/sockets/cipher.c)
 target_link_libraries(core_tests PRIVATE fuzz_parts ask_core test_support PkgConfig::criterion)
 add_test(NAME core COMMAND core_tests --filter "!(softswitch_shards)/*")
 add_test(NAME core_threads COMMAND core_tests --filter "softswitch_shards/*")

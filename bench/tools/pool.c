@@ -5,7 +5,7 @@
 #include "core/group/pool/half.h"
 #include "core/group/pool/pool_model.h"
 #include "core/wire/frame_queue.h"
-#include "io/pollers.h"
+#include "io/system/pollers.h"
 
 #include <err.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "api/context.h"
 
-#include "io/thread.h"
+#include "io/system/thread.h"
 
 #include <poll.h>
 #include <unistd.h>

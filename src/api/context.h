@@ -6,7 +6,7 @@
 #include "api/settings.h"
 #include "backends/loader.h"
 #include "core/roles.h"
-#include "io/pollers.h"
+#include "io/system/pollers.h"
 
 #include <pthread.h>
 

@@ -1,8 +1,8 @@
 /* Puts a context together, and takes it apart. */
 #include "api/context_switch.h"
-#include "io/forks.h"
 #include "io/host.h"
-#include "io/stderr_log.h"
+#include "io/system/forks.h"
+#include "io/system/stderr_log.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
 #include "api/context_switch.h"
 #include "api/group_settings.h"
 #include "api/shared_context.h"
-#include "io/resolve.h"
+#include "io/sockets/resolve.h"
 
 #include <errno.h>
 #include <stdio.h>

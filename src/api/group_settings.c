@@ -1,7 +1,7 @@
 #include "api/group_settings.h"
 
 #include "api/settings.h"
-#include "io/resolve.h"
+#include "io/sockets/resolve.h"
 
 #include <pthread.h>
 #include <sodium.h>

@@ -1,6 +1,6 @@
 #include "api/key_file.h"
 
-#include "io/net.h"
+#include "io/system/net.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef ASK_API_KEY_FILE_H
 #define ASK_API_KEY_FILE_H
 
-#include "io/cipher.h"
+#include "io/sockets/cipher.h"
 
 /* `source` names the bytes in an error. */
 int secret_take(struct secret *secret, const void *bytes, size_t size, const char *source,

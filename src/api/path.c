@@ -3,7 +3,7 @@
 #include "api/shared_context.h"
 #include "core/base/text.h"
 #include "core/survey/survey.h"
-#include "io/resolve.h"
+#include "io/sockets/resolve.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 
 #include "api/key_file.h"
 #include "core/switch/controller.h"
-#include "io/memory_size.h"
-#include "io/resolve.h"
+#include "io/sockets/resolve.h"
+#include "io/system/memory_size.h"
 
 #include <locale.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "api/shared_context.h"
 
-#include "io/forks.h"
+#include "io/system/forks.h"
 
 static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -4,9 +4,9 @@
 #include "core/group/coordinator/leaf.h"
 #include "core/task/leaf/mergers.h"
 #include "io/listener.h"
-#include "io/memory_size.h"
-#include "io/resolve.h"
 #include "io/shards.h"
+#include "io/sockets/resolve.h"
+#include "io/system/memory_size.h"
 
 #include <stdlib.h>
 

@@ -12,9 +12,9 @@ add_library(ask_cli_parts STATIC ${cli_sources}
   ../core/base/failure.c
   ../core/base/pages.c
   ../core/base/text.c
-  ../io/nameless_file.c
-  ../io/net.c
-  ../io/peer_user.c)
+  ../io/files/nameless_file.c
+  ../io/system/net.c
+  ../io/sockets/peer_user.c)
 target_include_directories(ask_cli_parts PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(ask_cli_parts SYSTEM PUBLIC ${ASK_CSV_INCLUDE_DIR} ${ASK_XXHASH_INCLUDE_DIR})
 target_link_libraries(ask_cli_parts

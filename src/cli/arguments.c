@@ -1,9 +1,9 @@
 #include "cli/arguments.h"
 
 #include "cli/format.h"
-#include "cli/input/columns.h"
 #include "cli/number.h"
 #include "cli/options.h"
+#include "cli/records/columns.h"
 #include "cli/system.h"
 
 #include <ctype.h>

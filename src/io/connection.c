@@ -1,6 +1,6 @@
 #include "io/connection.h"
 
-#include "io/peer_user.h"
+#include "io/sockets/peer_user.h"
 
 #include <errno.h>
 #include <linux/sockios.h>

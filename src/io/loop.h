@@ -4,10 +4,10 @@
 #define ASK_IO_LOOP_H
 
 #include "core/net/link.h"
-#include "io/cipher.h"
-#include "io/clock.h"
-#include "io/udp.h"
-#include "io/workers.h"
+#include "io/sockets/cipher.h"
+#include "io/sockets/udp.h"
+#include "io/system/clock.h"
+#include "io/system/workers.h"
 
 struct port {
   struct watch watch;

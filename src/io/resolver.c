@@ -1,6 +1,6 @@
 #include "io/resolver.h"
 
-#include "io/resolve.h"
+#include "io/sockets/resolve.h"
 
 #include <stdlib.h>
 #include <sys/epoll.h>

@@ -6,8 +6,8 @@
 
 #include "core/switch/shards.h"
 #include "io/listener.h"
-#include "io/mailbox.h"
-#include "io/pollers.h"
+#include "io/system/mailbox.h"
+#include "io/system/pollers.h"
 
 struct socket_shards {
   struct shards shards;

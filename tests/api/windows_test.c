@@ -236,3 +236,36 @@ Test(windows, refuse_misuse) {
   push_one(task, "a", 1);
   ASSERT_FAILS(ask_finish(task), task, ASK_ERROR_USAGE, "must follow the last push");
 }
+
+Test(windows, leave_the_low_ranks_to_senders_that_have_one) {
+  ask_task *receiver = remote_receiver(TASK(.senders = 2));
+  ask_task *senders[] = {new_task(TASK(.to = address_of(receiver), .id = "a")),
+                         new_task(TASK(.to = address_of(receiver), .has_rank = true))};
+  for (int i = 0; i < 2; i++) {
+    push_one(senders[i], "a", 1);
+    cr_assert_eq(ask_finish(senders[i]), ASK_OK, "%s", ask_task_error(senders[i]));
+  }
+  assert_pulls_one(receiver, "a", 2);
+}
+
+Test(windows, come_from_a_sender_with_no_thread) {
+  ask_task *receiver = remote_receiver(TASK(.window_ms = 100, .nonblocking = true));
+  ask_context *context = new_context(CONTEXT(.no_thread = true));
+  ask_task *sender = new_task(TASK(context, .to = address_of(receiver)));
+  ask_window window = {.size = sizeof window};
+  int status;
+  while ((status = ask_next_window(receiver, &window)) == ASK_AGAIN) {
+    push_one(sender, "a", 1);
+    ask_context_progress(context);
+    usleep(5000);
+  }
+  cr_assert_eq(status, 1, "%s", ask_task_error(receiver));
+}
+
+Test(windows, do_not_let_a_handle_wait_for_itself) {
+  ask_task *task = new_task(
+      TASK(.role = ASK_ROLE_BOTH, .listen = ANY_PORT, .window_ms = 100, .timeout_ms = 1000));
+  push_at(task, "a", 1, LONG_AGO);
+  assert_window(task, LONG_AGO, "a", 1);
+  ASSERT_FAILS(ask_finish(task), task, ASK_ERROR_TIMEOUT, "has not committed");
+}

@@ -1,4 +1,4 @@
-#include "cli/input/date.h"
+#include "cli/records/date.h"
 #include "draw.h"
 
 #include <criterion/criterion.h>

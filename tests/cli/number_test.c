@@ -1,5 +1,5 @@
-#include "cli/input/digits.h"
 #include "cli/number.h"
+#include "cli/records/digits.h"
 #include "draw.h"
 
 #include <criterion/criterion.h>

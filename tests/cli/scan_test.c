@@ -1,4 +1,4 @@
-#include "cli/input/scan.h"
+#include "cli/records/scan.h"
 #include "draw.h"
 
 #include <criterion/criterion.h>

@@ -1,6 +1,6 @@
 /* YAJL is the oracle. */
-#include "cli/input/json.h"
-#include "cli/input/skim.h"
+#include "cli/records/json.h"
+#include "cli/records/skim.h"
 #include "draw.h"
 
 #include <criterion/criterion.h>

@@ -6,6 +6,7 @@ import json
 import random
 import re
 import signal
+import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -331,3 +332,108 @@ def test_a_batch_sender_with_an_id_starts_over_for_a_new_receiver(start):
 def has_finished(metrics):
     with suppress(ConnectionRefusedError):
         return "\nask_recv_senders_finished_total 1\n" in get(metrics)[1]
+
+
+def await_checkpoint(metrics):
+    eventually(lambda: "\nask_recv_windows_open 0" not in get(metrics)[1])
+
+
+def watched(receive, *options, **place):
+    metrics = free_address()
+    return receive("--format", "jsonl", "--metrics", metrics, *options, **place), metrics
+
+
+def test_a_window_that_outlasts_the_wait_for_a_lost_sender_lacks_it(start, receive):
+    receiver, metrics = watched(receive, "--join-timeout", 0.2)
+    slow = start(*sending(receiver.address, "--id", "slow", "--follow", "/dev/stdin", "--lateness", "1h", "--format", "jsonl"))
+    write(slow, as_jsonl(EVENTS))
+    await_checkpoint(metrics)
+    slow.kill()
+    await_line(receiver, "later windows count as complete without it")
+    rows = rows_in(stop(receiver).stdout)
+    assert rows
+    assert not any(row["complete"] for row in rows)
+
+
+def test_a_window_that_a_stop_cuts_short_is_not_complete(start):
+    receiver = start("recv", "--listen", "127.0.0.1:0", "--task", "t", "--window", "49d", "--state-dir", "state")
+    output(ask("send", "--to", address_of(receiver), "--task", "t", data=b"a\t1\n"))
+    assert stop(receiver).stdout.endswith(b"\ta\t1\tfalse\n")
+
+
+def test_a_run_that_failed_is_not_mixed_into_the_next(receive):
+    address = free_address()
+    failed = receive("--senders", 2, "--join-timeout", 2, listen=address)
+    ask(*sending(address, "--id", "a", "a.jsonl"))
+    assert finish(failed).returncode == 1
+    receiver = receive("--senders", 2, "--format", "jsonl", listen=address)
+    for name in "ba":
+        output(ask(*sending(address, "--id", name, f"{name}.jsonl")))
+    rows = rows_in(output(finish(receiver)))
+    assert printed_sums(rows) == expected_sums(EVENTS + LATER)
+    assert all(row["complete"] for row in rows)
+    assert not list(Path("state").iterdir())
+
+
+def test_a_run_with_a_stopped_follower_keeps_all_positions(start, receive):
+    address, rows = free_address(), []
+    for _ in range(2):
+        receiver, metrics = watched(receive, "--senders", 2, listen=address)
+        assert ask(*sending(address, "--id", "a", "a.jsonl")).returncode == 0
+        follower = start(*sending(address, "--id", "b", "--follow", "b.jsonl"))
+        eventually(lambda at=metrics: "\nask_recv_checkpoints_total 1\n" not in get(at)[1])
+        stop(follower)
+        rows += rows_in(finish(receiver).stdout)
+    assert printed_sums(rows) == expected_sums(EVENTS + LATER)
+
+
+def test_senders_of_windows_must_agree_on_their_headings(start):
+    receiver = start("recv", "--listen", "127.0.0.1:0", "--task", "t", "--window", "1h", "--senders", 2, "--state-dir", "state")
+    sender = ("send", "--to", address_of(receiver), "--task", "t", "--header")
+    Path("bytes.csv").write_text("k,bytes\na,1\n")
+    Path("ms.csv").write_text("k,ms\na,100\n")
+    output(ask(*sender, "bytes.csv"))
+    assert_refused(ask(*sender, "ms.csv"), "disagree", "bytes", "ms")
+    failed = finish(receiver)
+    assert failed.returncode == 1
+    assert failed.stdout.endswith(b"\ta\t1\tfalse\n")
+
+
+def test_a_stream_near_its_memory_limit_closes_windows_early(receive):
+    many = [{"ts": EPOCH, "k": f"key {n}", "v": n} for n in range(400_000)]
+    Path("many.jsonl").write_bytes(as_jsonl(many))
+    receiver = receive("--memory-limit", "32M", "--output", "out.jsonl")
+    output(ask(*sending(receiver.address, "--combiner-memory", "1M", "many.jsonl")))
+    assert b"near its memory limit" in stop(receiver).stderr
+    assert printed_sums(rows_of("out.jsonl")) == expected_sums(many)
+
+
+def test_a_lone_input_is_not_judged_by_the_clock():
+    data = as_jsonl({"ts": time.time() + ahead, "k": "a", "v": 1} for ahead in (0, 10**6))
+    Path("two.jsonl").write_bytes(data)
+    assert [row["complete"] for row in rows_in(output(ask(*REDUCE, *TABLE, "two.jsonl")))] == [True] * 2
+
+
+def test_a_leaf_does_not_wait_for_a_stream_to_end(start, receive):
+    leaf = start("switch", "--listen", "127.0.0.1:0", "--grace", 10 * PATIENCE)
+    receiver = receive("--output", "out.jsonl")
+    start(*sending(receiver.address, "--via", address_of(leaf), "--id", "a", "--follow", "a.jsonl"))
+    eventually(lambda: rows_of("out.jsonl"))
+    stop(leaf)
+    eventually(lambda: printed_sums(rows_of("out.jsonl")) == expected_sums(EVENTS))
+
+
+def test_a_state_file_of_version_1_opens_whole(receive):
+    """Its receiver was killed after `a` had sent EVENTS, and had printed nothing."""
+    address = free_address()
+    (frozen,) = (Path(__file__).parent / "state_v1").glob("*.state")
+    Path("state").mkdir()
+    Path("state", frozen.name.replace("PORT", address.split(":")[1])).write_bytes(frozen.read_bytes())
+    table = ("--agg", "count,mean:v,max:v,approx_p50:v,approx_distinct:v")
+    receiver = receive(*table, "--format", "jsonl", "--senders", 2, listen=address)
+    assert b"resum" in ask(*sending(address, *table, "--id", "a", "a.jsonl")).stderr
+    output(ask(*sending(address, *table, "--id", "b", "b.jsonl")))
+    expected = output(ask(*REDUCE, *TABLE, *table, "a.jsonl", "b.jsonl"))
+    printed = finish(receiver).stdout
+    assert sorted(printed.splitlines()) == sorted(expected.splitlines())
+    assert printed_sums(rows_in(printed)) == expected_sums(EVENTS + LATER)

@@ -1,4 +1,4 @@
-#include "cli/input/timestamp.h"
+#include "cli/records/timestamp.h"
 #include "draw.h"
 
 #include <criterion/criterion.h>

@@ -2,7 +2,7 @@
 #ifndef ASK_TESTS_CLI_TRANSCRIPT_H
 #define ASK_TESTS_CLI_TRANSCRIPT_H
 
-#include "cli/input/parser.h"
+#include "cli/records/parser.h"
 
 /* "key=value;" for each tuple, then "cell|cell|;" for each row, or the failure's message alone.
  * A time stands before the semicolon, as "@ms", and a stream ends in "N bad". */

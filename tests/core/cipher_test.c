@@ -1,5 +1,5 @@
 /* The cipher of a TCP connection. */
-#include "io/cipher.h"
+#include "io/sockets/cipher.h"
 
 #include <criterion/criterion.h>
 

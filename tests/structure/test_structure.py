@@ -19,9 +19,11 @@ ORDER = {
     "src/core": "base < wire < agg < columns | net < switch < task | group < survey < .",
     "src/core/task": ". < leaf | members < windows < send | receive",
     "src/core/group": ". < pool < rank | coordinator",
+    "src/io": "system < files | sockets < .",
+    "src/api": ". < task",
     "src/backends": "softswitch | p4 | xdp < dpdk | bmv2 | tofino < .",
     "src/backends/xdp": ". < kernel",
-    "src/cli": ". < input | output | watch < commands < arguments < main",
+    "src/cli": ". < records < input | output | watch < commands < arguments < main",
 }
 
 

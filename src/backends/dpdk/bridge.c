@@ -4,7 +4,7 @@
 #include "backends/dpdk/fragments.h"
 #include "backends/dpdk/ports.h"
 #include "core/base/containers.h"
-#include "io/thread.h"
+#include "io/system/thread.h"
 
 #include <rte_hash.h>
 #include <semaphore.h>

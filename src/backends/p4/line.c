@@ -2,7 +2,7 @@
 
 #include "core/base/containers.h"
 #include "io/loop.h"
-#include "io/resolve.h"
+#include "io/sockets/resolve.h"
 
 #include <errno.h>
 #include <net/if.h>

@@ -6,7 +6,7 @@
 #include "backends/p4/management.h"
 #include "core/base/address.h"
 #include "core/base/failure.h"
-#include "io/watch.h"
+#include "io/system/watch.h"
 
 struct request;
 typedef void answer_fn(struct request *request, const struct management *answer);

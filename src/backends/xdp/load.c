@@ -1,6 +1,6 @@
 /* Gets the program into the kernel and onto interfaces, or says what is missing. */
 #include "backends/xdp/xdp.h"
-#include "io/net.h"
+#include "io/system/net.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

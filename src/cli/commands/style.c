@@ -1,6 +1,6 @@
 #include "cli/commands/style.h"
 
-#include "cli/input/columns.h"
+#include "cli/records/columns.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #define ASK_CLI_COMMANDS_STYLE_H
 
 #include "cli/commands/table.h"
-#include "cli/input/header.h"
 #include "cli/output/line.h"
+#include "cli/records/header.h"
 
 /* A column that was chosen by its number is named after its heading, if there is one. */
 struct result_style {

@@ -2,7 +2,7 @@
 #ifndef ASK_CLI_COMMANDS_TABLE_H
 #define ASK_CLI_COMMANDS_TABLE_H
 
-#include "cli/input/dialect.h"
+#include "cli/records/dialect.h"
 #include "cli/settings.h"
 
 #include <ask/table.h>

@@ -30,7 +30,7 @@
 #ifndef ASK_CLI_INPUT_POSITION_H
 #define ASK_CLI_INPUT_POSITION_H
 
-#include "cli/input/parser.h"
+#include "cli/records/parser.h"
 
 #include <ask/window.h>
 

@@ -2,9 +2,9 @@
 #ifndef ASK_CLI_INPUT_READER_H
 #define ASK_CLI_INPUT_READER_H
 
-#include "cli/input/parser.h"
 #include "cli/input/position.h"
 #include "cli/input/source.h"
+#include "cli/records/parser.h"
 
 #include <limits.h>
 

@@ -1,6 +1,6 @@
 #include "cli/input/source.h"
 
-#include "cli/input/rows.h"
+#include "cli/records/rows.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "cli/output/replacement.h"
 
-#include "io/nameless_file.h"
+#include "io/files/nameless_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 
 #include "core/base/arena.h"
 #include "core/base/pages.h"
-#include "io/nameless_file.h"
+#include "io/files/nameless_file.h"
 
 #include <errno.h>
 #include <pthread.h>

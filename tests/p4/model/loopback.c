@@ -1,5 +1,5 @@
 /* Every frame is addressed to the device, and enters by port 0. */
-#include "io/resolve.h"
+#include "io/sockets/resolve.h"
 #include "p4/model/model.h"
 
 #include <errno.h>

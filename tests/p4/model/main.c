@@ -6,7 +6,7 @@
  * It prints "ready ADDRESS", and on SIGTERM its counters as JSON. Port 0 is the controller's,
  * unless
  * --controller-port names another. */
-#include "io/net.h"
+#include "io/system/net.h"
 #include "p4/model/model.h"
 
 #include <arpa/inet.h>

@@ -349,8 +349,8 @@ bool sessions_add(struct sessions *self, struct link *link, const struct message
   if (join->join.is_repeat || membership->ranks[rank].is_taken) {
     set_awaited(session, true);
   } else {
-    session->arrival = membership_add(
-        membership, rank, join->join.has_rank ? RANK_OWN : RANK_ASSIGNED, !link_is_local(link));
+    session->arrival =
+        sessions_add_rank(self, rank, join->join.has_rank ? RANK_OWN : RANK_ASSIGNED, link);
     self->by_rank[rank] = session;
     progress_add(&self->progress, &session->progress, rank, &link->peer);
     if (self->has_switch)

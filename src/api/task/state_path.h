@@ -1,0 +1,11 @@
+#ifndef ASK_API_TASK_STATE_PATH_H
+#define ASK_API_TASK_STATE_PATH_H
+
+#include "core/base/vault.h"
+#include "core/wire/message.h"
+
+/* The state file of this task at this port. `directory` is the option, or NULL. */
+struct vault *open_state_of(const struct task_identity *task, uint16_t port, const char *directory,
+                            struct failure *failure);
+
+#endif

@@ -1,8 +1,0 @@
-/* Keeps a forked child from holding the parent's descriptors and locks. */
-#ifndef ASK_IO_FORKS_H
-#define ASK_IO_FORKS_H
-
-/* Before the first loop. Later calls do nothing. */
-void prepare_for_forks(void);
-
-#endif
