@@ -25,7 +25,9 @@ enum {
   PIPE_PATIENCE_MS = 5, /* For which those threads outlast an empty pipe. */
   /* Polling needs none of inotify's few instances, and sees what other hosts write. */
   SHORTEST_PAUSE_MS = 50,
-  LONGEST_PAUSE_MS = 500
+  LONGEST_PAUSE_MS = 500,
+  TRICKLE_PAUSE_MS = 250,
+  TRICKLE_BYTES = 16384
 };
 
 struct worker {
@@ -194,6 +196,13 @@ static bool pause_for(struct feed *feed, int milliseconds) {
          push_batch(feed, &(ask_batch){.size = sizeof(ask_batch)}, NULL, feed->failure);
 }
 
+/* Records that carry their time can wait, since a look comes before each checkpoint anyway. */
+static int64_t next_pause(const struct feed *feed, int64_t last_ms, uint64_t bytes_found) {
+  if (!bytes_found)
+    return MIN(last_ms * 5 / 4, LONGEST_PAUSE_MS);
+  return feed->dialect.time && bytes_found < TRICKLE_BYTES ? TRICKLE_PAUSE_MS : SHORTEST_PAUSE_MS;
+}
+
 /* Findings are of the whole input, so they cannot be checked where each run reads a part. */
 static bool take_turns(struct feed *feed, bool checks_findings) {
   const struct feed_options *options = feed->options;
@@ -223,8 +232,7 @@ static bool take_turns(struct feed *feed, bool checks_findings) {
       return false;
     if (stops)
       return true;
-    pause_ms = reading->bytes_read > read_before ? SHORTEST_PAUSE_MS
-                                                 : MIN(pause_ms * 5 / 4, LONGEST_PAUSE_MS);
+    pause_ms = next_pause(feed, pause_ms, reading->bytes_read - read_before);
     if (is_caught_up && !pause_for(feed, (int)MIN(pause_ms, delay_ms)))
       return false;
   }

@@ -7,6 +7,7 @@
 
 #define QUEUE_A_SHARD MIB
 #define LINGER_FOR_WINDOW (250 * MILLISECOND)
+#define LINGER_FOR_STRAGGLERS (25 * MILLISECOND)
 
 static void wake_all(struct merger_pool *pool) {
   for (struct merger *each = pool->by_token; each; each = each->hh.next)
@@ -39,6 +40,15 @@ static bool is_full(const struct merger *self) {
   return self->filling && store_counters(self->filling->store).memory > table_limit(self);
 }
 
+/* What comes just after all feeds have passed a window is a straggler's, and few will follow. */
+static uint64_t linger_for_window(struct merger *self, uint64_t now) {
+  if (self->filling->window_ends < self->intake.feed_count)
+    return now < self->stragglers_until ? LINGER_FOR_STRAGGLERS : LINGER_FOR_WINDOW;
+  uint64_t half_window = (uint64_t)self->uplink.terms.window * MILLISECOND / 2;
+  self->stragglers_until = now + MIN(half_window, LINGER_FOR_WINDOW);
+  return 0;
+}
+
 /* Other feeds may be about to ask too. A full log cannot wait long. Nor can a window, but all
  * senders pass one at about the same moment. */
 static void plan_departure(struct merger *self, enum urgency urgency) {
@@ -46,7 +56,7 @@ static void plan_departure(struct merger *self, enum urgency urgency) {
   if (urgency == URGENCY_LOG_FILLS)
     linger = self->intake.feed_count > 1 ? linger / 4 : 0;
   if (urgency == URGENCY_WINDOW)
-    linger = self->filling->window_ends < self->intake.feed_count ? LINGER_FOR_WINDOW : 0;
+    linger = linger_for_window(self, now);
   if (urgency)
     self->filling->due_at = MIN(self->filling->due_at, now + linger);
 }

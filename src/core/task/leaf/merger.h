@@ -25,7 +25,7 @@ struct merger {
   struct leaf_round *filling, *leaving;
   bool is_hub; /* It is in the receiver's own switch. */
   bool has_said_last;
-  uint64_t tenant_id, opened_at;
+  uint64_t tenant_id, opened_at, stragglers_until;
   uint64_t tuples_sent, tuples_passed_on, rounds; /* Of the rounds that have left. */
   UT_hash_handle hh;
 };
