@@ -147,7 +147,9 @@ class Fleet:
         return window in self.written_late or window <= self.all_joined_at
 
     def judge(self) -> None:
-        named = re.findall(r"died as it wrote .* from (\S+) to (\S+);", self.receiver.errors.read_text())
+        named = re.findall(
+            r"died as it wrote .* from (\S+) to (\S+);", self.receiver.errors.read_text()
+        )
         lost = {w for start, end in named for w in range(seconds_of(start), seconds_of(end))}
         totals, complete = self.printed()
         assert set(totals) <= set(self.expected)
@@ -167,7 +169,9 @@ class Fleet:
                 [max(column) for column in zip(*samples, strict=True)]
                 for samples in (party.usage[quarter : 2 * quarter], party.usage[-quarter:])
             )
-            print(f"{party.name}: most KiB and descriptors {early} in the second quarter, {late} in the last")
+            print(
+                f"{party.name}: most KiB and descriptors {early} in the second quarter, {late} in the last"
+            )
             assert late[0] <= early[0] * MOST_GROWTH
             assert late[1] <= early[1] + SENDERS
 
