@@ -158,8 +158,9 @@ class Fleet:
         assert all(totals[cell][0] <= want[0] for cell, want in self.expected.items())
         print(
             f"{self.folder.name}: {sum(want[0] for want in self.expected.values()):,} records in "
-            f"{len({window for window, _ in self.expected}):,} windows; {len(complete):,} complete, "
-            f"{len(short)} short and {len(lost)} named as lost; {dict(sorted(self.blows.items()))}"
+            f"{len({window for window, _ in self.expected}):,} windows; "
+            f"{len(complete):,} complete, {len(short)} short and {len(lost)} named as lost; "
+            f"{dict(sorted(self.blows.items()))}"
         )
 
     def judge_usage(self) -> None:
@@ -169,9 +170,7 @@ class Fleet:
                 [max(column) for column in zip(*samples, strict=True)]
                 for samples in (party.usage[quarter : 2 * quarter], party.usage[-quarter:])
             )
-            print(
-                f"{party.name}: most KiB and descriptors {early} in the second quarter, {late} in the last"
-            )
+            print(f"{party.name}: KiB and descriptors {early} in quarter 2, and {late} in 4")
             assert late[0] <= early[0] * MOST_GROWTH
             assert late[1] <= early[1] + SENDERS
 

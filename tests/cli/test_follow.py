@@ -408,3 +408,33 @@ def test_a_batch_resumes_only_with_the_same_input(start, receive, lines, is_same
         changed = first.replace("k1,".encode("UTF-16LE"), "k2,".encode("UTF-16LE"), 1)
         assert_refused(ask(*sending, data=changed + rest), "the input is not the same")
         assert not rows_of("out.jsonl")
+
+
+def timed_lines(first, end):
+    return b"".join(b"a,1,%d\n" % (1_700_000_000 + n) for n in range(first, end))
+
+
+def test_a_longer_copy_in_its_place_is_not_read_again(follow):
+    append(LOG, HEADER.rstrip() + b",ts\n" + timed_lines(0, 2))
+    follower = follow(LOG, "--time", "ts")
+    for count in range(2, 5):
+        await_sums(Counter(a=count))
+        Path("copy").write_bytes(LOG.read_bytes() + timed_lines(count, count + 1))
+        Path("copy").rename(LOG)
+    await_sums(Counter(a=5))
+    stop(follower)
+    assert sums() == Counter(a=5)
+
+
+def test_a_dated_backup_is_not_read_at_the_next_rotation(follow):
+    header = HEADER.rstrip() + b",ts\n"
+    append(LOG, header + timed_lines(0, 2))
+    follower = follow(LOG, "--time", "ts")
+    await_sums(Counter(a=2))
+    Path("log.csv.20270101").write_bytes(LOG.read_bytes())
+    append(LOG, timed_lines(2, 3))
+    LOG.rename("log.csv.1")
+    append(LOG, header + timed_lines(3, 4))
+    await_sums(Counter(a=4))
+    stop(follower)
+    assert sums() == Counter(a=4)

@@ -466,3 +466,39 @@ def test_a_state_file_of_version_1_opens_whole(receive):
     printed = finish(receiver).stdout
     assert sorted(printed.splitlines()) == sorted(expected.splitlines())
     assert printed_sums(rows_in(printed)) == expected_sums(EVENTS + LATER)
+
+
+def test_a_sender_with_nothing_left_to_commit_needs_no_receiver_to_stop(start, receive):
+    receiver = receive("--lateness", 0, "--output", "out.jsonl")
+    sender = start(
+        *sending(receiver.address, "--id", "a", "--follow", "a.jsonl", "--timeout", 1000)
+    )
+    eventually(lambda: printed_sums(rows_of("out.jsonl")) == expected_sums(EVENTS))
+    stop(receiver)
+    stop(sender)
+
+
+def test_a_sender_that_fails_before_its_first_checkpoint_has_lost_nothing(receive):
+    receiver = receive("--format", "jsonl")
+    Path("bad.jsonl").write_bytes(b"oops\n")
+    assert ask(*sending(receiver.address, "--id", "a", "bad.jsonl")).returncode == 1
+    output(ask(*sending(receiver.address, "--id", "a", "a.jsonl")))
+    assert {row["complete"] for row in rows_in(stop(receiver).stdout)} == {True}
+
+
+def test_a_fast_clock_does_not_close_the_present_while_another_sender_restarts(start, receive):
+    receiver, metrics = watched(receive)
+    for name, aheads in {"good": [0], "fast": [20, 55, 55, 55]}.items():
+        Path(name).write_bytes(
+            as_jsonl({"ts": time.time() + ahead, "k": name, "v": 1} for ahead in aheads)
+        )
+        follower = start(
+            *sending(receiver.address, "--id", name, "--format", "jsonl", "--follow", name)
+        )
+        eventually(lambda: "\nask_recv_senders_present 1" in get(metrics)[1])
+        await_checkpoint(metrics)
+        if name == "good":
+            stop(follower)
+    time.sleep(2)
+    rows = rows_in(stop(receiver).stdout)
+    assert not [row for row in rows if row["complete"] and row["window"] > stamp(time.time())]

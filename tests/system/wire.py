@@ -67,8 +67,9 @@ def message(kind: int, fields: bytes = b"", session: int = 1) -> bytes:
 
 def join_fields(task: str) -> bytes:
     stream = struct.pack(">QIQ", 1, 1, 0)
-    terms = struct.pack(">IIB?BBHI??", 0, 1, 1, False, 0, 0, 0, 0xFFFFFFFF, False, False)
-    return stream + text(task) + text("") + terms + text("")
+    terms = struct.pack(">IIB?BB3xI??", 0, 1, 1, False, 0, 0, 0xFFFFFFFF, False, False)
+    member = text("") + struct.pack(">Q?IQ", 1, False, 0, 0)
+    return stream + text(task) + text("") + terms + text("") + member
 
 
 def lease_fields(cells: int) -> bytes:

@@ -50,7 +50,12 @@ static const struct counter counters[] = {
 
 const struct counter *counter_next(const struct counter *last, const struct settings *settings,
                                    bool has_windows) {
-  const bool applies[] = {[OF_ANY_TASK] = true, [OF_BATCHES] = !has_windows, [OF_WINDOWS] = has_windows, [OF_WINDOWS_OR_ID] = has_windows || settings->id};
+  const bool applies[] = {
+      [OF_ANY_TASK] = true,
+      [OF_BATCHES] = !has_windows,
+      [OF_WINDOWS] = has_windows,
+      [OF_WINDOWS_OR_ID] = has_windows || settings->id,
+  };
   for (const struct counter *each = last ? last + 1 : counters; each->name; each++)
     if ((each->commands & settings->command->bit) && applies[each->tasks])
       return each;

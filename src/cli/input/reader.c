@@ -319,8 +319,11 @@ enum read_result reader_next(struct reader *reader, const struct tools *tools, u
     return READ_CHUNK;
   memcpy(chunk->types, reading->types, sizeof chunk->types);
   if (!parser_find_columns(tools->parser, chunk, &reading->findings->headings, failure) ||
-      !check_header(reading, chunk, failure))
+      !check_header(reading, chunk, failure)) {
+    if (reading->first_file[0] && reading->dialect->bad_records)
+      failure_append(failure, "; after a rotation, each new file must begin with its header");
     return READ_FAILED;
+  }
   parser_find_types(tools->parser, chunk);
   next->columns = chunk->columns;
   memcpy(reading->types, chunk->types, sizeof chunk->types);

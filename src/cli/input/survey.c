@@ -44,6 +44,7 @@ struct claim {
   struct place place;
   struct file *file;
   bool is_guess; /* The file cannot be read from the log's place. */
+  bool is_rewritten;
 };
 
 struct survey {
@@ -267,6 +268,32 @@ static bool is_named_copy(const struct survey *survey, struct claim *claim, stru
          has_content(survey, claim, file);
 }
 
+/* Logs without times, or whose lines are all alike, can begin alike by chance. */
+static bool is_distinctive(const struct survey *survey, const uint8_t *head, size_t size) {
+  const uint8_t *end = head + size, *line = head, *before = NULL;
+  if (survey->set->reading->dialect->header && (line = memchr(head, '\n', size)))
+    line++;
+  for (const uint8_t *stop; line && (stop = memchr(line, '\n', (size_t)(end - line)));
+       line = stop + 1) {
+    if (before &&
+        (stop + 1 - line != line - before || memcmp(before, line, (size_t)(line - before)) != 0))
+      return survey->set->reading->dialect->time != NULL;
+    before = line;
+  }
+  return false;
+}
+
+/* As rsync and editors replace a file. */
+static bool is_new_edition(const struct survey *survey, struct claim *claim, struct file *file) {
+  if (!is_named(file) || file->trail != claim->trail || !claim->log->reader ||
+      claim->log->state != MARK_CURRENT || !claim->place.offset ||
+      !has_head(survey, file, &claim->place) ||
+      !is_distinctive(survey, file->head, claim->place.head_size))
+    return false;
+  claim->is_rewritten = !open_file(survey, file, &claim->place);
+  return !claim->is_rewritten;
+}
+
 static bool was_cut_in_place(const struct survey *survey, const struct claim *claim) {
   const struct file *named = named_file(survey, claim->trail);
   return claim->log->state == MARK_CURRENT && named && named->inode == claim->log->inode;
@@ -306,7 +333,7 @@ static void match(struct survey *survey) {
   static rule *const rules[][2] = {{is_held_open},
                                    {has_inode_and_content},
                                    {is_recent_copy_of_current, is_copy},
-                                   {is_named_copy},
+                                   {is_named_copy, is_new_edition},
                                    {is_likely_copy}};
   qsort(survey->claims, survey->claim_count, sizeof *survey->claims, compare_heads);
   for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
@@ -331,6 +358,19 @@ static void postpone_copy_under_way(const struct survey *survey, const struct cl
       peek(survey, named))
     newest->is_postponed = newest->head_size <= named->head_size &&
                            memcmp(newest->head, named->head, newest->head_size) == 0;
+}
+
+/* A backup may have the name of a rotated file. */
+static void pass_over_backups(const struct survey *survey, const struct claim *claim) {
+  struct file *known = claim->file;
+  EACH_FILE (file, survey) {
+    if (!known || file->trail != claim->trail || is_named(file) || !is_new(file) ||
+        !peek(survey, file) || !peek(survey, known))
+      continue;
+    file->is_twin = file->head_size <= known->head_size &&
+                    memcmp(file->head, known->head, file->head_size) == 0 &&
+                    is_distinctive(survey, file->head, file->head_size);
+  }
 }
 
 static bool is_undisturbed(const struct survey *survey, const struct listing *again) {
@@ -378,6 +418,8 @@ static void settle_without_file(struct survey *survey, const struct claim *claim
   } else if (log->reader) {
     if (log->state == MARK_CURRENT && rotated)
       report_gap(survey->set, trail->path, "it was rotated so often that files were deleted");
+    if (claim->is_rewritten)
+      report_gap(survey->set, trail->path, "it was rewritten, so its lines are read again");
     log->state = MARK_ROTATED;
     append(trail, log);
   } else {
@@ -402,6 +444,7 @@ static void settle(struct survey *survey, struct file *file, struct log *log) {
     }
     if (set->follows && !compression_by_name(file->path))
       reader_follow(file->reader);
+    reader_close(log->reader);
     free(log->shown);
     log->shown = file->path;
     log->reader = file->reader;
@@ -547,6 +590,8 @@ enum survey_result survey_trails(struct trail_set *set, const struct tools *tool
     EACH_CLAIM (claim, &survey)
       if (claim->log->state == MARK_CURRENT)
         postpone_copy_under_way(&survey, claim);
+    EACH_CLAIM (claim, &survey)
+      pass_over_backups(&survey, claim);
     EACH_FILE (file, &survey)
       if (is_new(file) && peek(&survey, file))
         open_file(&survey, file, &(struct place){0});

@@ -27,9 +27,13 @@ static void begin_incarnation(struct member *member, const struct message_join *
   struct members *self = member->members;
   struct member_record *record = &member->record;
   MARK_IF(record->position.size, "receiver: a sender resumes at its position");
+  member->may_resume = false;
   if ((record->stage == MEMBER_SENDING || record->stage == MEMBER_GIVEN_UP) &&
-      !record->position.size && members_window(self))
+      !record->position.size && members_window(self)) {
+    member->gap_if_resumed = record->gap;
+    member->may_resume = true;
     member_note_gap(member);
+  }
   member->is_repeat = record->stage == MEMBER_FINISHED && !members_window(self);
   if (!member->is_repeat) {
     /* It waits to be heard, but still counts as a follower if it was one. */

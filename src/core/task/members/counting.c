@@ -81,6 +81,9 @@ static void count_segments(struct member *member, uint32_t end, const struct che
   if (has_gap || given->counts.digest != record->counts.digest || given->is_last ||
       given->counts.tuples_in != member->record.counts.tuples_in)
     members_save_by(self, given->is_last ? 0 : members_now(self) + LONGEST_UNSAVED);
+  if (member->may_resume && given->position.size)
+    record->gap = member->gap_if_resumed;
+  member->may_resume = false;
   if (has_gap)
     member_note_gap(member);
   query_learn_types(self->result->query, &self->result->types, &given->types,

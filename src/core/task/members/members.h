@@ -50,6 +50,9 @@ struct member {
   uint32_t number; /* In its spans; 0 while it waits for its welcome. */
   uint32_t safe;
   bool is_repeat;
+  /* Its last process gave no position. If this one does, it has read the same from the start. */
+  bool may_resume;
+  struct gap gap_if_resumed;
   enum { UNSAVED, BEING_SAVED, SAVED } incarnation_is;
 
   uint64_t rival, rival_since; /* Another process that has come with its id. */

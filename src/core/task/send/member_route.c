@@ -106,6 +106,14 @@ static void finish_segments(struct route *route) {
   route_advance(route, STAGE_FINISHING);
 }
 
+/* One that is stopped, and whose records are all safe, has only a goodbye left to say. */
+static bool may_leave_unheard(struct route *route) {
+  const struct segments *segments = route->segments;
+  return route->welcome.window && segments->latest.is_stopping &&
+         route->stream_state != STREAM_IS_UP && !segments_hold_records(segments) &&
+         actor_due(&route->actor, route->finishing_since + SECOND, node_of(route)->now);
+}
+
 /* A verdict shows that all is safe, though the word of that may have been lost. */
 void route_step_segments(struct route *route) {
   struct segments *segments = route->segments;
@@ -116,7 +124,8 @@ void route_step_segments(struct route *route) {
     route_advance(route, STAGE_SENDING);
   if (route->stage == STAGE_SENDING && route->config.orders->is_finishing)
     finish_segments(route);
-  if (route->stage == STAGE_FINISHING && (!segments->log || route->has_verdict)) {
+  if (route->stage == STAGE_FINISHING &&
+      (!segments->log || route->has_verdict || may_leave_unheard(route))) {
     segments_stop(segments, &(struct failure){0});
     route_advance(route,
                   route->welcome.window || route->has_verdict ? STAGE_WHOLE : STAGE_FINISHED);

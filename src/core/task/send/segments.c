@@ -100,6 +100,11 @@ bool segments_close(struct segments *self) {
   return true;
 }
 
+/* Only the last can be empty. */
+bool segments_hold_records(const struct segments *self) {
+  return self->log && self->log->blocks.first;
+}
+
 void segments_on_safe(struct segments *self, uint32_t safe) {
   if (seq_diff(safe, self->safe) <= 0 || seq_diff(safe, self->fed) > 0)
     return;

@@ -47,6 +47,7 @@ void segments_add(struct segments *self, struct block *block);
 void segments_note(struct segments *self, const struct checkpoint *checkpoint);
 /* Ends the open segment with `latest`. Fails only without memory. */
 bool segments_close(struct segments *self);
+bool segments_hold_records(const struct segments *self);
 void segments_on_safe(struct segments *self, uint32_t safe);
 
 /* `via` may be NULL. */

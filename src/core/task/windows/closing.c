@@ -57,6 +57,13 @@ static bool is_worth_waiting_for(const struct member *member, const struct open_
   return !is_stalled && (window->passed_at == NEVER || at.now < window->passed_at + allowance);
 }
 
+/* Or a fast clock would close the present as soon as its sender is alone. */
+static bool may_be_restarting(const struct member *member, struct moment at) {
+  const struct member_record *record = &member->record;
+  return record->stage == MEMBER_FINISHED && record->is_stopping &&
+         at.clock < record->left_at + MOST_CLOCK_SKEW;
+}
+
 static bool has_just_passed(const struct member *member, struct moment at) {
   int64_t beyond = member->record.claim.passed_for_sure - at.end;
   return member->record.stage == MEMBER_SENDING && beyond >= 0 && beyond <= MOST_CLOCK_SKEW;
@@ -70,6 +77,7 @@ struct judgement window_judge(struct open_window *window, const struct members *
   for (const struct member *each = members->all; each; each = each->by_id.next) {
     bool has_more = may_have_more(each, at);
     waits |= has_more && is_worth_waiting_for(each, window, at);
+    waits |= window->is_live && at.clock < at.end && may_be_restarting(each, at);
     goes_on |= each->record.is_stopping;
     if (has_just_passed(each, at))
       window->passed_at = MIN(window->passed_at, at.now);
