@@ -110,8 +110,10 @@ Test(approximate, every_bucket_stands_for_all_that_it_takes) {
   static int64_t integers[COUNT];
   static ask_number numbers[COUNT];
   struct random random = {2};
-  for (int i = 0; i < COUNT; i++)
-    doubles[i] = (double)(integers[i] = i - COUNT / 2) / 100;
+  for (int i = 0; i < COUNT; i++) {
+    integers[i] = i - COUNT / 2;
+    doubles[i] = (double)integers[i] / 100;
+  }
   find_medians(medians, ASK_FORMAT_DECIMAL(2), integers, COUNT);
   find_medians(of_doubles, ASK_FORMAT_DOUBLE, doubles, COUNT);
   for (int i = 0; i < COUNT; i++) {

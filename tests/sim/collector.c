@@ -85,7 +85,8 @@ static void write_row(struct fleet *self, const struct table *table, uint64_t po
 
 #define FOR_EACH_RECORD(self, record)                                                              \
   for (struct input_log *log = (self)->logs; log < (self)->logs + (self)->log_count; log++)        \
-    for (struct log_record *record = log->records; (record) < log->records + log->count; (record)++)
+    for (struct log_record * (record) = log->records; (record) < log->records + log->count;        \
+         (record)++)
 
 /* A sender that joins as the window closes comes too late to be waited for. One with no id
  * whose connection is reset looks dead. */

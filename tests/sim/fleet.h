@@ -97,7 +97,7 @@ static inline int64_t fleet_clock(const struct fleet *fleet) {
 void shipper_start(void *shipper);
 void collector_start(void *fleet);
 /* Only the marks can be lost. */
-void collector_lose_power(struct fleet *fleet);
+void collector_lose_power(struct fleet *self);
 
 /* Draws a fleet and its faults, and runs it. Returns what broke the promise, if anything did. */
 struct failure fleets_run_seed(uint64_t seed, bool verbose, struct tally *tally);

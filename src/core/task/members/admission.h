@@ -7,6 +7,6 @@
 /* Gives the sender its session, or refuses it. `member` is the one found, or NULL. Returns NULL
  * with `why` set if it has refused. */
 struct member *members_admit(struct members *self, struct member *member, struct link *link,
-                             const struct message *join, uint32_t rank, struct failure *why);
+                             const struct message *message, uint32_t rank, struct failure *why);
 
 #endif

@@ -90,6 +90,7 @@ void member_end_session(struct member *member, const struct failure *why) {
 void members_remove(struct members *self, struct member *member) {
   member_end_session(member, &(struct failure){0});
   member_fence(member);
+  /* NOLINTNEXTLINE(clang-analyzer-*): it cannot follow the links of the table. */
   HASH_DELETE(by_id, self->all, member);
   free((void *)member->record.position.bytes);
   free(member->loss);

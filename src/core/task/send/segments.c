@@ -36,6 +36,7 @@ static void drop(struct segments *self, struct segment *segment) {
   if (self->next == segment)
     self->next = segment->next;
   self->logged -= segment->size;
+  /* NOLINTNEXTLINE(clang-analyzer-*): it cannot follow the links of the list. */
   DL_DELETE(self->log, segment);
   block_queue_free(&segment->blocks);
   free(segment->checkpoint);
@@ -80,6 +81,7 @@ bool segments_close(struct segments *self) {
   if (self->log && !self->log->prev->blocks.first)
     drop(self, self->log->prev);
   if (self->log)
+    /* NOLINTNEXTLINE(clang-analyzer-*): it cannot follow the links of the list. */
     checkpoint_outdate(self->log->prev->checkpoint);
   *segment = (struct segment){self->open,
                               checkpoint,

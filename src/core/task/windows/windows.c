@@ -234,6 +234,7 @@ static void choose_windows(struct windows *self, struct cut *cut) {
       first_lacking = each->number;
       lacking = judgement.lacking;
     }
+    /* NOLINTNEXTLINE(clang-analyzer-*): it cannot follow the links of the table. */
     HASH_DEL(self->open, each);
     free(each);
   }
