@@ -4,16 +4,6 @@
 
 enum { BYTES_BESIDE_A_BLOCK = 256 };
 
-struct segment {
-  struct block_queue blocks;
-  struct block *checkpoint;
-  size_t size;
-  uint32_t end; /* Its number. Empty ones leave the log early, so there are gaps. */
-  uint64_t digest, digest_so_far;
-  bool is_last;
-  struct segment *prev, *next;
-};
-
 static struct borrowed copy_to(uint8_t *room, struct borrowed position) {
   return (struct borrowed){position.size ? memcpy(room, position.bytes, position.size) : room,
                            position.size};

@@ -6,6 +6,16 @@
 
 #include "core/task/leaf/uplink.h"
 
+struct segment {
+  struct block_queue blocks;
+  struct block *checkpoint;
+  size_t size;
+  uint32_t end; /* Its number. Empty ones leave the log early, so there are gaps. */
+  uint64_t digest, digest_so_far;
+  bool is_last;
+  struct segment *prev, *next;
+};
+
 struct segments {
   struct node *node;
   struct actor *owner;
