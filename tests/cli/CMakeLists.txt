@@ -15,4 +15,4 @@ foreach(topic allreduce approximate backends bad_input destinations files fleet 
 endforeach()
 set_property(TEST cli_destinations APPEND PROPERTY ENVIRONMENT NO_TMPFILE=$<TARGET_FILE:no_tmpfile>)
 set_tests_properties(cli_metrics cli_watch PROPERTIES LABELS system)
-set_tests_properties(cli_fleet cli_soak PROPERTIES LABELS long)
+set_tests_properties(cli_fleet cli_soak PROPERTIES LABELS "long;system")

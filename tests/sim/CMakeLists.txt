@@ -31,7 +31,7 @@ foreach(ranks 3 33 80)
 endforeach()
 
 # Seeds that once failed, and that the range above does not reach.
-foreach(seed 2987 3215 4950 6120 16177 20112 50749 59715 64673 80216)
+foreach(seed 2987 3215 4950 6120 16177 20112 50749 59715 63977 64673 80216)
   math(EXPR end "${seed} + 1")
   add_test(NAME sim_seed_${seed} COMMAND ask_sim seeds ${seed} ${end})
 endforeach()

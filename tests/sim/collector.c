@@ -109,7 +109,9 @@ static void judge_calm(struct fleet *self, const struct closed_window *window) {
   struct failure *broken = &self->broken;
   int64_t due = (window->number + 1) * self->task.window + self->task.lateness;
   int64_t delay = fleet_clock(self) - due;
-  bool is_present = due > SIM_EPOCH + 5000 && delay >= -self->task.lateness;
+  /* A receiver that stops cuts short a window that has not ended. */
+  int64_t cut_at = SIM_EPOCH + (int64_t)(self->receiver->windows->cut_began_at / MILLISECOND);
+  bool is_present = due > SIM_EPOCH + 5000 && cut_at >= due - self->task.lateness;
   if (is_present && !window->is_late && !window->is_complete)
     BROKEN("window %" PRId64 " is incomplete for no reason", window->number);
   if (is_present && !window->is_late &&

@@ -41,7 +41,8 @@ static bool check_terms(struct member *member, const struct checkpoint *checkpoi
 bool members_check(struct members *self, const struct span *spans, size_t count,
                    const struct block *checkpoints) {
   struct column_types types = self->result->types;
-  for (const struct span *span = spans; span < spans + count; span++) {
+  for (size_t i = 0; i < count; i++) {
+    const struct span *span = &spans[i];
     if (!span_is_of_member(span))
       continue;
     struct member *member = member_of_span(self, span);
@@ -108,7 +109,8 @@ static void count_segments(struct member *member, uint32_t end, const struct che
 
 void members_count(struct members *self, const struct span *spans, size_t count,
                    const struct block *checkpoints) {
-  for (const struct span *span = spans; span < spans + count; span++) {
+  for (size_t i = 0; i < count; i++) {
+    const struct span *span = &spans[i];
     if (!span_is_of_member(span))
       continue;
     struct member *member = member_of_span(self, span);

@@ -293,11 +293,11 @@ static void plan_cut(struct windows *self) {
     state_write_head(&cut->state, members, &self->history, cut->closed, cut->closed_count,
                      self->vault->boot);
   members_begin_saving(members);
-  for (const struct closed_window *each = cut->closed; each < cut->closed + cut->closed_count;
-       each++)
-    if (!each->is_early)
-      history_add(&self->history, (struct period){each->number * length_of(self),
-                                                  (each->number + 1) * length_of(self)});
+  for (size_t i = 0; i < cut->closed_count; i++) {
+    int64_t start = cut->closed[i].number * length_of(self);
+    if (!cut->closed[i].is_early)
+      history_add(&self->history, (struct period){start, start + length_of(self)});
+  }
 }
 
 static void run_cut(struct windows *self) {
