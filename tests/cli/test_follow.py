@@ -352,6 +352,23 @@ def test_a_second_run_sends_what_is_new(hub, lines):
     assert sums() == lines.sums
 
 
+@pytest.mark.parametrize("others", [[LOG], []])
+def test_an_archive_that_may_have_counted_is_refused(hub, lines, others):
+    send = (*hub.send, "--id", "a", "--format", "csv")
+    LOG.write_bytes(HEADER + lines(100))
+    send_all(*send, LOG)
+    Path("log.csv.1.gz").write_bytes(gzip.compress(LOG.read_bytes()))
+    LOG.unlink()
+    LOG.write_bytes(HEADER + lines(100))
+    send_all(*send, LOG)
+    send_all(*send, LOG)
+    assert_refused(ask(*send, "log.csv.1.gz", *others), "log.csv.1.gz", "may have counted")
+    Path("log.csv.2.gz").write_bytes(gzip.compress(HEADER + lines(100)))
+    send_all(*send, "log.csv.2.gz", *others)
+    stop(hub)
+    assert sums() == lines.sums
+
+
 def test_a_pipe_is_new_each_time_with_windows(hub):
     for _ in range(2):
         send_all(*hub.send, "--id", "a", "--format", "csv", data=HEADER + b"a,1\n")

@@ -248,6 +248,10 @@ def test_a_sender_whose_receiver_is_gone_does_not_claim_success(start, receive, 
     sender = start(*sending(receiver.address, "--follow", "--timeout", timeout, "a.jsonl"))
     eventually(lambda: rows_of("out.jsonl"))
     receiver.kill()
+    receiver.wait()
+    with Path("a.jsonl").open("ab") as log:
+        log.write(as_jsonl(LATER[:1]) + b"{this shows that the record has been read\n")
+    await_line(sender, f"a.jsonl:{len(EVENTS) + 2}")
     sender.terminate()
     if signals == 2:
         eventually(lambda: sender.send_signal(signal.SIGINT) or sender.poll() is not None)

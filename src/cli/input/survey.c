@@ -373,6 +373,39 @@ static void pass_over_backups(const struct survey *survey, const struct claim *c
   }
 }
 
+struct archive {
+  const struct trail_set *set;
+  const struct file *file;
+  struct failure *failure;
+};
+
+static bool check_origin(void *user, const char *path, enum kinship kinship, uint64_t inode) {
+  (void)kinship, (void)inode;
+  const struct archive *archive = user;
+  if (kinship_of(archive->file->path, path) != KIN_ROTATED)
+    return true;
+  for (size_t i = 0; i < archive->set->count; i++) {
+    const struct trail *trail = &archive->set->trails[i];
+    if (trail->is_known && trail->name == trail_name_of(path) &&
+        time_of(archive->file) <= trail->since)
+      return FAIL(archive->failure,
+                  "%s may have counted already, when this --id sent %s; leave it out, or send it "
+                  "with another --id if it is older than that",
+                  archive->file->path, path);
+  }
+  return true;
+}
+
+/* A position keeps no marks of old rotated files, so they would pass for new when they are named.
+ */
+static bool check_archives(const struct survey *survey, struct failure *failure) {
+  EACH_FILE (file, survey)
+    if (!survey->set->is_surveyed && is_named(file) && is_new(file) && file->head_size &&
+        !visit_siblings(file->path, check_origin, &(struct archive){survey->set, file, failure}))
+      return false;
+  return true;
+}
+
 static bool is_undisturbed(const struct survey *survey, const struct listing *again) {
   struct failure ignored;
   EACH_CLAIM (claim, survey)
@@ -585,6 +618,7 @@ enum survey_result survey_trails(struct trail_set *set, const struct tools *tool
   struct survey survey = {.set = set, .tools = tools};
   struct listing again = {0};
   enum survey_result result = SURVEY_FAILED;
+  bool is_refused = false;
   if (list_claims(&survey) && list_files(&survey.listing, set)) {
     match(&survey);
     EACH_CLAIM (claim, &survey)
@@ -596,7 +630,8 @@ enum survey_result survey_trails(struct trail_set *set, const struct tools *tool
       if (is_new(file) && peek(&survey, file))
         open_file(&survey, file, &(struct place){0});
     wait_for_next_tick(&survey);
-    if (list_files(&again, set))
+    is_refused = !check_archives(&survey, failure);
+    if (!is_refused && list_files(&again, set))
       result = !is_undisturbed(&survey, &again) ? SURVEY_DISTURBED
                : commit(&survey)                ? SURVEY_DONE
                                                 : SURVEY_FAILED;
@@ -604,7 +639,7 @@ enum survey_result survey_trails(struct trail_set *set, const struct tools *tool
   free_listing(&again);
   free_listing(&survey.listing);
   free(survey.claims);
-  if (result == SURVEY_FAILED)
+  if (result == SURVEY_FAILED && !is_refused)
     failure_set(failure, "out of memory for the list of files");
   return result;
 }

@@ -2,7 +2,21 @@
 
 #include "cli/system.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+uint32_t trail_name_of(const char *path) {
+  char folder[PATH_MAX] = "", whole[2 * PATH_MAX];
+  while (strncmp(path, "./", 2) == 0)
+    path += 2;
+  bool is_relative = *path != '/' && getcwd(folder, sizeof folder);
+  snprintf(whole, sizeof whole, "%s%s%s", folder, is_relative && folder[1] ? "/" : "", path);
+  size_t size = strlen(whole), cut = size > PLACE_HEAD_SIZE ? size - PLACE_HEAD_SIZE : 0;
+  return position_hash(whole + cut, size - cut);
+}
 
 struct place log_place(const struct log *log) {
   if (!log->reader)

@@ -38,6 +38,8 @@ struct trail_set {
   bool is_surveyed; /* At least once. */
 };
 
+uint32_t trail_name_of(const char *path);
+
 struct place log_place(const struct log *log);
 /* Keeps its place. */
 void log_close(struct log *log);

@@ -224,16 +224,6 @@ static bool refuse_for_memory(struct failure *failure) {
   return FAIL(failure, "out of memory for the list of files");
 }
 
-static uint32_t hash_of_name(const char *path) {
-  char folder[PATH_MAX] = "", whole[2 * PATH_MAX];
-  while (strncmp(path, "./", 2) == 0)
-    path += 2;
-  bool is_relative = *path != '/' && getcwd(folder, sizeof folder);
-  snprintf(whole, sizeof whole, "%s%s%s", folder, is_relative && folder[1] ? "/" : "", path);
-  size_t size = strlen(whole), cut = size > PLACE_HEAD_SIZE ? size - PLACE_HEAD_SIZE : 0;
-  return position_hash(whole + cut, size - cut);
-}
-
 static bool check_followable(const struct input_options *options, const char *path,
                              struct failure *failure) {
   for (size_t i = 0; i < options->path_count; i++)
@@ -252,7 +242,7 @@ static bool begin_trail(struct trail *trail, const char *path, struct reading *r
   trail->is_pipe = (is_input ? fstat(STDIN_FILENO, &status) : stat(path, &status)) == 0 &&
                    !S_ISREG(status.st_mode);
   trail->path = is_input && !trail->is_pipe ? STANDARD_INPUT_PATH : path;
-  trail->name = hash_of_name(trail->path);
+  trail->name = trail_name_of(trail->path);
   if (!trail->is_pipe)
     return true;
   if (!(trail->logs = calloc(1, sizeof *trail->logs)))
