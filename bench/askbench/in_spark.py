@@ -1,132 +1,161 @@
 """libask inside Spark, against Spark's own aggregations in the same JVM."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from . import spark
-from .ask import BACKENDS
+from . import spark_queries as queries
+from . import spark_turns as turns
 from .lab import Lab
-from .process import BenchError, say
-from .report import PERCENT, RATIO, SECONDS, at_least, ratios
+from .report import MEBIBYTES, MILLISECONDS, PERCENT, RATIO, SECONDS, at_least, at_most, ratios
+from .spark import OURS, THEIRS, Figures, Spark
+from .spark_turns import CONFIGURATIONS, column
+
+COLUMNS = (
+    "row",
+    "settings",
+    "result's rows",
+    "aggregated by",
+    "turns",
+    "Spark's time",
+    "libask's time",
+    "target",
+    "speed-up",
+)
 
 WORD_ROWS = ("spark-wordcount",)
-WORD_COLUMNS = ("program", "time", "CPU time", "target", "speed-up", "less CPU time")
-SPEED_UP_TARGET, CPU_TARGET = 3.0, 0.6
-
-SUM_ROWS = {
-    f"spark-{kind}-{bits}": (kind, bits)
-    for kind in ("long", "string")
-    for bits in (10, 16, 20, 22, 24)
+WORD_COLUMNS = ("program", "settings", "time", "CPU time", "target", "speed-up", "less CPU time")
+_WORD_SPEED_UP, _WORD_CPU_SAVING = 5.0, 0.8
+_WORD_METHODS = {
+    "reading and splitting alone": (THEIRS, "split"),
+    "`reduceByKey`": (THEIRS, "reduceByKey"),
+    "`sumByKey`": (OURS, "sumByKey"),
 }
-SUM_COLUMNS = (
-    "row",
-    "keys",
-    "reading alone",
-    "`groupBy` time",
-    *(f"`{backend}` time" for backend in BACKENDS),
-    "target",
-    *(f"`{backend}` speed-up" for backend in BACKENDS),
-)
-AHEAD_FROM_BITS = 20
-LEAST_ROW_BITS = 23
-WARMING_BITS = 20
 
-Figures = dict[str, list[float]]
+SCALE_ROWS = ("spark-scale",)
+SCALE_COLUMNS = ("settings", "figure", "Spark", "libask", "target")
+_MEMORY_ALLOWANCE = 256 << 20
 
 
-@dataclass(frozen=True)
-class Job:
-    """The methods of Jobs.java that do it, and how to take a result away."""
-
-    reading: str
-    theirs: str
-    ours: str
-    take_result: Callable[[], object]
+def times(target: float | None) -> str:
+    return "-" if target is None else f"{target:g}{RATIO.suffix}"
 
 
-def _take_turns(
-    session: spark.Spark, job: Job, source: Path, repeats: int
-) -> tuple[dict[str, Figures], object]:
-    """Returns each program's figures, and the result that they agree on."""
-    programs: dict[str, Figures] = defaultdict(lambda: defaultdict(list))
+def _sql_rows(
+    lab: Lab, rows: Mapping[str, queries.Query], target: float | None, mean: float | None = None
+) -> Iterator[list[str]]:
+    for label, settings in CONFIGURATIONS.items():
+        medians: list[float] = []
+        with spark.start(lab, settings) as jvm:
+            for name, query in rows.items():
+                programs = turns.programs_for(jvm, query)
+                warming = turns.WARM_SECONDS if medians else turns.COLD_SECONDS
+                turns.warm_up(jvm, programs, query.tables, warming)
+                runs = turns.measure(jvm, programs)
+                theirs, ours = column(runs[THEIRS]), column(runs[OURS])
+                medians.append(statistics.median(ratios(theirs, ours)))
+                yield [
+                    name,
+                    label,
+                    f"{runs[THEIRS][0]['rows']:,.0f}",
+                    turns.aggregator(runs[OURS]),
+                    str(len(ours)),
+                    *map((SECONDS if min(theirs) > 0.5 else MILLISECONDS).spread, [theirs, ours]),
+                    times(target),
+                    at_least(RATIO, ratios(theirs, ours), target),
+                ]
+        if mean:
+            overall = at_least(RATIO, [statistics.geometric_mean(medians)], mean)
+            yield ["geometric mean", label, *[""] * 5, times(mean), overall]
 
-    def run(program: str, method: str, settings: Mapping[str, str]) -> None:
-        for name, value in session.run(method, source, session.parts, settings).items():
-            programs[program][name].append(value)
 
-    expected = None
-    for repeat in range(repeats):
-        say(f"{source.name}, {repeat + 1} of {repeats}")
-        run(job.reading, job.reading, {})
-        run(job.theirs, job.theirs, {})
-        expected = job.take_result()
-        for backend in BACKENDS:
-            run(backend, job.ours, {"spark.ask.backend": backend})
-            if (result := job.take_result()) != expected:
-                raise BenchError(f"the results differ: {backend} gave {result}, Spark {expected}")
-    return programs, expected
+def many_keys(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
+    return _sql_rows(lab, {name: queries.MANY_KEYS[name] for name in names}, 3)
+
+
+def h2o(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
+    mean = 2 if len(names) == len(queries.H2O) else None
+    return _sql_rows(lab, {name: queries.H2O[name] for name in names}, 0.95, mean)
+
+
+def any_query(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
+    return _sql_rows(lab, {name: queries.ANY[name] for name in names}, 0.95)
+
+
+def _count_words(jvm: Spark, session: str, method: str, text: Path) -> Figures:
+    figures = jvm.run(session, method, text)
+    if method == "split":
+        return figures
+    digest = jvm.lab.take_digest(*jvm.parts.iterdir())
+    return figures | {"rows": digest.keys, "hash": int(digest.checksum, 16)}
+
+
+def _word_programs(jvm: Spark, copies: int) -> turns.Programs:
+    text = jvm.lab.inputs.gcide(copies)
+    return {name: partial(_count_words, jvm, *how, text) for name, how in _WORD_METHODS.items()}
 
 
 def words(lab: Lab, _names: Sequence[str]) -> Iterator[list[str]]:
-    with spark.start(lab) as session:
-        job = Job(
-            "split", "reduceByKey", "sumByKey", lambda: lab.take_digest(*session.parts.iterdir())
-        )
-        text = lab.inputs.gcide(10)
-        _take_turns(session, job, text, 1)
-        programs, _ = _take_turns(session, job, text, lab.repeats)
-    peer = programs[job.theirs]
-    labels = {job.reading: "reading and splitting alone", job.theirs: "`reduceByKey`"}
-    for program, figures in programs.items():
-        is_ours = program in BACKENDS
-        speed_ups = ratios(peer["seconds"], figures["seconds"])
-        savings = [1 - share for share in ratios(figures["cpu"], peer["cpu"])]
-        gains = [
-            at_least(RATIO, speed_ups, SPEED_UP_TARGET if is_ours else None),
-            at_least(PERCENT, savings, CPU_TARGET if is_ours else None),
-        ]
-        yield [
-            labels.get(program, f"`sumByKey`, `{program}`"),
-            SECONDS.spread(figures["seconds"]),
-            SECONDS.spread(figures["cpu"]),
-            f"{SPEED_UP_TARGET:g}{RATIO.suffix}, {CPU_TARGET:.0%}" if is_ours else "-",
-            *(["-", "-"] if figures is peer else gains),
-        ]
-
-
-def _table(lab: Lab, session: spark.Spark, kind: str, bits: int) -> Path:
-    shape = f"{kind}-{bits}-{1 << max(bits, LEAST_ROW_BITS)}"
-    return lab.inputs.parquet(shape, lambda path: session.run("generate", shape, path, {}))
-
-
-def _take_text(path: Path) -> str:
-    text = path.read_text()
-    path.unlink()
-    return text
-
-
-def sums(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
-    with spark.start(lab) as session:
-        job = Job("scan", "sum", "aggregate", lambda: _take_text(session.parts / "digest"))
-        warm_kind = None
-        for name in names:
-            kind, bits = SUM_ROWS[name]
-            if kind != warm_kind:
-                _take_turns(session, job, _table(lab, session, kind, WARMING_BITS), 2)
-                warm_kind = kind
-            table = _table(lab, session, kind, bits)
-            programs, digest = _take_turns(session, job, table, lab.repeats)
-            seconds = {program: figures["seconds"] for program, figures in programs.items()}
-            target = 1.0 if bits >= AHEAD_FROM_BITS else None
+    for label, settings in CONFIGURATIONS.items():
+        with spark.start(lab, settings) as jvm:
+            turns.warm_up(jvm, _word_programs(jvm, 1), [], turns.COLD_SECONDS)
+            programs = turns.measure(jvm, _word_programs(jvm, 10))
+        _, peer, ours = programs.values()
+        turns.must_be_ours(ours)
+        for name, runs in programs.items():
+            speed_ups = ratios(column(peer), column(runs))
+            savings = [1 - share for share in ratios(column(runs, "cpu"), column(peer, "cpu"))]
+            gains = [
+                at_least(RATIO, speed_ups, _WORD_SPEED_UP if runs is ours else None),
+                at_least(PERCENT, savings, _WORD_CPU_SAVING if runs is ours else None),
+            ]
             yield [
                 name,
-                f"{int(str(digest).split()[0]):,}",
-                *map(SECONDS.spread, seconds.values()),
-                "-" if target is None else f"{target:g}{RATIO.suffix}",
-                *(
-                    at_least(RATIO, ratios(seconds[job.theirs], seconds[backend]), target)
-                    for backend in BACKENDS
-                ),
+                label,
+                SECONDS.spread(column(runs)),
+                SECONDS.spread(column(runs, "cpu")),
+                f"{times(_WORD_SPEED_UP)}, {_WORD_CPU_SAVING:.0%}" if runs is ours else "-",
+                *(["-", "-"] if runs is peer else gains),
             ]
+
+
+def _at_both_widths(jvm: Spark, session: str) -> list[list[Figures]]:
+    """The runs with few tasks and with many. Their "growth" is that of memory since this began."""
+    before = jvm.memory()
+
+    def run(table: queries.Table | None = None) -> Figures:
+        if table:
+            table.open(jvm)
+            jvm.execute(f"set spark.sql.shuffle.partitions = {table.files}")
+        figures = jvm.run(session, queries.SUM.method, queries.SUM.sql)
+        return figures | {"growth": figures["peak"] - before}
+
+    jvm.execute("reset spark.sql.shuffle.partitions")
+    turns.warm_up(jvm, {session: run}, [queries.SALES], turns.COLD_SECONDS)
+    tables = queries.SALES, queries.SCATTERED_SALES
+    return list(turns.measure(jvm, {str(each): partial(run, each) for each in tables}).values())
+
+
+def scale(lab: Lab, _names: Sequence[str]) -> Iterator[list[str]]:
+    """All of Spark's runs come first, so that the memory they add is not held against libask."""
+    widths = [f"{maps:,} maps and partitions" for maps in (queries.MAPS, queries.MANY_MAPS)]
+    for label, settings in CONFIGURATIONS.items():
+        with spark.start(lab, settings) as jvm:
+            both = theirs, ours = [_at_both_widths(jvm, session) for session in (THEIRS, OURS)]
+        turns.check([runs[0] for runs in (*theirs, *ours)])
+        turns.must_be_ours([run for runs in ours for run in runs])
+        for width, *pair in zip(widths, theirs, ours, strict=True):
+            yield [label, f"time, {width}", *(SECONDS.spread(column(runs)) for runs in pair), "-"]
+        pairs = [list(zip(column(few), column(many), strict=True)) for few, many in both]
+        for figure, unit, (peer, own) in (
+            ("growth, as a factor", RATIO, ([b / a for a, b in each] for each in pairs)),
+            ("growth, in seconds", SECONDS, ([b - a for a, b in each] for each in pairs)),
+        ):
+            verdict = at_most(unit, own, statistics.median(peer))
+            yield [label, figure, unit.spread(peer), verdict, "Spark's"]
+        limit = ours[0][0]["rows"] * queries.SUM_BYTES_PER_KEY + _MEMORY_ALLOWANCE
+        for width, runs in zip(widths, ours, strict=True):
+            verdict = at_most(MEBIBYTES, [max(column(runs, "growth"))], limit)
+            yield [label, f"memory off the heap, {width}", "-", verdict, MEBIBYTES.show(limit)]

@@ -15,6 +15,7 @@ from . import (
     allreduce,
     cycles,
     ddp,
+    far_spark,
     fleet,
     footprint,
     in_python,
@@ -31,6 +32,7 @@ from . import (
     release,
     rounds,
     secrecy,
+    spark_queries,
     speed,
     tables,
 )
@@ -62,7 +64,11 @@ TABLES_WITH_PEERS = (
     Table("Peak memory", footprint.COLUMNS, footprint.MEMORY_ROWS, footprint.memory),
     Table("Ten times the input", footprint.COLUMNS, footprint.GROWTH_ROWS, footprint.growth),
     Table("Word count in Spark", in_spark.WORD_COLUMNS, in_spark.WORD_ROWS, in_spark.words),
-    Table("DataFrames in Spark", in_spark.SUM_COLUMNS, in_spark.SUM_ROWS, in_spark.sums),
+    Table("Many keys in Spark SQL", in_spark.COLUMNS, spark_queries.MANY_KEYS, in_spark.many_keys),
+    Table("H2O in Spark SQL", in_spark.COLUMNS, spark_queries.H2O, in_spark.h2o),
+    Table("Any query in Spark SQL", in_spark.COLUMNS, spark_queries.ANY, in_spark.any_query),
+    Table("Ten times the tasks", in_spark.SCALE_COLUMNS, in_spark.SCALE_ROWS, in_spark.scale),
+    Table("Executors on narrow links", far_spark.COLUMNS, far_spark.ROWS, far_spark.on_links),
 )
 SWITCH_TABLES = (
     Table("The pipeline on one core", pipeline.COLUMNS, pipeline.ROWS, pipeline.alone),

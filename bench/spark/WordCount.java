@@ -1,6 +1,7 @@
 import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static org.apache.spark.sql.functions.col;
 
+import io.libask.Op;
 import io.libask.spark.Ask;
 import java.io.IOException;
 import java.io.Writer;
@@ -63,18 +64,22 @@ final class WordCount {
     return Files.newBufferedWriter(part, ISO_8859_1);
   }
 
-  /** One map task a core, so that each word is shuffled as few times as it can be. */
-  private static long splitSizeOf(String input) throws IOException {
-    return Files.size(Path.of(input)) / Jobs.CORES + 1;
+  /** How many map tasks there are, and how many partitions the result has. */
+  private static int widthOf(SparkSession spark) {
+    return Integer.parseInt(spark.conf().get("spark.sql.shuffle.partitions"));
+  }
+
+  private static long splitSizeOf(SparkSession spark, String input) throws IOException {
+    return Files.size(Path.of(input)) / widthOf(spark) + 1;
   }
 
   private static JavaPairRDD<String, Long> pairsOf(SparkSession spark, String input)
       throws IOException {
     JavaSparkContext context = JavaSparkContext.fromSparkContext(spark.sparkContext());
     context.hadoopConfiguration().setLong("mapreduce.input.fileinputformat.split.minsize",
-                                          splitSizeOf(input));
+                                          splitSizeOf(spark, input));
     return context
-        .hadoopFile(input, TextInputFormat.class, LongWritable.class, Text.class, Jobs.CORES)
+        .hadoopFile(input, TextInputFormat.class, LongWritable.class, Text.class, widthOf(spark))
         .flatMapToPair(
             line -> split(line._2().getBytes(), line._2().getLength(), WordCount::pairWithOne));
   }
@@ -95,15 +100,15 @@ final class WordCount {
   }
 
   static void reduceByKey(SparkSession spark, String input, String output) throws IOException {
-    write(pairsOf(spark, input).reduceByKey(Long::sum, Jobs.CORES), output);
+    write(pairsOf(spark, input).reduceByKey(Long::sum, widthOf(spark)), output);
   }
 
   static void sumByKey(SparkSession spark, String input, String output) throws IOException {
-    write(Ask.sumByKey(pairsOf(spark, input)), output);
+    write(Ask.byKey(pairsOf(spark, input), Op.SUM, widthOf(spark)), output);
   }
 
   static void groupBy(SparkSession spark, String input, String output) throws IOException {
-    spark.conf().set("spark.sql.files.maxPartitionBytes", splitSizeOf(input));
+    spark.conf().set("spark.sql.files.maxPartitionBytes", splitSizeOf(spark, input));
     FlatMapFunction<byte[], byte[]> words = line -> split(line, line.length, Arrays::copyOfRange);
     ForeachPartitionFunction<Row> write = counts -> {
       try (Writer part = openPart(output)) {
