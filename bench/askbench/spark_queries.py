@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .questions import COLUMNS, QUESTIONS
 from .spark import CORES, THEIRS, Spark
-from .tables import _h2o_csv
+from .tables import h2o_csv
 
 MAPS, MANY_MAPS = 200, 2000
 
@@ -45,7 +45,7 @@ class Table:
         schema = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
         spark.execute(
             f"create or replace temp view text ({schema.replace('VARCHAR', 'STRING')}) "
-            f"using csv options (path '{_h2o_csv(spark.lab)}', header true)"
+            f"using csv options (path '{h2o_csv(spark.lab)}', header true)"
         )
         return f"select /*+ repartition({self.files}) */ * from text"
 

@@ -45,7 +45,7 @@ def _python(lab: Lab, script: str, *arguments: str | Path) -> Any:
     return json.loads(answer.read_text() or "null")
 
 
-def _h2o_csv(lab: Lab) -> Path:
+def h2o_csv(lab: Lab) -> Path:
     return lab.inputs.cached("h2o.csv", lambda path: _python(lab, "h2o.py", "generate", path))
 
 
@@ -67,7 +67,7 @@ def _h2o_rows(
 def in_memory(lab: Lab, rows: Sequence[str]) -> Iterator[list[str]]:
     for form in FORMS:
         if names := [name for name in QUESTIONS if f"h2o-{form}-{name}" in rows]:
-            times = _python(lab, "h2o.py", "measure", _h2o_csv(lab), form, str(lab.repeats), *names)
+            times = _python(lab, "h2o.py", "measure", h2o_csv(lab), form, str(lab.repeats), *names)
             say(f"{form}: {times}")
             yield from _h2o_rows(f"h2o-{form}", times, 0.8, 1.5)
 
@@ -91,7 +91,7 @@ def _duckdb(lab: Lab, name: str, table: Path, limit: int | None = None) -> float
 
 
 def from_csv(lab: Lab, rows: Sequence[str]) -> Iterator[list[str]]:
-    table = _h2o_csv(lab)
+    table = h2o_csv(lab)
     times: dict[str, dict[str, list[float]]] = {}
     for name in (name for name in QUESTIONS if f"h2o-csv-{name}" in rows):
         times[name] = {"libask": [], "DuckDB": []}
@@ -117,7 +117,7 @@ def exact_sums(lab: Lab, rows: Sequence[str]) -> Iterator[list[str]]:
 
 def _spill(lab: Lab, row: str, *options: str | Path) -> Usage:
     if row == "spill-q10":
-        return _ask(lab, QUESTIONS["q10"], *options, _h2o_csv(lab))
+        return _ask(lab, QUESTIONS["q10"], *options, h2o_csv(lab))
     return run_into(lab.result, [lab.programs / "ask", "reduce", *options, _many_keys(lab)])
 
 
@@ -131,7 +131,7 @@ def _spill_in_duckdb(lab: Lab, row: str, limit: int) -> tuple[int, float]:
     while True:
         try:
             if digest is None:
-                return limit, _duckdb(lab, "q10", _h2o_csv(lab), limit)
+                return limit, _duckdb(lab, "q10", h2o_csv(lab), limit)
             theirs = duckdb.sum_by_key(lab, _many_keys(lab), limit)
             theirs.must_equal(Outcome("ask", 0, digest))
             return limit, theirs.seconds

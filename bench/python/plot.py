@@ -28,7 +28,6 @@ HEADLINES = (
     Headline("sums of words / DuckDB", "Sums against DuckDB", ("reduce-words",)),
     Headline("sums of 14.5 million keys / DuckDB", "Sums against DuckDB", ("uniform-24-short",)),
     Headline("Arrow column / fastest peer", "Columns in Python", ("python-words",)),
-    Headline("sumByKey / reduceByKey", "Word count in Spark", ("`sumByKey`, `{}`",), "speed-up"),
     Headline("incast, unshaped / TCP", "The incast", ("rack-incast-unshaped", "`{}`"), "speed-up"),
     Headline("allreduce, 8 ranks / MPI", "Dense allreduce", ("allreduce-8", "`{}`"), "speed-up"),
 )

@@ -1,6 +1,7 @@
-# Builds ask-spark.jar where a JDK and Spark 4's jars are found.
+# Builds ask-spark.jar where a JDK and Spark's jars are found. A jar is for one line of Spark, such
+# as 4.1, since Spark's private classes and its Scala differ from one to the next.
 set(SPARK_HOME "$ENV{SPARK_HOME}" CACHE PATH "Spark's folder, with its jars in jars/")
-file(GLOB spark_core "${SPARK_HOME}/jars/spark-core_2.13-4.*.jar")
+set(ASK_OTHER_SPARK_HOME "$ENV{ASK_OTHER_SPARK_HOME}" CACHE PATH "A second Spark, for the tests")
 if(NOT SPARK_HOME OR ASK_SANITIZE OR CMAKE_CROSSCOMPILING)
   return()
 endif()
@@ -10,38 +11,66 @@ if(Java_FOUND)
   get_filename_component(jdk_bin ${javac} DIRECTORY)
   find_path(ASK_JNI_INCLUDE_DIR jni.h HINTS ${jdk_bin}/../include NO_DEFAULT_PATH)
 endif()
-if(NOT spark_core OR NOT ASK_JNI_INCLUDE_DIR)
-  message(WARNING "Leaving out ask-spark.jar: it needs JDK 17, and Spark 4's jars in ${SPARK_HOME}/jars")
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(shared ${CMAKE_CURRENT_BINARY_DIR}/shared)
+# Spark's own jars name annotations and paths that they do not ship.
+set(javac_options -Xlint:all,-classfile,-path,-options $<$<BOOL:${ASK_WERROR}>:-Werror> -proc:none)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS java/*.java)
+list(FILTER sources EXCLUDE REGEX AskExtensions)
+set(entry ${here}/java/io/libask/spark/AskExtensions.java)
+
+# Compiles into the folder `name`, and sets `jar` to `path` if there is a layer for that Spark.
+function(ask_add_spark_jar jar name spark_home path)
+  file(GLOB core "${spark_home}/jars/spark-core_*.jar")
+  string(REGEX MATCH "spark-core_([0-9.]+)-([0-9]+\\.[0-9]+)[^/]*$" core "${core}")
+  set(line ${CMAKE_MATCH_2})
+  set(scala ${CMAKE_MATCH_1})
+  file(GLOB layer CONFIGURE_DEPENDS layers/${line}-${scala}/*.java)
+  if(NOT layer OR NOT ASK_JNI_INCLUDE_DIR)
+    message(WARNING "Leaving out ask-spark.jar: it needs JDK 17, and the jars of Spark 3.5 with "
+                    "Scala 2.12 or of Spark 4.1 in ${spark_home}/jars")
+    return()
+  endif()
+  set(compile ${Java_JAVAC_EXECUTABLE} ${javac_options} -d ${name}/classes)
+  # Any Java that runs Spark must load the entry, which then sees whether the rest would load.
+  add_custom_command(OUTPUT ${name}/compiled
+    COMMAND ${CMAKE_COMMAND} -E rm -rf ${name}/classes
+    COMMAND ${compile} --release 17 -cp "${spark_home}/jars/*" -h ${name}/headers ${sources} ${layer}
+    COMMAND ${compile} --release 8 -cp "${spark_home}/jars/*:${name}/classes" ${entry}
+    COMMAND ${CMAKE_COMMAND} -E touch ${name}/compiled
+    DEPENDS ${sources} ${layer} ${entry} COMMAND_EXPAND_LISTS VERBATIM)
+  add_custom_command(OUTPUT ${path}
+    COMMAND ${Java_JAR_EXECUTABLE} --create --file ${path} -C ${name}/classes . -C ${shared} .
+            -C ${here}/python ask_spark.py
+    DEPENDS ask_jni ${name}/compiled python/ask_spark.py ${shared}/META-INF/LICENSE VERBATIM)
+  add_custom_target(${name} ALL DEPENDS ${path})
+  set(${jar} ${path} PARENT_SCOPE)
+endfunction()
+
+ask_add_spark_jar(jar ask_spark ${SPARK_HOME} ${PROJECT_BINARY_DIR}/lib/ask-spark.jar)
+if(NOT jar)
   return()
 endif()
+if(ASK_OTHER_SPARK_HOME)
+  ask_add_spark_jar(other_jar ask_other_spark ${ASK_OTHER_SPARK_HOME}
+                    ${CMAKE_CURRENT_BINARY_DIR}/ask_other_spark/ask-spark.jar)
+endif()
 
-set(contents ${CMAKE_CURRENT_BINARY_DIR}/contents)
-set(header ${CMAKE_CURRENT_BINARY_DIR}/headers/io_libask_Native.h)
-set(jar ${PROJECT_BINARY_DIR}/lib/ask-spark.jar)
-# Spark's own jars name annotations and paths that they do not ship.
-set(javac_options --release 17 -Xlint:all,-classfile,-path $<$<BOOL:${ASK_WERROR}>:-Werror> -proc:none)
-
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS java/*.java)
-add_custom_command(OUTPUT ${header}
-  COMMAND ${CMAKE_COMMAND} -E rm -rf ${contents}/io ${header}
-  COMMAND ${Java_JAVAC_EXECUTABLE} ${javac_options} -cp "${SPARK_HOME}/jars/*" -d ${contents}
-          -h headers ${sources}
-  DEPENDS ${sources} COMMAND_EXPAND_LISTS VERBATIM)
-
-add_library(ask_jni MODULE jni/native.c ${header})
+# The compiler's headers come with the stamp.
+set(stamp ${CMAKE_CURRENT_BINARY_DIR}/ask_spark/compiled)
+set(jni_sources jni/native.c jni/columns.c jni/blocks.c)
+add_library(ask_jni MODULE ${jni_sources} ${stamp})
+set_source_files_properties(${jni_sources} PROPERTIES OBJECT_DEPENDS ${stamp})
 target_include_directories(ask_jni SYSTEM PRIVATE ${ASK_JNI_INCLUDE_DIR} ${ASK_JNI_INCLUDE_DIR}/linux
-                                                  ${CMAKE_CURRENT_BINARY_DIR}/headers)
+                                                  ${CMAKE_CURRENT_BINARY_DIR}/ask_spark/headers)
 ask_bundle_into(ask_jni)
 # By the JVM's name for the processor.
 string(REPLACE x86_64 amd64 architecture ${CMAKE_SYSTEM_PROCESSOR})
-set_target_properties(ask_jni PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${contents}/native/Linux-${architecture})
+set_target_properties(ask_jni PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${shared}/native/Linux-${architecture})
+ask_write_notices(${shared}/META-INF/LICENSE ${ASK_BUNDLED_PACKAGES})
 
-ask_write_notices(${contents}/META-INF/LICENSE ${ASK_BUNDLED_PACKAGES})
-add_custom_command(OUTPUT ${jar}
-  COMMAND ${Java_JAR_EXECUTABLE} --create --file ${jar} -C ${contents} .
-          -C ${CMAKE_CURRENT_SOURCE_DIR}/python ask_spark.py
-  DEPENDS ask_jni ${header} python/ask_spark.py ${contents}/META-INF/LICENSE VERBATIM)
-add_custom_target(ask_spark ALL DEPENDS ${jar})
 install(FILES ${jar} DESTINATION ${CMAKE_INSTALL_DATADIR}/java COMPONENT spark)
 set(ASK_SPARK_JAR ${jar} PARENT_SCOPE)
-set(ASK_JAVAC ${Java_JAVAC_EXECUTABLE} ${javac_options} PARENT_SCOPE)
+set(ASK_OTHER_SPARK_JAR ${other_jar} PARENT_SCOPE)
+set(ASK_JAVAC ${Java_JAVAC_EXECUTABLE} --release 17 ${javac_options} PARENT_SCOPE)

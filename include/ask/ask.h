@@ -65,7 +65,8 @@ typedef enum ask_op {
 typedef enum ask_value_type {
   ASK_VALUE_INT64 = 0,     /* For ask_pull(). For a table it is the same as the next. */
   ASK_VALUE_AS_PUSHED = 1, /* For ask_pull_rows(): in the types that the senders pushed. */
-  ASK_VALUE_TEXT = 2       /* For ask_pull_rows(): every column as strings, which any total fits. */
+  ASK_VALUE_TEXT = 2,      /* For ask_pull_rows(): every column as strings, which any total fits. */
+  ASK_VALUE_WIDE_SUMS = 3  /* As pushed, but sums of integers as decimals of 38 digits. */
 } ask_value_type;
 
 typedef enum ask_role {
@@ -285,7 +286,8 @@ typedef struct ask_stats {
   uint64_t swaps;            /* Receiver: one for each round, the last included. */
   uint64_t cells;            /* Receiver: leased, an array and copy. */
   uint64_t keys;             /* Receiver: distinct so far. */
-  uint64_t memory;           /* Receiver: the most bytes counted against memory_limit. */
+  uint64_t memory; /* The most bytes counted against memory_limit. Of a handle that only sends: what
+                      its combiner held at the last push. */
   uint64_t senders_joined;   /* Receiver. */
   uint64_t senders_finished; /* Receiver. */
   uint64_t rows_sent;        /* Sender: first transmissions. */
@@ -355,6 +357,10 @@ ASK_API void ask_rewind(ask_task *task);
  * finished, it fails the task for the peers, who see the reason (or NULL). Does nothing once the
  * verdict is in and needs no ask_confirm(). Not for signal handlers. */
 ASK_API void ask_cancel(ask_task *task, const char *reason);
+
+/* Receiver with no windows, whose `senders` was only a bound: says how many there are. The task
+ * fails if more than that have joined, or one whose rank is not below it. */
+ASK_API int ask_settle_senders(ask_task *task, uint32_t senders);
 
 /* Receiver: asks the senders to hold their data, or to go on. A pause is no failure. */
 ASK_API int ask_pause(ask_task *task, bool paused);

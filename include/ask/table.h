@@ -110,6 +110,10 @@ ASK_API int64_t ask_pull_rows(ask_task *task, ask_rows *rows);
 /* As ask_pull_rows(), for a cursor. */
 ASK_API int64_t ask_cursor_next_rows(ask_cursor *cursor, ask_rows *rows);
 
+/* From now on the cursor's rows end in one more column, "partition", of int32: the partition that
+ * would own each row's key in a task with this many. */
+ASK_API int ask_cursor_partition(ask_cursor *cursor, uint32_t partitions);
+
 /* Calls ask_wait(), then makes *stream give at most `count` rows from position `first`, as record
  * batches. Release the stream before closing the task. Its batches may outlive both. */
 ASK_API int ask_pull_stream(ask_task *task, uint64_t first, uint64_t count,

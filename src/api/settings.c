@@ -317,7 +317,7 @@ int task_settings_read(struct task_settings *settings, const ask_task_options *o
     fail(failure, ASK_ERROR_USAGE, "a handle that only receives cannot have `to`");
   struct party_config *party = &settings->receiver.party;
   read_identity(&party->task, options, failure);
-  check_range("the value type", options->value_type, ASK_VALUE_TEXT + 1, failure);
+  check_range("the value type", options->value_type, ASK_VALUE_WIDE_SUMS + 1, failure);
   if (options->keys || options->aggregates)
     read_table(settings, options, failure);
   party->timeout = read_timeout(options->timeout_ms, failure);

@@ -29,6 +29,36 @@ Test(joining, a_peer_that_never_comes_is_named) {
   ASSERT_FAILS(ask_wait(sender), sender, ASK_ERROR_TIMEOUT, "rank 0, 2");
 }
 
+Test(joining, the_number_of_senders_may_be_settled_before_or_after_they_join) {
+  for (int joined = 0; joined <= 2; joined++) {
+    ask_task *receiver = remote_receiver(TASK(.senders = 100));
+    for (int i = 0; i <= 2; i++) {
+      if (i == joined)
+        cr_assert_eq(ask_settle_senders(receiver, 2), ASK_OK);
+      if (i == 2)
+        break;
+      ask_task *sender = new_task(TASK(.to = address_of(receiver)));
+      push_one(sender, "a", 1 + i);
+      cr_assert_eq(ask_finish(sender), ASK_OK);
+      cr_assert(i || ask_test(receiver) == ASK_AGAIN);
+    }
+    assert_pulls_one(receiver, "a", 3);
+  }
+}
+
+Test(joining, settling_leaves_no_sender_out) {
+  ask_task *receivers[3];
+  for (size_t i = 0; i < 3; i++)
+    receivers[i] = remote_receiver(TASK(.senders = 5));
+  new_task(TASK(.to = address_of(receivers[0])));
+  new_task(TASK(.to = address_of(receivers[0])));
+  new_task(TASK(.to = address_of(receivers[1]), .has_rank = true, .rank = 1));
+  for (size_t i = 0; i < 3; i++) {
+    ask_settle_senders(receivers[i], i < 2 ? 1 : 6);
+    ASSERT_FAILS(ask_wait(receivers[i]), receivers[i], ASK_ERROR_REFUSED, "cannot settle on");
+  }
+}
+
 Test(joining, tasks_share_a_port_and_private_ones_stay_private) {
   ask_context *context = new_context(NULL);
   ask_task *one = new_task(TASK(.context = context, .name = "one", .listen = ANY_PORT));

@@ -64,6 +64,34 @@ Test(table, takes_plain_arrays_by_name_or_by_place) {
   assert_rows(task, "a|13.25|2|x| null|0.01|1|null| |8|1|z| \xff|7|1||");
 }
 
+Test(table, wide_sums_hold_what_int64_cannot) {
+  ask_task *task = new_task(TASK(.value_type = ASK_VALUE_WIDE_SUMS, .aggregates = "sum:n,max:n"));
+  cr_assert_eq(PUSH(task, 3, INTEGERS("n", INT64_MAX, INT64_MAX, 5)), 3);
+  ask_rows rows = {.size = sizeof rows};
+  cr_assert_eq(ask_pull_rows(task, &rows), 1, "%s", ask_task_error(task));
+  cr_assert_str_eq(rows.columns[0].format, "d:38,0");
+  cr_assert_arr_eq(rows.columns[0].values, ((uint64_t[]){3, 1}), 16);
+  cr_assert_str_eq(rows.columns[1].format, ASK_FORMAT_INT64);
+}
+
+Test(table, a_cursor_tells_each_rows_partition) {
+  ask_task *task = new_task(TASK(.keys = "who", .aggregates = "count"));
+  cr_assert_eq(PUSH(task, 4, STRINGS("who", "", "a", "b", "one that is longer than 16 bytes")), 4);
+  ask_cursor *cursor;
+  cr_assert_eq(ask_cursor_open(&cursor, task, 0, UINT64_MAX), ASK_OK);
+  cr_assert_eq(ask_cursor_partition(cursor, 0), ASK_ERROR_USAGE);
+  cr_assert_eq(ask_cursor_partition(cursor, 1000), ASK_OK);
+  ask_rows rows = {.size = sizeof rows};
+  cr_assert_eq(ask_cursor_next_rows(cursor, &rows), 4);
+  cr_assert_eq(rows.column_count, 3);
+  const int32_t *offsets = rows.columns[0].offsets;
+  for (size_t i = 0; i < 4; i++)
+    cr_assert_eq(((const uint32_t *)rows.columns[2].values)[i],
+                 ask_partition_of((const char *)rows.columns[0].values + offsets[i],
+                                  (size_t)(offsets[i + 1] - offsets[i]), 1000));
+  ask_cursor_close(cursor);
+}
+
 Test(table, lists_its_columns) {
   ask_task *task =
       new_task(TASK(.keys = "\"a, \"\"b\"\"\"", .aggregates = "n=count,MEAN:Price, net"));

@@ -1,26 +1,25 @@
+import java.io.File;
 import java.util.List;
 import java.util.stream.Stream;
-import org.apache.spark.storage.BlockId;
-import org.apache.spark.storage.BlockManagerMaster;
-import scala.jdk.javaapi.CollectionConverters;
 
-/** The sealed totals in the executors. No test leaves an RDD cached, so all RDD blocks are such. */
+/** The stored totals in the executors. No test leaves an RDD cached, so all RDD blocks are such. */
 final class Blocks {
   private Blocks() {}
 
-  static BlockManagerMaster master() {
-    return Cluster.spark.env().blockManager().master();
-  }
-
-  /** Not by getMatchingBlockIds, which reads the master's maps while its thread changes them. */
-  static List<BlockId> all() {
-    return Stream.of(master().getStorageStatus())
-        .flatMap(executor -> CollectionConverters.asJava(executor.rddBlocks()).keySet().stream())
+  static List<File> all() {
+    return below(Cluster.localFolder.toFile())
+        .filter(file -> file.getName().startsWith("rdd_"))
         .toList();
   }
 
+  /** Unlike Files.walk, this takes it calmly when a file goes. */
+  private static Stream<File> below(File file) {
+    File[] entries = file.listFiles();
+    return entries == null ? Stream.of(file) : Stream.of(entries).flatMap(Blocks::below);
+  }
+
   static void awaitCollection() {
-    Patience.until("the sealed blocks are gone", () -> {
+    Patience.until("the stored totals are gone", () -> {
       System.gc();
       return all().isEmpty();
     });

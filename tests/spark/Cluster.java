@@ -21,7 +21,7 @@ final class Cluster {
   private static final int CORES = 2, MEMORY_MB = 600;
   private static final List<RpcEnv> DAEMONS = new ArrayList<>();
 
-  static Path folder;
+  static Path folder, localFolder;
   static JavaSparkContext spark;
   static SparkSession session;
   static Witness witness;
@@ -30,6 +30,7 @@ final class Cluster {
 
   static void start() throws IOException {
     folder = Utils.createTempDir().toPath();
+    localFolder = Path.of(Utils.getLocalDir(new SparkConf()));
     SparkConf conf =
         new SparkConf()
             .setAppName("libask's tests")

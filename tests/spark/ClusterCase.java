@@ -102,6 +102,12 @@ public abstract class ClusterCase {
     assertWarned("goes through Spark's own shuffle from now on: .*(" + cause + ")");
   }
 
+  void assertStartedAgain(String cause) {
+    assertEquals(0, witness.metric(Witness.FALLEN_BACK));
+    assertTrue(witness.metric(Witness.SENT) > 0);
+    assertWarned("starts again: .*(" + cause + ")");
+  }
+
   void assertWarned(String pattern) {
     assertTrue(witness.warnings + " lacks " + pattern,
                witness.warnings.stream().anyMatch(each -> each.matches("(?s).*" + pattern + ".*")));

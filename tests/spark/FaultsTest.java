@@ -3,6 +3,7 @@ import static org.junit.Assert.assertTrue;
 
 import io.libask.Op;
 import io.libask.spark.Ask;
+import java.io.File;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
@@ -64,9 +65,16 @@ public final class FaultsTest extends ClusterCase {
     return (MapOutputTrackerMaster)spark.env().mapOutputTracker();
   }
 
+  private static ShuffleDependency<?, ?, ?> dependencyOf(JavaPairRDD<?, ?> sums) {
+    return (ShuffleDependency<?, ?, ?>)sums.rdd()
+        .parent(0, null)
+        .parent(0, null)
+        .dependencies()
+        .head();
+  }
+
   private static int shuffleOf(JavaPairRDD<?, ?> sums) {
-    return ((ShuffleDependency<?, ?, ?>)sums.rdd().parent(0, null).dependencies().head())
-        .shuffleId();
+    return dependencyOf(sums).shuffleId();
   }
 
   private MapStatus firstOutputOf(JavaPairRDD<?, ?> sums) {
@@ -74,8 +82,7 @@ public final class FaultsTest extends ClusterCase {
   }
 
   private static void loseBlocks() {
-    Blocks.all().forEach(Blocks.master()::removeBlock);
-    Patience.until("the blocks are gone", () -> Blocks.all().isEmpty());
+    Blocks.all().forEach(File::delete);
   }
 
   @Test
@@ -86,7 +93,19 @@ public final class FaultsTest extends ClusterCase {
                      throw new IOException("a bad disk");
                    }
                  })));
-    assertFellBack("map task 0 failed.*a bad disk");
+    assertStartedAgain("map task 0 failed.*a bad disk");
+  }
+
+  @Test
+  public void onlyTheFirstOfManyFailuresCostsTheOthersWork() {
+    int maps = 6;
+    assertEquals(sparksSums(Words.of(maps)), mapOf(Ask.sumByKey(Words.of(maps, task -> {
+                   if (task.attemptNumber() == 0 && task.stageAttemptNumber() == 0) {
+                     throw new IOException("a bad disk");
+                   }
+                 }))));
+    assertEquals(1, witness.warnings.size());
+    assertStartedAgain("a bad disk");
   }
 
   @Test
@@ -103,18 +122,20 @@ public final class FaultsTest extends ClusterCase {
                      Runtime.getRuntime().halt(1);
                    }
                  })));
-    assertFellBack("lost|failed");
+    assertStartedAgain("lost|failed");
   }
 
   @Test
   public void anExecutorDiesAfterSealing() {
     JavaPairRDD<String, Long> sums = sealedSums();
-    String location = sums.rdd().preferredLocations(sums.partitions().get(0)).head();
+    String location =
+        sums.rdd().parent(0, null).preferredLocations(sums.partitions().get(0)).head();
     ProcessHandle executor = Cluster.executor(location.replaceAll(".*_", ""));
     executor.destroyForcibly();
     executor.onExit().join();
     assertEquals(expected, mapOf(sums));
-    assertFellBack("lost");
+    assertTrue(witness.metric(Witness.PUSHED) >= MAPS * Words.EACH);
+    assertEquals(0, witness.metric(Witness.FALLEN_BACK));
   }
 
   @Test
@@ -174,7 +195,7 @@ public final class FaultsTest extends ClusterCase {
     assertNoRemains();
     external.assertAllCellsAreFree();
     assertEquals(expected, mapOf(sums));
-    assertFellBack("cancelled|map task . failed");
+    assertStartedAgain("cancelled|map task . failed");
     sealedSums();
   }
 
@@ -235,7 +256,7 @@ public final class FaultsTest extends ClusterCase {
   public void aSpeculativeTwinOvertakes() {
     set("timeout", "3s");
     assertEquals(expected, mapOf(withStraggler(new Signal(), new Signal())));
-    assertFellBack("overtaken");
+    assertStartedAgain("overtaken");
   }
 
   @Test
@@ -243,20 +264,38 @@ public final class FaultsTest extends ClusterCase {
     JavaPairRDD<String, Long> sums = sealedSums();
     loseBlocks();
     assertEquals(expected, mapOf(sums));
-    assertFellBack("sealed totals were lost");
+    assertStartedAgain("stored totals were lost");
   }
 
   @Test
-  public void anOutputWithoutItsTuplesArrivesAfterTheAbort() {
-    JavaPairRDD<String, Long> sums = sealedSums();
-    MapStatus hollow = firstOutputOf(sums);
+  public void anEmptyOutputArrivesAfterTheFallback() throws IOException {
+    Signal isLong = new Signal();
+    JavaPairRDD<String, Long> words = Words.of(MAPS).union(
+        spark.parallelize(List.of(1L), 1)
+            .mapToPair(one -> new Tuple2<>("k".repeat(isLong.isRaised() ? 70_000 : 1), one)));
+    JavaPairRDD<String, Long> sums = Ask.sumByKey(words);
+    sums.count();
+    MapStatus empty = firstOutputOf(sums);
+    isLong.raise();
     loseBlocks();
     sums.count();
     tracker().unregisterMapOutput(shuffleOf(sums), 0, firstOutputOf(sums).location());
-    tracker().registerMapOutput(shuffleOf(sums), 0, hollow);
-    assertEquals(expected, mapOf(sums));
-    assertTrue(firstOutputOf(sums).mapId() != hollow.mapId());
-    assertFellBack("lost");
+    tracker().registerMapOutput(shuffleOf(sums), 0, empty);
+    assertEquals(sparksSums(words), mapOf(sums));
+    assertTrue(firstOutputOf(sums).mapId() != empty.mapId());
+    assertFellBack("longer than the limit");
+  }
+
+  @Test
+  public void aTaskThatHasPushedNothingMayFail() {
+    Signal thrown = new Signal();
+    assertEquals(expected, mapOf(Ask.sumByKey(Words.of(MAPS).mapPartitionsToPair(pairs -> {
+                   if (thrown.raise()) {
+                     throw new IOException("a bad disk");
+                   }
+                   return pairs;
+                 }))));
+    assertWentThroughLibask();
   }
 
   /** As after a lost shuffle, whose rows Spark may deal out anew. */
@@ -273,6 +312,6 @@ public final class FaultsTest extends ClusterCase {
     changed.raise();
     tracker().unregisterAllMapAndMergeOutput(shuffleOf(sums));
     assertEquals(sparksSums(words), mapOf(sums));
-    assertFellBack("ran its map stage again");
+    assertStartedAgain("ran its map stage again");
   }
 }

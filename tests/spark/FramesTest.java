@@ -1,10 +1,17 @@
+import static org.junit.Assert.assertEquals;
+
 import io.libask.Op;
 import io.libask.spark.Ask;
+import java.io.IOException;
 import java.util.List;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.apache.spark.api.java.function.FilterFunction;
 import org.apache.spark.sql.AnalysisException;
 import org.apache.spark.sql.Column;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.functions;
 import org.junit.Before;
 import org.junit.Test;
@@ -87,26 +94,78 @@ public final class FramesTest extends ClusterCase {
     assertFellBack("memory limit");
   }
 
+  private static Dataset<Row> withEveryKindOfKey() {
+    return frameOf(oneOf("boolean", "true, false") + " a", oneOf("tinyint", "-128, 0, 127") + " b",
+                   oneOf("smallint", "-32768, 0, 32767") + " c",
+                   oneOf("int", "-2147483648, 0, 2147483647") + " d",
+                   oneOf("bigint", "-9223372036854775808, 0, 9223372036854775807") + " e",
+                   oneOf("float", "'1.5', '-inf', 'NaN'") + " f",
+                   oneOf("double", "'1e-320', 'inf', 'NaN'") + " g",
+                   oneOf("decimal(5, 2)", "-1.28, 0, 999.99") + " h",
+                   oneOf("decimal(38, 3)", "'-1e34', '0.001'") + " i",
+                   oneOf("date", "'1969-12-31', '2030-01-01'") + " j",
+                   oneOf("timestamp", "'1969-12-31 01:02:03.000004'") + " k",
+                   oneOf("timestamp_ntz", "'2030-01-01 01:02:03'") + " l",
+                   oneOf("interval year to month", "'-1-2'") + " m",
+                   oneOf("interval day to second", "'1 02:03:04.5'") + " n",
+                   oneOf("binary", "x'', x'00', x'ff'") + " o",
+                   oneOf("string", "'', 'a', '\u00e9\u20ac', 'null '") + " p", "id v");
+  }
+
   @Test
   public void everyKindOfKeyAtOnce() {
-    assertAsSpark(frameOf(oneOf("boolean", "true, false") + " a",
-                          oneOf("tinyint", "-128, 0, 127") + " b",
-                          oneOf("smallint", "-32768, 0, 32767") + " c",
-                          oneOf("int", "-2147483648, 0, 2147483647") + " d",
-                          oneOf("bigint", "-9223372036854775808, 0, 9223372036854775807") + " e",
-                          oneOf("float", "'1.5', '-inf', 'NaN'") + " f",
-                          oneOf("double", "'1e-320', 'inf', 'NaN'") + " g",
-                          oneOf("decimal(5, 2)", "-1.28, 0, 999.99") + " h",
-                          oneOf("decimal(38, 3)", "'-1e34', '0.001'") + " i",
-                          oneOf("date", "'1969-12-31', '2030-01-01'") + " j",
-                          oneOf("timestamp", "'1969-12-31 01:02:03.000004'") + " k",
-                          oneOf("timestamp_ntz", "'2030-01-01 01:02:03'") + " l",
-                          oneOf("interval year to month", "'-1-2'") + " m",
-                          oneOf("interval day to second", "'1 02:03:04.5'") + " n",
-                          oneOf("binary", "x'', x'00', x'ff'") + " o",
-                          oneOf("string", "'', 'a', '\u00e9\u20ac', 'null '") + " p", "id v"),
-                  Op.SUM);
+    assertAsSpark(withEveryKindOfKey(), Op.SUM);
     assertWentThroughLibask();
+  }
+
+  @Test
+  public void everyKindOfColumnSurvivesTheSpool() {
+    Signal thrown = new Signal();
+    Dataset<Row> keys = withEveryKindOfKey()
+                            .selectExpr("*", "explode(sequence(1, 20)) q")
+                            .selectExpr("*", "if(q = 1, repeat('x', 5000), 'y') r");
+    Dataset<Row> failing = keys.filter((FilterFunction<Row>)row -> {
+      if (row.<Long>getAs("v") == 299 && thrown.raise()) {
+        throw new IOException("a bad disk");
+      }
+      return true;
+    });
+    String[] names = "abcdefghijklmnopr".split("");
+    assertSameTable(
+        keys.groupBy(Stream.of(names).map(functions::col).toArray(Column[] ::new)).sum("q"),
+        Ask.aggregate(failing, names, "q", Op.SUM));
+    assertStartedAgain("a bad disk");
+  }
+
+  /** A job may read some partitions before a fallback, and the others after it. */
+  @Test
+  public void theFallbackPutsEachKeyInTheSamePartition() {
+    Dataset<Row> frame = withEveryKindOfKey().selectExpr("*", "repeat('x', int(v % 3) + 253) q");
+    set("backend", null);
+    set("partitions", 7);
+    for (String keys : List.of("abcdefghijklmnopq", "o")) {
+      Supplier<List<String>> placed = ()
+          -> rowsOf(Ask.aggregate(frame, keys.split(""), "v", Op.SUM)
+                        .selectExpr("*", "spark_partition_id()"));
+      set("layout", null);
+      List<String> expected = placed.get();
+      assertWentThroughLibask();
+      set("layout", "imaginary");
+      assertEquals(expected, placed.get());
+      assertFellBack("imaginary");
+    }
+  }
+
+  @Test
+  public void aSumThatOverflowsNamesItsKeyWithAnsiOnOrOff() {
+    for (boolean isAnsi : new boolean[] {true, false}) {
+      SparkSession session = Cluster.session.newSession();
+      session.conf().set("spark.sql.ansi.enabled", isAnsi);
+      Dataset<Row> frame = session.range(0, 2, 1, 2)
+                               .selectExpr("'big' a", "int(null) b", "id + 4611686018427387904 v");
+      assertFails(Exception.class, "the sum of key big, null is 9223372036854775809",
+                  Ask.aggregate(frame, List.of("a", "b"), "v", Op.SUM)::collectAsList);
+    }
   }
 
   @Test
@@ -135,8 +194,8 @@ public final class FramesTest extends ClusterCase {
     assertAsSpark(frameOf("collate(if(id < 10, 'a', 'A'), 'UTF8_LCASE') k", "id v").coalesce(1),
                   Op.SUM);
     assertWarned("no nested or collated keys");
-    assertAsSpark(frameOf(KEY, "id / 2 v"), Op.SUM);
-    assertWarned("the column is double");
+    assertAsSpark(frameOf(KEY, "make_ym_interval(int(id)) v"), Op.SUM);
+    assertWarned("no sum of interval");
     assertAsSpark(frameOf("id v"), Op.MAX);
     assertWarned("no key columns");
   }

@@ -113,7 +113,7 @@ public final class PairsTest extends ClusterCase {
     assertSumsOf("a", "k".repeat(65_535));
     assertWentThroughLibask();
     assertSumsOf("a", "k".repeat(65_536));
-    assertFellBack("a key has 65536 bytes");
+    assertFellBack("longer than the limit of 65535");
   }
 
   @Test
@@ -153,6 +153,16 @@ public final class PairsTest extends ClusterCase {
     JavaPairRDD<String, Long> pairs = Words.of(7).zipWithUniqueId().mapToPair(
         pair -> new Tuple2<>(pair._2().toString(), pair._1()._2()));
     assertEquals(sparksSums(pairs), mapOf(Ask.byKey(pairs, Op.SUM, 1)));
+    assertWentThroughLibask();
+  }
+
+  @Test
+  public void anExecutorsMapTasksCombineTogether() {
+    JavaPairRDD<String, Long> words = Words.of(24);
+    Map<Object, Long> expected = sparksSums(words);
+    assertEquals(expected, mapOf(Ask.byKey(words, Op.SUM, 200)));
+    long sent = witness.metric(Witness.SENT);
+    assertTrue(sent + " is near once for each map task", sent < 12 * expected.size());
     assertWentThroughLibask();
   }
 

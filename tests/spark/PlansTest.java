@@ -168,13 +168,26 @@ public final class PlansTest extends ClusterCase {
 
   /** Spark adds a function that a filter names to the aggregate beneath it. */
   @Test
-  public void otherFunctionsInItsNodeAreLeftToSpark() {
+  public void itsNodeMayGainOtherFunctions() {
     for (String condition :
-         List.of("max(other) > 0 and sum(v) > 0", "count(distinct other) = 7",
-                 "sum(v) filter (where v < 5) > 2", "try_sum(9223372036854775807 - v) is null")) {
+         List.of("max(other) > 0 and sum(v) > 0", "sum(v) filter (where v < 5) > 2",
+                 "try_sum(9223372036854775807 - v) is null")) {
+      assertAsGroupBy(frame, totals -> totals.where(condition).select("k"));
+    }
+    for (String condition : List.of("count(distinct other) = 7", "stddev(v) > 0")) {
       assertLeftToSpark(own(frame).where(condition).select("k"),
                         ours(frame).where(condition).select("k"));
     }
+  }
+
+  @Test
+  public void aQueryThatUsesItTwiceComputesItOnce() {
+    ours(frame).toDF("k", "total").createOrReplaceTempView("totals");
+    assertEquals(
+        List.of("[4]"),
+        rowsOf(session.sql("select k from totals where total = (select max(total) from totals)")));
+    assertEquals(600, witness.metric(Witness.PUSHED));
+    assertWentThroughLibask();
   }
 
   @Test

@@ -23,7 +23,7 @@ final class Remains {
         continue;
       }
     }
-    remains.retainAll(Set.of("ask-context", "ask-worker", "libask-receiver"));
+    remains.retainAll(Set.of("ask-context", "ask-worker"));
     Set<String> udp = udpSockets();
     files(process)
         .stream()

@@ -21,9 +21,9 @@ public final class SettingsTest extends ClusterCase {
 
   @Test
   public void aBadValueIsNamed() {
-    Map.of("enabled", "maybe", "partitions", "0", "timeout", "soon", "memoryLimit", "-1",
-           "combinerMemory", "much", "cells", "1.5", "combine", "2", "insecure", "yes", "keyFile",
-           Cluster.folder.resolve("absent").toString())
+    Map.of("enabled", "maybe", "explainFallback", "why", "partitions", "0", "timeout", "soon",
+           "memoryLimit", "-1", "combinerMemory", "much", "cells", "1.5", "combine", "2",
+           "insecure", "yes", "keyFile", Cluster.folder.resolve("absent").toString())
         .forEach((setting, value) -> {
           set(setting, value);
           assertFails(IllegalArgumentException.class,
@@ -64,7 +64,7 @@ public final class SettingsTest extends ClusterCase {
   public void whatOnlyAnExecutorCanRefuseFallsBack() {
     set("layout", "imaginary");
     assertExact();
-    assertFellBack("cannot open receiver.*imaginary");
+    assertFellBack("the layout is .imaginary");
   }
 
   @Test

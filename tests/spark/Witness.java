@@ -16,7 +16,7 @@ import org.apache.spark.scheduler.SparkListenerTaskEnd;
 /** What a user can see of the way that a job took: the metrics, and the warnings in the log. */
 final class Witness extends SparkListener {
   static final String PUSHED = "libask: tuples pushed", SENT = "libask: tuples sent",
-                      KEPT = "libask: tuples kept by the switch",
+                      MEMORY = "libask: peak memory", KEPT = "libask: tuples kept by the switch",
                       FALLEN_BACK = "libask: partitions from Spark's shuffle";
 
   final List<String> warnings = new CopyOnWriteArrayList<>();

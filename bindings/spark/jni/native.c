@@ -1,14 +1,14 @@
 /* io.libask.Native. Task.java keeps a handle open during each call, and checks the buffers. */
+#include "handle.h"
 #include "io_libask_Native.h"
 
-#include <ask/table.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define NATIVE(name) JNICALL Java_io_libask_Native_##name
 #define CONSTANT(name) io_libask_Native_##name
-#define UNUSED __attribute__((unused))
 
 enum {
   TEXTS = CONSTANT(TEXTS),
@@ -17,15 +17,10 @@ enum {
   PUSH_SLICE = 4096
 };
 
-/* Each task has a context, and so a thread, of its own. */
-struct handle {
+struct shared_context {
   ask_context *context;
-  ask_task *task;
+  atomic_int users;
 };
-
-static ask_task *task_of(jlong handle) {
-  return ((struct handle *)handle)->task;
-}
 
 static jbyteArray copy_of(JNIEnv *env, const void *from, size_t size) {
   jbyteArray bytes = (*env)->NewByteArray(env, (jsize)size);
@@ -48,14 +43,15 @@ static int open_handle(struct handle *handle, const char *const *texts, const jl
                              .secret_size = (size_t)NUMBER(SECRET_SIZE),
                              .device = TEXT(DEVICE),
                              .insecure = NUMBER(INSECURE)};
-  int status = ask_context_open(&handle->context, &own);
+  int status = handle->shared->users++ ? ASK_OK : ask_context_open(&handle->shared->context, &own);
   ask_task_options options = {.size = sizeof options,
-                              .context = handle->context,
+                              .context = handle->shared->context,
                               .name = TEXT(NAME),
                               .run = TEXT(RUN),
                               .listen = TEXT(LISTEN),
                               .to = TEXT(TO),
                               .op = (ask_op)NUMBER(OP),
+                              .value_type = (ask_value_type)NUMBER(VALUE_TYPE),
                               .decimals = (uint32_t)NUMBER(DECIMALS),
                               .senders = (uint32_t)NUMBER(SENDERS),
                               .rank = (uint32_t)NUMBER(RANK),
@@ -84,7 +80,7 @@ static int open_handle(struct handle *handle, const char *const *texts, const jl
 
 /* The texts lie in one buffer, each ending in a NUL, at the places given, or -1 for none. */
 JNIEXPORT jint NATIVE(open)(JNIEnv *env, UNUSED jclass class, jobject text_bytes, jintArray places,
-                            jlongArray given_numbers, jlongArray out) {
+                            jlongArray given_numbers, jlong neighbour, jlongArray out) {
   const char *bytes = (*env)->GetDirectBufferAddress(env, text_bytes), *texts[TEXTS];
   jint at[TEXTS];
   jlong numbers[NUMBERS];
@@ -93,21 +89,29 @@ JNIEXPORT jint NATIVE(open)(JNIEnv *env, UNUSED jclass class, jobject text_bytes
   for (size_t i = 0; i < TEXTS; i++)
     texts[i] = at[i] < 0 ? NULL : bytes + at[i];
   struct handle *handle = calloc(1, sizeof *handle);
+  if (!handle || !(handle->shared = neighbour ? ((struct handle *)neighbour)->shared
+                                              : calloc(1, sizeof *handle->shared))) {
+    free(handle);
+    return ASK_ERROR_MEMORY;
+  }
   (*env)->SetLongArrayRegion(env, out, 0, 1, &(jlong){(jlong)handle});
-  return handle ? open_handle(handle, texts, numbers) : ASK_ERROR_MEMORY;
+  return open_handle(handle, texts, numbers);
 }
 
 JNIEXPORT void NATIVE(close)(UNUSED JNIEnv *env, UNUSED jclass class, jlong given) {
   struct handle *handle = (struct handle *)given;
   ask_task_close(handle->task);
-  ask_context_close(handle->context);
+  if (!--handle->shared->users) {
+    ask_context_close(handle->shared->context);
+    free(handle->shared);
+  }
   free(handle);
 }
 
 JNIEXPORT jbyteArray NATIVE(error)(JNIEnv *env, UNUSED jclass class, jlong given) {
   const struct handle *handle = (struct handle *)given;
-  return bytes_of(env,
-                  handle->task ? ask_task_error(handle->task) : ask_context_error(handle->context));
+  return bytes_of(env, handle->task ? ask_task_error(handle->task)
+                                    : ask_context_error(handle->shared->context));
 }
 
 /* The offsets are copied, since another thread could change them after libask has checked them. */
@@ -249,6 +253,11 @@ JNIEXPORT jint NATIVE(test)(UNUSED JNIEnv *env, UNUSED jclass class, jlong handl
 
 JNIEXPORT jint NATIVE(confirm)(UNUSED JNIEnv *env, UNUSED jclass class, jlong handle) {
   return ask_confirm(task_of(handle));
+}
+
+JNIEXPORT jint NATIVE(settleSenders)(UNUSED JNIEnv *env, UNUSED jclass class, jlong handle,
+                                     jint senders) {
+  return ask_settle_senders(task_of(handle), (uint32_t)MAX(senders, 0));
 }
 
 JNIEXPORT void NATIVE(cancel)(JNIEnv *env, UNUSED jclass class, jlong handle, jbyteArray given) {

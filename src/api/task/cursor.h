@@ -12,6 +12,8 @@ struct ask_cursor {
   struct tuple_buffer *tuples; /* These three are made when they are first needed. */
   struct builder *builder;
   ask_column *columns;
+  uint32_t partitions; /* These two are for ask_cursor_partition(). */
+  uint32_t *owners;
 };
 
 /* Makes the builder, if there is none. */

@@ -50,6 +50,7 @@ void ask_cursor_close(ask_cursor *cursor) {
   free(cursor->tuples);
   builder_free(cursor->builder);
   free(cursor->columns);
+  free(cursor->owners);
   free(cursor);
 }
 
@@ -149,6 +150,15 @@ int cursor_prepare_builder(ask_cursor *cursor) {
   return cursor->builder ? ASK_OK : fail_for_memory(cursor->task);
 }
 
+int ask_cursor_partition(ask_cursor *cursor, uint32_t partitions) {
+  if (!cursor || !partitions || partitions > INT32_MAX || task_windows(cursor->task))
+    return ASK_ERROR_USAGE;
+  if (!cursor->owners && !(cursor->owners = malloc(PULL_BATCH * sizeof *cursor->owners)))
+    return fail_for_memory(cursor->task);
+  cursor->partitions = partitions;
+  return ASK_OK;
+}
+
 int64_t cursor_build(ask_cursor *cursor, size_t most) {
   enum { BYTES_A_ROW = 128 }; /* Longer strings make a shorter batch. */
   int status = cursor_prepare_builder(cursor);
@@ -164,7 +174,11 @@ int64_t cursor_build(ask_cursor *cursor, size_t most) {
     const struct table *table = table_ahead(cursor, builder->rows, &first, &run);
     if (!table)
       return cursor->task->status;
-    builder_add(builder, table, first, MIN(MIN(wanted - builder->rows, run), TABLE_BATCH), &why);
+    size_t count = MIN(MIN(wanted - builder->rows, run), TABLE_BATCH);
+    for (size_t i = 0; cursor->owners && i < count; i++)
+      cursor->owners[builder->rows + i] = fingerprint_partition(
+          table_fingerprint(table, table_entry(table, first + i)), cursor->partitions);
+    builder_add(builder, table, first, count, &why);
   }
   if (why.status)
     return task_fail(cursor->task, why.status, "%s", why.message);
@@ -176,7 +190,8 @@ int64_t ask_cursor_next_rows(ask_cursor *cursor, ask_rows *rows) {
   if (!cursor || !sized_write(rows, &(ask_rows){0}, sizeof *rows))
     return ASK_ERROR_USAGE;
   const struct query *query = terms_of(cursor)->query;
-  if (!cursor->columns && !(cursor->columns = calloc(query->output_count, sizeof *cursor->columns)))
+  size_t columns = query->output_count;
+  if (!cursor->columns && !(cursor->columns = calloc(columns + 1, sizeof *cursor->columns)))
     return fail_for_memory(cursor->task);
   int64_t count = cursor_build(cursor, PULL_BATCH);
   if (count < 0)
@@ -186,8 +201,10 @@ int64_t ask_cursor_next_rows(ask_cursor *cursor, ask_rows *rows) {
     cursor->columns[i] = (ask_column){query->outputs[i].name, built->format.text, built->values.at,
                                       built->offsets.at, built->nulls ? built->validity.at : NULL};
   }
-  sized_write(rows, &(ask_rows){0, cursor->columns, query->output_count, .count = (size_t)count},
-              sizeof *rows);
+  if (cursor->owners)
+    cursor->columns[columns++] =
+        (ask_column){"partition", ASK_FORMAT_INT32, .values = cursor->owners};
+  sized_write(rows, &(ask_rows){0, cursor->columns, columns, .count = (size_t)count}, sizeof *rows);
   return count;
 }
 

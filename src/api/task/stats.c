@@ -4,7 +4,7 @@
 int ask_task_stats(ask_task *task, ask_stats *stats) {
   if (!task_can_be_asked(task))
     return task_status(task);
-  ask_stats known = {.backend = "none", .tuples_in = task->tuples_in};
+  ask_stats known = {.backend = "none", .tuples_in = task->tuples_in, .memory = task->budget.used};
   context_enter(task->context);
   if (task->sender)
     sender_stats(task->sender, &known);

@@ -163,6 +163,20 @@ void ask_cancel(ask_task *task, const char *reason) {
   context_leave(task->context);
 }
 
+int ask_settle_senders(ask_task *task, uint32_t senders) {
+  int status = task_status(task);
+  if (status)
+    return status;
+  if (!task->receiver || task_windows(task) || !senders)
+    return task_fail(task, ASK_ERROR_USAGE,
+                     "ask_settle_senders() takes a receiver with no windows, and a number above 0");
+  context_enter(task->context);
+  task->receiver->membership.settled = senders;
+  actor_wake(&task->receiver->party.actor);
+  context_leave(task->context);
+  return task->status;
+}
+
 int ask_pause(ask_task *task, bool paused) {
   int status = task_status(task);
   if (status)

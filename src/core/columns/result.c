@@ -32,7 +32,10 @@ static struct column_type type_of_word(const struct result_terms *terms, size_t 
   struct column_type type = terms->types.of[terms->query->word_inputs[word]];
   bool is_integer = type.kind == KIND_NULL ? !terms->query->is_table || op == ASK_OP_SUM
                                            : type.kind == KIND_BOOL && op == ASK_OP_SUM;
-  return is_integer ? (struct column_type){.kind = KIND_INTEGER} : type;
+  type = is_integer ? (struct column_type){.kind = KIND_INTEGER} : type;
+  if (op == ASK_OP_SUM && terms->value_type == ASK_VALUE_WIDE_SUMS && type.kind <= KIND_UNSIGNED)
+    type.kind = KIND_DECIMAL;
+  return type;
 }
 
 struct column_type result_type(const struct result_terms *terms, size_t index) {

@@ -39,6 +39,23 @@ void membership_check_absent(struct membership *self) {
       self->last_refusal);
 }
 
+bool membership_settle(struct membership *self) {
+  uint32_t senders = self->settled;
+  if (!senders || senders == self->senders || (senders < self->senders && self->joined < senders))
+    return false;
+  uint32_t within = 0;
+  for (uint32_t rank = 0; rank < MIN(senders, self->senders); rank++)
+    within += self->ranks[rank].is_taken;
+  if (within != senders || self->joined != senders)
+    return !fail(
+        &self->party->failure, ASK_ERROR_REFUSED,
+        "the task cannot settle on %u senders: it takes at most %u, and %u have joined, %u "
+        "of them with a rank below that number",
+        senders, self->senders, self->joined, within);
+  self->senders = senders;
+  return true;
+}
+
 void membership_note_refusal(struct membership *self, const struct failure *why) {
   memcpy(self->last_refusal, why->message, sizeof self->last_refusal);
 }

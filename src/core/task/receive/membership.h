@@ -13,6 +13,7 @@ struct rank_entry {
 struct membership {
   struct party *party;
   uint32_t senders, joined, finished, lowest_free_rank;
+  uint32_t settled; /* What `senders` is to become, or 0. */
   struct rank_entry *ranks;
   bool has_default_senders, has_assigned_ranks;
   /* Set once a sender has finished and then vanished: the error for a later one that may be the
@@ -34,6 +35,9 @@ void membership_free(struct membership *self);
 void membership_open(struct membership *self);
 /* Fails the task if the next sender is overdue. */
 void membership_check_absent(struct membership *self);
+/* Lowers `senders` only once all have joined, so that every partition tells each the same number.
+ * Returns true when it has. It may fail the task. */
+bool membership_settle(struct membership *self);
 void membership_note_refusal(struct membership *self, const struct failure *why);
 
 /* Fails for a sender of this very task that has no place in it. */

@@ -424,6 +424,8 @@ void sessions_step(struct sessions *self, bool is_paused) {
   const struct rounds *rounds = self->rounds;
   store_charge(self->store, &self->charged, self->remote * CONNECTION_MEMORY,
                &self->party->failure);
+  if (membership_settle(self->membership) && self->membership->has_assigned_ranks)
+    call_roll(self);
   /* A commit stands even if the lease was lost right after it. */
   if (self->has_switch && self->commits_told < rounds->committed) {
     self->commits_told = rounds->committed;

@@ -34,10 +34,10 @@ final class Handle {
 
   private final Interruption interruption = new Interruption();
 
-  Handle(TaskOptions options) {
+  Handle(TaskOptions options, long neighbour) {
     Native.require();
     long[] opened = {0};
-    int status = options.open(opened);
+    int status = options.open(neighbour, opened);
     address = opened[0];
     if (address == 0) {
       throw new AskException(AskException.Status.MEMORY, "out of memory");

@@ -18,7 +18,7 @@ final class Native {
                    PARTITION = 6, PARTITIONS = 7, TIMEOUT = 8, JOIN_TIMEOUT = 9, DEADLINE = 10,
                    MEMORY_LIMIT = 11, CELLS = 12, COMBINE = 13, COMBINER_MEMORY = 14, DECIMALS = 15,
                    DEFER_VERDICT = 16, WAITS_TO_OPEN = 17, REPLAY_MEMORY = 18, THREADS = 19,
-                   NUMBERS = 20;
+                   VALUE_TYPE = 20, NUMBERS = 21;
   static final int COUNTERS = 14;
   /** Of a column: its name, format, values, offsets and validity. */
   static final int PARTS = 5;
@@ -55,7 +55,9 @@ final class Native {
     }
   }
 
-  static native int open(ByteBuffer texts, int[] places, long[] numbers, long[] handle);
+  /** It shares the context of the handle `neighbour`, unless that is 0. */
+  static native int open(ByteBuffer texts, int[] places, long[] numbers, long neighbour,
+                         long[] handle);
 
   static native void close(long handle);
 
@@ -80,6 +82,8 @@ final class Native {
   static native int test(long handle);
 
   static native int confirm(long handle);
+
+  static native int settleSenders(long handle, int senders);
 
   static native void cancel(long handle, byte[] reason);
 

@@ -23,14 +23,26 @@ public final class Task implements AutoCloseable {
   private final Cleaner.Cleanable closing;
   private final AtomicLong pulled = new AtomicLong();
 
-  private Task(TaskOptions options) {
-    handle = new Handle(options);
+  private Task(Handle handle) {
+    this.handle = handle;
     closing = CLEANER.register(this, handle::close);
   }
 
   /** Returns once a receiver listens. By default, the next call waits for peers and switch. */
   public static Task open(TaskOptions options) {
-    return new Task(options);
+    return new Task(new Handle(options, 0));
+  }
+
+  /**
+   * Opens another task in this one's context, whose backend, secret, sockets and threads it shares.
+   * What goes from one to the other skips the network.
+   */
+  public Task openBeside(TaskOptions options) {
+    try {
+      return new Task(handle.use(address -> new Handle(options, address)));
+    } finally {
+      Reference.reachabilityFence(this);
+    }
   }
 
   /** The partition that owns the key in the first `size` bytes. */
@@ -43,7 +55,8 @@ public final class Task implements AutoCloseable {
     return Native.partitionOf(key, size, partitions);
   }
 
-  private int call(LongToIntFunction call) {
+  /** For this jar's other native methods, which take the handle and return a count or a status. */
+  public int call(LongToIntFunction call) {
     try {
       return handle.await(call);
     } finally {
@@ -82,6 +95,11 @@ public final class Task implements AutoCloseable {
   /** Whether the verdict is in. It neither waits nor finishes this sender. */
   public boolean test() {
     return call(Native::test) > 0;
+  }
+
+  /** For a receiver whose {@link TaskOptions#senders} was only a bound: how many there are. */
+  public void settleSenders(int count) {
+    call(task -> Native.settleSenders(task, count));
   }
 
   /** With {@link TaskOptions#deferVerdict}: the result is stored, so the senders may hear so. */

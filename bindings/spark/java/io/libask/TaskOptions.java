@@ -11,7 +11,7 @@ import java.util.stream.Stream;
  * environment, or else has its default.
  */
 public final class TaskOptions {
-  private static final long ON = 1, OFF = 2;
+  private static final long ON = 1, OFF = 2, WIDE_SUMS = 3;
 
   private final byte[][] texts = new byte[Native.TEXTS][];
   private final long[] numbers = new long[Native.NUMBERS];
@@ -50,6 +50,11 @@ public final class TaskOptions {
    */
   public TaskOptions aggregates(String... aggregates) {
     return text(Native.AGGREGATES, String.join(",", List.of(aggregates)));
+  }
+
+  /** A receiver of {@link Rows} then gives sums of integers as decimals, which hold 38 digits. */
+  public TaskOptions wideSums(boolean areWide) {
+    return number(Native.VALUE_TYPE, "wideSums", areWide ? WIDE_SUMS : 0);
   }
 
   public TaskOptions decimals(int count) {
@@ -181,7 +186,7 @@ public final class TaskOptions {
     return number(index, name, time.plusNanos(999_999).toMillis());
   }
 
-  synchronized int open(long[] handle) {
+  synchronized int open(long neighbour, long[] handle) {
     int[] places = new int[texts.length];
     int size = 1;
     for (int i = 0; i < texts.length; i++) {
@@ -194,6 +199,6 @@ public final class TaskOptions {
         bytes.put(places[i], texts[i]);
       }
     }
-    return Native.open(bytes, places, numbers, handle);
+    return Native.open(bytes, places, numbers, neighbour, handle);
   }
 }

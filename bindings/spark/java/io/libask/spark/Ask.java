@@ -40,25 +40,25 @@ public final class Ask {
 
   /** Any of those, with this many partitions in the result, or 0 for the default. */
   public static <K> JavaPairRDD<K, Long> byKey(JavaPairRDD<K, ?> pairs, Op op, int partitions) {
-    return new JavaPairRDD<>(totals(pairs.rdd(), op, partitions), pairs.kClassTag(),
+    return new JavaPairRDD<>(PairsRdd.of(pairs.rdd(), op, partitions), pairs.kClassTag(),
                              Scala.tagOf(Long.class));
   }
 
   /** These four are for Scala. Java cannot name its Long, so V stands for that. */
   public static <K, V> RDD<Tuple2<K, V>> sumByKey(RDD<Tuple2<K, V>> pairs) {
-    return withScalasLong(totals(pairs, Op.SUM, 0));
+    return withScalasLong(PairsRdd.of(pairs, Op.SUM, 0));
   }
 
   public static <K, V> RDD<Tuple2<K, V>> minByKey(RDD<Tuple2<K, V>> pairs) {
-    return withScalasLong(totals(pairs, Op.MIN, 0));
+    return withScalasLong(PairsRdd.of(pairs, Op.MIN, 0));
   }
 
   public static <K, V> RDD<Tuple2<K, V>> maxByKey(RDD<Tuple2<K, V>> pairs) {
-    return withScalasLong(totals(pairs, Op.MAX, 0));
+    return withScalasLong(PairsRdd.of(pairs, Op.MAX, 0));
   }
 
   public static <K, V> RDD<Tuple2<K, Long>> countByKey(RDD<Tuple2<K, V>> pairs) {
-    return totals(pairs, Op.COUNT, 0);
+    return PairsRdd.of(pairs, Op.COUNT, 0);
   }
 
   /** As {@code frame.groupBy(keys).agg(op(value))}, with SQL's rules for nulls. */
@@ -80,15 +80,6 @@ public final class Ask {
   public static Dataset<Row> aggregate(Dataset<?> frame, String[] keyColumns, String valueColumn,
                                        Op op) {
     return aggregate(frame, List.of(keyColumns), valueColumn, op);
-  }
-
-  private static <K, V> RDD<Tuple2<K, Long>> totals(RDD<Tuple2<K, V>> pairs, Op op,
-                                                    int partitions) {
-    if (partitions < 0) {
-      throw new IllegalArgumentException("partitions is negative: " + partitions);
-    }
-    return TotalsRdd.of(pairs, new PairCodec<K, V>(op == Op.COUNT), Scala.tagOf(Tuple2.class), op,
-                        partitions, Settings.of(pairs.context(), key -> null));
   }
 
   @SuppressWarnings("unchecked")

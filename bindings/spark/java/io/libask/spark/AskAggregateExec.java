@@ -1,57 +1,89 @@
 package io.libask.spark;
 
-import io.libask.Op;
+import io.libask.spark.Metric.Meters;
+import java.util.ArrayList;
 import java.util.List;
+import org.apache.spark.SparkContext;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.AttributeSet;
-import org.apache.spark.sql.catalyst.expressions.UnsafeProjection;
+import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.execution.SparkPlan;
-import org.apache.spark.sql.execution.UnaryExecNode;
-import org.apache.spark.sql.types.DataType;
-import scala.collection.immutable.IndexedSeq;
-import scala.collection.immutable.Seq;
-import scala.jdk.javaapi.CollectionConverters;
+import org.apache.spark.sql.execution.metric.SQLMetric;
+import org.apache.spark.sql.execution.metric.SQLMetrics;
+import scala.collection.immutable.HashMap;
+import scala.collection.immutable.Map;
 
 /**
- * Stands for Spark's partial aggregate, exchange and final aggregate. Its child gives the keys and
- * then a long, and it gives the keys and then their total.
- *
- * <p>Spark copies, prints and compares a node as a case class, by its product's elements. It is
- * public only because Spark calls its constructor.
+ * Stands for Spark's partial aggregate, exchange and final aggregate. Its child is an {@link
+ * AskColumnsExec}, and its rows are as {@link Query} describes them.
  */
-public final class AskAggregateExec extends SparkPlan implements UnaryExecNode {
+public final class AskAggregateExec extends AskNode {
   private static final long serialVersionUID = 1;
+  private static final int MAPS_A_PARTITION = 8;
 
-  private final Op op;
-  private final Seq<Attribute> output;
-  private final SparkPlan child;
+  private final Query query;
+  private final scala.collection.immutable.List<Attribute> output;
   private final Settings settings;
+  private final String description;
+  private Meters meters;
 
-  public AskAggregateExec(Op op, Seq<Attribute> output, SparkPlan child, Settings settings) {
-    this.op = op;
-    this.output = output;
-    this.child = child;
+  public AskAggregateExec(Query query, scala.collection.Seq<Attribute> output, SparkPlan child,
+                          Settings settings, String description) {
+    super(child);
+    this.query = query;
+    this.output = output.toList();
     this.settings = settings;
+    this.description = description;
   }
 
   @Override
   public RDD<InternalRow> doExecute() {
-    RowCodec codec = RowCodec.of(Scala.listOf(output));
-    DataType[] types = codec.types();
-    return TotalsRdd.of(child.execute(), codec, Scala.tagOf(InternalRow.class), op, 0, settings)
-        .toJavaRDD()
-        .mapPartitions(rows -> {
-          UnsafeProjection toUnsafe = UnsafeProjection.create(types);
-          return CollectionConverters.asJava(
-              CollectionConverters.asScala(rows).<InternalRow>map(toUnsafe::apply));
-        })
-        .rdd();
+    return Reuse.of(this, () -> {
+      RDD<InternalRow> input = child.execute();
+      // The child fills the columns as it looks for a first row.
+      return TotalsRdd.of(input,
+                          (rows, columns)
+                              -> rows.hasNext(),
+                          query, partitionsFor(input.getNumPartitions()), settings, meters());
+    });
+  }
+
+  /**
+   * About what adaptive execution leaves of a shuffle's partitions, without knowing their sizes.
+   */
+  private int partitionsFor(int maps) {
+    if (settings.partitions() > 0) {
+      return settings.partitions();
+    }
+    int wanted = Math.max(sparkContext().defaultParallelism(), maps / MAPS_A_PARTITION);
+    return Math.min(wanted, Math.min(conf().numShufflePartitions(), TotalsRdd.MOST_PARTITIONS));
+  }
+
+  private synchronized Meters meters() {
+    SparkContext spark = sparkContext();
+    if (meters == null) {
+      meters = Meters.of(metric
+                         -> metric == Metric.BYTES || metric == Metric.MEMORY
+                                ? SQLMetrics.createSizeMetric(spark, metric.title, -1)
+                                : SQLMetrics.createMetric(spark, metric.title));
+    }
+    return meters;
   }
 
   @Override
-  public Seq<Attribute> output() {
+  public Map<String, SQLMetric> metrics() {
+    HashMap<String, SQLMetric> metrics = new HashMap<>();
+    for (Metric metric : Metric.values()) {
+      metrics = metrics.updated(metric == Metric.OUTPUT ? "numOutputRows" : metric.name(),
+                                (SQLMetric)meters().all().get(metric));
+    }
+    return metrics;
+  }
+
+  @Override
+  public scala.collection.immutable.List<Attribute> output() {
     return output;
   }
 
@@ -61,57 +93,32 @@ public final class AskAggregateExec extends SparkPlan implements UnaryExecNode {
   }
 
   @Override
-  public SparkPlan child() {
-    return child;
+  public SparkPlan doCanonicalize() {
+    List<Attribute> numbered = new ArrayList<>();
+    output.foreach(
+        each
+        -> numbered.add((Attribute)each.withExprId(ExprId.apply(numbered.size())).canonicalized()));
+    return new AskAggregateExec(query, Scala.seqOf(numbered), child.canonicalized(), settings, "");
   }
 
   @Override
-  public Seq<SparkPlan> children() {
-    return Scala.seqOf(List.of(child));
+  public String argString(int maxFields) {
+    return description;
   }
 
   @Override
-  public SparkPlan withNewChildInternal(SparkPlan newChild) {
-    return new AskAggregateExec(op, output, newChild, settings);
+  SparkPlan withChild(SparkPlan newChild) {
+    return new AskAggregateExec(query, output, newChild, settings, description);
   }
 
   @Override
-  public SparkPlan withNewChildrenInternal(IndexedSeq<SparkPlan> newChildren) {
-    return withNewChildInternal(newChildren.head());
-  }
-
-  private List<Object> elements() {
-    return List.of(op, output, child);
+  List<Object> elements() {
+    return List.of(query, output, child);
   }
 
   /** The settings hold a key, and change no result, so they are neither printed nor compared. */
   @Override
-  public Seq<Object> otherCopyArgs() {
-    return Scala.seqOf(List.of(settings));
-  }
-
-  @Override
-  public int productArity() {
-    return elements().size();
-  }
-
-  @Override
-  public Object productElement(int index) {
-    return elements().get(index);
-  }
-
-  @Override
-  public boolean canEqual(Object other) {
-    return other instanceof AskAggregateExec;
-  }
-
-  @Override
-  public boolean equals(Object other) {
-    return other instanceof AskAggregateExec node && elements().equals(node.elements());
-  }
-
-  @Override
-  public int hashCode() {
-    return elements().hashCode();
+  public scala.collection.immutable.List<Object> otherCopyArgs() {
+    return Scala.seqOf(List.of(settings, description));
   }
 }

@@ -1,16 +1,20 @@
 package io.libask.spark;
 
 import io.libask.spark.Protocol.Answer;
+import io.libask.spark.Protocol.Fields;
+import io.libask.spark.Protocol.Message;
 import io.libask.spark.Protocol.Question;
 import java.lang.ref.Cleaner;
-import java.util.Arrays;
+import java.time.Duration;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.TimeUnit;
 import org.apache.spark.SparkContext;
-import org.apache.spark.SparkEnv;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.rpc.IsolatedThreadSafeRpcEndpoint;
 import org.apache.spark.rpc.RpcCallContext;
@@ -20,64 +24,107 @@ import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
 import org.apache.spark.scheduler.SparkListenerJobEnd;
 import org.apache.spark.scheduler.SparkListenerJobStart;
+import org.apache.spark.util.ThreadUtils;
 import scala.PartialFunction;
 import scala.runtime.AbstractPartialFunction;
 import scala.runtime.BoxedUnit;
 
-/** The driver's part: it passes executors' questions and Spark's events on to the generations. */
+/**
+ * The driver's part: it passes executors' questions and Spark's events on to the operations, all of
+ * which its lock guards.
+ */
 final class Coordinator extends SparkListener implements IsolatedThreadSafeRpcEndpoint {
+  /** An agent always has a question pending, so this is also the pace of its signs of life. */
+  static final Duration LONGEST_HOLD = Duration.ofMillis(500);
+  private static final Duration ASIDE_FOR = Duration.ofMinutes(10);
   private static final Cleaner CLEANER = Cleaner.create();
   private static Coordinator current;
 
-  private final SparkEnv env;
-  private final Map<Integer, Generation> byId = new ConcurrentHashMap<>();
-  private final Map<Integer, Generation> byRdd = new ConcurrentHashMap<>();
-  /** Only Spark's listener thread uses this. */
-  private final Map<Integer, Set<Generation>> byJob = new HashMap<>();
+  private record Pending(Message question, RpcCallContext caller, long since) {}
 
-  private Coordinator(SparkEnv env) {
-    this.env = env;
+  private final SparkContext spark;
+  private final ScheduledExecutorService timer =
+      ThreadUtils.newDaemonSingleThreadScheduledExecutor("libask-timer");
+  private final Map<Integer, Operation> operations = new HashMap<>(), byRdd = new HashMap<>();
+  private final Map<Integer, Set<Operation>> byJob = new HashMap<>();
+  private final List<Pending> held = new ArrayList<>();
+  private String obstacle;
+  private long obstacleSince;
+
+  private Coordinator(SparkContext spark) {
+    this.spark = spark;
   }
 
   static synchronized Coordinator of(SparkContext spark) {
-    if (current == null || current.env != spark.env()) {
-      current = new Coordinator(spark.env());
+    if (current == null || current.spark != spark) {
+      current = new Coordinator(spark);
+      long period = LONGEST_HOLD.toMillis() / 2;
+      current.timer.scheduleWithFixedDelay(current::tick, period, period, TimeUnit.MILLISECONDS);
       current.rpcEnv().setupEndpoint(Protocol.ENDPOINT, current);
       spark.addSparkListener(current);
     }
     return current;
   }
 
-  /** The generation lives as long as the RDD of its result. */
-  void add(int id, Generation generation, RDD<?> result) {
+  /** The operation lives as long as the RDD of its result. */
+  synchronized void add(int id, Operation operation, RDD<?> result) {
     int rddId = result.id();
-    byId.put(id, generation);
-    byRdd.put(rddId, generation);
-    CLEANER.register(result, () -> {
-      byId.remove(id);
-      byRdd.remove(rddId).discard();
-    });
+    operations.put(id, operation);
+    byRdd.put(rddId, operation);
+    CLEANER.register(result, () -> remove(id, rddId));
   }
 
-  private String[] answer(String[] message) {
-    Question question = Question.valueOf(message[0]);
-    int id = Integer.parseInt(message[1]);
-    Generation generation = byId.get(id);
-    String[] reply = generation == null
-                         ? Protocol.message(Answer.NO)
-                         : generation.answer(question, message[2], message[3],
-                                             Arrays.copyOfRange(message, 4, message.length));
-    // A receiver ends with one of these, and may have stored blocks since its generation ended.
-    if ((question == Question.SEAL || question == Question.ABORT) &&
-        Answer.valueOf(reply[0]) == Answer.NO) {
-      Generation.removeBlocks(env, id);
+  private synchronized void remove(int id, int rddId) {
+    byRdd.remove(rddId);
+    operations.remove(id).discard();
+  }
+
+  synchronized void standAside(String reason) {
+    obstacle = reason;
+    obstacleSince = System.nanoTime();
+  }
+
+  /** Why libask has lately been unable to run in this cluster, or null. */
+  synchronized String obstacle() {
+    return System.nanoTime() - obstacleSince < ASIDE_FOR.toNanos() ? obstacle : null;
+  }
+
+  /** Returns whether it has answered. */
+  private boolean answer(Pending pending) {
+    Fields fields = pending.question().fields();
+    Operation operation = operations.get(fields.integer());
+    Message reply = operation == null
+                        ? Message.of(Answer.NO)
+                        : operation.answer(Question.valueOf(pending.question().words()[0]), fields,
+                                           pending.since());
+    if (reply.is(Answer.WAIT) && System.nanoTime() - pending.since() < LONGEST_HOLD.toNanos()) {
+      return false;
     }
-    return reply;
+    pending.caller().reply(reply.words());
+    return true;
+  }
+
+  private synchronized void hear(Pending pending) {
+    boolean isAnswered = answer(pending);
+    held.removeIf(this::answer);
+    if (!isAnswered) {
+      held.add(pending);
+    }
+  }
+
+  private synchronized void tick() {
+    operations.values().forEach(Operation::checkSilence);
+    held.removeIf(this::answer);
   }
 
   @Override
   public RpcEnv rpcEnv() {
-    return env.rpcEnv();
+    return spark.env().rpcEnv();
+  }
+
+  @Override
+  public void onStop() {
+    timer.shutdown();
   }
 
   @Override
@@ -90,34 +137,34 @@ final class Coordinator extends SparkListener implements IsolatedThreadSafeRpcEn
 
       @Override
       public BoxedUnit apply(Object message) {
-        caller.reply(answer((String[])message));
+        hear(new Pending(new Message((String[])message), caller, System.nanoTime()));
         return BoxedUnit.UNIT;
       }
     };
   }
 
   @Override
-  public void onJobStart(SparkListenerJobStart start) {
-    Set<Generation> needed = new HashSet<>();
-    start.stageInfos().foreach(stage -> {
+  public synchronized void onJobStart(SparkListenerJobStart start) {
+    Set<Operation> needed = new HashSet<>();
+    for (var stage : Scala.listOf(start.stageInfos())) {
       stage.rddInfos().foreach(rdd -> needed.add(byRdd.get(rdd.id())));
-      return null;
-    });
+    }
     needed.remove(null);
     byJob.put(start.jobId(), needed);
   }
 
   @Override
-  public void onJobEnd(SparkListenerJobEnd end) {
-    Set<Generation> needed = byJob.remove(end.jobId());
-    if (needed != null && end.jobResult() instanceof JobFailed) {
+  public synchronized void onJobEnd(SparkListenerJobEnd end) {
+    Set<Operation> needed = byJob.remove(end.jobId());
+    if (needed != null) {
       byJob.values().forEach(needed::removeAll);
-      needed.forEach(Generation::abandon);
+      needed.forEach(operation -> operation.leave(end.jobResult() instanceof JobFailed));
     }
   }
 
   @Override
-  public void onExecutorRemoved(SparkListenerExecutorRemoved removed) {
-    byId.values().forEach(generation -> generation.loseExecutor(removed.executorId()));
+  public synchronized void onExecutorRemoved(SparkListenerExecutorRemoved removed) {
+    operations.values().forEach(operation -> operation.loseExecutor(removed.executorId()));
+    held.removeIf(this::answer);
   }
 }

@@ -1,208 +1,199 @@
 package io.libask.spark;
 
-import static io.libask.spark.Protocol.message;
-
 import io.libask.spark.Protocol.Answer;
+import io.libask.spark.Protocol.Fields;
+import io.libask.spark.Protocol.Message;
 import io.libask.spark.Protocol.Question;
-import java.util.Arrays;
+import java.time.Duration;
+import java.util.ArrayList;
 import java.util.BitSet;
 import java.util.HashMap;
-import java.util.HashSet;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import java.util.stream.Collectors;
-import org.apache.spark.MapOutputTrackerMaster;
-import org.apache.spark.ShuffleStatus;
-import org.apache.spark.SparkEnv;
-import org.apache.spark.scheduler.MapStatus;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
-import scala.Option;
 
 /**
- * The driver's record of one run through libask. What a switch has added stays added, so the run
- * is sealed whole or aborted whole. Once it is aborted, all work goes through Spark's shuffle.
+ * The driver's record of one run through libask. Each executor that runs a map task has a sender,
+ * and those of the first wave have the receivers.
  */
 final class Generation {
-  private static final Logger LOG = LoggerFactory.getLogger(Ask.class);
-  private static final long LEAST_PATIENCE = 5 * Party.RENEWAL.toNanos();
+  private static final long LEAST_PATIENCE = 10 * Coordinator.LONGEST_HOLD.toNanos();
+  private static final long WAIT_FOR_FIRST_WAVE = Duration.ofSeconds(2).toNanos();
+  private static final int OUTGROWN_AT = 4;
 
-  private record Receiver(String address, String host, String executor) {}
+  private record Claim(long attempt, long stage) {}
 
-  private record Worker(String executor, long heardAt) {}
+  private static final class Member {
+    final String executor;
+    long heardAt = System.nanoTime();
+    String address, host;
+    int port;
+    int[] blocks; // For each partition, once it is done.
 
+    Member(String executor) {
+      this.executor = executor;
+    }
+  }
+
+  /** Also the RDD id of its blocks. */
+  final int id;
+  /** Those that have ended with an empty output, which stands for their part in this. */
+  final List<Long> attempts = new ArrayList<>();
   private final Plan plan;
-  private final int shuffleId;
-  private final SparkEnv env;
-  private final Receiver[] receivers;
-  private final String[][] seals;
-  private final String[] claimants;
+  private final long beganAt = System.nanoTime();
+  private final Map<Integer, Claim> claims = new HashMap<>();
   private final BitSet finished = new BitSet();
-  /** The receivers and the map attempts whose work is under way, by party. */
-  private final Map<String, Worker> workers = new HashMap<>();
-  /** The attempts whose tuples are not in their output. */
-  private final Set<Long> hollowAttempts = new HashSet<>();
-  private String mapStage;
-  private int offered, sealed;
-  private boolean hasNulls, isAborted;
+  private final Map<String, Member> members = new LinkedHashMap<>();
+  private final long[] figures = new long[Metric.OF_AGENTS.size()];
+  private List<Member> receivers = List.of();
+  private int firstWave, offered, done;
 
-  Generation(Plan plan, int shuffleId, SparkEnv env) {
+  Generation(int id, Plan plan) {
+    this.id = id;
     this.plan = plan;
-    this.shuffleId = shuffleId;
-    this.env = env;
-    receivers = new Receiver[plan.partitions()];
-    seals = new String[plan.partitions()][];
-    claimants = new String[plan.maps()];
   }
 
-  synchronized String[] answer(Question question, String party, String executor, String[] fields) {
-    workers.computeIfPresent(party, (name, old) -> new Worker(executor, System.nanoTime()));
-    if (question == Question.ABORT) {
-      abort(fields[0]);
+  /** Returns whether this attempt is the one to push. */
+  boolean claim(String executor, int map, long attempt, long stage, int running) {
+    firstWave = running;
+    boolean isFirst = claims.putIfAbsent(map, new Claim(attempt, stage)) == null;
+    if (isFirst) {
+      members.computeIfAbsent(executor, Member::new);
     }
-    if (isAborted) {
-      return message(Answer.NO);
-    }
+    return isFirst;
+  }
+
+  boolean wasClaimedBefore(int map, long stage) {
+    return claims.containsKey(map) && claims.get(map).stage() < stage;
+  }
+
+  /** As when executors are allocated on demand. Starting again then loses little. */
+  boolean isOutgrown() {
+    return !receivers.isEmpty() &&
+        Math.min(members.size(), plan.partitions()) >= OUTGROWN_AT * receivers.size() &&
+        finished.cardinality() < plan.maps() / OUTGROWN_AT;
+  }
+
+  Message answer(Question question, String executor, Fields fields, long askedAt) {
+    Member member = members.get(executor);
     switch (question) {
-    case OFFER:
-      return offer(party, Integer.parseInt(fields[0]),
-                   new Receiver(fields[1], fields[2], executor));
-    case SEAL:
-      return seal(party, Integer.parseInt(fields[0]), fields);
-    case CLAIM:
-      return claim(party, executor, Integer.parseInt(fields[0]), fields[1]);
     case FINISH:
-      return finish(party, Integer.parseInt(fields[0]), Long.parseLong(fields[1]),
-                    Boolean.parseBoolean(fields[2]));
-    case READ:
-      return read(Integer.parseInt(fields[0]));
+      return finish(fields.integer(), fields.number());
+    case RELEASE:
+      int map = fields.integer();
+      if (!finished.get(map)) {
+        claims.remove(map);
+      }
+      return Message.of(Answer.YES);
+    case ROLE:
+      return role(member);
+    case OFFER:
+      return offer(member, fields);
+    case END:
+      return hasAllMaps() ? Message.of(Answer.YES, members.size()) : Message.of(Answer.WAIT);
+    case DONE:
+      return noteDone(member, fields);
     default:
-      return message(Answer.YES);
+      member.heardAt = askedAt;
+      return Message.of(member.blocks == null ? Answer.WAIT : Answer.YES);
     }
   }
 
-  private String[] offer(String party, int partition, Receiver receiver) {
-    if (receivers[partition] != null) {
-      return message(Answer.NO);
-    }
-    receivers[partition] = receiver;
-    offered++;
-    workers.put(party, new Worker(receiver.executor(), System.nanoTime()));
-    return message(Answer.YES);
-  }
-
-  private String[] claim(String party, String executor, int map, String stage) {
-    if (offered < receivers.length) {
-      abort("a map task began before all receivers had");
-      return message(Answer.NO);
-    }
-    mapStage = mapStage == null ? stage : mapStage;
-    if (!mapStage.equals(stage)) {
-      // Spark may have divided the input anew, and then takes back all outputs. We cannot.
-      abort("Spark ran its map stage again");
-      return message(Answer.NO);
-    }
-    if (claimants[map] != null) {
-      return message(Answer.WAIT);
-    }
-    claimants[map] = party;
-    workers.put(party, new Worker(executor, System.nanoTime()));
-    return message(
-        Answer.YES,
-        Arrays.stream(receivers).map(Receiver::address).collect(Collectors.joining(",")));
-  }
-
-  private String[] finish(String party, int map, long attempt, boolean hadNulls) {
-    if (party.equals(claimants[map])) {
-      workers.remove(party);
+  private Message finish(int map, long attempt) {
+    Claim claim = claims.get(map);
+    if (claim != null && claim.attempt() == attempt) {
       finished.set(map);
     } else if (!finished.get(map)) {
-      return waitUnlessSilent();
+      return Message.of(claim == null ? Answer.NO : Answer.WAIT);
     }
-    hasNulls |= hadNulls;
-    hollowAttempts.add(attempt);
-    return message(Answer.YES);
+    attempts.add(attempt);
+    return Message.of(Answer.YES);
   }
 
-  private String[] seal(String party, int partition, String[] figures) {
-    workers.remove(party);
-    seals[partition] = figures;
-    sealed++;
-    return message(Answer.YES);
-  }
-
-  private String[] read(int partition) {
-    if (sealed < seals.length) {
-      return waitUnlessSilent();
+  private Message role(Member member) {
+    if (receivers.isEmpty()) {
+      if (claims.size() < Math.min(firstWave, plan.maps()) && members.size() < plan.partitions() &&
+          System.nanoTime() - beganAt < WAIT_FOR_FIRST_WAVE) {
+        return Message.of(Answer.WAIT);
+      }
+      receivers = members.values().stream().limit(plan.partitions()).toList();
     }
-    String[] seal = seals[partition];
-    return message(Answer.YES, hasNulls, seal[1], seal[2], seal[3]);
+    return Message.of(Answer.YES, receivers.size(), receivers.indexOf(member));
   }
 
-  /**
-   * Spark takes minutes to give up on a frozen executor, and its news of a dead one can be lost.
-   */
-  private String[] waitUnlessSilent() {
+  private Message offer(Member member, Fields fields) {
+    if (member.address == null) {
+      member.address = fields.text();
+      member.host = fields.text();
+      member.port = fields.integer();
+      offered += member.address.isEmpty() ? 0 : 1;
+    }
+    if (offered < receivers.size()) {
+      return Message.of(Answer.WAIT);
+    }
+    return Message.of(
+        Answer.YES, receivers.stream().map(each -> each.address).collect(Collectors.joining(",")));
+  }
+
+  private Message noteDone(Member member, Fields fields) {
+    for (int i = 0; i < figures.length; i++) {
+      figures[i] += fields.number();
+    }
+    member.blocks = new int[plan.partitions()];
+    for (int partition = 0; fields.hasMore(); partition++) {
+      member.blocks[partition] = fields.integer();
+    }
+    done++;
+    return Message.of(Answer.YES);
+  }
+
+  boolean hasAllMaps() {
+    return finished.cardinality() == plan.maps();
+  }
+
+  boolean isSealed() {
+    return done == members.size();
+  }
+
+  Message read(int partition) {
+    if (!isSealed()) {
+      return Message.of(Answer.WAIT);
+    }
+    Message reply = Message.of(Answer.YES, id);
+    for (long figure : figures) {
+      reply = reply.with(figure);
+    }
+    for (Member source : receivers) {
+      if (source.blocks[partition] > 0) {
+        reply = reply.with(source.executor, source.host, source.port, source.blocks[partition]);
+      }
+    }
+    return reply;
+  }
+
+  /** Or null. */
+  String silentExecutor() {
     long patience = Math.max(plan.settings().timeout().toNanos(), LEAST_PATIENCE);
-    for (Worker worker : workers.values()) {
-      if (System.nanoTime() - worker.heardAt() > patience) {
-        abort("executor " + worker.executor() + " fell silent");
-        return message(Answer.NO);
+    for (Member member : members.values()) {
+      if (member.blocks == null && System.nanoTime() - member.heardAt > patience) {
+        return member.executor;
       }
     }
-    return message(Answer.WAIT);
+    return null;
   }
 
-  synchronized void loseExecutor(String executor) {
-    if (workers.values().stream().anyMatch(worker -> worker.executor().equals(executor)) ||
-        Arrays.stream(receivers).anyMatch(
-            each -> each != null && each.executor().equals(executor))) {
-      abort("executor " + executor + " was lost");
+  boolean needs(String executor) {
+    Member member = members.get(executor);
+    return member != null && (member.blocks == null || receivers.contains(member));
+  }
+
+  /** Receivers and partitions both own ranges of the keys' hash, in order. */
+  List<String> locationsOf(int partition) {
+    if (receivers.isEmpty() || offered < receivers.size()) {
+      return List.of();
     }
-  }
-
-  /** No job needs it any more, so its receivers must not wait. */
-  synchronized void abandon() {
-    if (sealed < seals.length) {
-      abort("its job failed or was cancelled");
-    }
-  }
-
-  /** Its RDD is gone. */
-  synchronized void discard() {
-    isAborted = true;
-    removeBlocks(env, plan.id());
-  }
-
-  /** Repeating it forgets the hollow outputs that Spark has heard of since. */
-  synchronized void abort(String reason) {
-    if (!isAborted) {
-      LOG.warn("{} goes through Spark's own shuffle from now on: {}", plan.name(), reason);
-      discard();
-      workers.clear();
-    }
-    MapOutputTrackerMaster tracker = (MapOutputTrackerMaster)env.mapOutputTracker();
-    Option<ShuffleStatus> shuffle = tracker.shuffleStatuses().get(shuffleId);
-    MapStatus[] outputs = shuffle.isEmpty()
-                              ? new MapStatus[0]
-                              : shuffle.get().withMapStatuses(statuses -> statuses.clone());
-    for (int map = 0; map < outputs.length; map++) {
-      if (outputs[map] != null && hollowAttempts.contains(outputs[map].mapId())) {
-        tracker.unregisterMapOutput(shuffleId, map, outputs[map].location());
-      }
-    }
-  }
-
-  static void removeBlocks(SparkEnv env, int id) {
-    if (!env.isStopped()) {
-      env.blockManager().master().removeRdd(id, false);
-    }
-  }
-
-  synchronized List<String> locationsOf(int partition) {
-    Receiver receiver = isAborted ? null : receivers[partition];
-    return receiver == null ? List.of()
-                            : List.of("executor_" + receiver.host() + "_" + receiver.executor());
+    Member owner = receivers.get((2 * partition + 1) * receivers.size() / (2 * plan.partitions()));
+    return List.of("executor_" + owner.host + "_" + owner.executor);
   }
 }

@@ -8,7 +8,7 @@ import org.apache.spark.Partitioner;
  */
 final class KeyPartitioner extends Partitioner {
   private static final long serialVersionUID = 1;
-  private static final ThreadLocal<Tuples> SCRATCH = ThreadLocal.withInitial(Tuples::new);
+  private static final ThreadLocal<PairKey> SCRATCH = ThreadLocal.withInitial(PairKey::new);
 
   private final int partitions;
 
@@ -23,9 +23,8 @@ final class KeyPartitioner extends Partitioner {
 
   @Override
   public int getPartition(Object key) {
-    Tuples scratch = SCRATCH.get();
-    scratch.drop();
-    PairCodec.putKey(key, scratch);
+    PairKey scratch = SCRATCH.get();
+    scratch.set(key);
     return Task.partitionOf(scratch.bytes, scratch.size, partitions);
   }
 

@@ -1,52 +1,53 @@
 package io.libask.spark;
 
 import java.io.Serializable;
+import java.util.List;
+import java.util.Objects;
 import java.util.stream.Stream;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.aggregate.AggregateExpression;
 import org.apache.spark.sql.catalyst.plans.logical.Aggregate;
-import org.apache.spark.sql.catalyst.plans.logical.AggregateHint;
+import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
+import org.apache.spark.sql.catalyst.trees.TreeNode;
 import org.apache.spark.sql.catalyst.trees.TreeNodeTag;
-import scala.Option;
-import scala.jdk.javaapi.OptionConverters;
 
 /**
- * Says that one of Spark's own Aggregate nodes is meant for libask, and with which settings. It
- * changes nothing of what the node means, so losing it costs only speed.
+ * Says that one of Spark's own Aggregate nodes comes from {@link Ask#aggregate}, and with which
+ * settings.
  *
- * <p>It is both the node's hint and a tag of its function. The optimizer drops the hint where a key
- * is an expression, and the function where nobody reads the totals, as under a count of the rows.
+ * <p>It is a tag of the node, its keys and its function. The optimizer drops the first where it
+ * makes the node anew, the keys where they are expressions, and the function where nobody reads it.
  */
-final class Mark extends AggregateHint implements Serializable {
-  private static final long serialVersionUID = 1;
+record Mark(Settings settings) implements Serializable {
   private static final TreeNodeTag<Mark> TAG = new TreeNodeTag<>("libask");
 
-  final Settings settings;
-
-  Mark(Settings settings) {
-    this.settings = settings;
-  }
-
-  /** Tags the node's function in place, so no other plan may share it yet. */
-  Aggregate putOn(Aggregate node) {
-    functionsOf(node).forEach(function -> function.setTagValue(TAG, this));
-    return node.copy(node.groupingExpressions(), node.aggregateExpressions(), node.child(),
-                     Option.apply(this));
+  /**
+   * The keys are the input's own attributes, so they are copied. No other plan has the function.
+   */
+  LogicalPlan putOn(Aggregate node) {
+    List<Expression> keys =
+        Scala.listOf(node.groupingExpressions()).stream().map(Expression::clone).toList();
+    Aggregate marked =
+        Layer.aggregate(keys, Scala.listOf(node.aggregateExpressions()), node.child());
+    bearersIn(marked).forEach(bearer -> bearer.setTagValue(TAG, this));
+    return marked;
   }
 
   /** Null if the node has none. */
   static Mark of(Aggregate node) {
-    if (node.hint().isDefined() && node.hint().get() instanceof Mark mark) {
-      return mark;
-    }
-    return functionsOf(node)
-        .flatMap(function -> OptionConverters.toJava(function.getTagValue(TAG)).stream())
+    return bearersIn(node)
+        .map(bearer -> bearer.getTagValue(TAG).<Mark>getOrElse(() -> null))
+        .filter(Objects::nonNull)
         .findAny()
         .orElse(null);
   }
 
-  private static Stream<Expression> functionsOf(Aggregate node) {
-    return Scala.listOf(node.expressions()).stream().flatMap(Mark::functionsIn);
+  private static Stream<TreeNode<?>> bearersIn(Aggregate node) {
+    return Stream
+        .<Stream<? extends TreeNode<?>>>of(
+            Stream.of(node), Scala.listOf(node.groupingExpressions()).stream(),
+            Scala.listOf(node.expressions()).stream().flatMap(Mark::functionsIn))
+        .flatMap(bearers -> bearers);
   }
 
   private static Stream<Expression> functionsIn(Expression expression) {
@@ -55,17 +56,7 @@ final class Mark extends AggregateHint implements Serializable {
         : Scala.listOf(expression.children()).stream().flatMap(Mark::functionsIn);
   }
 
-  /** Settings change no result, so they must not keep a plan from matching a cached one. */
-  @Override
-  public boolean equals(Object other) {
-    return other instanceof Mark;
-  }
-
-  @Override
-  public int hashCode() {
-    return 0;
-  }
-
+  /** The settings hold a key. */
   @Override
   public String toString() {
     return "libask";

@@ -19,9 +19,9 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.network.util.JavaUtils;
 import scala.Tuple2;
 
-/** The spark.ask.* settings of one operation. docs/spark.md lists them. */
-record Settings(boolean enabled, int partitions, Duration timeout, long memoryLimit,
-                long combinerMemory, int cells, Boolean combine, String backend,
+/** The spark.ask.* settings of one operation, as in docs/spark.md. A 0 or a null is not set. */
+record Settings(boolean enabled, boolean explainFallback, int partitions, Duration timeout,
+                long memoryLimit, long combinerMemory, int cells, Boolean combine, String backend,
                 String switchAddress, String layout, byte[] secret, boolean insecure)
     implements Serializable {
   private static final String PREFIX = "spark.ask.";
@@ -76,10 +76,12 @@ record Settings(boolean enabled, int partitions, Duration timeout, long memoryLi
     String switchAddress = reader.get("switch", "ASK_SWITCH", text -> text, "");
     byte[] key = reader.get("keyFile", "ASK_KEY_FILE", Settings::readKey, null);
     Settings settings = new Settings(
-        reader.get("enabled", Settings::flag, true), reader.get("partitions", Settings::count, 0),
+        reader.get("enabled", Settings::flag, true),
+        reader.get("explainFallback", Settings::flag, false),
+        reader.get("partitions", Settings::count, 0),
         Duration.ofMillis(reader.get("timeout", "ASK_TIMEOUT", Settings::milliseconds,
                                      DEFAULT_TIMEOUT.toMillis())),
-        reader.get("memoryLimit", Settings::bytes, 1L << 30),
+        reader.get("memoryLimit", Settings::bytes, 0L),
         reader.get("combinerMemory", Settings::bytes, 0L), reader.get("cells", Settings::count, 0),
         reader.get("combine", Settings::flag, null),
         reader.get("backend", "ASK_BACKEND", text -> text, null), switchAddress,
@@ -142,16 +144,10 @@ record Settings(boolean enabled, int partitions, Duration timeout, long memoryLi
     return !name.isEmpty() && !name.equals("auto");
   }
 
-  /** The partitions share out the cores, so one thread merges for each. */
   TaskOptions options() {
-    TaskOptions options = new TaskOptions()
-                              .threads(1)
-                              .timeout(timeout)
-                              .memoryLimit(memoryLimit)
-                              .combinerMemory(combinerMemory)
-                              .cells(cells)
-                              .insecure(insecure)
-                              .switchAddress(switchAddress);
+    TaskOptions options =
+        new TaskOptions().timeout(timeout).cells(cells).insecure(insecure).switchAddress(
+            switchAddress);
     options = combine == null ? options : options.combine(combine);
     options = backend == null ? options : options.backend(backend);
     options = layout == null ? options : options.layout(layout);

@@ -1,89 +1,78 @@
 package io.libask.spark;
 
-import io.libask.Op;
+import io.libask.spark.Metric.Meters;
+import io.libask.spark.Protocol.Answer;
+import io.libask.spark.Protocol.Fields;
+import io.libask.spark.Protocol.Message;
 import io.libask.spark.Protocol.Question;
-import java.math.BigInteger;
-import java.time.Duration;
-import java.time.temporal.ChronoUnit;
-import java.util.List;
+import io.libask.spark.Protocol.Sequel;
 import java.util.UUID;
-import org.apache.spark.InterruptibleIterator;
 import org.apache.spark.Partition;
-import org.apache.spark.Partitioner;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkContext;
 import org.apache.spark.TaskContext;
+import org.apache.spark.rdd.DeterministicLevel;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.rdd.ShuffledRDD;
+import org.apache.spark.serializer.JavaSerializer;
 import org.apache.spark.shuffle.MetadataFetchFailedException;
-import scala.Option;
+import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.util.TaskCompletionListener;
 import scala.Product2;
-import scala.Tuple2;
 import scala.collection.Iterator;
-import scala.collection.immutable.Seq;
-import scala.reflect.ClassTag;
+import scala.collection.immutable.List;
 
 /**
- * The result. It lies behind a real shuffle, which is almost empty while libask carries the tuples,
- * so that Spark itself orders the stages and runs them again after a loss.
+ * The result, in rows as {@link Query} describes them. It lies behind a real shuffle, which is
+ * empty while libask carries the tuples, so that Spark itself orders the stages and runs them
+ * again.
  */
-final class TotalsRdd<T> extends RDD<T> {
+final class TotalsRdd extends RDD<InternalRow> {
   private static final long serialVersionUID = 1;
-  private static final int MOST_PARTITIONS = 4096;
-  private static final Duration WHILE_RECEIVERS_LIVE = ChronoUnit.FOREVER.getDuration();
+  static final int MOST_PARTITIONS = 4096;
 
   private final Plan plan;
-  private final Codec<?, T> codec;
-  private final Metrics metrics;
+  private final Meters meters;
   private final int shuffleId;
-  private final transient Generation generation;
+  private final transient Operation operation;
 
-  private TotalsRdd(RDD<?> shuffled, Plan plan, Codec<?, T> codec, Metrics metrics,
-                    ClassTag<T> tag) {
-    super(shuffled, tag);
+  private TotalsRdd(RDD<?> shuffled, Plan plan, Meters meters, boolean isIndeterminate) {
+    super(shuffled, Scala.tagOf(InternalRow.class));
     this.plan = plan;
-    this.codec = codec;
-    this.metrics = metrics;
-    shuffleId = ((ShuffleDependency<?, ?, ?>)shuffled.dependencies().head()).shuffleId();
-    generation = new Generation(plan, shuffleId, shuffled.context().env());
+    this.meters = meters;
+    var shuffle = (ShuffleDependency<?, ?, ?>)shuffled.dependencies().head();
+    // An output that has been merged with others cannot be forgotten.
+    shuffle.setShuffleMergeAllowed(false);
+    shuffleId = shuffle.shuffleId();
+    operation = new Operation(shuffled.context(), plan, shuffleId, isIndeterminate);
   }
 
-  private static RDD<Tuple2<Object, Number>> shuffle(RDD<Product2<Object, Number>> partials,
-                                                     int partitions) {
-    return new ShuffledRDD<Object, Number, Number>(
-        partials, new Partials(partitions), Scala.tagOf(Object.class), Scala.tagOf(Number.class),
-        Scala.tagOf(Number.class));
-  }
-
-  /** With 0 partitions, it takes the setting, or else one for each core. */
-  static <I, O> RDD<O> of(RDD<I> input, Codec<I, O> codec, ClassTag<O> tag, Op op, int partitions,
-                          Settings settings) {
-    SparkContext spark = input.context();
-    int maps = input.getNumPartitions(), id = spark.newRddId();
-    int count = partitions > 0 ? partitions : settings.partitions();
-    count = count > 0 ? count : Math.min(spark.defaultParallelism(), MOST_PARTITIONS);
-    if (count > MOST_PARTITIONS) {
+  static <T> RDD<InternalRow> of(RDD<T> input, PushingRdd.Encoder<T> encoder, Query query,
+                                 int partitions, Settings settings, Meters meters) {
+    if (partitions > MOST_PARTITIONS) {
       throw new IllegalArgumentException("libask makes at most " + MOST_PARTITIONS +
-                                         " partitions, not " + count);
+                                         " partitions, not " + partitions);
     }
-    String name = "libask " + op + " of RDD " + input.id();
-    Plan plan = new Plan(id, name, UUID.randomUUID().toString(), op == Op.COUNT ? Op.SUM : op, maps,
-                         count, settings);
-    Metrics metrics = Metrics.of(spark);
-    RDD<?> opened = shuffle(new OpeningRdd(input, plan), 1);
-    PushingRdd<I> pushed =
-        new PushingRdd<>(input, opened.dependencies().head(), plan, codec, metrics);
-    TotalsRdd<O> totals = new TotalsRdd<>(shuffle(pushed, count), plan, codec, metrics, tag);
-    Coordinator.of(spark).add(id, totals.generation, totals);
-    // With the old protocol, an output does not say which attempt made it.
-    if (!settings.enabled() || maps == 0 ||
-        spark.conf().getBoolean("spark.shuffle.useOldFetchProtocol", false)) {
-      totals.generation.discard();
+    SparkContext spark = input.context();
+    Plan plan = new Plan(spark.newRddId(), "libask's aggregation of RDD " + input.id(),
+                         UUID.randomUUID().toString(), query, input.getNumPartitions(), partitions,
+                         settings);
+    RDD<?> shuffled =
+        new ShuffledRDD<Object, Object[], Object[]>(
+            new PushingRdd<>(input, plan, encoder, meters), new Partials.ByKey(partitions),
+            Scala.tagOf(Object.class), Scala.tagOf(Object[].class), Scala.tagOf(Object[].class))
+            .setSerializer(new JavaSerializer(spark.conf()));
+    TotalsRdd totals =
+        new TotalsRdd(shuffled, plan, meters,
+                      input.outputDeterministicLevel().equals(DeterministicLevel.INDETERMINATE()));
+    if (!settings.enabled() || plan.maps() == 0) {
+      totals.operation.useShuffle();
     } else if (input.isBarrier()) {
-      // A task that falls back reads its input again, and would wait at the barrier alone.
-      totals.generation.abort("its input is a barrier stage");
+      // A task that reads its input again would wait at the barrier alone.
+      totals.operation.abort(Sequel.FALL_BACK, "its input is a barrier stage");
     }
-    return totals.setName(name);
+    Coordinator.of(spark).add(plan.id(), totals.operation, totals);
+    return totals.setName(plan.name());
   }
 
   @Override
@@ -91,71 +80,54 @@ final class TotalsRdd<T> extends RDD<T> {
     return shuffled().partitions();
   }
 
-  private RDD<Product2<Object, Number>> shuffled() {
+  private RDD<Product2<Object, Object[]>> shuffled() {
     return firstParent(Scala.tagOf(Product2.class));
   }
 
   @Override
-  public Option<Partitioner> partitioner() {
-    return Option.apply(codec instanceof PairCodec ? new KeyPartitioner(plan.partitions()) : null);
+  public List<String> getPreferredLocations(Partition split) {
+    return Scala.seqOf(operation.locationsOf(split.index()));
   }
 
   @Override
-  public Seq<String> getPreferredLocations(Partition split) {
-    return Scala.seqOf(generation.locationsOf(split.index()));
-  }
-
-  @Override
-  public Iterator<T> compute(Partition split, TaskContext context) {
-    Party party = new Party(plan, context);
+  public Iterator<InternalRow> compute(Partition split, TaskContext context) {
+    Party anyone = new Party(plan, Protocol.NO_GENERATION);
     int partition = split.index();
-    Party.Reply reply = party.await(context, WHILE_RECEIVERS_LIVE, Question.READ, partition);
-    if (!reply.isYes()) {
-      metrics.fallenBack().add(1);
-      return finish(context, shuffled().iterator(split, context).map(partial -> {
-        if (Partials.isMarker(partial)) {
-          throw runAgain(party, partition, "a map task's tuples went to an aborted generation");
-        }
-        return partial;
-      }));
+    Message reply = anyone.await(() -> !context.isInterrupted(), Question.READ, partition);
+    context.killTaskIfInterrupted();
+    if (reply.is(Answer.YES)) {
+      return stored(reply.fields(), partition, context);
     }
-    String[] seal = reply.fields();
-    int blocks = Integer.parseInt(seal[1]);
-    metrics.sent().add(Long.parseLong(seal[2]));
-    metrics.kept().add(Long.parseLong(seal[3]));
-    if (!Boolean.parseBoolean(seal[0])) {
-      return new InterruptibleIterator<>(context, sealed(party, partition, blocks, codec));
+    Partials partials = new Partials(plan, context);
+    if (!reply.is(Answer.NO) || !partials.addAll(shuffled().iterator(split, context))) {
+      throw runAgain(anyone, partition, "some map tasks' rows went to a generation that is over");
     }
-    // An output with values is of a later abort, and those values are in the blocks already.
-    Iterator<Product2<Object, Number>> keysWithNulls =
-        shuffled()
-            .iterator(split, context)
-            .filterNot(Partials::isMarker)
-            .map(partial -> new Tuple2<>(partial._1(), null));
-    return finish(context,
-                  keysWithNulls.concat(() -> sealed(party, partition, blocks, Partials::of)));
-  }
-
-  private <R> Iterator<R> sealed(Party party, int partition, int blocks,
-                                 SealedBlocks.Decoder<R> decoder) {
-    return new SealedBlocks<>(plan, partition, blocks, decoder,
-                              () -> runAgain(party, partition, "its sealed totals were lost"));
-  }
-
-  /** The abort takes the hollow outputs from Spark, and this exception has it make them again. */
-  private RuntimeException runAgain(Party party, int partition, String reason) {
-    party.abort(reason);
-    return Scala.raise(new MetadataFetchFailedException(shuffleId, partition, "libask: " + reason));
-  }
-
-  private Iterator<T> finish(TaskContext context, Iterator<Product2<Object, Number>> partials) {
-    return Partials.merge(plan.op(), partials, context).map(total -> {
-      byte[] key = Partials.bytesOf(total._1());
-      if (total._2() instanceof BigInteger) {
-        throw new ArithmeticException("the sum of key " + codec.show(key) + " is " + total._2() +
-                                      ", which does not fit a long");
-      }
-      return codec.decode(key, 0, key.length, (Long)total._2());
+    meters.add(Metric.FALLEN_BACK, Math.min(plan.maps(), 1));
+    return partials.rows().map(row -> {
+      meters.add(Metric.OUTPUT, 1);
+      return row;
     });
+  }
+
+  private StoredRows stored(Fields fields, int partition, TaskContext context) {
+    Party party = new Party(plan, fields.integer());
+    for (Metric metric : Metric.OF_AGENTS) {
+      long figure = fields.number();
+      if (partition == 0) {
+        meters.add(metric, figure);
+      }
+    }
+    StoredRows rows = new StoredRows(
+        party, partition, fields, context,
+        error -> runAgain(party, partition, "its stored totals were lost: " + error));
+    TaskCompletionListener counting = ended -> meters.add(Metric.OUTPUT, rows.count);
+    context.addTaskCompletionListener(counting);
+    return rows;
+  }
+
+  /** The abort takes the stale outputs from Spark, and this exception has it make them again. */
+  private RuntimeException runAgain(Party party, int partition, String reason) {
+    party.ask(Question.ABORT, Sequel.RETRY, reason);
+    return Scala.raise(new MetadataFetchFailedException(shuffleId, partition, "libask: " + reason));
   }
 }
