@@ -35,3 +35,27 @@ set(environment SPARK_HOME=${SPARK_HOME} JAVA_HOME=${jdk} SPARK_LOCAL_IP=127.0.0
                 LIBASK_BUILD_DIR=${PROJECT_BINARY_DIR})
 set_tests_properties(spark_cluster spark_jar PROPERTIES
                      ENVIRONMENT "${environment}" LABELS "frameworks;spark;system" TIMEOUT 900)
+
+set(ASK_CONNECT_PYTHON "" CACHE FILEPATH "A Python with what PySpark needs as a client of Spark Connect")
+
+# Usage: add_extension_test(NAME SPARK_HOME JAR WRONG_JAR PYTEST_ARGUMENT...)
+function(add_extension_test name home jar wrong_jar)
+  if(jar)
+    add_test(NAME ${name} COMMAND ${ASK_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${ARGN}
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set(environment SPARK_HOME=${home} JAVA_HOME=${jdk} ASK_COMMAND=$<TARGET_FILE:ask_cli>
+                    ASK_SPARK_JAR=${jar} ASK_WRONG_SPARK_JAR=${wrong_jar}
+                    ASK_CONNECT_PYTHON=${ASK_CONNECT_PYTHON})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
+  else()
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs ASK_OTHER_SPARK_HOME")
+    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  endif()
+  set_tests_properties(${name} PROPERTIES LABELS "frameworks;spark;system")
+endfunction()
+
+# Each range of seeds has each shape of query, and an empty table.
+add_extension_test(spark_extension ${SPARK_HOME} ${ASK_SPARK_JAR} "${ASK_OTHER_SPARK_JAR}" --seeds 0:23
+                   test_generated.py test_sql.py test_connect.py test_allocation.py test_wrong_jar.py)
+add_extension_test(spark_extension_other "${ASK_OTHER_SPARK_HOME}" "${ASK_OTHER_SPARK_JAR}" ${ASK_SPARK_JAR}
+                   --seeds 26:46 test_generated.py test_sql.py test_wrong_jar.py)
