@@ -54,7 +54,7 @@ if(TARGET ask_dpdk)
 endif()
 
 if(TARGET ask_spark)
-  ask_debian_package(spark libask-spark-java java "The jar for Spark 4, with the library inside."
+  ask_debian_package(spark libask-spark-java java "The jar for Spark, with the library inside."
                      ${ASK_BUNDLED_PACKAGES})
   # dpkg-shlibdeps does not look into a jar.
   execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE ask_libc)

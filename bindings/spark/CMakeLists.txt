@@ -23,15 +23,17 @@ set(entry ${here}/java/io/libask/spark/AskExtensions.java)
 # Compiles into the folder `name`, and sets `jar` to `path` if there is a layer for that Spark.
 function(ask_add_spark_jar jar name spark_home path)
   file(GLOB core "${spark_home}/jars/spark-core_*.jar")
-  string(REGEX MATCH "spark-core_([0-9.]+)-([0-9]+\\.[0-9]+)[^/]*$" core "${core}")
-  set(line ${CMAKE_MATCH_2})
-  set(scala ${CMAKE_MATCH_1})
-  file(GLOB layer CONFIGURE_DEPENDS layers/${line}-${scala}/*.java)
-  if(NOT layer OR NOT ASK_JNI_INCLUDE_DIR)
-    message(WARNING "Leaving out ask-spark.jar: it needs JDK 17, and the jars of Spark 3.5 with "
-                    "Scala 2.12 or of Spark 4.1 in ${spark_home}/jars")
+  if(NOT core MATCHES "_(2.12-3.5|2.13-4.[01])\\.[^/]*$" OR NOT ASK_JNI_INCLUDE_DIR)
+    message(WARNING "Leaving out ask-spark.jar: it needs JDK 17, and the jars of Spark 4.0, 4.1, or "
+                    "3.5 with Scala 2.12 in ${spark_home}/jars")
     return()
   endif()
+  string(REGEX MATCH "_(2\\.1.)-((.)\\..)\\.[^/]*$" core "${core}")
+  set(layer ${here}/layers/${CMAKE_MATCH_3}/Layer.java ${CMAKE_CURRENT_BINARY_DIR}/${name}/BuiltFor.java)
+  file(CONFIGURE OUTPUT ${name}/BuiltFor.java CONTENT [[
+package io.libask.spark;
+interface BuiltFor { String SPARK = "${CMAKE_MATCH_2}", SCALA = "${CMAKE_MATCH_1}"; }
+]])
   set(compile ${Java_JAVAC_EXECUTABLE} ${javac_options} -d ${name}/classes)
   # Any Java that runs Spark must load the entry, which then sees whether the rest would load.
   add_custom_command(OUTPUT ${name}/compiled

@@ -35,7 +35,7 @@ final class Agent {
   /** Map tasks may be queued for any time. An agent that is not needed hears so from the driver. */
   private static final Duration FOR_EVER = Duration.ofDays(3650);
   private static final int MOST_SENDERS = 1 << 14;
-  private static final long KEYS_A_THREAD = 1 << 14;
+  private static final long KEYS_A_THREAD = 1 << 14, LARGEST_COMBINER = 192 << 20;
   private static final Executor THREADS = ThreadUtils.newDaemonCachedThreadPool("libask-agent");
   private static final Map<String, Agent> RUNNING = new ConcurrentHashMap<>();
 
@@ -171,25 +171,27 @@ final class Agent {
     Fields role = await(Question.ROLE);
     int receivers = role.integer(), index = role.integer();
     Settings settings = plan.settings();
-    BlockManagerId self = SparkEnv.get().blockManager().blockManagerId();
-    // Alone, it only saves work. With others, each key that it holds crosses the network once.
+    SparkEnv env = SparkEnv.get();
+    BlockManagerId self = env.blockManager().blockManagerId();
     long combiner = settings.combinerMemory() > 0 ? settings.combinerMemory()
-                    : self.isDriver()             ? Math.min(memory.limit / 4, cores * (20L << 20))
-                                                  : memory.limit / 2;
+                                                  : Math.min(memory.limit / 2, LARGEST_COMBINER);
+    // A receiver spills at half of its limit, and seldom needs more than two thirds.
+    long limit = settings.memoryLimit() > 0
+                     ? settings.memoryLimit()
+                     : Math.max(memory.limit - combiner, memory.limit / 2) / 2 * 3;
     if (index >= 0) {
-      receiver =
-          Task.open(plan.options(party.generation())
-                        .listen(self.host() + ":0")
-                        .senders(Math.min(plan.maps(), MOST_SENDERS))
-                        .partition(index, receivers)
-                        .threads(cores)
-                        .wideSums(true)
-                        .memoryLimit(settings.memoryLimit() > 0
-                                         ? settings.memoryLimit()
-                                         : Math.max(memory.limit - combiner, memory.limit / 2))
-                        .spillDir(Utils.getLocalDir(SparkEnv.get().conf()))
-                        .openInBackground(!settings.namesBackend())
-                        .joinTimeout(FOR_EVER));
+      TaskOptions own = plan.options(party.generation())
+                            .listen(self.host() + ":0")
+                            .senders(Math.min(plan.maps(), MOST_SENDERS))
+                            .partition(index, receivers)
+                            .threads(cores)
+                            .wideSums(true)
+                            .memoryLimit(limit)
+                            .openInBackground(!settings.namesBackend())
+                            .joinTimeout(FOR_EVER);
+      // libask does not encrypt what it spills, and Spark's shuffle does.
+      boolean maySpill = !env.serializerManager().encryptionEnabled();
+      receiver = Task.open(maySpill ? own.spillDir(Utils.getLocalDir(env.conf())) : own);
     }
     String address = receiver == null ? "" : receiver.address();
     TaskOptions options = plan.options(party.generation())

@@ -27,9 +27,9 @@ public final class AskExtensions extends AbstractFunction1<SparkSessionExtension
     String spark = package$.MODULE$.SPARK_VERSION();
     String scalaVersion = scala.util.Properties.versionNumberString();
     String java = System.getProperty("java.specification.version");
-    // The compiler copies the layer's constants to here.
-    if (!spark.startsWith(Layer.SPARK + ".") || !scalaVersion.startsWith(Layer.SCALA + ".")) {
-      return "this jar was built for Spark " + Layer.SPARK + " with Scala " + Layer.SCALA +
+    // The compiler copies these constants to here.
+    if (!spark.startsWith(BuiltFor.SPARK + ".") || !scalaVersion.startsWith(BuiltFor.SCALA + ".")) {
+      return "this jar was built for Spark " + BuiltFor.SPARK + " with Scala " + BuiltFor.SCALA +
           ", and this is Spark " + spark + " with Scala " + scalaVersion;
     } else if (Double.parseDouble(java) < 17) {
       return "it needs Java 17, and this is Java " + java;

@@ -20,11 +20,11 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
+import org.apache.spark.sql.catalyst.expressions.Add;
 import org.apache.spark.sql.catalyst.expressions.And;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.Coalesce;
 import org.apache.spark.sql.catalyst.expressions.ConcatWs;
-import org.apache.spark.sql.catalyst.expressions.EvalMode;
 import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.If;
@@ -176,16 +176,18 @@ final class Translation {
             call, arePresent == null ? mark : new If(arePresent, mark, nullOf(BooleanType))));
       }
 
-      /** From the exact sum of integers to a long. */
+      /**
+       * From the exact sum of integers to a long, in the mode that the function was analyzed in.
+       */
       private Expression narrow(Sum function, List<Attribute> sum) {
         Attribute low = sum.get(0), high = sum.get(1);
-        Object mode = Layer.modeOf(function);
         Expression otherwise;
-        if (mode.equals(EvalMode.TRY())) {
+        if (function.prettyName().equals("try_sum")) {
           otherwise = nullOf(LongType);
         } else if (isExplicit) {
           otherwise = total("overflowOf", LongType, keyText(), low, high);
-        } else if (mode.equals(EvalMode.ANSI())) {
+        } else if (function.mergeExpressions().head().exists(
+                       step -> step instanceof Add add && add.failOnError())) {
           otherwise = total("overflow", LongType, low);
         } else {
           return low;

@@ -6,7 +6,6 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.NamedExpression;
-import org.apache.spark.sql.catalyst.expressions.aggregate.Sum;
 import org.apache.spark.sql.catalyst.expressions.codegen.CodegenContext;
 import org.apache.spark.sql.catalyst.expressions.codegen.ExprCode;
 import org.apache.spark.sql.catalyst.expressions.objects.StaticInvoke;
@@ -19,10 +18,8 @@ import scala.Option;
 import scala.collection.immutable.IndexedSeq;
 import scala.collection.immutable.Seq;
 
-/** Those of Spark's private interfaces that differ between its versions, for Spark 4.1. */
+/** Those of Spark's private interfaces that differ between its versions, for Spark 4. */
 final class Layer {
-  static final String SPARK = "4.1", SCALA = "2.13";
-
   private Layer() {}
 
   abstract static class Node extends SparkPlan {
@@ -52,10 +49,6 @@ final class Layer {
   static Dataset<Row> frameOf(SparkSession session, LogicalPlan plan) {
     return org.apache.spark.sql.classic.Dataset.ofRows(
         (org.apache.spark.sql.classic.SparkSession)session, plan);
-  }
-
-  static Object modeOf(Sum sum) {
-    return sum.evalContext().evalMode();
   }
 
   static Expression invoke(Class<?> owner, DataType type, String method,

@@ -6,7 +6,6 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.NamedExpression;
-import org.apache.spark.sql.catalyst.expressions.aggregate.Sum;
 import org.apache.spark.sql.catalyst.expressions.codegen.CodegenContext;
 import org.apache.spark.sql.catalyst.expressions.codegen.ExprCode;
 import org.apache.spark.sql.catalyst.expressions.objects.StaticInvoke;
@@ -20,8 +19,6 @@ import scala.collection.Seq;
 
 /** Those of Spark's private interfaces that differ between its versions, for Spark 3.5. */
 final class Layer {
-  static final String SPARK = "3.5", SCALA = "2.12";
-
   private Layer() {}
 
   abstract static class Node extends SparkPlan {
@@ -50,10 +47,6 @@ final class Layer {
 
   static Dataset<Row> frameOf(SparkSession session, LogicalPlan plan) {
     return Dataset.ofRows(session, plan);
-  }
-
-  static Object modeOf(Sum sum) {
-    return sum.evalMode();
   }
 
   static Expression invoke(Class<?> owner, DataType type, String method,
