@@ -28,7 +28,7 @@ CONFIGURATIONS: dict[str, Settings] = {
     },
 }
 
-COLD_SECONDS, WARM_SECONDS = 10, 2  # Of warming up for a JVM's first row, and for the others.
+COLD_SECONDS, WARM_SECONDS = 10, 2  # For each program, in a JVM's first row and in the others.
 _SECONDS_PER_REPEAT = 4
 
 _PUSHED = "libask: tuples pushed"
@@ -66,7 +66,9 @@ def warm_up(spark: Spark, programs: Programs, tables: Sequence[Table], seconds: 
     """On samples of the tables, and then it opens them whole."""
     for table in tables:
         table.open(spark, sample=True)
-    _take_turns(programs, 2, seconds)
+    _take_turns(programs, 1, 0)
+    for name, program in programs.items():  # In turns, the slowest would set how often all run.
+        _take_turns({name: program}, 1, seconds)
     for table in tables:
         table.open(spark)
 

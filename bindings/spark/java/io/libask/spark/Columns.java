@@ -24,11 +24,12 @@ import org.apache.spark.unsafe.types.UTF8String;
 public final class Columns implements AutoCloseable {
   /** For the native call, of each column: its kind, values, offsets and validity. */
   static final int PARTS = 4;
-  private static final int ROWS = 2048, USUAL_BYTES = 64 << 10, MOST_BYTES = 1 << 20;
+  private static final int ROWS = 2048, PIECE = 16, USUAL_BYTES = 64 << 10, MOST_BYTES = 1 << 20;
   /**
    * A column's values or offsets, and then its validity, which keeps columns apart in the cache.
    */
   private static final long VALIDITY = 16 * ROWS, STRIDE = VALIDITY + ROWS / 8 + 64;
+  private static final long HIGH_BITS = 0x8080808080808080L;
   private static final ThreadLocal<Columns> CURRENT = new ThreadLocal<>();
 
   private final Kind[] kinds;
@@ -117,25 +118,38 @@ public final class Columns implements AutoCloseable {
     put(column, bytes, BYTE_ARRAY_OFFSET, bytes.length);
   }
 
-  /** Most strings are short, and two moves that overlap take a fraction of a call's time. */
+  /** Most strings are short, and a branch on their size would cost more than the whole move. */
   void put(int column, Object from, long start, int size) {
     long to = reserve(column, size);
-    if (size > 16) {
+    if (size <= PIECE && from instanceof byte[] array &&
+        start + PIECE <= (long)BYTE_ARRAY_OFFSET + array.length) {
+      Platform.putLong(null, to, Platform.getLong(array, start));
+      Platform.putLong(null, to + 8, Platform.getLong(array, start + 8));
+    } else {
       Platform.copyMemory(from, start, null, to, size);
-    } else if (size >= 8) {
-      Platform.putLong(null, to, Platform.getLong(from, start));
-      Platform.putLong(null, to + size - 8, Platform.getLong(from, start + size - 8));
-    } else if (size >= 4) {
-      Platform.putInt(null, to, Platform.getInt(from, start));
-      Platform.putInt(null, to + size - 4, Platform.getInt(from, start + size - 4));
-    } else if (size > 0) {
-      Platform.putByte(null, to, Platform.getByte(from, start));
-      Platform.putByte(null, to + size / 2, Platform.getByte(from, start + size / 2));
-      Platform.putByte(null, to + size - 1, Platform.getByte(from, start + size - 1));
     }
   }
 
-  /** Returns the address of the row's string. */
+  /** Returns false, and puts nothing, unless it is quick to see that the bytes are ASCII. */
+  boolean putIfAscii(int column, byte[] bytes) {
+    int size = bytes.length;
+    if (size == 0 || size > PIECE || BYTE_ARRAY_OFFSET % 8 != 0) {
+      return false;
+    }
+    // An object's size is a multiple of 8, so these stay within the array's. Its end is not zeroed.
+    int second = size - 1 & 8;
+    long head = Platform.getLong(bytes, BYTE_ARRAY_OFFSET);
+    long tail = Platform.getLong(bytes, BYTE_ARRAY_OFFSET + second);
+    if (((head & -(second >> 3) | tail << -8 * size) & HIGH_BITS) != 0) {
+      return false;
+    }
+    long to = reserve(column, size);
+    Platform.putLong(null, to, head);
+    Platform.putLong(null, to + second, tail);
+    return true;
+  }
+
+  /** Returns the address of the row's string, which has room for a whole piece at least. */
   private long reserve(int column, int size) {
     int used = offset(column, count);
     if (size >= room[column] - used) {
@@ -150,7 +164,7 @@ public final class Columns implements AutoCloseable {
 
   private void grow(int column, int used, int needed) {
     room[column] = Math.addExact(needed, USUAL_BYTES);
-    long grown = Platform.allocateMemory(room[column]);
+    long grown = Platform.allocateMemory((long)room[column] + PIECE);
     Platform.copyMemory(null, strings[column], null, grown, used);
     Platform.freeMemory(strings[column]);
     strings[column] = grown;

@@ -6,6 +6,7 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.nio.ByteOrder;
 import java.util.Arrays;
+import org.apache.spark.unsafe.Platform;
 
 /**
  * The key of an RDD's pair, as the first `size` of some bytes. A string is UTF-8 of each of its
@@ -21,9 +22,8 @@ final class PairKey {
                                  STRING_BYTES = findInString("value", byte[].class);
   private static final byte LATIN_1 = 0;
 
-  byte[] bytes;
+  byte[] bytes = new byte[64];
   int size;
-  private byte[] own = new byte[64];
 
   /** Spark's launcher opens java.lang. Null in a JVM that has not, or whose strings differ. */
   private static VarHandle findInString(String name, Class<?> type) {
@@ -35,17 +35,15 @@ final class PairKey {
     }
   }
 
-  /** The string's own array, if it is quick to see that it is ASCII, and otherwise null. */
-  static byte[] asciiOf(String text) {
-    if (STRING_CODER == null || STRING_BYTES == null || (byte)STRING_CODER.get(text) != LATIN_1) {
-      return null;
+  /** Puts it into the first column. A loop over a word's chars takes twice as long as its array. */
+  void put(Object key, Columns out) {
+    if (key instanceof String text && STRING_CODER != null && STRING_BYTES != null &&
+        (byte)STRING_CODER.get(text) == LATIN_1 &&
+        out.putIfAscii(0, (byte[])STRING_BYTES.get(text))) {
+      return;
     }
-    byte[] latin = (byte[])STRING_BYTES.get(text);
-    int all = 0;
-    for (byte each : latin) {
-      all |= each;
-    }
-    return all < 0 ? null : latin;
+    set(key);
+    out.put(0, bytes, Platform.BYTE_ARRAY_OFFSET, size);
   }
 
   void set(Object key) {
@@ -67,8 +65,7 @@ final class PairKey {
   }
 
   private byte[] reserve(int needed) {
-    own = needed > own.length ? new byte[needed] : own;
-    return bytes = own;
+    return bytes = needed > bytes.length ? new byte[needed] : bytes;
   }
 
   /** In as few bytes as it needs, since short keys take fewer of the switch's cells. */

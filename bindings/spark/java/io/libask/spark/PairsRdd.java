@@ -1,7 +1,5 @@
 package io.libask.spark;
 
-import static org.apache.spark.unsafe.Platform.BYTE_ARRAY_OFFSET;
-
 import io.libask.Op;
 import io.libask.spark.Metric.Meters;
 import io.libask.spark.Query.Function;
@@ -62,13 +60,7 @@ final class PairsRdd<K> extends RDD<Tuple2<K, Long>> {
                                         Columns out) {
     for (int i = 0; i < PAIRS_A_CALL && pairs.hasNext(); i++) {
       Tuple2<K, V> pair = pairs.next();
-      byte[] ascii = pair._1() instanceof String text ? PairKey.asciiOf(text) : null;
-      if (ascii != null) {
-        out.put(0, ascii);
-      } else {
-        key.set(pair._1());
-        out.put(0, key.bytes, BYTE_ARRAY_OFFSET, key.size);
-      }
+      key.put(pair._1(), out);
       if (!counts) {
         out.put(1, valueOf(pair));
       }
