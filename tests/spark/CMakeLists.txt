@@ -56,6 +56,7 @@ endfunction()
 
 # Each range of seeds has each shape of query, and an empty table.
 add_extension_test(spark_extension ${SPARK_HOME} ${ASK_SPARK_JAR} "${ASK_OTHER_SPARK_JAR}" --seeds 0:23
-                   test_generated.py test_sql.py test_connect.py test_allocation.py test_wrong_jar.py)
+                   test_generated.py test_sql.py test_connect.py test_allocation.py
+                   test_encryption.py test_wrong_jar.py)
 add_extension_test(spark_extension_other "${ASK_OTHER_SPARK_HOME}" "${ASK_OTHER_SPARK_JAR}" ${ASK_SPARK_JAR}
                    --seeds 26:46 test_generated.py test_sql.py test_wrong_jar.py)

@@ -7,10 +7,13 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
+import org.apache.spark.SparkEnv;
 import org.apache.spark.SparkException;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.junit.Test;
+import scala.Tuple2;
 
 public final class SettingsTest extends ClusterCase {
   private final JavaPairRDD<String, Long> words = Words.of(2);
@@ -87,6 +90,28 @@ public final class SettingsTest extends ClusterCase {
       assertEquals(0, witness.metric(Witness.KEPT));
       assertWentThroughLibask();
     }
+  }
+
+  @Test
+  public void sparkIsToldOfTheMemory() {
+    long large = 12 << 20; // More than the broadcasts of all tests.
+    JavaPairRDD<String, Long> pairs =
+        spark.sc().range(0, 200_000, 1, 1).toJavaRDD().mapToPair(number -> {
+          if ((Long)number == 199_999) {
+            Patience.until("Spark knows",
+                           () -> SparkEnv.get().memoryManager().storageMemoryUsed() > large);
+          }
+          return new Tuple2<>("a key of more than sixteen bytes " + number, 1L);
+        });
+    assertEquals(200_000, Ask.sumByKey(pairs).count());
+    assertTrue(witness.metric(Witness.MEMORY) > large);
+    assertWentThroughLibask();
+    Patience.until(
+        "all executors have given it back",
+        ()
+            -> spark.parallelize(List.of(1, 2, 3, 4), 4)
+                       .filter(any -> SparkEnv.get().memoryManager().storageMemoryUsed() > large)
+                       .count() == 0);
   }
 
   @Test

@@ -209,6 +209,26 @@ def test_more_keys_than_fit_spill_into_sparks_local_folders(cluster):
     assert all(path.startswith(str(cluster.driver.folder.resolve() / "local")) for path in spills)
 
 
+def test_several_aggregates_of_one_stage_may_fall_back_at_their_ends(cluster):
+    table = one_group([NINES] * 3, "DECIMAL(38, 0)")
+    parts = (f"SELECT {i} AS i, try_sum(v - {i}) AS s FROM {table} GROUP BY k" for i in range(6))
+    assert cluster.compare(" UNION ALL ".join(parts)) == [(str(i), None) for i in range(6)]
+    assert len(cluster.warnings()) == 6
+
+
+def test_a_single_partition_stays_single(cluster):
+    totals = cluster.ours.sql(f"SELECT * FROM {SEVEN_KEYS}").coalesce(1).groupBy("k").count()
+    assert aggregators(totals) == {"libask"}
+    assert totals.rdd.getNumPartitions() == 1
+
+
+def test_nested_aggregates_that_stay_with_spark_do_not_double_the_planning(cluster):
+    frame = cluster.ours.sql(f"SELECT * FROM {SEVEN_KEYS}").repartition("k")
+    for _ in range(30):
+        frame = frame.groupBy("k").sum("v").selectExpr("k", "`sum(v)` + 1 AS v")
+    assert aggregators(frame) == {"Spark"}
+
+
 @pytest.fixture
 def switch(cluster, tmp_path):
     """Has the sessions use a running `ask switch`, and gives a way to read its counters."""

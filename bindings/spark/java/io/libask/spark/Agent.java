@@ -34,7 +34,8 @@ import org.slf4j.LoggerFactory;
 final class Agent {
   /** Map tasks may be queued for any time. An agent that is not needed hears so from the driver. */
   private static final Duration FOR_EVER = Duration.ofDays(3650);
-  private static final int MOST_SENDERS = 1 << 14;
+  /** These bound the senders, since each attempt at a map task may bring another executor. */
+  private static final int ATTEMPTS = 4, MOST_SENDERS = 1 << 14;
   private static final long KEYS_A_THREAD = 1 << 14, LARGEST_COMBINER = 192 << 20;
   private static final Executor THREADS = ThreadUtils.newDaemonCachedThreadPool("libask-agent");
   private static final Map<String, Agent> RUNNING = new ConcurrentHashMap<>();
@@ -182,7 +183,7 @@ final class Agent {
     if (index >= 0) {
       TaskOptions own = plan.options(party.generation())
                             .listen(self.host() + ":0")
-                            .senders(Math.min(plan.maps(), MOST_SENDERS))
+                            .senders((int)Math.min((long)ATTEMPTS * plan.maps(), MOST_SENDERS))
                             .partition(index, receivers)
                             .threads(cores)
                             .wideSums(true)
@@ -256,13 +257,18 @@ final class Agent {
   }
 
   private Sequel sequelOf(AskException error) {
-    return switch (error.status()) {
-    case USAGE, MEMORY, OVERFLOW, BACKEND, REFUSED -> Sequel.FALL_BACK;
-        case SYSTEM -> sender == null ? Sequel.STAND_ASIDE:
-      Sequel.FALL_BACK;
-    case TIMEOUT -> hasPushed ? Sequel.RETRY:
-      Sequel.STAND_ASIDE;
-      default -> Sequel.RETRY;
-    };
+    switch (error.status()) {
+    case PEER:
+    case SWITCH:
+    case CORRUPT:
+    case CANCELLED:
+      return Sequel.RETRY;
+    case SYSTEM:
+      return sender == null ? Sequel.STAND_ASIDE : Sequel.FALL_BACK;
+    case TIMEOUT:
+      return hasPushed ? Sequel.RETRY : Sequel.STAND_ASIDE;
+    default:
+      return Sequel.FALL_BACK;
+    }
   }
 }

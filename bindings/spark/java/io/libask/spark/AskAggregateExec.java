@@ -9,6 +9,7 @@ import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.AttributeSet;
 import org.apache.spark.sql.catalyst.expressions.ExprId;
+import org.apache.spark.sql.catalyst.plans.physical.SinglePartition$;
 import org.apache.spark.sql.execution.SparkPlan;
 import org.apache.spark.sql.execution.metric.SQLMetric;
 import org.apache.spark.sql.execution.metric.SQLMetrics;
@@ -56,6 +57,8 @@ public final class AskAggregateExec extends AskNode {
   private int partitionsFor(int maps) {
     if (settings.partitions() > 0) {
       return settings.partitions();
+    } else if (child.outputPartitioning() == SinglePartition$.MODULE$) {
+      return 1; // As in Spark, where a job may count on one file after coalesce(1).
     }
     int wanted = Math.max(sparkContext().defaultParallelism(), maps / MAPS_A_PARTITION);
     return Math.min(wanted, Math.min(conf().numShufflePartitions(), TotalsRdd.MOST_PARTITIONS));

@@ -1,6 +1,7 @@
 package io.libask.spark;
 
 import io.libask.Task;
+import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.List;
 import org.apache.spark.sql.ExperimentalMethods;
@@ -11,6 +12,7 @@ import org.apache.spark.sql.catalyst.plans.logical.Aggregate;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
 import org.apache.spark.sql.catalyst.plans.physical.ClusteredDistribution;
 import org.apache.spark.sql.catalyst.plans.physical.Partitioning;
+import org.apache.spark.sql.catalyst.trees.TreeNodeTag;
 import org.apache.spark.sql.execution.SparkPlan;
 import org.apache.spark.sql.execution.SparkStrategy;
 import org.apache.spark.sql.execution.exchange.EnsureRequirements;
@@ -20,6 +22,14 @@ import scala.Option;
 /** Plans the aggregates that libask can compute. Spark's own strategies get all others. */
 final class AskStrategy extends SparkStrategy {
   private static final AskStrategy FOR_MARKED = new AskStrategy(null);
+
+  private static final TreeNodeTag<Verdict> VERDICT = new TreeNodeTag<>("libask's verdict");
+
+  /**
+   * It takes a plan of the input, which Spark may then plan again. Were it not kept, each nested
+   * aggregate would double the time. Spark copies tags to nodes with other inputs.
+   */
+  private record Verdict(int input, boolean needsNoShuffle) implements Serializable {}
 
   /** Null in the one that takes only marked aggregates. */
   private final SparkSession session;
@@ -83,8 +93,14 @@ final class AskStrategy extends SparkStrategy {
     String obstacle = aggregation.obstacle();
     obstacle = obstacle != null ? obstacle : Coordinator.of(session.sparkContext()).obstacle();
     if (obstacle == null) {
-      SparkPlan rows = session.sessionState().planner().plan(aggregation.input()).next();
-      if (!needsNoShuffle(aggregation, rows)) {
+      SparkPlan rows = planLater(aggregation.input());
+      int input = System.identityHashCode(aggregation.input());
+      Verdict verdict = node.getTagValue(VERDICT).getOrElse(() -> null);
+      if (verdict == null || verdict.input() != input) {
+        rows = session.sessionState().planner().plan(aggregation.input()).next();
+        node.setTagValue(VERDICT, verdict = new Verdict(input, needsNoShuffle(aggregation, rows)));
+      }
+      if (!verdict.needsNoShuffle()) {
         return aggregation.hasDistinct() ? planLater(Distinct.rewrite(aggregation))
                                          : new Translation(aggregation, false).plan(rows, settings);
       }

@@ -21,10 +21,13 @@ import org.apache.spark.rpc.RpcCallContext;
 import org.apache.spark.rpc.RpcEnv;
 import org.apache.spark.scheduler.JobFailed;
 import org.apache.spark.scheduler.SparkListener;
+import org.apache.spark.scheduler.SparkListenerEvent;
 import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
 import org.apache.spark.scheduler.SparkListenerJobEnd;
 import org.apache.spark.scheduler.SparkListenerJobStart;
+import org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd;
 import org.apache.spark.util.ThreadUtils;
+import org.slf4j.LoggerFactory;
 import scala.PartialFunction;
 import scala.runtime.AbstractPartialFunction;
 import scala.runtime.BoxedUnit;
@@ -37,6 +40,7 @@ final class Coordinator extends SparkListener implements IsolatedThreadSafeRpcEn
   /** An agent always has a question pending, so this is also the pace of its signs of life. */
   static final Duration LONGEST_HOLD = Duration.ofMillis(500);
   private static final Duration ASIDE_FOR = Duration.ofMinutes(10);
+  private static final String OLD_PROTOCOL = "spark.shuffle.useOldFetchProtocol";
   private static final Cleaner CLEANER = Cleaner.create();
   private static Coordinator current;
 
@@ -79,14 +83,31 @@ final class Coordinator extends SparkListener implements IsolatedThreadSafeRpcEn
     operations.remove(id).discard();
   }
 
+  /**
+   * Of all operations, since a stage that reads several has only a few attempts for all of them.
+   */
+  synchronized void forgetStaleOutputs() {
+    operations.values().forEach(Operation::forgetStaleOutputs);
+  }
+
   synchronized void standAside(String reason) {
     obstacle = reason;
     obstacleSince = System.nanoTime();
   }
 
-  /** Why libask has lately been unable to run in this cluster, or null. */
+  /** Why libask cannot run in this cluster, or lately could not; or null. */
   synchronized String obstacle() {
+    if (hidesAttempts(spark)) {
+      return OLD_PROTOCOL + " is set";
+    }
     return System.nanoTime() - obstacleSince < ASIDE_FOR.toNanos() ? obstacle : null;
+  }
+
+  /**
+   * Whether a map output fails to say which attempt made it, so that a stale one cannot be told.
+   */
+  static boolean hidesAttempts(SparkContext spark) {
+    return spark.conf().getBoolean(OLD_PROTOCOL, false);
   }
 
   /** Returns whether it has answered. */
@@ -113,8 +134,12 @@ final class Coordinator extends SparkListener implements IsolatedThreadSafeRpcEn
   }
 
   private synchronized void tick() {
-    operations.values().forEach(Operation::checkSilence);
-    held.removeIf(this::answer);
+    try {
+      operations.values().forEach(Operation::checkSilence);
+      held.removeIf(this::answer);
+    } catch (Exception error) { // Which would stop the timer for good.
+      LoggerFactory.getLogger(Ask.class).warn("libask could not reach a part of Spark", error);
+    }
   }
 
   @Override
@@ -150,6 +175,7 @@ final class Coordinator extends SparkListener implements IsolatedThreadSafeRpcEn
       stage.rddInfos().foreach(rdd -> needed.add(byRdd.get(rdd.id())));
     }
     needed.remove(null);
+    needed.forEach(Operation::enter);
     byJob.put(start.jobId(), needed);
   }
 
@@ -159,6 +185,13 @@ final class Coordinator extends SparkListener implements IsolatedThreadSafeRpcEn
     if (needed != null) {
       byJob.values().forEach(needed::removeAll);
       needed.forEach(operation -> operation.leave(end.jobResult() instanceof JobFailed));
+    }
+  }
+
+  @Override
+  public void onOtherEvent(SparkListenerEvent event) {
+    if (event instanceof SparkListenerSQLExecutionEnd end) {
+      Reuse.forget(end.executionId());
     }
   }
 

@@ -9,6 +9,7 @@ import org.apache.spark.sql.catalyst.expressions.Cast;
 import org.apache.spark.sql.catalyst.expressions.ExprId;
 import org.apache.spark.sql.catalyst.expressions.Expression;
 import org.apache.spark.sql.catalyst.expressions.If;
+import org.apache.spark.sql.catalyst.expressions.KnownNotNull;
 import org.apache.spark.sql.catalyst.expressions.Literal;
 import org.apache.spark.sql.catalyst.expressions.Literal$;
 import org.apache.spark.sql.catalyst.expressions.NamedExpression;
@@ -27,12 +28,16 @@ final class Expressions {
                                   NamedExpression.newExprId(), Scala.nil());
   }
 
-  static Alias alias(Expression value, String name, ExprId id) {
-    return new Alias(value, name, id, Scala.nil(), Option.empty(), Scala.nil());
+  static Alias alias(Expression value, String name) {
+    return new Alias(value, name, NamedExpression.newExprId(), Scala.nil(), Option.empty(),
+                     Scala.nil());
   }
 
-  static Alias alias(Expression value, String name) {
-    return alias(value, name, NamedExpression.newExprId());
+  /** The value, as the same column of a schema as `like`. */
+  static Alias alias(Expression value, NamedExpression like) {
+    boolean isSurer = value.nullable() && !((Expression)like).nullable();
+    return new Alias(isSurer ? new KnownNotNull(value) : value, like.name(), like.exprId(),
+                     like.qualifier(), Option.apply(like.metadata()), Scala.nil());
   }
 
   static Expression literal(Object value) {

@@ -29,6 +29,7 @@ final class Generation {
     long heardAt = System.nanoTime();
     String address, host;
     int port;
+    boolean isLost;
     int[] blocks; // For each partition, once it is done.
 
     Member(String executor) {
@@ -68,10 +69,18 @@ final class Generation {
     return claims.containsKey(map) && claims.get(map).stage() < stage;
   }
 
-  /** As when executors are allocated on demand. Starting again then loses little. */
-  boolean isOutgrown() {
+  int executors() {
+    return members.size();
+  }
+
+  /**
+   * As when executors are allocated on demand. Starting again then loses little. It must also have
+   * grown beyond the executors of an `earlier` restart, or restarts might never end.
+   */
+  boolean isOutgrown(int earlier) {
     return !receivers.isEmpty() &&
-        Math.min(members.size(), plan.partitions()) >= OUTGROWN_AT * receivers.size() &&
+        Math.min(members.size(), plan.partitions()) >=
+            OUTGROWN_AT * Math.max(receivers.size(), earlier) &&
         finished.cardinality() < plan.maps() / OUTGROWN_AT;
   }
 
@@ -80,6 +89,8 @@ final class Generation {
     switch (question) {
     case FINISH:
       return finish(fields.integer(), fields.number());
+    case SEALED:
+      return Message.of(isSealed() ? Answer.YES : Answer.WAIT);
     case RELEASE:
       int map = fields.integer();
       if (!finished.get(map)) {
@@ -108,7 +119,7 @@ final class Generation {
       return Message.of(claim == null ? Answer.NO : Answer.WAIT);
     }
     attempts.add(attempt);
-    return Message.of(Answer.YES);
+    return Message.of(Answer.YES, hasAllMaps());
   }
 
   private Message role(Member member) {
@@ -183,9 +194,22 @@ final class Generation {
     return null;
   }
 
-  boolean needs(String executor) {
+  /** Returns whether it needed that executor. */
+  boolean lose(String executor) {
     Member member = members.get(executor);
-    return member != null && (member.blocks == null || receivers.contains(member));
+    if (member != null) {
+      member.isLost = member.blocks == null || receivers.contains(member);
+    }
+    return member != null && member.isLost;
+  }
+
+  boolean hasLostAny() {
+    return receivers.stream().anyMatch(source -> source.isLost);
+  }
+
+  /** Only once it is sealed. */
+  boolean hasLost(int partition) {
+    return receivers.stream().anyMatch(source -> source.isLost && source.blocks[partition] > 0);
   }
 
   /** Receivers and partitions both own ranges of the keys' hash, in order. */

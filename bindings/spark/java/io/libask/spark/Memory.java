@@ -17,7 +17,7 @@ final class Memory implements AutoCloseable {
   /** To this executor's agents. The class's lock guards it. */
   private static long granted;
 
-  /** Most of what other agents have left, so that any number of them fit. */
+  /** Half of what other agents have left. Spark cannot take it back, and tasks need the rest. */
   final long limit;
   private final MemoryManager manager = SparkEnv.get().memoryManager();
   private final MemoryMode mode = manager.tungstenMemoryMode();
@@ -29,7 +29,7 @@ final class Memory implements AutoCloseable {
                                             : Math.min(manager.maxOnHeapStorageMemory(),
                                                        roomBesideHeap(SparkEnv.get().conf()));
     synchronized (Memory.class) {
-      limit = Math.max((pool - granted) / 4 * 3, LEAST);
+      limit = Math.max((pool - granted) / 2, LEAST);
       granted += limit;
     }
   }

@@ -35,8 +35,8 @@ final class Operation {
   private final Set<Long> staleAttempts = new HashSet<>();
   private Generation current; // Or null.
   private long newestStage = -1;
-  private int failures;
-  private boolean spools, usesShuffle;
+  private int failures, executorsAtRestart;
+  private boolean spools, usesShuffle, isInUse;
 
   Operation(SparkContext spark, Plan plan, int shuffleId, boolean isIndeterminate) {
     coordinator = Coordinator.of(spark);
@@ -62,7 +62,7 @@ final class Operation {
       if (isCurrent || isCause) {
         abort(sequel, fields.text());
       }
-      forgetStaleOutputs();
+      coordinator.forgetStaleOutputs();
       return Message.of(Answer.NO);
     }
     return isCurrent ? current.answer(question, executor, fields, askedAt) : Message.of(Answer.NO);
@@ -73,6 +73,7 @@ final class Operation {
   }
 
   private Message claim(String executor, int map, long attempt, long stage, boolean hasSpooled) {
+    staleAttempts.remove(attempt); // It is starting over.
     if (usesShuffle) {
       return Message.of(Answer.NO);
     } else if (stage < newestStage) {
@@ -84,7 +85,8 @@ final class Operation {
     if (current != null &&
         (isIndeterminate ? stage > newestStage : current.wasClaimedBefore(map, stage))) {
       abort(Sequel.RESTART, "Spark ran its map stage again");
-    } else if (current != null && current.isOutgrown()) {
+    } else if (current != null && current.isOutgrown(executorsAtRestart)) {
+      executorsAtRestart = current.executors();
       abort(Sequel.RESTART, "there are now many more executors than receivers");
     }
     newestStage = stage;
@@ -101,13 +103,14 @@ final class Operation {
   }
 
   private Message read(int partition) {
+    if (isSealed() && current.hasLost(partition)) {
+      abort(Sequel.RETRY, "an executor was lost with its stored totals");
+    }
     if (usesShuffle) {
       return Message.of(Answer.NO);
     } else if (current == null || !current.hasAllMaps()) {
-      forgetStaleOutputs();
       return Message.of(Answer.STALE);
     }
-    failures = current.isSealed() ? 0 : failures;
     return current.read(partition);
   }
 
@@ -121,19 +124,29 @@ final class Operation {
     }
   }
 
+  /** The totals of a sealed generation may have been read already, or never be needed again. */
   void loseExecutor(String executor) {
-    if (isSealed() && current.needs(executor)) {
-      discard(); // Perhaps nobody will read it again.
-      forgetStaleOutputs();
-    } else if (current != null && current.needs(executor)) {
+    if (current == null || !current.lose(executor)) {
+      return;
+    } else if (!isSealed()) {
       abort(Sequel.RETRY, "executor " + executor + " was lost");
+    } else if (!isInUse) {
+      discard();
     }
+  }
+
+  void enter() {
+    isInUse = true;
   }
 
   /** No job needs it any more. */
   void leave(boolean hasFailed) {
+    isInUse = false;
+    failures = 0;
     if (current != null && hasFailed && !isSealed()) {
       abort(Sequel.RESTART, "its job failed or was cancelled");
+    } else if (current != null && current.hasLostAny()) {
+      discard();
     } else if (current != null) {
       Blocks.releaseExecutors(spark, current.id);
     }
@@ -145,6 +158,7 @@ final class Operation {
       Blocks.remove(spark, current.id);
       current = null;
     }
+    forgetStaleOutputs();
   }
 
   void useShuffle() {
@@ -161,11 +175,13 @@ final class Operation {
       coordinator.standAside(reason);
     }
     discard();
-    forgetStaleOutputs();
   }
 
   /** So that Spark runs those tasks again. It may hear of more of them later. */
-  private void forgetStaleOutputs() {
+  void forgetStaleOutputs() {
+    if (staleAttempts.isEmpty()) {
+      return;
+    }
     MapOutputTrackerMaster tracker = (MapOutputTrackerMaster)spark.env().mapOutputTracker();
     Option<ShuffleStatus> shuffle = tracker.shuffleStatuses().get(shuffleId);
     MapStatus[] outputs = shuffle.isEmpty()

@@ -97,13 +97,18 @@ final class PairKey {
   }
 
   static Object decode(byte[] bytes) {
-    return switch (bytes.length == 0 ? 0 : bytes[0]) {
-      case LONG -> (Object)numberIn(bytes);
-      case INTEGER -> (Object)(int)numberIn(bytes);
-      case BYTES -> Arrays.copyOfRange(bytes, 1, bytes.length);
-      case NULL -> null;
-      default -> textIn(bytes);
-    };
+    switch (bytes.length == 0 ? 0 : bytes[0]) {
+    case LONG:
+      return numberIn(bytes);
+    case INTEGER:
+      return (int)numberIn(bytes);
+    case BYTES:
+      return Arrays.copyOfRange(bytes, 1, bytes.length);
+    case NULL:
+      return null;
+    default:
+      return textIn(bytes);
+    }
   }
 
   private static long numberIn(byte[] bytes) {
@@ -125,13 +130,12 @@ final class PairKey {
     }
     StringBuilder text = new StringBuilder(ascii);
     while (at < bytes.length) {
-      int unit = bytes[at++], more = unit >= 0 ? 0 :
-        unit < (byte)0xE0 ? 1 : 2;
-        for (unit &= more == 0 ? 0x7F : 0x3F >> more; more > 0; more--) {
-          unit = unit << 6 | bytes[at++] & 0x3F;
-        }
-        text.append((char)unit);
+      int unit = bytes[at++], more = unit >= 0 ? 0 : unit < (byte)0xE0 ? 1 : 2;
+      for (unit &= more == 0 ? 0x7F : 0x3F >> more; more > 0; more--) {
+        unit = unit << 6 | bytes[at++] & 0x3F;
       }
-      return text.toString();
+      text.append((char)unit);
+    }
+    return text.toString();
   }
 }

@@ -17,8 +17,13 @@ final class Protocol {
      * generation, and whether the task is the one to push. NO sends it to the shuffle.
      */
     CLAIM,
-    /** The partition and the attempt. WAIT means that another attempt is still pushing it. */
+    /**
+       The partition and the attempt. WAIT means that another attempt is still pushing it. YES says
+       whether it was the last.
+     */
     FINISH,
+    /** From the last map task. YES comes once the totals are stored. */
+    SEALED,
     /** The partition of a map task that gives up, and has pushed nothing. */
     RELEASE,
     /** From an agent. YES comes with the number of receivers, and the index of its own or -1. */

@@ -86,6 +86,7 @@ final class PushingRdd<T> extends RDD<Product2<Object, Object[]>> {
   /** These two return whether the generation has the partition's rows. */
   private boolean push(Party party, Source rows, Partition split, TaskContext context) {
     long[] pushed = {0};
+    Message reply;
     try {
       Agent agent = Agent.of(party);
       rows.scan(columns -> {
@@ -94,9 +95,7 @@ final class PushingRdd<T> extends RDD<Product2<Object, Object[]>> {
       });
       agent.awaitSender();
       agent.account();
-      if (!party.ask(Question.FINISH, split.index(), context.taskAttemptId()).is(Answer.YES)) {
-        return false;
-      }
+      reply = party.ask(Question.FINISH, split.index(), context.taskAttemptId());
     } catch (Agent.Over over) {
       // In case the agent could not tell the driver.
       party.ask(Question.ABORT, Sequel.RETRY, "an executor's sender has ended");
@@ -109,8 +108,12 @@ final class PushingRdd<T> extends RDD<Product2<Object, Object[]>> {
       }
       throw error;
     }
-    meters.add(Metric.PUSHED, pushed[0]);
-    return true;
+    // A receiver's failure is cheaper here than in the next stage, which Spark tries only 4 times.
+    if (reply.is(Answer.YES) && Boolean.parseBoolean(reply.fields().text())) {
+      reply = party.await(() -> !context.isInterrupted(), Question.SEALED);
+    }
+    meters.add(Metric.PUSHED, reply.is(Answer.YES) ? pushed[0] : 0);
+    return reply.is(Answer.YES);
   }
 
   /**

@@ -47,11 +47,16 @@ record Query(List<Kind> columns, int keys, List<Term> terms) implements Serializ
 
   Kind kindOf(Term term) {
     Kind given = term.column() < 0 ? null : columns.get(term.column());
-    return switch (term.function()) {
-    case COUNT -> Kind.LONG; case MEAN -> Kind.DOUBLE; case SUM -> given == Kind.LONG ? Kind.WIDE:
-      given;
-      default -> given;
-    };
+    switch (term.function()) {
+    case COUNT:
+      return Kind.LONG;
+    case MEAN:
+      return Kind.DOUBLE;
+    case SUM:
+      return given == Kind.LONG ? Kind.WIDE : given;
+    default:
+      return given;
+    }
   }
 
   Kind resultKind(int index) {

@@ -1,10 +1,8 @@
 package io.libask.spark;
 
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.List;
 import java.util.Map;
-import java.util.WeakHashMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 import org.apache.spark.rdd.RDD;
@@ -18,10 +16,15 @@ import scala.runtime.BoxedUnit;
 
 /** Gives the equal aggregations of one query one result, as Spark does for equal exchanges. */
 final class Reuse {
-  private static final Map<QueryExecution, Map<SparkPlan, RDD<InternalRow>>> RESULTS =
-      Collections.synchronizedMap(new WeakHashMap<>());
+  /** By the id of the query's execution. */
+  private static final Map<Long, Map<SparkPlan, RDD<InternalRow>>> RESULTS =
+      new ConcurrentHashMap<>();
 
   private Reuse() {}
+
+  static void forget(long execution) {
+    RESULTS.remove(execution);
+  }
 
   static RDD<InternalRow> of(SparkPlan node, Supplier<RDD<InternalRow>> compute) {
     String id = node.sparkContext().getLocalProperty(SQLExecution.EXECUTION_ID_KEY());
@@ -30,7 +33,7 @@ final class Reuse {
       return compute.get();
     }
     Map<SparkPlan, RDD<InternalRow>> results =
-        RESULTS.computeIfAbsent(query, absent -> new ConcurrentHashMap<>());
+        RESULTS.computeIfAbsent(Long.valueOf(id), absent -> new ConcurrentHashMap<>());
     RDD<InternalRow> known = results.get(node.canonicalized());
     if (known != null) {
       return known;

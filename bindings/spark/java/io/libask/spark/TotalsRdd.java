@@ -65,7 +65,7 @@ final class TotalsRdd extends RDD<InternalRow> {
     TotalsRdd totals =
         new TotalsRdd(shuffled, plan, meters,
                       input.outputDeterministicLevel().equals(DeterministicLevel.INDETERMINATE()));
-    if (!settings.enabled() || plan.maps() == 0) {
+    if (!settings.enabled() || plan.maps() == 0 || Coordinator.hidesAttempts(spark)) {
       totals.operation.useShuffle();
     } else if (input.isBarrier()) {
       // A task that reads its input again would wait at the barrier alone.

@@ -21,6 +21,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.apache.spark.sql.catalyst.expressions.Add;
+import org.apache.spark.sql.catalyst.expressions.Alias;
 import org.apache.spark.sql.catalyst.expressions.And;
 import org.apache.spark.sql.catalyst.expressions.Attribute;
 import org.apache.spark.sql.catalyst.expressions.Coalesce;
@@ -83,150 +84,146 @@ final class Translation {
     } else if (StringType.equals(type) || DataTypes.BinaryType.equals(type)) {
       return Kind.BYTES;
     }
-    return switch (type instanceof AtomicType ? CodeGenerator.javaType(type) : "") {
-      case "boolean", "byte", "short", "int", "long" -> Kind.LONG;
-      case "float", "double" -> Kind.DOUBLE;
-      default -> null;
-    };
+    String java = type instanceof AtomicType ? CodeGenerator.javaType(type) : "";
+    return java.matches("boolean|byte|short|int|long") ? Kind.LONG
+    : java.matches("float|double")                     ? Kind.DOUBLE
+                                                       : null;
   }
 
   /** A row's slot has 8 bytes, and Spark reads any narrower integer from the low ones. */
   private List<Attribute> addFields(String name, Kind kind, DataType type, boolean isNullable) {
-    List<Attribute> added = kind == Kind.WIDE
-                                ? List.of(attribute(name + "_low", LongType, isNullable),
-                                          attribute(name + "_high", LongType, isNullable))
-                                :
-        List.of(attribute(name, kind == Kind.DOUBLE ? DoubleType : type, isNullable));
-        fields.add(added);
-        return added;
-      }
-
-      /** A decimal that does not fit its type is null. */
-      private static Expression restore(List<Attribute> from, DataType type) {
-        return from.size() > 1 && type instanceof DecimalType decimal
-            ? total("decimal", type, from.get(0), from.get(1), literal(decimal.precision()),
-                    literal(decimal.scale()))
-            : cast(from.get(0), type);
-      }
-
-      /** With no value, it counts rows. */
-      private List<Attribute> totalOf(Function function, Expression value) {
-        Term term = value == null
-                        ? Term.ROWS
-                        : new Term(function, keys.size() + Expressions.place(values, value));
-        if (!terms.contains(term)) {
-          terms.add(term);
-          boolean counts = function == Function.COUNT;
-          addFields(function.toString(), query().kindOf(term), counts ? LongType : value.dataType(),
-                    !counts);
-        }
-        return fields.get(keys.size() + terms.indexOf(term));
-      }
-
-      private Expression translate(AggregateExpression call) {
-        DeclarativeAggregate function = (DeclarativeAggregate)call.aggregateFunction();
-        if (function instanceof Count) {
-          return count(call);
-        }
-        Expression value = filtered(call, function.children().head());
-        boolean averages = function instanceof Average;
-        if (!averages && !(function instanceof Sum)) {
-          return restore(totalOf(function instanceof Min ? Function.MIN : Function.MAX, value),
-                         value.dataType());
-        } else if (value.dataType() instanceof DecimalType) {
-          return ofDecimals(function, value);
-        } else if (averages || kindOf(value.dataType()) == Kind.DOUBLE) {
-          return totalOf(averages ? Function.MEAN : Function.SUM, value).get(0);
-        }
-        return narrow((Sum)function, totalOf(Function.SUM, value));
-      }
-
-      /** Fills the function's buffer, so that its own last step gives the scale and the errors. */
-      private Expression ofDecimals(DeclarativeAggregate function, Expression value) {
-        List<Attribute> sum = totalOf(Function.SUM, value);
-        var buffer = Scala.listOf(function.aggBufferAttributes());
-        DecimalType type = (DecimalType)buffer.get(0).dataType();
-        Expression isEmpty = new IsNull(sum.get(0));
-        Expression result = Expressions.replace(
-            function.evaluateExpression(),
-            Map.of(buffer.get(0).exprId(), restore(sum, type), buffer.get(1).exprId(),
-                   function instanceof Average ? countOf(value) : Literal.FalseLiteral()));
-        return new If(isEmpty, nullOf(function.dataType()), result);
-      }
-
-      private Expression countOf(Expression value) {
-        return totalOf(Function.COUNT, value.nullable() ? value : null).get(0);
-      }
-
-      private Expression count(AggregateExpression call) {
-        List<Expression> arguments = Aggregation.argumentsOf(call);
-        Expression first = arguments.isEmpty() ? Literal.FalseLiteral() : arguments.get(0);
-        Kind kind = kindOf(first.dataType());
-        if (arguments.size() == 1 && (kind == Kind.LONG || kind == Kind.DOUBLE)) {
-          return countOf(filtered(call, first));
-        }
-        // Only whether they are null matters, so they need no column of their own type.
-        Expression arePresent = arguments.stream()
-                                    .filter(Expression::nullable)
-                                    .<Expression>map(IsNotNull::new)
-                                    .reduce(And::new)
-                                    .orElse(arguments.isEmpty() ? first : null);
-        Expression mark = Literal.TrueLiteral();
-        return countOf(filtered(
-            call, arePresent == null ? mark : new If(arePresent, mark, nullOf(BooleanType))));
-      }
-
-      /**
-       * From the exact sum of integers to a long, in the mode that the function was analyzed in.
-       */
-      private Expression narrow(Sum function, List<Attribute> sum) {
-        Attribute low = sum.get(0), high = sum.get(1);
-        Expression otherwise;
-        if (function.prettyName().equals("try_sum")) {
-          otherwise = nullOf(LongType);
-        } else if (isExplicit) {
-          otherwise = total("overflowOf", LongType, keyText(), low, high);
-        } else if (function.mergeExpressions().head().exists(
-                       step -> step instanceof Add add && add.failOnError())) {
-          otherwise = total("overflow", LongType, low);
-        } else {
-          return low;
-        }
-        return new If(total("fitsLong", BooleanType, low, high), low, otherwise);
-      }
-
-      private Expression keyText() {
-        Stream<Expression> texts = aggregation.keys().stream().map(
-            key
-            -> new Coalesce(Scala.seqOf(
-                List.of(cast(outcomes.get(key.exprId()), StringType), literal("null")))));
-        return new ConcatWs(Scala.seqOf(Stream.concat(Stream.of(literal(", ")), texts).toList()));
-      }
-
-      private Query query() {
-        return new Query(Stream.concat(keys.stream(), values.stream())
-                             .map(column -> kindOf(column.dataType()))
-                             .toList(),
-                         keys.size(), List.copyOf(terms));
-      }
-
-      /** `rows` is the plan of the input. */
-      SparkPlan plan(SparkPlan rows, Settings settings) {
-        List<NamedExpression> columns =
-            Stream.concat(keys.stream(), values.stream())
-                .map(column
-                     -> column instanceof NamedExpression named ? named : alias(column, "value"))
-                .toList();
-        SparkPlan totals = new AskAggregateExec(
-            query(), Scala.seqOf(fields.stream().flatMap(List::stream).toList()),
-            new AskColumnsExec(new ProjectExec(Scala.seqOf(columns), rows)), settings,
-            "keys=" + aggregation.keys() + ", functions=" + aggregation.calls());
-        List<NamedExpression> results = new ArrayList<>();
-        for (NamedExpression result : aggregation.results()) {
-          Expression computed = Expressions.replace((Expression)result, outcomes);
-          results.add(result instanceof Attribute ? alias(computed, result.name(), result.exprId())
-                                                  : (NamedExpression)computed);
-        }
-        return new ProjectExec(Scala.seqOf(results), totals);
-      }
+    List<Attribute> added =
+        kind == Kind.WIDE
+            ? List.of(attribute(name + "_low", LongType, isNullable),
+                      attribute(name + "_high", LongType, isNullable))
+            : List.of(attribute(name, kind == Kind.DOUBLE ? DoubleType : type, isNullable));
+    fields.add(added);
+    return added;
   }
+
+  /** A decimal that does not fit its type is null. */
+  private static Expression restore(List<Attribute> from, DataType type) {
+    return from.size() > 1 && type instanceof DecimalType decimal
+        ? total("decimal", type, from.get(0), from.get(1), literal(decimal.precision()),
+                literal(decimal.scale()))
+        : cast(from.get(0), type);
+  }
+
+  /** With no value, it counts rows. */
+  private List<Attribute> totalOf(Function function, Expression value) {
+    Term term = value == null ? Term.ROWS
+                              : new Term(function, keys.size() + Expressions.place(values, value));
+    if (!terms.contains(term)) {
+      terms.add(term);
+      boolean counts = function == Function.COUNT;
+      addFields(function.toString(), query().kindOf(term), counts ? LongType : value.dataType(),
+                !counts);
+    }
+    return fields.get(keys.size() + terms.indexOf(term));
+  }
+
+  private Expression translate(AggregateExpression call) {
+    DeclarativeAggregate function = (DeclarativeAggregate)call.aggregateFunction();
+    if (function instanceof Count) {
+      return count(call);
+    }
+    Expression value = filtered(call, function.children().head());
+    boolean averages = function instanceof Average;
+    if (!averages && !(function instanceof Sum)) {
+      return restore(totalOf(function instanceof Min ? Function.MIN : Function.MAX, value),
+                     value.dataType());
+    } else if (value.dataType() instanceof DecimalType) {
+      return ofDecimals(function, value);
+    } else if (averages || kindOf(value.dataType()) == Kind.DOUBLE) {
+      return totalOf(averages ? Function.MEAN : Function.SUM, value).get(0);
+    }
+    return narrow((Sum)function, totalOf(Function.SUM, value));
+  }
+
+  /** Fills the function's buffer, so that its own last step gives the scale and the errors. */
+  private Expression ofDecimals(DeclarativeAggregate function, Expression value) {
+    List<Attribute> sum = totalOf(Function.SUM, value);
+    var buffer = Scala.listOf(function.aggBufferAttributes());
+    DecimalType type = (DecimalType)buffer.get(0).dataType();
+    Expression isEmpty = new IsNull(sum.get(0));
+    Expression result = Expressions.replace(
+        function.evaluateExpression(),
+        Map.of(buffer.get(0).exprId(), restore(sum, type), buffer.get(1).exprId(),
+               function instanceof Average ? countOf(value) : Literal.FalseLiteral()));
+    return new If(isEmpty, nullOf(function.dataType()), result);
+  }
+
+  private Expression countOf(Expression value) {
+    return totalOf(Function.COUNT, value.nullable() ? value : null).get(0);
+  }
+
+  private Expression count(AggregateExpression call) {
+    List<Expression> arguments = Aggregation.argumentsOf(call);
+    Expression first = arguments.isEmpty() ? Literal.FalseLiteral() : arguments.get(0);
+    Kind kind = kindOf(first.dataType());
+    if (arguments.size() == 1 && (kind == Kind.LONG || kind == Kind.DOUBLE)) {
+      return countOf(filtered(call, first));
+    }
+    // Only whether they are null matters, so they need no column of their own type.
+    Expression arePresent = arguments.stream()
+                                .filter(Expression::nullable)
+                                .<Expression>map(IsNotNull::new)
+                                .reduce(And::new)
+                                .orElse(arguments.isEmpty() ? first : null);
+    Expression mark = Literal.TrueLiteral();
+    return countOf(
+        filtered(call, arePresent == null ? mark : new If(arePresent, mark, nullOf(BooleanType))));
+  }
+
+  /**
+   * From the exact sum of integers to a long, in the mode that the function was analyzed in.
+   */
+  private Expression narrow(Sum function, List<Attribute> sum) {
+    Attribute low = sum.get(0), high = sum.get(1);
+    Expression otherwise;
+    if (function.prettyName().equals("try_sum")) {
+      otherwise = nullOf(LongType);
+    } else if (isExplicit) {
+      otherwise = total("overflowOf", LongType, keyText(), low, high);
+    } else if (function.mergeExpressions().head().exists(
+                   step -> step instanceof Add add && add.failOnError())) {
+      otherwise = total("overflow", LongType, low);
+    } else {
+      return low;
+    }
+    return new If(total("fitsLong", BooleanType, low, high), low, otherwise);
+  }
+
+  private Expression keyText() {
+    Stream<Expression> texts = aggregation.keys().stream().map(
+        key
+        -> new Coalesce(
+            Scala.seqOf(List.of(cast(outcomes.get(key.exprId()), StringType), literal("null")))));
+    return new ConcatWs(Scala.seqOf(Stream.concat(Stream.of(literal(", ")), texts).toList()));
+  }
+
+  private Query query() {
+    return new Query(Stream.concat(keys.stream(), values.stream())
+                         .map(column -> kindOf(column.dataType()))
+                         .toList(),
+                     keys.size(), List.copyOf(terms));
+  }
+
+  /** `rows` is the plan of the input. */
+  SparkPlan plan(SparkPlan rows, Settings settings) {
+    List<NamedExpression> columns =
+        Stream.concat(keys.stream(), values.stream())
+            .map(column -> column instanceof NamedExpression named ? named : alias(column, "value"))
+            .toList();
+    SparkPlan totals = new AskAggregateExec(
+        query(), Scala.seqOf(fields.stream().flatMap(List::stream).toList()),
+        new AskColumnsExec(new ProjectExec(Scala.seqOf(columns), rows)), settings,
+        "keys=" + aggregation.keys() + ", functions=" + aggregation.calls());
+    List<NamedExpression> results = new ArrayList<>();
+    for (NamedExpression result : aggregation.results()) {
+      Expression value = result instanceof Alias named ? named.child() : (Expression)result;
+      results.add(alias(Expressions.replace(value, outcomes), result));
+    }
+    return new ProjectExec(Scala.seqOf(results), totals);
+  }
+}
