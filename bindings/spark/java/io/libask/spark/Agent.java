@@ -263,6 +263,8 @@ final class Agent {
     case CORRUPT:
     case CANCELLED:
       return Sequel.RETRY;
+    case REFUSED:
+      return Sequel.STAND_ASIDE;
     case SYSTEM:
       return sender == null ? Sequel.STAND_ASIDE : Sequel.FALL_BACK;
     case TIMEOUT:

@@ -29,7 +29,7 @@ final class Generation {
     long heardAt = System.nanoTime();
     String address, host;
     int port;
-    boolean isLost;
+    boolean hasRole, isLost;
     int[] blocks; // For each partition, once it is done.
 
     Member(String executor) {
@@ -123,13 +123,16 @@ final class Generation {
   }
 
   private Message role(Member member) {
-    if (receivers.isEmpty()) {
+    if (member.hasRole) {
+      return Message.of(Answer.NO); // Its first agent has ended, and what that held is gone.
+    } else if (receivers.isEmpty()) {
       if (claims.size() < Math.min(firstWave, plan.maps()) && members.size() < plan.partitions() &&
           System.nanoTime() - beganAt < WAIT_FOR_FIRST_WAVE) {
         return Message.of(Answer.WAIT);
       }
       receivers = members.values().stream().limit(plan.partitions()).toList();
     }
+    member.hasRole = true;
     return Message.of(Answer.YES, receivers.size(), receivers.indexOf(member));
   }
 
