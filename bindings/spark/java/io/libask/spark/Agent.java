@@ -36,7 +36,9 @@ final class Agent {
   private static final Duration FOR_EVER = Duration.ofDays(3650);
   /** These bound the senders, since each attempt at a map task may bring another executor. */
   private static final int ATTEMPTS = 4, MOST_SENDERS = 1 << 14;
-  private static final long KEYS_A_THREAD = 1 << 14, LARGEST_COMBINER = 192 << 20;
+  private static final long KEYS_A_THREAD = 1 << 14;
+  /** With buffers and queues, an executor then holds about 256 MiB beside its totals. */
+  private static final long LARGEST_COMBINER = 224 << 20;
   private static final Executor THREADS = ThreadUtils.newDaemonCachedThreadPool("libask-agent");
   private static final Map<String, Agent> RUNNING = new ConcurrentHashMap<>();
 
