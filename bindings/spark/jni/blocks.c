@@ -97,7 +97,7 @@ static bool place_rows(struct writer *self, const ask_rows *from, size_t fields,
     for (size_t i = 0; i < columns; i++)
       size += from->columns[i].offsets ? roundup(string_size(&from->columns[i], row), SLOT) : 0;
     struct open_block *block = &self->open[partitions[row]];
-    if (block->used + SLOT + size > block->capacity) {
+    if (!block->bytes || block->used + SLOT + size > block->capacity) {
       if (rows->count)
         break;
       if (!make_room(self, partitions[row], SLOT + size))
