@@ -45,6 +45,7 @@ find_package(PkgConfig REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(src/backends/dpdk)
+add_subdirectory(src/mpi)
 if(ASK_BUILD_CLI)
   add_subdirectory(src/cli)
 endif()

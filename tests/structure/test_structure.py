@@ -15,7 +15,7 @@ TOP = Path(__file__).resolve().parents[2]
 # What each folder holds, lowest first. A part may use only those before a "<" on its left, so the
 # parts around a "|" do not know each other. "." stands for the folder's modules not named.
 ORDER = {
-    "src": "core < io < backends < conform < api < cli",
+    "src": "core < io < backends < conform < api < cli | mpi",
     "src/core": "base < wire < agg < columns | net < switch < task | group < survey < .",
     "src/core/task": ". < leaf | members < windows < send | receive",
     "src/core/group": ". < pool < rank | coordinator",

@@ -1,0 +1,13 @@
+/* Whether libask or MPI does a call. Each choice follows from what all ranks have in common: the
+ * job, the placement, the calls so far, and what they have agreed on in earlier blocking calls. */
+#ifndef ASK_MPI_POLICY_H
+#define ASK_MPI_POLICY_H
+
+#include "reduction.h"
+
+/* Collective. Opens a new communicator's group if MPI_Iallreduce, which cannot, may come first. */
+void policy_welcome(MPI_Comm comm);
+/* Completes the reduction's terms if so. A blocking call may first open the group, or time it. */
+bool policy_takes(struct reduction *call, MPI_Comm comm, bool may_block);
+
+#endif

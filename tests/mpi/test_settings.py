@@ -1,0 +1,97 @@
+"""What takes a call, when the ranks' settings differ, fail, or leave the choice to the shim."""
+
+import subprocess
+
+import pytest
+from launcher import ALLREDUCE, ALWAYS, IALLREDUCE, Mpi, Rank
+
+NO_KEY = {"ASK_KEY_FILE": "missing"}
+
+
+def test_small_calls_stay_with_mpi_by_default(mpi: Mpi) -> None:
+    ended = mpi.run("once", {}, {})
+    assert (ended.taken(), ended.warnings()) == ({}, [])
+
+
+def test_nothing_is_said_unless_asked_for(openmpi: Mpi) -> None:
+    ended = openmpi.run("once", *[ALWAYS | {"ASK_LOG": ""}] * 2)
+    assert (ended.status, ended.output, ended.log) == (0, "", "")
+
+
+@pytest.mark.parametrize("other", ["never", "auto"])
+def test_the_most_reserved_rank_decides_for_all(openmpi: Mpi, other: str) -> None:
+    ended = openmpi.run("once", ALWAYS, {"ASK_MPI": other}, ALWAYS)
+    assert ended.taken() == {}
+    assert ["differ in ASK_MPI" in warning for warning in ended.warnings()] == [True]
+
+
+def test_a_misspelt_mode_ends_the_job(mpi: Mpi) -> None:
+    ended = mpi.run("once", {}, {"ASK_MPI": "allways"})
+    assert ended.status != 0
+    assert 'ASK_MPI is "allways"' in ended.log
+
+
+def test_a_switch_that_only_some_ranks_name_is_left_out(openmpi: Mpi) -> None:
+    ended = openmpi.run("once", ALWAYS | {"ASK_SWITCH": "no address"}, ALWAYS)
+    assert ended.taken() == {ALLREDUCE: 1}
+    assert "only some ranks have ASK_SWITCH" in ended.warnings()[0]
+
+
+def test_always_gives_an_error_if_one_rank_cannot_open(mpi: Mpi) -> None:
+    ended = mpi.run("once", ALWAYS, ALWAYS | {"ASK_BACKEND": "nonesuch"})
+    assert ended.status != 0
+    assert "libask failed in rank 1 of the job" in ended.log
+    assert "nonesuch" in ended.log
+
+
+def test_auto_warns_once_if_one_rank_cannot_open(mpi: Mpi) -> None:
+    ended = mpi.run("repeat int 8192 520 1000", {}, {"ASK_BACKEND": "nonesuch"})
+    assert ended.taken() == {}
+    [warning] = ended.warnings()
+    assert "MPI keeps the calls" in warning
+    assert "nonesuch" in warning
+
+
+def test_key_files_are_used_if_all_ranks_have_one(openmpi: Mpi) -> None:
+    ended = openmpi.run("once", ALWAYS | NO_KEY, ALWAYS | NO_KEY)
+    assert "cannot read the key file missing" in ended.log
+    assert openmpi.run("once", ALWAYS | NO_KEY, ALWAYS).taken() == {ALLREDUCE: 1}
+
+
+@pytest.mark.parametrize(
+    ("slow", "kind", "ranks", "expected"),
+    [
+        ("mpi", "int", 3, {ALLREDUCE: 2, IALLREDUCE: 1}),
+        ("mpi", "float", 2, {ALLREDUCE: 2, IALLREDUCE: 1}),
+        ("mpi", "float", 3, {}),
+        ("libask", "int", 2, {}),
+    ],
+)
+def test_a_race_decides_only_where_the_bits_are_equal(
+    openmpi: Mpi, slow: str, kind: str, ranks: int, expected: dict[str, int]
+) -> None:
+    preload = f"{openmpi.folder}/libhandicap.so {openmpi.shim}"
+    settings = {"HANDICAP": slow, "LD_PRELOAD": preload, "ASK_LOG": "debug"}
+    scenario = f"repeat {kind} 8192 258 1000"
+    ended = openmpi.run(scenario, *[settings] * ranks)
+    assert ended.taken() == expected
+    assert ("won the race" in ended.log) == ((kind, ranks) != ("float", 3))
+    if kind == "float":
+        alone = openmpi.run(scenario.removesuffix(" 1000"), *[{"LD_PRELOAD": ""}] * ranks)
+        assert ended.output == alone.output != ""
+
+
+def test_auto_takes_nothing_beside_a_gpus_driver(openmpi: Mpi) -> None:
+    driver = openmpi.scratch / "libcuda.so.1"
+    build = ["cc", "-shared", "-xc", "-", "-o", driver, f"-Wl,-soname,{driver.name}"]
+    subprocess.run(build, input=b"void cuInit(void) {}", check=True)
+    ended = openmpi.run("once", {}, {"LD_PRELOAD": f"{openmpi.shim} {driver}"})
+    assert "buffers may be on a GPU" in ended.log
+    assert ended.taken() == {}
+
+
+def test_a_shim_for_another_mpi_says_so(mpi: Mpi) -> None:
+    other = Mpi({"openmpi": "mpich", "mpich": "openmpi"}[mpi.name], mpi.scratch)
+    ended = mpi.launch([Rank([mpi.program, "once"], {"LD_PRELOAD": other.shim})])
+    assert ended.status != 0
+    assert f"{other.shim} was built for" in ended.log
