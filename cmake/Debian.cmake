@@ -53,6 +53,11 @@ if(TARGET ask_dpdk)
   set(CPACK_DEBIAN_DPDK_PACKAGE_SUGGESTS dpdk)
 endif()
 
+if(TARGET ask_mpi)
+  ask_debian_package(mpi libask-mpi libs "The shim that an MPI program preloads." uthash-dev)
+  set(CPACK_DEBIAN_MPI_PACKAGE_DEPENDS ${ask_same_library})
+endif()
+
 if(TARGET ask_spark)
   ask_debian_package(spark libask-spark-java java "The jar for Spark, with the library inside."
                      ${ASK_BUNDLED_PACKAGES})

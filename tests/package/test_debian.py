@@ -21,6 +21,7 @@ CONTENTS = {
         "*/ask/systemd/xdp.conf",
     ],
     "libask-dpdk": ["*/libask_dpdk.so"],
+    "libask-mpi": ["*/libask-mpi.so"],
     "libask-spark-java": ["./usr/share/java/ask-spark.jar"],
 }
 DEPENDENCIES = {
@@ -28,9 +29,14 @@ DEPENDENCIES = {
     "libask-dev": ["libask0"],
     "libask-tools": ["libask0", "libcsv*", "libjansson*", "libyajl*", "libzstd*", "zlib1g"],
     "libask-dpdk": ["libask0", "librte-eal*", "librte-mempool-ring*", "librte-net-af-packet*"],
+    "libask-mpi": ["libask0", "lib*mpi*"],
     "libask-spark-java": ["libc6"],
 }
-OPTIONAL = {"libask-dpdk": "lib/libask_dpdk.so", "libask-spark-java": "lib/ask-spark.jar"}
+OPTIONAL = {
+    "libask-dpdk": "lib/libask_dpdk.so",
+    "libask-spark-java": "lib/ask-spark.jar",
+    "libask-mpi": "lib/libask-mpi.so",
+}
 
 
 @pytest.fixture(scope="module")

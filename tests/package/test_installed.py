@@ -10,7 +10,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
-from toolchain import SMALLEST_TOTALS, SOURCE_DIR, parse_totals, run
+from toolchain import BUILD_DIR, SMALLEST_TOTALS, SOURCE_DIR, parse_totals, run
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,21 @@ def test_every_public_header_is_installed(prefix):
 
 
 def test_there_is_one_library(prefix, library):
-    assert {path.resolve() for path in library.parent.glob("libask[.-]*")} == {library.resolve()}
+    found = {path.resolve() for path in library.parent.glob("libask[.-]*")}
+    assert found - {library.resolve().with_name("libask-mpi.so")} == {library.resolve()}
+
+
+def test_the_mpi_shim_finds_the_library_and_exports_only_mpis_names(library):
+    shim = library.with_name("libask-mpi.so")
+    if not (BUILD_DIR / "lib" / shim.name).exists():
+        pytest.skip("this build found no MPI")
+    assert f"=> {library}.0 " in run("ldd", shim, env={}).stdout.decode()
+    symbols = run("nm", "--dynamic", "--defined-only", "--just-symbols", shim).stdout.split()
+    assert b"MPI_Allreduce" in symbols
+    assert {name for name in symbols if not name.startswith(b"MPI_")} == {
+        b"PMPI_Init",
+        b"PMPI_Init_thread",
+    }
 
 
 def test_library_exports_exactly_the_declared_functions(prefix, library):
