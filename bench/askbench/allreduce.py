@@ -1,6 +1,5 @@
 """Allreduce in the rack, beside Gloo and Open MPI."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,32 +7,52 @@ from pathlib import Path
 from askrack.cable import Quality
 
 from .lab import Lab
-from .prepare import SOURCE_DIR
-from .process import output_of, say
+from .orders import (
+    F32_SIZE,
+    KIB,
+    MIB,
+    dense_order,
+    input_folder,
+    show_times,
+    time_calls,
+    title_of_size,
+    warm_up,
+    with_best_algorithm,
+)
+from .process import say
 from .report import MEGABYTES, PERCENT, RATIO, Unit, at_least, at_most, ratios
-from .teams import MPI, OURS, PEERS, SOFTSWITCH, Field, Order, open_field
+from .teams import MPI, NONE, OURS, PEERS, SOFTSWITCH, Field, Layout, Order, open_field
 
-KIB, MIB = 2**10, 2**20
-F32_SIZE = 4
-TIME, FINE_TIME = Unit(1000, 1, " ms"), Unit(1000, 3, " ms")
+TIME = Unit(1000, 1, " ms")
 SHARE = Unit(1, 3, RATIO.suffix)
 # Without offloads, carrying each frame takes the cores long before it fills such a link.
 FAST_LINKS, SLOW_LINKS = Quality("500mbit", offloads=True), Quality("200mbit", offloads=True)
 
 
+NARROW_LINKS = Quality("25mbit", gro=True)
+
+
 @dataclass(frozen=True)
 class Dense:
-    ranks: int
-    links: Quality
-    target: float | None
+    layout: Layout
+    size: int = 16 * MIB
+    target: float | None = None
+    sent_target: float | None = None
+    no_switch_target: float | None = None
 
 
 DENSE_ROWS = {
-    "allreduce-4": Dense(4, FAST_LINKS, 1.3),
-    "allreduce-8": Dense(8, SLOW_LINKS, 1.5),
-    "allreduce-no-offloads": Dense(4, Quality(FAST_LINKS.rate, gro=True), None),
+    "allreduce-4": Dense(Layout(4, FAST_LINKS), target=1.3, sent_target=1.08),
+    "allreduce-8": Dense(Layout(8, SLOW_LINKS), target=1.5, sent_target=1.08),
+    "allreduce-4x2": Dense(Layout(4, SLOW_LINKS, ranks_a_host=2), target=1.35, sent_target=1.1),
+    **{
+        f"allreduce-far-{ms}ms": Dense(
+            Layout(8, NARROW_LINKS, ms), 4 * MIB, target=1.6, no_switch_target=0.95
+        )
+        for ms in (2, 10)
+    },
+    "allreduce-no-offloads": Dense(Layout(4, Quality(FAST_LINKS.rate, gro=True))),
 }
-DENSE_SIZE, SENT_TARGET = 16 * MIB, 1.08
 DENSE_COLUMNS = ("row", "links", "program", "time", "target", "speed-up", "sent, over its array")
 
 
@@ -47,8 +66,7 @@ class Sparse:
 
 SPARSE_ROWS = {
     "allreduce-sparse": Sparse("uniform", ring_target=20, time_target=1),
-    "allreduce-top-k": Sparse("top-k", bytes_target=1.5),
-    "allreduce-disjoint": Sparse("disjoint"),
+    "allreduce-top-k": Sparse("top-k", time_target=1.5, bytes_target=1.5),
 }
 SPARSE_RANKS = 8
 SPARSE_COLUMNS = (
@@ -62,19 +80,20 @@ SPARSE_COLUMNS = (
     "fewer bytes",
 )
 
-SIZE_ROWS = {"allreduce-sizes": FAST_LINKS, "allreduce-loopback": None}
-SIZE_RANKS = 4
-SIZES = {
-    "4 B": 4,
-    "1 KiB": KIB,
-    "64 KiB": 64 * KIB,
-    "1 MiB": MIB,
-    "8 MiB": 8 * MIB,
-    "64 MiB": 64 * MIB,
+
+@dataclass(frozen=True)
+class Sizes:
+    layout: Layout
+    sizes: Sequence[int] = (4, KIB, 64 * KIB, MIB, 8 * MIB, 64 * MIB)
+    targets: tuple[float | None, ...] = (None, None)  # With a switch, and with none.
+
+
+SIZE_ROWS = {
+    "allreduce-small": Sizes(Layout(8, Quality(gro=True), 2), (4, 64, KIB), (1.7, 0.9)),
+    "allreduce-sizes": Sizes(Layout(4, FAST_LINKS)),
+    "allreduce-one-host": Sizes(Layout(1, ranks_a_host=4)),
 }
 SIZE_COLUMNS = ("row", "size", *PEERS, "its algorithm", *OURS, "speed-up", "that of `none`")
-# Small calls are timed in a run, in which each has an array of its own.
-MOST_CALLS, BYTES_OF_RUN = 100, 4 * MIB
 
 
 @dataclass(frozen=True)
@@ -85,38 +104,6 @@ class Result:
 
 
 Results = Mapping[str, Sequence[Result]]
-
-
-def _input(lab: Lab, name: str) -> Path:
-    folder = lab.scratch.parent / "arrays"
-    if not folder.exists():
-        say("training a model for its gradients")
-        draft = lab.scratch / "arrays"
-        output_of([lab.torch / "bin/python", SOURCE_DIR / "bench/pytorch/arrays.py", draft])
-        shutil.move(draft, folder)
-    return folder / name
-
-
-def _dense_order(lab: Lab, ranks: int, size: int) -> Order:
-    calls = max(1, min(MOST_CALLS, BYTES_OF_RUN // size))
-    return Order("dense", size // F32_SIZE, _input(lab, f"dense-{ranks}"), calls)
-
-
-def _with_best_algorithm(field: Field, order: Order) -> Order:
-    """Tries each of Open MPI's that can win. The others send a long array whole, several times."""
-    names = ["default", "ring"]
-    if order.kind == "sparse":
-        names += ["bruck", "recursive_doubling", "neighbor"]
-    else:
-        names += ["segmented_ring", "rabenseifner"]
-        names += ["recursive_doubling", "basic_linear"] if order.calls > 1 else []
-    return min((replace(order, algorithm=name) for name in names), key=field.teams[MPI].run)
-
-
-def _warm_up(lab: Lab, field: Field, ranks: int) -> None:
-    """Connections are made, windows open, and memory is touched."""
-    for team in field.teams.values():
-        team.run(replace(_dense_order(lab, ranks, MIB), calls=2))
 
 
 def _measure(field: Field, program: str, order: Order) -> Result:
@@ -153,21 +140,22 @@ def dense(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
     for name in names:
         say(name)
         row = DENSE_ROWS[name]
-        with open_field(lab, row.ranks, row.links) as field:
-            _warm_up(lab, field, row.ranks)
-            order = _with_best_algorithm(field, _dense_order(lab, row.ranks, DENSE_SIZE))
+        with open_field(lab, row.layout) as field:
+            warm_up(lab, field)
+            order = with_best_algorithm(field, dense_order(lab, field, row.size))
             results = _rounds(lab, field, {program: (program, order) for program in field.teams})
         for program, runs in results.items():
-            target = row.target if program == SOFTSWITCH else None
-            sent = [run.most_sent / DENSE_SIZE for run in runs]
+            target = {SOFTSWITCH: row.target, NONE: row.no_switch_target}.get(program)
+            most_sent = row.sent_target if program == SOFTSWITCH else None
+            sent = [run.most_sent / row.size for run in runs]
             yield [
                 name,
-                str(row.links.rate),
+                str(row.layout),
                 _title(program, order),
                 TIME.spread([run.seconds for run in runs]),
-                f"{target:g}{RATIO.suffix}, {SENT_TARGET:g}{RATIO.suffix}" if target else "-",
+                ", ".join(f"{each:g}{RATIO.suffix}" for each in (target, most_sent) if each) or "-",
                 at_least(RATIO, _gain(results, program, PEERS), target) if program in OURS else "-",
-                at_most(SHARE, sent, SENT_TARGET) if target else SHARE.spread(sent),
+                at_most(SHARE, sent, most_sent) if most_sent else SHARE.spread(sent),
             ]
 
 
@@ -179,10 +167,10 @@ def _overlap(folder: Path) -> float:
 
 def _sparse_row(lab: Lab, field: Field, name: str) -> Iterator[list[str]]:
     row = SPARSE_ROWS[name]
-    folder = _input(lab, row.input)
+    folder = input_folder(lab, row.input)
     length = int((folder / "length").read_text())
-    order = _with_best_algorithm(field, Order("sparse", length, folder))
-    ring = replace(_dense_order(lab, SPARSE_RANKS, length * F32_SIZE), algorithm="ring")
+    order = with_best_algorithm(field, Order("sparse", length, folder))
+    ring = replace(dense_order(lab, field, length * F32_SIZE), algorithm="ring")
     rings = {f"{peer}, dense ring": (peer, ring) for peer in PEERS if row.ring_target}
     gathers = {f"{_title(peer, order)}, allgather": (peer, order) for peer in PEERS}
     results = _rounds(lab, field, {**rings, **gathers, **{ours: (ours, order) for ours in OURS}})
@@ -212,33 +200,33 @@ def _sparse_row(lab: Lab, field: Field, name: str) -> Iterator[list[str]]:
 
 
 def sparse(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
-    with open_field(lab, SPARSE_RANKS, SLOW_LINKS) as field:
-        _warm_up(lab, field, SPARSE_RANKS)
+    with open_field(lab, Layout(SPARSE_RANKS, SLOW_LINKS)) as field:
+        warm_up(lab, field)
         for name in names:
             say(name)
             yield from _sparse_row(lab, field, name)
 
 
-def _size_row(lab: Lab, field: Field, size: int) -> list[str]:
-    order = _with_best_algorithm(field, _dense_order(lab, SIZE_RANKS, size))
-    results: dict[str, list[Result]] = {program: [] for program in field.teams}
-    for _ in range(lab.repeats):
-        for program, team in field.teams.items():
-            results[program].append(Result(team.run(order)))
-    unit = FINE_TIME if size < MIB else TIME
-    times = {name: unit.spread([run.seconds for run in runs]) for name, runs in results.items()}
+def _size_row(lab: Lab, field: Field, row: Sizes, size: int) -> list[str]:
+    algorithm, times = time_calls(lab, field, size)
+    best = [min(turn) for turn in zip(*(times[peer] for peer in PEERS), strict=True)]
     return [
-        *(times[peer] for peer in PEERS),
-        order.algorithm,
-        *(times[ours] for ours in OURS),
-        *(RATIO.spread(_gain(results, ours, PEERS)) for ours in OURS),
+        title_of_size(size),
+        *(show_times(times[peer]) for peer in PEERS),
+        algorithm,
+        *(show_times(times[ours]) for ours in OURS),
+        *(
+            at_least(RATIO, ratios(best, times[ours]), target)
+            for ours, target in zip(OURS, row.targets, strict=True)
+        ),
     ]
 
 
 def sizes(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
     for name in names:
         say(name)
-        with open_field(lab, SIZE_RANKS, SIZE_ROWS[name]) as field:
-            _warm_up(lab, field, SIZE_RANKS)
-            for label, size in SIZES.items():
-                yield [name, label, *_size_row(lab, field, size)]
+        row = SIZE_ROWS[name]
+        with open_field(lab, row.layout) as field:
+            warm_up(lab, field)
+            for size in row.sizes:
+                yield [name, *_size_row(lab, field, row, size)]

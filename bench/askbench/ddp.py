@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from askrack.cable import Quality
+
 from .allreduce import FAST_LINKS
 from .lab import Lab
 from .process import say
 from .report import PERCENT, RATIO, Unit, at_least, ratios
-from .teams import Order, Team, open_trainers
+from .teams import Layout, Order, Team, open_trainers
 
-RANKS, BUCKET_MIBS = 4, (1, 8, 25)
 # DDP regroups its buckets in the second step.
 WARM_STEPS, TRIAL_STEPS, TIMED_STEPS, STEPS_TO_ACCURACY = 2, 3, 6, 100
 RATE = Unit(1, 2, "")
+NEAR, FAR = Layout(4, FAST_LINKS), Layout(4, Quality("50mbit", gro=True), 2)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Program:
 class Row:
     programs: Sequence[Program]
     steps_to_accuracy: int = 0
+    layout: Layout = NEAR
+    width: int = 1024
+    bucket_mibs: Sequence[int] = (1, 8, 25)
 
 
 GLOO = Program("gloo", "Gloo")
@@ -37,28 +42,31 @@ ROWS = {
         ]
     ),
     "ddp-top-k": Row([Program("top-k", "Gloo with `top_k_hook`, 1%", 3)], STEPS_TO_ACCURACY),
-    "ddp-no-switch": Row(
+    "ddp-far": Row(
         [
-            Program("rank-0", "backend `ask`, switch in rank 0"),
-            Program("none", "backend `ask`, `none`"),
-        ]
+            Program("switch", "backend `ask`, through a switch", 1.35),
+            Program("default", "backend `ask`, no switch", 1),
+        ],
+        layout=FAR,
+        width=512,
+        bucket_mibs=(1, 25),  # The whole model fits one of 8 MiB.
     ),
 }
 COLUMNS = ("row", "program", "buckets", "steps a second", "target", "speed-up", "accuracy")
 
 
-def _with_best_buckets(team: Team, order: Order) -> Order:
+def _with_best_buckets(team: Team, row: Row, order: Order) -> Order:
     def trial(size: int) -> float:
         team.run(replace(order, count=size, calls=WARM_STEPS))
         return team.run(replace(order, count=size, calls=TRIAL_STEPS))
 
-    return replace(order, count=min(BUCKET_MIBS, key=trial))
+    return replace(order, count=min(row.bucket_mibs, key=trial))
 
 
 def _row(lab: Lab, team: Team, name: str) -> Iterator[list[str]]:
     row, report = ROWS[name], lab.scratch / "accuracy"
     orders = {
-        program: _with_best_buckets(team, Order(program.name, 0, report, TIMED_STEPS))
+        program: _with_best_buckets(team, row, Order(program.name, 0, report, TIMED_STEPS))
         for program in (GLOO, *row.programs)
     }
     rates: dict[Program, list[float]] = {program: [] for program in orders}
@@ -87,5 +95,5 @@ def _row(lab: Lab, team: Team, name: str) -> Iterator[list[str]]:
 def training(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
     for name in names:
         say(name)
-        with open_trainers(lab, RANKS, FAST_LINKS) as team:
+        with open_trainers(lab, ROWS[name].layout, ROWS[name].width) as team:
             yield from _row(lab, team, name)

@@ -27,6 +27,7 @@ from . import (
     network,
     pipeline,
     pool,
+    preloading,
     prepare,
     publish,
     release,
@@ -101,6 +102,7 @@ ALLREDUCE_TABLES = (
     Table("Dense allreduce", allreduce.DENSE_COLUMNS, allreduce.DENSE_ROWS, allreduce.dense),
     Table("Sparse allreduce", allreduce.SPARSE_COLUMNS, allreduce.SPARSE_ROWS, allreduce.sparse),
     Table("Allreduce by size", allreduce.SIZE_COLUMNS, allreduce.SIZE_ROWS, allreduce.sizes),
+    Table("MPI with the shim", preloading.COLUMNS, preloading.ROWS, preloading.beside_plain_mpi),
     Table("Training under DDP", ddp.COLUMNS, ddp.ROWS, ddp.training),
 )
 OTHER_TABLES = (

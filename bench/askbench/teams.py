@@ -1,6 +1,7 @@
 """The ranks of libask, Gloo and Open MPI in one rack, waiting for orders as tools/collective.h
 describes them."""
 
+import os
 import socket
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 from askrack import rack as racks
 from askrack.cable import Quality
 from askrack.gateway import Gateway
-from askrack.namespaces import SUBNETS, Host, Network, tool
+from askrack.namespaces import SUBNETS, Host, Network
 from askrack.parties import Parties
 
 from .lab import Lab
@@ -21,22 +22,44 @@ from .process import BenchError
 
 GLOO, MPI, SOFTSWITCH, NONE = "Gloo", "Open MPI", "`softswitch`", "`none`"
 PEERS, OURS = (GLOO, MPI), (SOFTSWITCH, NONE)
+# Open MPI's ranks, with libask-mpi.so preloaded.
+PRELOADED, AT_SWITCH, ALWAYS = "default", "`ASK_SWITCH`", "`ASK_MPI=always`"
 
 _PORT = 7100
 _TIME_LIMIT_SECONDS = 120
 _SECONDS_TO_END = 10
 _MPI_SETTINGS = {
     "pml": "ob1",
-    "btl": "tcp,self",
-    "coll": "tuned,basic,libnbc",
+    "btl": "vader,tcp,self",
+    "coll": "tuned,basic,libnbc,self",
     "coll_tuned_use_dynamic_rules": "1",
-    "mpi_yield_when_idle": "1",
+    "plm_rsh_no_tree_spawn": "1",
+    "routed": "direct",
+    "rtc": "^hwloc",  # Its daemons would each claim the same shared memory.
     # A handshake before each long message would wait in the links' queues.
     **{
         f"btl_tcp_{limit}": "4194304"
         for limit in ("eager_limit", "rndv_eager_limit", "max_send_size")
     },
 }
+
+
+@dataclass(frozen=True)
+class Layout:
+    hosts: int
+    links: Quality | None = None
+    round_trip_ms: float = 0  # Between each host and the gateway.
+    ranks_a_host: int = 1
+
+    @property
+    def ranks(self) -> int:
+        return self.hosts * self.ranks_a_host
+
+    def __str__(self) -> str:
+        if not self.links:
+            return "one host"
+        delay = f", {self.round_trip_ms:g} ms" if self.round_trip_ms else ""
+        return f"{self.links.rate or 'unshaped'}{delay}"
 
 
 @dataclass(frozen=True)
@@ -76,32 +99,38 @@ class Team:
         return (max(span[1] for span in spans) - min(span[0] for span in spans)) / order.calls
 
 
+def _build_rack(network: Network, folder: Path, layout: Layout) -> racks.Rack:
+    rack = racks.Rack(network, folder, Gateway(), layout.hosts if layout.links else 0, layout.links)
+    for host in rack.senders:
+        _tune_tcp(host)
+        if layout.round_trip_ms:
+            cable = rack.port_of(host).cable
+            cable.add_delay(layout.round_trip_ms, Path(tempfile.mkdtemp(dir=folder)))
+    return rack
+
+
 class Field:
-    """Each program has a rank on each sender's host, or without links, all on one loopback."""
+    """Each program has its ranks on the senders' hosts, or without links, all on the gateway."""
 
     def __init__(
-        self, lab: Lab, network: Network, folder: Path, ranks: int, links: Quality | None
+        self, lab: Lab, network: Network, folder: Path, layout: Layout, programs: Sequence[str]
     ) -> None:
-        self._lab = lab
-        self._rack = racks.Rack(network, folder, Gateway(), ranks if links else 0, links)
+        self._lab, self.layout = lab, layout
+        self._rack = _build_rack(network, folder, layout)
         self._parties = Parties(self._rack, lab.programs / "ask", keyed=False)
-        self._hosts = self._rack.senders or [self._rack.box] * ranks
+        hosts = self._rack.senders or [self._rack.box]
+        self._hosts = [host for host in hosts for _ in range(layout.ranks_a_host)]
         self._cables = [self._rack.port_of(host).cable for host in self._rack.senders]
-        self._interface = "eth0" if links else "lo"
+        self._interface = "eth0" if layout.links else "lo"
         self._processes: list[subprocess.Popen[bytes]] = []
-        for host in self._rack.senders:
-            _tune_tcp(host)
         self._sockets = network.enter_context(ExitStack())
-        self.teams = {name: Team(name, folder, self._sockets) for name in (*PEERS, *OURS)}
-        self._start_gloo()
-        self._start_mpi()
-        self._start_ask(SOFTSWITCH, self._parties.start_switch("softswitch")[1])
-        self._start_ask(NONE, f"{self._hosts[0].address}:{_PORT}")
-        for team in self.teams.values():
-            team.await_ranks(ranks)
+        self.teams = {name: Team(name, folder, self._sockets) for name in programs}
+        for name, team in self.teams.items():
+            self._start_team(name)
+            team.await_ranks(layout.ranks)
 
     def carried_bytes(self) -> list[tuple[int, int]]:
-        """Received and sent by each rank's host."""
+        """Received and sent by each host."""
         return [cable.shaped_bytes() for cable in self._cables]
 
     def dismiss(self) -> None:
@@ -116,30 +145,55 @@ class Field:
         words = [str(word) for word in command]
         self._processes.append(host.start(words, env=env, stdin=subprocess.DEVNULL))
 
-    def _start_ask(self, name: str, address: str) -> None:
+    def _start_switch(self) -> str:
+        return self._parties.start_switch("softswitch")[1]
+
+    def _start_team(self, name: str) -> None:
+        if name == GLOO:
+            self._start_gloo()
+        elif name == SOFTSWITCH:
+            self._start_ask(name, "switch", self._start_switch())
+        elif name == NONE:
+            self._start_ask(name, "root", f"{self._hosts[0].address}:{_PORT}")
+        elif name == MPI:
+            self._start_mpi(name, [])
+        else:
+            shim = (self._lab.programs.parent / "lib/libask-mpi.so").resolve(strict=True)
+            settings = ["ASK_MPI=always"] if name == ALWAYS else []
+            settings += [f"ASK_SWITCH={self._start_switch()}"] if name == AT_SWITCH else []
+            self._start_mpi(name, ["env", f"LD_PRELOAD={shim}", *settings])
+
+    def _start_ask(self, name: str, place: str, address: str) -> None:
         for rank, host in enumerate(self._hosts):
-            words = [self.teams[name].path, rank, len(self._hosts), name.strip("`"), address]
+            words = [self.teams[name].path, rank, len(self._hosts), place, address]
             self._start(host, [self._lab.programs / "bench_rank_ask", *words], {})
 
     def _start_gloo(self) -> None:
-        script = [self._lab.torch / "bin/python", SOURCE_DIR / "bench/pytorch/gloo_ranks.py"]
+        script = [self._lab.torch / "bin/python", "-B", SOURCE_DIR / "bench/pytorch/gloo_ranks.py"]
         words = [self.teams[GLOO].path, *(host.namespace for host in self._hosts)]
         settings = {"GLOO_SOCKET_IFNAME": self._interface, "OMP_NUM_THREADS": "1"}
         self._start(self._rack.box, [*script, *words], settings)
 
-    def _start_mpi(self) -> None:
-        """mpirun is on the gateway, where the ranks reach it over their links."""
-        command = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-        for host in self._hosts:
-            command += ["-n", "1", tool("nsenter"), f"--net=/run/netns/{host.namespace}"]
-            command += [str(self._lab.programs / "bench_rank_mpi"), self.teams[MPI].path, ":"]
-        settings = {f"OMPI_MCA_{name}": text for name, text in _MPI_SETTINGS.items()} | {
-            "OMPI_MCA_btl_tcp_if_include": self._interface,
-            "PMIX_MCA_ptl_tcp_remote_connections": "1",
-            "PMIX_MCA_ptl_tcp_if_include": "bridge0",
-            "TMPDIR": str(self._rack.folder),
+    def _start_mpi(self, name: str, wrapper: Sequence[str]) -> None:
+        """mpirun is on the gateway, and starts a daemon on each host. So ranks share memory within
+        a host, and never across."""
+        layout, senders = self.layout, self._rack.senders
+        command: list[object] = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]
+        command += ["--bind-to", "none", "-n", layout.ranks]
+        if senders:
+            command += ["--host", ",".join(f"{h.address}:{layout.ranks_a_host}" for h in senders)]
+        command += [*wrapper, self._lab.programs / "bench_rank_mpi", self.teams[name].path]
+        is_crowded = bool(senders) or layout.ranks > len(os.sched_getaffinity(0))
+        parameters = _MPI_SETTINGS | {
+            "btl_tcp_if_include": self._interface,
+            "mpi_yield_when_idle": str(int(is_crowded)),
+            "plm_rsh_agent": str(SOURCE_DIR / "bench/tools/enter-host"),
         }
-        self._start(self._rack.box, command[:-1], settings)
+        settings = {f"OMPI_MCA_{each}": text for each, text in parameters.items()} | {
+            "BENCH_HOSTS": " ".join(f"{host.address}={host.namespace}" for host in senders),
+            "TMPDIR": tempfile.mkdtemp(dir=self._rack.folder),
+        }
+        self._start(self._rack.box, command, settings)
 
 
 def _tune_tcp(host: Host) -> None:
@@ -158,9 +212,11 @@ def _network() -> Iterator[tuple[Network, Path]]:
 
 
 @contextmanager
-def open_field(lab: Lab, ranks: int, links: Quality | None) -> Iterator[Field]:
+def open_field(
+    lab: Lab, layout: Layout, programs: Sequence[str] = (*PEERS, *OURS)
+) -> Iterator[Field]:
     with _network() as (network, folder):
-        field = Field(lab, network, folder, ranks, links)
+        field = Field(lab, network, folder, layout, programs)
         try:
             yield field
         finally:
@@ -168,26 +224,24 @@ def open_field(lab: Lab, ranks: int, links: Quality | None) -> Iterator[Field]:
 
 
 @contextmanager
-def open_trainers(lab: Lab, ranks: int, links: Quality) -> Iterator[Team]:
+def open_trainers(lab: Lab, layout: Layout, width: int) -> Iterator[Team]:
     """The ranks of pytorch/ddp_ranks.py, with a switch on the gateway."""
     with _network() as (network, folder), ExitStack() as sockets:
-        rack = racks.Rack(network, folder, Gateway(), ranks, links)
+        rack = _build_rack(network, folder, layout)
         parties, team = (
             Parties(rack, lab.programs / "ask", keyed=False),
             Team("DDP", folder, sockets),
         )
-        for host in rack.senders:
-            _tune_tcp(host)
-        command = [str(lab.torch / "bin/python"), str(SOURCE_DIR / "bench/pytorch/ddp_ranks.py")]
+        script = SOURCE_DIR / "bench/pytorch/ddp_ranks.py"
+        command = [str(lab.torch / "bin/python"), "-B", str(script), str(width)]
         command += [team.path, rack.senders[0].address, parties.start_switch("softswitch")[1]]
         command += [host.namespace for host in rack.senders]
         env = parties.env | {
-            "ASK_BACKEND": "softswitch",
             "GLOO_SOCKET_IFNAME": "eth0",
             "OMP_NUM_THREADS": "1",
             "TORCH_CPP_LOG_LEVEL": "ERROR",  # Or it warns that the hosts have no names.
             "PYTHONPATH": str(lab.programs.parent / "python"),
         }
         rack.box.start(command, env=env, stdin=subprocess.DEVNULL)
-        team.await_ranks(ranks)
+        team.await_ranks(layout.ranks)
         yield team

@@ -1,6 +1,6 @@
-"""Writes the ranks' inputs and their sums: arrays.py FOLDER
+"""Writes the ranks' inputs and their sums: arrays.py PATH/dense-RANKS|PATH/uniform|PATH/top-k
 
-Each input is a folder with a file for each rank, and one named `sums`. A file has pairs of a 32-bit
+An input is a folder with a file for each rank, and one named `sums`. A file has pairs of a 32-bit
 index and an f32, by rising index. A dense array repeats the values. All are whole numbers, so their
 sums are exact in any order. The file `length` has that of the array that the indices point into.
 """
@@ -17,7 +17,7 @@ PAIR = np.dtype([("index", "<u4"), ("value", "<f4")])
 LARGEST_VALUE = 2**20
 PERIOD = 65_521  # A prime, so that a chunk in the wrong place shows.
 RANKS, DENSITY, RESNET_50 = 8, 0.002, 25_600_000
-WIDTH, STEPS, BATCH = 2048, 20, 32
+WIDTH, STEPS, BATCH = 5022, 20, 32  # That width gives as many weights.
 
 random = np.random.default_rng(1)
 
@@ -59,19 +59,19 @@ def gradients() -> Any:
 
 
 def main(folder: Path) -> None:
-    for ranks in (4, RANKS):
-        write(folder / f"dense-{ranks}", PERIOD, np.tile(np.arange(PERIOD), (ranks, 1)))
-    count = round(RESNET_50 * DENSITY)
-    draws = [random.choice(RESNET_50, count, replace=False) for _ in range(RANKS)]
-    write(folder / "uniform", RESNET_50, np.array(draws))
-
-    dense = gradients()
-    length = dense.shape[1]
-    count = round(length * DENSITY)
-    largest = dense.abs().topk(count).indices
-    values = (dense.gather(1, largest) * LARGEST_VALUE / dense.abs().max()).round()
-    write(folder / "top-k", length, largest.numpy(), values.numpy())
-    write(folder / "disjoint", length, random.choice(length, (RANKS, count), replace=False))
+    if folder.name == "uniform":
+        count = round(RESNET_50 * DENSITY)
+        draws = [random.choice(RESNET_50, count, replace=False) for _ in range(RANKS)]
+        write(folder, RESNET_50, np.array(draws))
+    elif folder.name == "top-k":
+        dense = gradients()
+        length = dense.shape[1]
+        largest = dense.abs().topk(round(length * DENSITY)).indices
+        values = (dense.gather(1, largest) * LARGEST_VALUE / dense.abs().max()).round()
+        write(folder, length, largest.numpy(), values.numpy())
+    else:
+        ranks = int(folder.name.removeprefix("dense-"))
+        write(folder, PERIOD, np.tile(np.arange(PERIOD), (ranks, 1)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Ranks that train with DistributedDataParallel: ddp_ranks.py SOCKET STORE SWITCH NAMESPACE...
+"""Ranks that train under DDP: ddp_ranks.py WIDTH SOCKET STORE SWITCH NAMESPACE...
 
 An order names a program, its buckets' MiB and a number of steps. Each such pair has a model of its
 own, which goes on from where it was. Rank 0 then writes its accuracy to the order's path.
@@ -16,7 +16,7 @@ from forking import fork_into, timed
 from sklearn.datasets import load_digits
 from torch import distributed, nn
 
-WIDTH, HIDDEN_LAYERS, BATCH, STORE_PORT = 1024, 5, 32, 7100
+WIDTH, HIDDEN_LAYERS, BATCH, STORE_PORT = int(sys.argv[1]), 5, 32, 7100
 
 _pixels, _digits = load_digits(return_X_y=True)
 IMAGES, LABELS = torch.tensor(_pixels / 16, dtype=torch.float32), torch.tensor(_digits)
@@ -35,11 +35,7 @@ def perceptron() -> nn.Module:
 
 class Trainer:
     def __init__(self, program: str, bucket_size: int, switch: str) -> None:
-        backends: dict[str, libask.torch.Options] = {
-            "switch": {"switch": switch, "backend": "softswitch"},
-            "rank-0": {"backend": "softswitch"},
-            "none": {"backend": "none"},
-        }
+        backends: dict[str, libask.torch.Options] = {"switch": {"switch": switch}, "default": {}}
         group = None
         if program in backends:
             group = distributed.new_group(backend="ask", pg_options=backends[program])
@@ -101,5 +97,5 @@ def take_orders(path: str, store: str, switch: str, rank: int, ranks: int) -> No
 
 
 if __name__ == "__main__":
-    path, store, switch, *namespaces = sys.argv[1:]
+    path, store, switch, *namespaces = sys.argv[2:]
     fork_into(namespaces, partial(take_orders, path, store, switch))

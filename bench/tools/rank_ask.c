@@ -6,6 +6,7 @@
 static ask_group *group;
 static ask_call *call;
 static ask_call_options sparse;
+static bool has_switch;
 
 static void check(int status) {
   if (status)
@@ -16,9 +17,18 @@ static void barrier(void) {
   check(ask_barrier(group));
 }
 
+/* By default, a group would go on without a switch that fails it. */
+static void check_carrier(void) {
+  ask_group_info info = {.size = sizeof info};
+  check(ask_group_describe(group, &info));
+  if (strcmp(info.backend, has_switch ? "softswitch" : "none") != 0)
+    errx(1, "the group runs on the wrong backend, %s", info.backend);
+}
+
 static void prepare(const struct order *order, struct pairs own) {
   static uint64_t *indices;
   static float *values;
+  check_carrier();
   free(indices);
   free(values);
   indices = allocate(own.count, sizeof *indices);
@@ -53,25 +63,16 @@ static struct pairs take_sums(void) {
 
 int main(int argc, char **argv) {
   if (argc != 6)
-    errx(2, "usage: %s SOCKET RANK RANKS none|BACKEND ADDRESS", argv[0]);
-  const char *backend = argv[4];
-  bool is_on_hosts = strcmp(backend, "none") == 0;
+    errx(2, "usage: %s SOCKET RANK RANKS root|switch ADDRESS", argv[0]);
+  has_switch = strcmp(argv[4], "switch") == 0;
   ask_group_options options = {.size = sizeof options,
                                .rank = (uint32_t)strtoul(argv[2], NULL, 10),
                                .ranks = (uint32_t)strtoul(argv[3], NULL, 10),
-                               .root_address = is_on_hosts ? argv[5] : NULL,
-                               .switch_address = is_on_hosts ? NULL : argv[5]};
-  if (ask_context_open(&options.context, &(ask_context_options){.size = sizeof(ask_context_options),
-                                                                .backend = backend}))
-    errx(1, "%s", ask_context_error(options.context));
+                               .root_address = has_switch ? NULL : argv[5],
+                               .switch_address = has_switch ? argv[5] : NULL};
   check(ask_group_open(&group, &options));
-  ask_group_info info = {.size = sizeof info};
-  check(ask_group_describe(group, &info));
-  if (strcmp(info.backend, backend) != 0)
-    errx(1, "the group runs on %s, and not on %s", info.backend, backend);
   take_orders(&(struct library){barrier, prepare, allreduce, exchange_pairs, take_sums}, argv[1],
               options.rank);
   ask_group_close(group);
-  ask_context_close(options.context);
   return 0;
 }

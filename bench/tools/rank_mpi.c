@@ -3,7 +3,13 @@
 
 #include <mpi.h>
 
-static MPI_Comm communicator = MPI_COMM_NULL;
+static const char two_level[] = "two-level-";
+
+/* With two levels, each host's ranks reduce to their first, and only those are in `all`. */
+static struct way {
+  char name[128];
+  MPI_Comm all, host;
+} ways[64], *way;
 static struct pairs own, gathered;
 
 static void barrier(void) {
@@ -34,26 +40,54 @@ static void choose(const char *variable, const char *algorithm) {
   errx(1, "cannot set %s to %s", variable, algorithm);
 }
 
+static void open_way(const char *variable, const char *algorithm) {
+  int place_on_host = 0;
+  way->host = MPI_COMM_NULL;
+  if (strncmp(algorithm, two_level, strlen(two_level)) == 0) {
+    algorithm += strlen(two_level);
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &way->host);
+    MPI_Comm_rank(way->host, &place_on_host);
+  }
+  choose(variable, strcmp(algorithm, "default") == 0 ? "ignore" : algorithm);
+  MPI_Comm_split(MPI_COMM_WORLD, place_on_host ? MPI_UNDEFINED : 0, 0, &way->all);
+}
+
+/* Communicators last, as a program's would, since a preloaded shim learns from their calls. */
+static void find_way(const char *variable, const char *algorithm) {
+  char name[sizeof way->name];
+  snprintf(name, sizeof name, "%s=%s", variable, algorithm);
+  for (way = ways; *way->name; way++)
+    if (strcmp(way->name, name) == 0)
+      return;
+  if (way + 1 == ways + sizeof ways / sizeof *ways)
+    errx(1, "too many algorithms");
+  memcpy(way->name, name, sizeof name);
+  open_way(variable, algorithm);
+}
+
 static void prepare(const struct order *order, struct pairs pairs) {
-  choose(pairs.count ? "coll_tuned_allgather_algorithm" : "coll_tuned_allreduce_algorithm",
-         strcmp(order->algorithm, "default") == 0 ? "ignore" : order->algorithm);
-  if (communicator != MPI_COMM_NULL)
-    MPI_Comm_free(&communicator);
-  MPI_Comm_dup(MPI_COMM_WORLD, &communicator);
+  find_way(pairs.count ? "coll_tuned_allgather_algorithm" : "coll_tuned_allreduce_algorithm",
+           order->algorithm);
   int ranks;
-  MPI_Comm_size(communicator, &ranks);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   own = pairs;
   gathered.count = own.count * (size_t)ranks;
   gathered.items = own.count ? allocate(gathered.count, sizeof(struct pair)) : NULL;
 }
 
 static void allreduce(float *array, size_t count) {
-  MPI_Allreduce(MPI_IN_PLACE, array, (int)count, MPI_FLOAT, MPI_SUM, communicator);
+  bool leads = way->all != MPI_COMM_NULL, has_two_levels = way->host != MPI_COMM_NULL;
+  if (has_two_levels)
+    MPI_Reduce(leads ? MPI_IN_PLACE : array, array, (int)count, MPI_FLOAT, MPI_SUM, 0, way->host);
+  if (leads)
+    MPI_Allreduce(MPI_IN_PLACE, array, (int)count, MPI_FLOAT, MPI_SUM, way->all);
+  if (has_two_levels)
+    MPI_Bcast(array, (int)count, MPI_FLOAT, 0, way->host);
 }
 
 static void exchange_pairs(void) {
   MPI_Allgather(own.items, (int)own.count, MPI_UINT64_T, gathered.items, (int)own.count,
-                MPI_UINT64_T, communicator);
+                MPI_UINT64_T, way->all);
 }
 
 static int by_index(const void *left, const void *right) {
