@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* libask must win each round by this factor, so that noise seldom takes a call from MPI. */
-#define MARGIN 1.1
 enum { ROUNDS = 3 };
 
 static int run_in_mpi(const struct reduction *call) {
@@ -31,7 +29,7 @@ static double seconds_of(int (*run)(const struct reduction *), const struct redu
   return highest(call, status ? INFINITY : PMPI_Wtime() - began);
 }
 
-bool race_is_won_by_libask(const struct reduction *model, unsigned repeats) {
+double race_run(const struct reduction *model, unsigned repeats) {
   size_t bytes = reduction_bytes(model);
   bool is_in_place = model->in == MPI_IN_PLACE;
   size_t size = is_in_place ? bytes : 2 * bytes;
@@ -42,11 +40,12 @@ bool race_is_won_by_libask(const struct reduction *model, unsigned repeats) {
     call.out = scratch;
     call.in = is_in_place ? MPI_IN_PLACE : scratch + bytes;
   }
-  bool is_ahead = highest(&call, !scratch) == 0 && seconds_of(reduction_run, &call, 1) < INFINITY;
-  for (int round = 0; round < ROUNDS && is_ahead; round++) {
+  bool can_run = highest(&call, !scratch) == 0 && seconds_of(reduction_run, &call, 1) < INFINITY;
+  double ratio = can_run ? 0 : INFINITY;
+  for (int round = 0; round < ROUNDS && ratio < WINNING_RATIO; round++) {
     double in_mpi = seconds_of(run_in_mpi, &call, repeats);
-    is_ahead = seconds_of(reduction_run, &call, repeats) * MARGIN < in_mpi;
+    ratio = seconds_of(reduction_run, &call, repeats) / in_mpi;
   }
   free(scratch);
-  return is_ahead;
+  return ratio;
 }
