@@ -95,6 +95,26 @@ def test_a_script_for_byteps(launch):
     assert lines_of(launch(WITH_TORCH, NVIDIA_VISIBLE_DEVICES="0,1")) == ["0 3", "1 3"]
 
 
+@pytest.mark.parametrize(
+    ("devices", "asked", "ranks", "note"),
+    [
+        ("all", 4, 4, ""),
+        ("nvidia.com/gpu=all", 2, 2, ""),
+        ("none", 2, 2, ""),
+        ("void", 2, 2, ""),
+        ("0, GPU-8f6a,", "", 2, ""),
+        ("all", "", 1, "set BYTEPS_LOCAL_SIZE"),
+        ("3", 4, 1, "ignoring BYTEPS_LOCAL_SIZE=4"),
+    ],
+)
+def test_the_number_of_local_ranks(launch, site, devices, asked, ranks, note):
+    program = [site / "bin/bpslaunch", "echo $BYTEPS_LOCAL_RANK/$BYTEPS_LOCAL_SIZE"]
+    launcher = launch(program=program, NVIDIA_VISIBLE_DEVICES=devices, BYTEPS_LOCAL_SIZE=asked)
+    out, said = launcher.communicate(timeout=PATIENCE)
+    assert sorted(out.split()) == [f"{rank}/{ranks}" for rank in range(ranks)]
+    assert note in said if note else not said
+
+
 def test_one_worker_needs_no_variable_and_no_scheduler(launch):
     assert lines_of(launch(INTRODUCTION)) == ["0 1 0 1 0"]
     assert lines_of(launch(DMLC_ROLE="scheduler", DMLC_NUM_WORKER=1)) == []

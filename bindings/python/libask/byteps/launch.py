@@ -1,7 +1,8 @@
 """Usage: bpslaunch [COMMAND...]
 
-With DMLC_ROLE=worker, runs COMMAND in a shell once for each of NVIDIA_VISIBLE_DEVICES, or else
-BYTEPS_LOCAL_SIZE times. With scheduler or server, plays that role until the job ends.
+With DMLC_ROLE=worker, runs COMMAND in a shell once for each device that NVIDIA_VISIBLE_DEVICES
+lists, or else BYTEPS_LOCAL_SIZE times. With scheduler or server, plays that role until the job
+ends.
 """
 
 import os
@@ -84,9 +85,18 @@ class _Workers:
 
 
 def _local_size() -> int:
-    if devices := os.environ.get("NVIDIA_VISIBLE_DEVICES"):
-        return len(devices.split(","))
-    return _job.number("BYTEPS_LOCAL_SIZE", 1, least=1)
+    """Container runtimes also take words for NVIDIA_VISIBLE_DEVICES, which give no count."""
+    asked = _job.number("BYTEPS_LOCAL_SIZE", 0, least=1)
+    visible = os.environ.get("NVIDIA_VISIBLE_DEVICES", "")
+    devices = visible.replace(",", " ").split()
+    if any(device.rpartition("=")[2] == "all" for device in devices):  # Or nvidia.com/gpu=all.
+        if not asked:
+            _say(f"starting one rank: with NVIDIA_VISIBLE_DEVICES={visible}, set BYTEPS_LOCAL_SIZE")
+    elif devices not in ([], ["none"], ["void"]):
+        if asked not in (0, len(devices)):
+            _say(f"NVIDIA_VISIBLE_DEVICES lists {len(devices)}: ignoring BYTEPS_LOCAL_SIZE={asked}")
+        return len(devices)
+    return asked or 1
 
 
 def _host_switch(stack: ExitStack) -> dict[str, str]:
