@@ -1,133 +1,43 @@
-"""libask.byteps.torch. Ranks are forked from one process that has imported PyTorch."""
+"""libask.byteps.torch: its calls, its optimizer, and how its ranks meet."""
 
 import copy
-import multiprocessing
 import os
-import re
 import shlex
 import signal
 import socket
-import subprocess
 import sys
 import time
-import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import libask
 import libask.byteps.torch as bps
 import numpy as np
 import pytest
 import torch
+from byteps_ranks import (
+    LOCAL_RANKS,
+    RANKS,
+    as_text,
+    assert_all_say,
+    await_listener,
+    ending,
+    free_port,
+    job,
+    loss_of,
+    mean_loss_of,
+    model_of,
+    on_one_host,
+    one_host,
+    outcomes,
+    results,
+    role,
+)
 from libask.byteps import _worker
 from lossy_relay import LossyRelay
 from torch import nn
 from torch.testing import assert_close
 from torch_ranks import hosts_in_a_rack
-
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["libask.byteps.torch", "torch._dynamo", "pytest"])
-RANKS = 3
-LOCAL_RANKS = [{"BYTEPS_LOCAL_RANK": rank} for rank in range(RANKS)]
-PATIENCE = 120
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def job(**more):
-    return {
-        "DMLC_NUM_WORKER": RANKS,
-        "DMLC_NUM_SERVER": 1,
-        "DMLC_PS_ROOT_URI": "127.0.0.1",
-        "DMLC_PS_ROOT_PORT": free_port(),
-        "ASK_TIMEOUT": 60,
-    } | more
-
-
-def as_text(variables):
-    return {name: str(value) for name, value in variables.items()}
-
-
-@contextmanager
-def role(name, variables, *command):
-    with subprocess.Popen(
-        [sys.executable, "-m", "libask.byteps.launch", *command],
-        env=os.environ | as_text(variables) | {"DMLC_ROLE": name},
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def ending(process):
-    said = process.communicate(timeout=PATIENCE)[1]
-    return process.returncode, said
-
-
-def be_rank(variables, pipe, function, arguments):
-    os.environ.update(as_text(variables))
-    torch.set_num_threads(1)
-    try:
-        bps.init()
-        outcome = function(*arguments)
-    except BaseException:
-        outcome = RuntimeError(traceback.format_exc())
-    bps.shutdown()
-    pipe.send(outcome)
-
-
-def outcomes(variables, function, *arguments, each=None):
-    """Each rank's result or error. `each` has every rank's own variables."""
-    ranks = []
-    try:
-        for own in each or [{"DMLC_WORKER_ID": rank} for rank in range(RANKS)]:
-            ours, theirs = FORKS.Pipe(duplex=False)
-            process = FORKS.Process(
-                target=be_rank, args=(variables | own, theirs, function, arguments)
-            )
-            process.start()
-            theirs.close()
-            ranks.append((process, ours))
-        return [receive(pipe) for _, pipe in ranks]
-    finally:
-        for process, _ in ranks:
-            process.kill()
-            process.join()
-
-
-def receive(pipe):
-    assert pipe.poll(PATIENCE), "a rank hangs"
-    try:
-        return pipe.recv()
-    except EOFError:
-        return RuntimeError("died")
-
-
-def results(*arguments, **options):
-    found = outcomes(*arguments, **options)
-    errors = [str(each) for each in found if isinstance(each, Exception)]
-    assert not errors, "\n".join(errors)
-    return found
-
-
-def one_host(function, **variables):
-    return job(DMLC_NUM_WORKER=1, BYTEPS_LOCAL_SIZE=RANKS, **variables), function
-
-
-def on_one_host(function, *arguments, **variables):
-    return results(*one_host(function, **variables), *arguments, each=LOCAL_RANKS)
-
-
-def assert_all_say(errors, pattern):
-    for error in errors:
-        assert re.search(pattern, str(error).splitlines()[-1]), error
-
 
 CASES = []
 
@@ -211,20 +121,6 @@ def autograd_goes_through_push_pull():
     own = torch.ones(2, requires_grad=True)
     (bps.push_pull(own, average=False, name="grad") * (bps.rank() + 1)).sum().backward()
     assert own.grad.tolist() == [6, 6]
-
-
-def model_of(seed):
-    torch.manual_seed(seed)
-    return nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 1))
-
-
-def loss_of(model, *seed):
-    batch = torch.from_numpy(np.random.default_rng(seed).random((8, 4), np.float32))
-    return (model(batch) - 1).square().mean()
-
-
-def mean_loss_of(model, *seed):
-    return sum(loss_of(model, rank, *seed) for rank in range(RANKS)) / RANKS
 
 
 def pair(kind, options, **wrapping):
@@ -537,16 +433,6 @@ def test_a_worker_that_was_launched_as_a_server():
         await_listener(variables)
         errors = outcomes(variables, bps.rank, each=[{"DMLC_WORKER_ID": 0, "ASK_TIMEOUT": 3}])
     assert_all_say(errors, "rank 1 of 2 never joined.*DMLC_ROLE=worker")
-
-
-def await_listener(variables):
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        with socket.socket() as probe:
-            if not probe.connect_ex(("127.0.0.1", variables["DMLC_PS_ROOT_PORT"])):
-                return
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_busy_port():
