@@ -18,10 +18,15 @@ WITH_TORCH = """
 import byteps.torch as bps
 import torch
 from byteps.torch.compression import Compression
-from byteps.torch.ops import push_pull_inplace
+from byteps.torch.cross_barrier import CrossBarrier
+from byteps.torch.ops import push_pull_inplace, resume, suspend
+from byteps.torch.parallel import DistributedDataParallel
 
 bps.init()
 assert Compression is bps.Compression
+suspend()
+resume(1, 1, 1 - bps.local_rank())
+assert bps.rank() != bps.local_rank()
 say(bps.rank(), push_pull_inplace(torch.tensor(bps.rank() + 1), average=False, name="x").item())
 """
 # The others spare the time that importing PyTorch takes.

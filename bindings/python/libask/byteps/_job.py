@@ -12,6 +12,8 @@ from .._settings import GroupSettings
 ROLES = ("worker", "server", "scheduler")
 # Where the ranks of a job with no scheduler meet, and with what key. bpslaunch sets them.
 MEETING_VARIABLE, KEY_VARIABLE = "ASK_BYTEPS_MEETING", "ASK_BYTEPS_KEY_FILE"
+# The reason with which rank 0 ends the lifeline when the job is to go on.
+SUSPENDED = "the job is suspended"
 # BytePS waits for ever, so scripts expect others to wait while one rank saves or evaluates.
 _DEFAULT_TIMEOUT = 600.0
 
@@ -37,6 +39,13 @@ def hosts() -> int:
 
 def has_scheduler() -> bool:
     return hosts() > 1 or bool(number("BYTEPS_FORCE_DISTRIBUTED", 0))
+
+
+def resize(hosts: int, servers: int) -> None:
+    """Scripts may read these, since BytePS sets them. A job that shrinks keeps its scheduler."""
+    if has_scheduler():
+        os.environ["BYTEPS_FORCE_DISTRIBUTED"] = "1"
+    os.environ.update(DMLC_NUM_WORKER=str(hosts), DMLC_NUM_SERVER=str(servers))
 
 
 def is_insecure() -> bool:

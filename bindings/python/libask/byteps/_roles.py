@@ -23,19 +23,28 @@ def _await_end(group: Group) -> str:
         return str(_native.group_error(address).decode(errors="replace"))
 
 
+def _see_workers_off(switch: Switch) -> bool:
+    """Returns once they have left, with whether they mean to resume."""
+    try:
+        with _job.open_lifeline(_own(switch)) as lifeline:
+            with _job.explaining_absence():
+                lifeline.barrier()
+            if error := _await_end(lifeline):
+                raise Error(Status.PEER, error)
+    except Error as error:
+        if str(error).endswith(_job.SUSPENDED):
+            return True
+        # The ranks should hear the cause, and not that the switch has gone.
+        time.sleep(_SECONDS_TO_SPREAD_AN_ERROR)
+        raise
+    return False
+
+
 def _schedule() -> None:
     address = _job.scheduler_address(to_listen=True)
     with Switch(address, backend=_job.meeting_backend(), insecure=_job.is_insecure()) as switch:
-        try:
-            with _job.open_lifeline(_own(switch)) as lifeline:
-                with _job.explaining_absence():
-                    lifeline.barrier()
-                if error := _await_end(lifeline):
-                    raise Error(Status.PEER, error)
-        except Error:
-            # The ranks should hear the cause, and not that the switch has gone.
-            time.sleep(_SECONDS_TO_SPREAD_AN_ERROR)
-            raise
+        while _see_workers_off(switch):
+            print(f"libask: {_job.SUSPENDED}, and its scheduler waits for it", file=sys.stderr)
 
 
 def _own(switch: Switch) -> str:

@@ -5,6 +5,7 @@ import hashlib
 import os
 import secrets
 import threading
+import warnings
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -31,8 +32,9 @@ def _tag_for(name: str | None) -> str | None:
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, *, is_resuming: bool = False) -> None:
         """Returns once all ranks have come."""
+        self.is_suspended = False
         self.local_size = _job.number("BYTEPS_LOCAL_SIZE", 1, least=1)
         self.local_rank = _job.number(
             "BYTEPS_LOCAL_RANK", 0 if self.local_size == 1 else None, below=self.local_size
@@ -50,39 +52,49 @@ class Worker:
         self._group = Group(self.rank, self.size, **_job.meeting_place(self.size))
         self._lifeline: Group | None = None
         try:
-            if self.rank == 0 and _job.has_scheduler():
-                self._lifeline = _job.open_lifeline()
             with _job.explaining_absence():
-                if self._lifeline:
-                    self._lifeline.barrier()
-                self._group.barrier(tag="roll call")
+                if is_resuming:  # Two may claim rank 0, which the scheduler would not survive.
+                    self._group.barrier(tag="roll call")
+                    self._open_lifeline()
+                else:
+                    self._open_lifeline()
+                    self._group.barrier(tag="roll call")
                 self._group.barrier(tag="all are workers")
-            self._move_to_switch()
+            self._move_to_own_run()
         except BaseException as error:
             self._failure = error
             self.close(error)
             raise
 
-    def _move_to_switch(self) -> None:
-        """Other jobs, and this one's restarts, may use ASK_SWITCH too, so rank 0 draws a run id."""
+    def _open_lifeline(self) -> None:
+        if self.rank == 0 and _job.has_scheduler():
+            self._lifeline = _job.open_lifeline()
+            self._lifeline.barrier()
+
+    def _move_to_own_run(self) -> None:
+        """Rank 0 draws a run id, since other jobs and this one's restarts may use ASK_SWITCH too,
+        and ranks that come early for a resume() would collide with these at the scheduler."""
         settings = _job.group_settings("workers")
         has_switch = bool(named_switch(settings))
         is_going = self.rank == 0 and has_switch and should_use_switch(settings)
-        own = np.array([has_switch, 1 + secrets.randbits(63) if is_going else 0], np.uint64)
-        with_switch, run = self._group.allreduce(own, tag="run id").tolist()
+        drawn = secrets.randbits(63) if self.rank == 0 else 0
+        own = np.array([has_switch, is_going, drawn], np.uint64)
+        with_switch, all_go, run = self._group.allreduce(own).tolist()
         if 0 < with_switch < self.size:
             raise public(ValueError(f"only {with_switch} of {self.size} ranks have ASK_SWITCH"))
-        if run:
+        if all_go or _job.has_scheduler():
+            settings = settings if all_go else _job.meeting_place(self.size)
             settings.update({"run": f"{settings['run']} {run:x}", "unique": True})
             with self._group:
                 self._group = Group(self.rank, self.size, **settings)
             self._group.barrier()
 
     def _read_rank(self) -> int:
+        if os.environ.get("BYTEPS_GLOBAL_RANK", "").strip():
+            return _job.number("BYTEPS_GLOBAL_RANK", below=self.size)
         hosts = _job.hosts()
         host = _job.number("DMLC_WORKER_ID", 0 if hosts == 1 else None, below=hosts)
-        rank = host * self.local_size + self.local_rank
-        return _job.number("BYTEPS_GLOBAL_RANK", rank, below=self.size)
+        return host * self.local_size + self.local_rank
 
     def _refuse(self, reason: str) -> NoReturn:
         """Takes this rank's place if it has one, so that the others learn why it fails."""
@@ -99,6 +111,8 @@ class Worker:
         self, collective: Collective, array: Array, out: Array, name: str | None, **terms: Any
     ) -> Future[Array | None]:
         """Waits only while the group has all the calls that it can hold."""
+        if self.is_suspended:
+            raise ValueError(f"{_job.SUSPENDED}: call bps.resume() first")
         tag = _tag_for(name)
         self._room.acquire()
         try:
@@ -114,7 +128,20 @@ class Worker:
         self._room.release()
         self._failure = self._failure or future.exception()
 
+    def suspend(self) -> None:
+        """A failure is forgotten, since the job may go on without the rank that caused it."""
+        self.is_suspended = True
+        if self._lifeline:
+            self._lifeline.cancel(_job.SUSPENDED)
+            self._lifeline.close()
+            self._lifeline = None
+        # Nobody may resume before the lifeline is free for the next rank 0.
+        with self._group, suppress(Error):
+            self._group.barrier(tag="suspend")
+
     def close(self, failure: BaseException | None = None) -> None:
+        if self.is_suspended:
+            return
         if failure is not None:
             self._group.cancel(reason_for(failure))
         try:
@@ -137,13 +164,22 @@ def current() -> Worker:
     return _worker
 
 
+def _adopt(worker: Worker) -> None:
+    global _worker
+    _worker = worker
+    # Registered after the groups' own finalizers, so that it runs before them.
+    atexit.unregister(_leave_at_exit)
+    atexit.register(_leave_at_exit)
+
+
+def has_peers() -> bool:
+    return _worker is not None and _worker.size > 1
+
+
 def init(lazy: bool = True) -> None:
     """Joins the job, and waits for the other ranks, whatever `lazy` is."""
-    global _worker
-    if _worker is None:
-        _worker = Worker()
-        # Registered after the groups' own finalizers, so that it runs before them.
-        atexit.register(_leave_at_exit)
+    if _worker is None or _worker.is_suspended:
+        _adopt(Worker())
 
 
 def _leave(failure: BaseException | None) -> None:
@@ -162,6 +198,39 @@ def _leave_at_exit() -> None:
 def shutdown() -> None:
     """Leaves the job once this rank's calls have ended."""
     _leave(None)
+
+
+def suspend() -> None:
+    """Leaves the job together with the other ranks. rank() and size() keep their values."""
+    if not current().is_suspended:
+        current().suspend()
+
+
+def resume(num_workers: int, num_servers: int, global_rank: int, context: object = None) -> None:
+    """Joins a job of `num_workers` hosts, and waits for its other ranks, which may be new."""
+    before = current()
+    if not before.is_suspended:
+        raise ValueError("call bps.suspend() before bps.resume()")
+    _job.resize(num_workers, num_servers)
+    if global_rank != before.rank and "root" in _job.meeting_place(before.size):
+        # A new rank 0 would race the old one for the port.
+        raise ValueError("ranks with neither bpslaunch nor a scheduler must keep their numbers")
+    # BytePS lets ranks share a number, and its example does. Each collision sends some ranks back
+    # to their old numbers, which tell them apart if the size is the same.
+    retries = before.size if num_workers * before.local_size == before.size else 0
+    while True:
+        os.environ["BYTEPS_GLOBAL_RANK"] = str(global_rank)
+        try:
+            return _adopt(Worker(is_resuming=True))
+        except Error as error:
+            if not retries or "came twice" not in str(error):
+                raise
+        if global_rank != before.rank:
+            warnings.warn(
+                f"two ranks resumed with one global_rank, so rank {before.rank} keeps its own",
+                stacklevel=2,
+            )
+        global_rank, retries = before.rank, retries - 1
 
 
 def rank() -> int:

@@ -14,8 +14,10 @@ from .ops import (
     push_pull_async_inplace,
     push_pull_inplace,
     rank,
+    resume,
     shutdown,
     size,
+    suspend,
     synchronize,
 )
 
@@ -38,7 +40,9 @@ __all__ = [
     "push_pull_async_inplace",
     "push_pull_inplace",
     "rank",
+    "resume",
     "shutdown",
     "size",
+    "suspend",
     "synchronize",
 ]

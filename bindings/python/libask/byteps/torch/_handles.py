@@ -11,13 +11,18 @@ from ...torch._tensors import Staged
 from .._worker import current
 
 
-class _Call(NamedTuple):
+class Call(NamedTuple):
     future: Future[Any]
     staged: Staged
     output: torch.Tensor
 
+    def finish(self) -> torch.Tensor:
+        self.future.result()
+        self.staged.write_back()
+        return self.output
 
-_calls: dict[int, _Call] = {}
+
+_calls: dict[int, Call] = {}
 _numbers = itertools.count(1)
 
 
@@ -28,7 +33,7 @@ def start(collective: Collective, tensor: torch.Tensor, name: str | None, **term
         collective, staged.array, staged.array, name, **staged.settings, **terms
     )
     handle = next(_numbers)
-    _calls[handle] = _Call(future, staged, tensor)
+    _calls[handle] = Call(future, staged, tensor)
     return handle
 
 
@@ -39,14 +44,14 @@ def poll(handle: int) -> bool:
     return _calls[handle].future.done()
 
 
+def claim(handle: int) -> Call:
+    """Uses up the handle, for a caller that may never finish the call."""
+    return _calls.pop(handle)
+
+
 def finish(handle: int) -> torch.Tensor:
-    call = _calls[handle]
-    error = call.future.exception()  # After Ctrl-C here, the handle is still good.
-    del _calls[handle]
-    if error is not None:
-        raise error
-    call.staged.write_back()
-    return call.output
+    _calls[handle].future.exception()  # After Ctrl-C here, the handle is still good.
+    return claim(handle).finish()
 
 
 def synchronize(handle: int) -> torch.Tensor | None:

@@ -1,44 +1,18 @@
 """An optimizer that averages each gradient while the backward pass goes on."""
 
-import itertools
-import math
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch.optim import LBFGS, Optimizer
 
-from ._handles import finish
+from ._gradients import Gradients
 from .compression import Compression, Compressor
-from .ops import push_pull, push_pull_async, size
+from .ops import push_pull, size
 
 NamedParameters = Iterable[tuple[str, torch.Tensor]]
-
-# Two models may use the same names, and their gradients must not meet.
-_optimizer_numbers = itertools.count()
-
-
-class _Sent(NamedTuple):
-    handle: int
-    context: Any
-    gradient: torch.Tensor
-    version: int
-    norm: float
-
-    def is_intact(self, gradient: torch.Tensor | None) -> bool:
-        """GradScaler and `.data` change a tensor and leave its version."""
-        if gradient is not self.gradient or gradient._version != self.version:
-            return False
-        return not math.isfinite(self.norm) or math.isclose(
-            _norm(gradient), self.norm, rel_tol=0.01
-        )
-
-
-def _norm(gradient: torch.Tensor) -> float:
-    return float(torch.linalg.vector_norm(gradient.detach()))
 
 
 def _names_of(named_parameters: NamedParameters) -> dict[torch.Tensor, str]:
@@ -62,65 +36,43 @@ def keeping_groups(optimizer: Optimizer) -> Iterator[None]:
     optimizer.param_groups = groups
 
 
-class _Averaging(Optimizer):
+class Averaging(Optimizer):
     """Goes before the class of the user's optimizer."""
 
-    def _begin(
-        self, names: dict[torch.Tensor, str], compression: type[Compressor], passes: int
-    ) -> None:
+    _names: dict[torch.Tensor, str]
+    _gradients: Gradients
+    _should_synchronize = True
+
+    @classmethod
+    def around(
+        cls,
+        optimizer: Optimizer,
+        named_parameters: NamedParameters | None,
+        compression: type[Compressor],
+        passes: int,
+    ) -> Any:
+        kind: Any = type(type(optimizer).__name__, (cls, type(optimizer)), {})
+        self = kind.__new__(kind)
+        vars(self).update(vars(optimizer))
+        vars(self).pop("step", None)  # A scheduler's, which would skip the averaging.
         self.set_backward_passes_per_step(passes)
-        self._names, self._compression = names, compression
-        self._prefix = f"Gradient{next(_optimizer_numbers) or ''}."
-        self._passes: Counter[torch.Tensor] = Counter()
-        self._sent: dict[torch.Tensor, _Sent] = {}
-        self._hooked: set[torch.Tensor] = set()
-        self._should_synchronize = True
-        if size() > 1:
-            self._watch_parameters()
+        self._names = _names_of(named_parameters or ())
+        self._gradients = Gradients(compression, self._on_gradient)
+        self._gradients.watch(self._named_parameters())
+        return self
 
-    def _watch_parameters(self) -> list[torch.Tensor]:
-        """Returns those that train, which may have been added or thawed since the last step."""
+    def _named_parameters(self) -> Iterator[tuple[str, torch.Tensor]]:
         everyone = (p for group in self.param_groups for p in group["params"])
-        trained = []
-        for place, parameter in enumerate(everyone):
-            self._names.setdefault(parameter, f"unnamed.{place}")
-            if parameter.requires_grad and parameter not in self._hooked:
-                self._hook(parameter)
-            if parameter.requires_grad or parameter in self._passes:
-                trained.append(parameter)
-        return trained
+        return ((self._names.get(p, f"unnamed.{place}"), p) for place, p in enumerate(everyone))
 
-    def _hook(self, parameter: torch.Tensor) -> None:
-        """The hook goes with this optimizer, so that another can take its place."""
-        owner = weakref.ref(self)
-
-        def on_gradient(parameter: torch.Tensor) -> None:
-            if (optimizer := owner()) is not None:
-                optimizer._count_pass(parameter)
-
-        hook = parameter.register_post_accumulate_grad_hook(on_gradient)  # type: ignore[no-untyped-call]
-        weakref.finalize(self, hook.remove)
-        self._hooked.add(parameter)
-
-    def _count_pass(self, parameter: torch.Tensor) -> None:
-        if parameter in self._sent:
+    def _on_gradient(self, parameter: torch.Tensor) -> None:
+        if parameter in self._gradients.sent:
             raise AssertionError(
-                f"{self._names[parameter]} got more gradients before step() than "
+                f"{self._gradients.sent[parameter].tag} got more gradients before step() than "
                 f"backward_passes_per_step, which is {self.backward_passes_per_step}"
             )
-        self._passes[parameter] += 1
-        if self._passes[parameter] >= self.backward_passes_per_step:
-            self._send(parameter)
-
-    def _send(self, parameter: torch.Tensor) -> None:
-        if parameter.grad is None:  # Another rank may have used it.
-            parameter.grad = torch.zeros_like(parameter)
-        elif parameter.grad.is_sparse:
-            parameter.grad = parameter.grad.to_dense()
-        gradient = parameter.grad
-        compressed, context = self._compression.compress(gradient.detach())
-        handle = push_pull_async(compressed, name=self._prefix + self._names[parameter])
-        self._sent[parameter] = _Sent(handle, context, gradient, gradient._version, _norm(gradient))
+        if self._gradients.passes[parameter] >= self.backward_passes_per_step:
+            self._gradients.send(parameter)
 
     def set_backward_passes_per_step(self, passes: int) -> None:
         if passes < 1:
@@ -129,22 +81,8 @@ class _Averaging(Optimizer):
 
     def synchronize(self) -> None:
         """Waits until every gradient is the average, so that it can be clipped or unscaled."""
-        if size() == 1:
-            return
-        for parameter in self._watch_parameters():
-            if parameter not in self._sent:
-                self._send(parameter)
-        sent, self._sent = self._sent, {}
-        self._passes.clear()
-        changed = [self._names[p] for p, each in sent.items() if not each.is_intact(p.grad)]
-        for each in sent.values():
-            average = self._compression.decompress(finish(each.handle), each.context)
-            each.gradient.detach().copy_(average)
-        if changed:
-            raise RuntimeError(
-                f"the gradient of {changed[0]} was changed while it was being averaged: "
-                "call optimizer.synchronize() after backward(), and change it then"
-            )
+        if size() > 1:
+            self._gradients.average(self._named_parameters())
 
     @contextmanager
     def skip_synchronize(self) -> Iterator[None]:
@@ -166,7 +104,7 @@ class _Averaging(Optimizer):
             loss = closure()
             self.synchronize()
             if isinstance(self, LBFGS):  # Its course depends on the loss.
-                return push_pull(torch.as_tensor(loss).detach(), name=f"Loss.{self._prefix}")
+                return push_pull(torch.as_tensor(loss).detach(), name="Loss.LBFGS")
             return loss
 
         return super().step(averaged_closure)
@@ -188,9 +126,4 @@ def DistributedOptimizer(
 
     Gradients add up locally for `backward_passes_per_step` passes before they are sent.
     """
-    kind: Any = type(type(optimizer).__name__, (_Averaging, type(optimizer)), {})
-    wrapped = kind.__new__(kind)
-    vars(wrapped).update(vars(optimizer))
-    vars(wrapped).pop("step", None)  # A scheduler's, which would skip the averaging.
-    wrapped._begin(_names_of(named_parameters or ()), compression, backward_passes_per_step)
-    return wrapped
+    return Averaging.around(optimizer, named_parameters, compression, backward_passes_per_step)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..._reasons import public
-from .._worker import init, local_rank, local_size, rank, shutdown, size
+from .._worker import init, local_rank, local_size, rank, resume, shutdown, size, suspend
 from ._handles import finish, poll, start, synchronize
 from .compression import Compression, Compressor
 
@@ -23,8 +23,10 @@ __all__ = [
     "push_pull_async_inplace",
     "push_pull_inplace",
     "rank",
+    "resume",
     "shutdown",
     "size",
+    "suspend",
     "synchronize",
 ]
 

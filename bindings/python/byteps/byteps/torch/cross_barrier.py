@@ -1,0 +1,1 @@
+from libask.byteps.torch.cross_barrier import *  # noqa: F403

@@ -1,0 +1,1 @@
+from .distributed import *  # noqa: F403

@@ -1,0 +1,1 @@
+from libask.byteps.torch.parallel import *  # noqa: F403
