@@ -99,13 +99,25 @@ class Team:
         return (max(span[1] for span in spans) - min(span[0] for span in spans)) / order.calls
 
 
+@contextmanager
+def _real_time() -> Iterator[None]:
+    """For what starts meanwhile. Ranks that spin would starve their links' programs of a core."""
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, policy, priority)
+
+
 def _build_rack(network: Network, folder: Path, layout: Layout) -> racks.Rack:
     rack = racks.Rack(network, folder, Gateway(), layout.hosts if layout.links else 0, layout.links)
     for host in rack.senders:
         _tune_tcp(host)
         if layout.round_trip_ms:
             cable = rack.port_of(host).cable
-            cable.add_delay(layout.round_trip_ms, Path(tempfile.mkdtemp(dir=folder)))
+            with _real_time():
+                cable.add_delay(layout.round_trip_ms, Path(tempfile.mkdtemp(dir=folder)))
     return rack
 
 
