@@ -1,7 +1,11 @@
 """Groups on NumPy arrays, against NumPy."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 
 import libask
 import numpy as np
@@ -100,6 +104,53 @@ def test_tagged_calls_end_in_any_order_and_closing_waits_for_them():
     for futures in on_all(work, backend="softswitch"):
         for number, future in futures.items():
             assert future.result(0).tolist() == [RANKS * number] * number
+
+
+@contextmanager
+def pair():
+    with (
+        libask.Group(0, 2, root="127.0.0.1:0") as first,
+        libask.Group(1, 2, root=first.info().address) as second,
+    ):
+        yield first, second
+
+
+@pytest.mark.parametrize("is_tagged", [False, True])
+def test_many_pending_calls_are_not_all_looked_at_whenever_one_ends(is_tagged, monkeypatch):
+    count, looks, look = 2000, [], libask._native.call_test
+    monkeypatch.setattr(libask._native, "call_test", lambda call: looks.append(0) or look(call))
+    tags = [str(number) if is_tagged else None for number in range(count)]
+    with pair() as (first, second):
+        began = time.monotonic()
+        futures = [first.start("barrier", tag=tag) for tag in tags]
+        for tag in reversed(tags):
+            second.barrier(tag=tag)
+        assert [future.result() for future in futures] == [None] * count
+    # Only calls that end out of order need a search, and searches are held to a share of the time.
+    searches = (time.monotonic() - began) * 100_000 + count if is_tagged else 0
+    assert len(looks) < 30 * count + searches
+
+
+def test_a_call_waits_on_its_own_thread_and_ctrl_c_ends_it_for_all(monkeypatch):
+    threads, look = set(), libask._native.call_test
+
+    def interrupt_soon(call):
+        if not threads:
+            main = threading.get_ident()
+            threading.Timer(0.05, signal.pthread_kill, [main, signal.SIGINT]).start()
+        threads.add(threading.current_thread())
+        return look(call)
+
+    with pair() as (first, second):
+        wait([first.start("barrier"), second.start("barrier")])
+        monkeypatch.setattr(libask._native, "call_test", interrupt_soon)
+        usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            first.allreduce([1])
+        signal.signal(signal.SIGINT, usual)
+        assert threads == {threading.current_thread()}
+        with pytest.raises(libask.Error, match="KeyboardInterrupt"):
+            second.barrier(tag="another")
 
 
 @pytest.mark.parametrize(
