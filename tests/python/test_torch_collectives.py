@@ -5,24 +5,35 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import warnings
 from datetime import timedelta
 from pathlib import Path
 
-import numpy as np
 import pytest
+import tomllib
 import torch
 from libask.torch import ProcessGroupAsk
-from libask.torch._top_k import largest
 from torch import distributed as dist
 from torch.distributed import ReduceOp
 from torch.distributed import _functional_collectives as functional
+from torch.distributed.nn import functional as differentiable
 from torch.testing import assert_close
-from torch_ranks import TIMEOUT, error_of, hosts_in_a_rack, init, run_ranks
+from torch_ranks import (
+    TIMEOUT,
+    all_gather_single,
+    error_of,
+    hosts_in_a_rack,
+    init,
+    reduce_scatter_single,
+    run_ranks,
+)
 
 INTEGERS = [torch.int8, torch.uint8, torch.int32, torch.int64]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
-TYPES = [*INTEGERS, *FLOATS, torch.bool, torch.complex64]
+# It lacks complex numbers. Its averages and reduce_scatter are made here of what it has.
+HAS_OLD_GLOO = torch.__version__ < "2.8"
+TYPES = [*INTEGERS, *FLOATS, torch.bool, *([] if HAS_OLD_GLOO else [torch.complex64])]
 BITWISE = [ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR]
 ARITHMETIC = [ReduceOp.SUM, ReduceOp.PRODUCT, ReduceOp.MIN, ReduceOp.MAX]
 
@@ -55,19 +66,30 @@ def all_collectives(group, dtype, shape, prepare):
         results[name] = value
         return value
 
+    is_limited = group.name() == "gloo" and HAS_OLD_GLOO
+
+    def all_reduce(tensor, op):
+        is_made = is_limited and op == ReduceOp.AVG
+        dist.all_reduce(tensor, ReduceOp.SUM if is_made else op, group)
+        return tensor.div_(ranks) if is_made else tensor
+
     for op in operators_for(dtype):
-        dist.all_reduce(keep(f"all_reduce {op}", one()), op, group)
+        keep(f"all_reduce {op}", all_reduce(one(), op))
     dist.reduce(reduced := one(), group=group, group_dst=last)
     keep("reduce", reduced if rank == last else None)
     dist.broadcast(keep("broadcast", one()), group=group, group_src=last)
     dist.all_gather(keep("all_gather", each()), one(), group)
-    dist.all_gather_single(keep("all_gather_single", one(ranks)), one(), group)
+    all_gather_single(keep("all_gather_single", one(ranks)), one(), group)
     dist.scatter(keep("scatter", one()), each() if rank == last else None, None, group, False, last)
     if not dtype.is_complex:  # Gloo has none for these.
         gathered = keep("gather", each() if rank == last else None)
         dist.gather(one(), gathered, group=group, group_dst=last)
-        dist.reduce_scatter(keep("reduce_scatter", one()), each(), ReduceOp.MAX, group)
-        dist.reduce_scatter_single(keep("reduce_scatter_single", one()), one(ranks), group=group)
+        share, shares = keep("reduce_scatter", one()), each()
+        if is_limited:
+            share.copy_(all_reduce(torch.stack(shares), ReduceOp.MAX)[rank])
+        else:
+            dist.reduce_scatter(share, shares, ReduceOp.MAX, group)
+        reduce_scatter_single(keep("reduce_scatter_single", one()), one(ranks), group=group)
     dist.barrier(group)
     return results
 
@@ -128,9 +150,9 @@ def test_empty_and_unusual_tensors():
             dist.all_reduce(inferred := torch.ones(3, 2).t())
             assert inferred.sum() == 12
         whole = torch.full((4,), rank)
-        dist.all_gather_single(whole, whole[2 * rank : 2 * rank + 2])
+        all_gather_single(whole, whole[2 * rank : 2 * rank + 2])
         assert whole.tolist() == [0, 0, 1, 1]
-        dist.reduce_scatter_single(whole[:2], whole)
+        reduce_scatter_single(whole[:2], whole)
         assert whole[:2].tolist() == [2 * rank] * 2
         return True
 
@@ -148,7 +170,7 @@ def test_objects_subgroups_and_asynchronous_and_coalesced_calls():
         dist.scatter_object_list(share := [None], ["a", "bb", "c"], 0)
         assert share == [["a", "bb", "c"][rank]]
 
-        pair = dist.new_group([1, 2])
+        pair = dist.new_group([1, 2], device_id=torch.device("cuda", 0))
         if rank:
             dist.all_reduce(total := torch.tensor([rank]), group=pair)
             assert (total, dist.get_backend(pair), pair.name()) == (3, "ask", "ask")
@@ -182,19 +204,169 @@ def test_objects_subgroups_and_asynchronous_and_coalesced_calls():
 
 
 def test_what_is_not_supported_says_so():
-    def work(rank):
+    def work(_):
         tensor = torch.ones(2)
         errors = [
-            error_of(dist.send, tensor, 1 - rank),
-            error_of(dist.recv, tensor),
-            error_of(dist.all_to_all_single, tensor, tensor),
             error_of(dist.all_reduce, tensor, dist._make_nccl_premul_sum(2.0)),
+            error_of(dist.group.WORLD.set_timeout, TIMEOUT),
         ]
         dist.barrier()
         return [*errors, error_of(dist.all_reduce, tensor.bool(), ReduceOp.AVG)]
 
     for errors in run_ranks(2, work):
         assert all("does not support" in error for error in errors), errors
+
+
+def forget_libask_torch():
+    for name in [name for name in sys.modules if name.startswith("libask.torch")]:
+        del sys.modules[name]
+
+
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="this PyTorch reads no entry points")
+def test_an_installed_package_needs_no_import(tmp_path):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    ((section, entries),) = project["entry-points"].items()
+    (metadata := tmp_path / "libask-0.dist-info").mkdir()
+    (metadata / "entry_points.txt").write_text(f"[{section}]\nask = {entries['ask']}\n")
+
+    def work(rank, folder):
+        forget_libask_torch()
+        del dist.Backend._plugins["ASK"]
+        sys.path.append(str(tmp_path))
+        init("ask", rank, 1, folder)
+        return dist.group.WORLD.name()
+
+    assert run_ranks(1, work, None) == ["ask"]
+
+
+def test_too_old_a_torch_is_refused_at_import():
+    def work(process, _):
+        torch.__version__ = ["2.6.0+cu124", "2.7.0a0+git1234", "2.10.0"][process]
+        forget_libask_torch()
+        return error_of(__import__, "libask.torch")
+
+    refusal = "ImportError: libask.torch needs PyTorch 2.7 or later, and this is 2.6.0+cu124"
+    assert run_ranks(3, work, None) == [refusal, "no error", "no error"]
+
+
+def test_large_tensors_travel_in_pieces():
+    def work(rank):
+        size, group = 2**21 + 3, dist.group.WORLD.group
+        ramp, before = torch.arange(size, dtype=torch.float32), group.info().calls
+        dist.all_reduce(total := strided(ramp + rank))
+        assert group.info().calls == before + 3
+        assert total.equal(2 * ramp + 1)
+        dist.reduce(most := ramp + rank, 0, ReduceOp.MAX)
+        assert most.equal(ramp + 1)
+        dist.broadcast(given := torch.complex(ramp, -ramp) * rank, 1)
+        assert given.equal(torch.complex(ramp, -ramp))
+        return error_of(dist.all_reduce, torch.ones(2**20 * (2 + rank)))
+
+    assert all("float32[3145728]" in error for error in run_ranks(2, work))
+
+
+def test_a_barrier_ends_after_all_that_came_before_it():
+    def work(_):
+        works = [dist.all_reduce(strided(torch.ones(2**20)), async_op=True) for _ in range(4)]
+        dist.barrier()
+        return [each.is_completed() for each in works]
+
+    assert run_ranks(2, work) == [[True] * 4] * 2
+
+
+def test_expanded_tensors_and_differentiable_collectives_equal_gloos():
+    def results(rank, group):
+        dist.all_reduce(expanded := (torch.arange(9.0) + rank)[:3].expand(2, 3), group=group)
+        found = [expanded]
+        for collective in (
+            lambda x: torch.stack(differentiable.all_gather(x, group)),
+            lambda x: differentiable.all_reduce(x, group=group),
+            lambda x: differentiable.all_to_all_single(torch.empty(4), x, group=group),
+        ):
+            given = (torch.arange(4.0) + 10 * rank).requires_grad_()
+            ((rank + 1) * collective(given).square()).sum().backward()
+            collective(given).sum().backward()  # Its gradient is an expanded 1.
+            found.append(given.grad)
+        return found
+
+    def work(rank):
+        assert_close(results(rank, dist.group.WORLD), results(rank, dist.new_group(backend="gloo")))
+        uneven = torch.arange(2.0) if rank else torch.ones(1).expand(2)
+        return error_of(dist.all_reduce, uneven)
+
+    assert "is expanded, and cannot hold the result" in run_ranks(2, work)[0]
+
+
+@pytest.mark.parametrize("prepare", [torch.clone, strided])
+def test_send_recv_and_all_to_all(prepare):
+    def message(sender, receiver, size=3):
+        return prepare(torch.arange(size) + 100 * sender + 10 * receiver)
+
+    def work(rank):
+        after, before, blank = (rank + 1) % 3, (rank - 1) % 3, message(9, 9)
+        sending = dist.isend(message(rank, after), after, tag=5)
+        assert dist.recv(blank, tag=5) == before and sending.wait()
+        assert blank.equal(message(before, rank))
+        ring = [
+            dist.P2POp(dist.isend, message(rank, before), before),
+            dist.P2POp(dist.irecv, blank, after),
+        ]
+        assert all(each.wait() for each in dist.batch_isend_irecv(ring))
+        assert blank.equal(message(after, rank))
+
+        given = [message(rank, other, rank + 2 * other) for other in range(3)]
+        wanted = [message(other, rank, other + 2 * rank) for other in range(3)]
+        dist.all_to_all(got := [prepare(each * 0) for each in wanted], given)
+        assert_close(got, wanted)
+        whole, sizes = prepare(torch.cat(wanted) * 0), [[*map(len, x)] for x in (wanted, given)]
+        started = dist.all_to_all_single(whole, prepare(torch.cat(given)), *sizes, async_op=True)
+        assert started.get_future().wait()[0].equal(torch.cat(wanted))
+
+        pair, objects = dist.new_group([1, 2]), [{"from": rank}]
+        if rank:
+            (dist.send_object_list if rank == 1 else dist.recv_object_list)(objects, 3 - rank, pair)
+        dist.barrier()
+        return objects[0]["from"]
+
+    assert run_ranks(3, work) == [0, 1, 1]
+
+
+def test_a_monitored_barrier_names_the_rank_that_stays_away():
+    def work(rank):
+        dist.monitored_barrier()
+        dist.monitored_barrier(dist.new_group(backend="gloo"))
+        error = rank or error_of(dist.monitored_barrier, timeout=timedelta(seconds=0.2))
+        dist.barrier()
+        return error
+
+    assert "Rank 1 failed to pass monitoredBarrier" in run_ranks(2, work)[0]
+
+
+@pytest.mark.parametrize("names", ["cpu:ask,cuda:other", "cuda:other,cpu:ask"])
+def test_another_backend_keeps_its_device(names):
+    """A Gloo of another name stands in for NCCL."""
+    made, gpu = [], torch.device("cuda", 1)
+
+    def create(store, rank, ranks, timeout):
+        made.append(dist.ProcessGroupGloo(store, rank, ranks, timeout))
+        return made[-1]
+
+    def work(rank, folder):
+        dist.Backend.register_backend("other", create, devices=["cuda"])
+        init(names, rank, 2, folder)
+        groups = [dist.group.WORLD, dist.new_group(device_id=gpu)]
+        assert [group._get_backend(gpu) for group in groups] == made
+        assert list(dist.distributed_c10d._world.pg_map) == groups
+        for group in groups:
+            before = group.group.info().calls
+            dist.all_reduce(total := torch.ones(1), group=group)
+            assert (total, group.group.info().calls) == (2, before + 1)
+        dist.destroy_process_group(groups[1])
+        return error_of(dist.new_group, backend=names.replace("other", "nccl"))
+
+    if dist.is_nccl_available():
+        pytest.skip("needs a PyTorch without CUDA, which takes a GPU's name on trust")
+    assert all("NCCL" in error for error in run_ranks(2, work, None))
 
 
 def test_different_sizes_are_named_on_every_rank():
@@ -211,11 +383,11 @@ COLLECTIVES = {
     "reduce": lambda t, g: dist.reduce(t, 0, group=g),
     "broadcast": lambda t, g: dist.broadcast(t, 0, g),
     "all_gather": lambda t, g: dist.all_gather([t.clone(), t.clone()], t, g),
-    "all_gather_single": lambda t, g: dist.all_gather_single(torch.cat([t, t]), t, g),
+    "all_gather_single": lambda t, g: all_gather_single(torch.cat([t, t]), t, g),
     "gather": lambda t, g: dist.gather(t, None if g.rank() else [t.clone(), t.clone()], 0, g),
     "scatter": lambda t, g: dist.scatter(t, None if g.rank() else [t.clone(), t.clone()], 0, g),
     "reduce_scatter": lambda t, g: dist.reduce_scatter(t, [t.clone(), t.clone()], group=g),
-    "reduce_scatter_single": lambda t, g: dist.reduce_scatter_single(t, torch.cat([t, t]), group=g),
+    "reduce_scatter_single": lambda t, g: reduce_scatter_single(t, torch.cat([t, t]), group=g),
     "coalesced": lambda t, g: g.allreduce_coalesced([torch.ones(2), t]).wait(),
     "sparse": lambda t, g: dist.all_reduce(t.to_sparse(), group=g),
 }
@@ -258,7 +430,7 @@ def test_a_list_of_another_shape_is_refused():
 
 def test_one_ranks_bad_argument_reaches_the_others():
     def work(rank):
-        return error_of(dist.all_gather_single, torch.ones(2 + rank), torch.ones(1))
+        return error_of(all_gather_single, torch.ones(2 + rank), torch.ones(1))
 
     assert all("has 3 torch.float32, and needs 2" in error for error in run_ranks(2, work))
 
@@ -408,27 +580,14 @@ def test_ranks_on_several_hosts_find_rank_0():
             dist.init_process_group("ask", store=store, rank=rank, world_size=3)
             groups = [dist.group.WORLD, dist.new_group([1, 2])][: 2 if rank else 1]
             addresses = [group.group.info().address.partition(":")[0] for group in groups]
+            dist.all_to_all_single(senders := torch.zeros(3), torch.full((3,), float(rank)))
+            assert senders.tolist() == [0, 1, 2]
+            keyed = dist.new_group(pg_options={"secret": b"a" * 16})
+            with pytest.warns(UserWarning, match="unencrypted"):
+                dist.all_to_all_single(senders, senders.clone(), group=keyed)
             dist.barrier()
             return addresses
 
     with hosts_in_a_rack(3) as hosts:
         found = run_ranks(3, work, None)
     assert found == [[hosts[0].address], ["", hosts[1].address], ["", ""]]
-
-
-@pytest.mark.parametrize("size", [0, 1, 100, 200_000])
-@pytest.mark.parametrize("kind", ["normal", "mostly zero", "equal", "large where sampled", "nan"])
-def test_top_k_selection_equals_a_sort(size, kind):
-    array = np.random.default_rng(size).normal(size=size)
-    if kind == "mostly zero":
-        array[size // 200 :] = 0
-    elif kind == "equal":
-        array[:] = -1
-    elif kind == "large where sampled":
-        array[::61] *= 1000
-    elif kind == "nan":
-        array[::122] = np.nan
-    count = -(-size // 100)
-    found, expected = largest(array, count), np.sort(np.abs(array))[size - count :]
-    assert (np.diff(found) > 0).all()
-    np.testing.assert_array_equal(np.sort(np.abs(array[found])), expected[expected != 0])

@@ -8,10 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch._dynamo  # DDP would import it in each rank.
 from libask.torch import HookState, TopKState, allreduce_hook, top_k_hook
+from libask.torch._top_k import largest
 from torch import distributed as dist
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
@@ -146,7 +148,10 @@ def test_top_k_sends_the_largest_and_later_the_rest_though_buckets_are_regrouped
         given = torch.randn(2, 400, generator=torch.Generator().manual_seed(1))
         model = parallel(Weights(100, 260, 40), 0.1)
         total = gradient_for(model, given[rank])
-        sent = given * (given.abs() >= given.abs().topk(40).values[:, -1:])
+        parts = given.split([100, 260, 40], 1)
+        sent = torch.cat(
+            [x * (x.abs() >= x.abs().topk(x.shape[1] // 10)[0][:, -1:]) for x in parts], 1
+        )
         assert_close(total, sent.mean(0))
         for _ in range(9):
             total += gradient_for(model, torch.zeros(400))
@@ -206,7 +211,7 @@ def test_powersgd_whose_callbacks_wait_equals_gloos():
 def test_backward_names_a_rank_that_is_killed_under_it(backend, hook):
     def work(rank):
         model = parallel(Weights(4), hook)
-        store = dist.group.WORLD.get_group_store()
+        store = dist.distributed_c10d._get_default_store()
         if rank:
             store.wait(["the call has begun"])
             os.kill(os.getpid(), signal.SIGKILL)
@@ -221,3 +226,21 @@ def test_backward_names_a_rank_that_is_killed_under_it(backend, hook):
         return error_of(loss.backward)
 
     assert "rank 1" in run_ranks(2, work, backend)[0]
+
+
+@pytest.mark.parametrize("size", [0, 1, 100, 200_000])
+@pytest.mark.parametrize("kind", ["normal", "mostly zero", "equal", "large where sampled", "nan"])
+def test_top_k_selection_equals_a_sort(size, kind):
+    array = np.random.default_rng(size).normal(size=size)
+    if kind == "mostly zero":
+        array[size // 200 :] = 0
+    elif kind == "equal":
+        array[:] = -1
+    elif kind == "large where sampled":
+        array[::61] *= 1000
+    elif kind == "nan":
+        array[::122] = np.nan
+    count = -(-size // 100)
+    found, expected = largest(array, count), np.sort(np.abs(array))[size - count :]
+    assert (np.diff(found) > 0).all()
+    np.testing.assert_array_equal(np.sort(np.abs(array[found])), expected[expected != 0])

@@ -24,6 +24,10 @@ from askrack.namespaces import Network
 PATIENCE = 120
 TIMEOUT = timedelta(seconds=60)
 
+# Their names before PyTorch 2.13.
+all_gather_single = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
+reduce_scatter_single = getattr(dist, "reduce_scatter_single", dist.reduce_scatter_tensor)
+
 
 def init(backend, rank, ranks, folder, timeout=TIMEOUT, **options):
     store = dist.FileStore(f"{folder}/store", -1)

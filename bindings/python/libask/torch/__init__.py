@@ -1,11 +1,11 @@
 """Importing this registers the torch.distributed backend "ask". docs/pytorch.md is the manual."""
 
-from torch import distributed
-
-from ._backend import ProcessGroupAsk, create
+from . import _version  # noqa: F401  First, since the others need what it checks.
+from ._backend import ProcessGroupAsk
 from ._collectives import Options
 from ._hooks import HookState, TopKState, allreduce_hook, top_k_hook
+from ._registration import register
 
-distributed.Backend.register_backend("ask", create, extended_api=True, devices=["cpu", "cuda"])
+register()
 
 __all__ = ["HookState", "Options", "ProcessGroupAsk", "TopKState", "allreduce_hook", "top_k_hook"]

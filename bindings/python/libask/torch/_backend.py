@@ -1,6 +1,6 @@
 """The process group. PyTorch's Python and C++ call its methods by these names."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -8,9 +8,14 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from torch import Tensor, distributed
 from torch._C._distributed_c10d import Store
 
-from .._group import Reduction
+from .._reasons import reason_for
+from .._requests import Reduction
 from ._collectives import Collectives, Options
-from ._work import Part, Work
+from ._gloo import Gloo
+from ._launcher import Launcher, Part
+from ._meeting import open_group
+from ._tensors import gpu_of
+from ._work import Work
 
 if TYPE_CHECKING:  # The base's stubs have overloads that only its C++ methods offer.
     _ProcessGroup: Any
@@ -32,13 +37,7 @@ _REDUCTIONS: dict[str, Reduction] = {
 
 
 def _refuse(what: str) -> NoReturn:
-    raise NotImplementedError(
-        f'the backend "ask" does not support {what}: use new_group(backend="gloo") for that'
-    )
-
-
-def _unsupported(what: str) -> Callable[..., NoReturn]:
-    return lambda *_, **__: _refuse(what)
+    raise NotImplementedError(f'the backend "ask" does not support {what}')
 
 
 def _op(opts: Any) -> Reduction:
@@ -50,6 +49,11 @@ def _op(opts: Any) -> Reduction:
 
 def _root(opts: Any) -> int:
     return int(getattr(opts, "rootRank", opts or 0))
+
+
+def _blocks(opts: Any) -> bool:
+    """PyTorch 2.7 does not say for every collective."""
+    return not getattr(opts, "asyncOp", True)
 
 
 def _listed(tensors: Tensor | Tensors) -> Tensors:
@@ -67,118 +71,127 @@ class ProcessGroupAsk(_ProcessGroup):  # type: ignore[misc]
         self, store: Store, rank: int, ranks: int, timeout: timedelta, options: Options
     ) -> None:
         super().__init__(rank, ranks)
-        self._store, self._name, self._description = store, "", ""
-        self._do = Collectives(store, rank, ranks, timeout, options)
-        self.group = self._do.group
+        opened = open_group(store, rank, ranks, timeout, options)
+        self._store, self.group = store, opened.group
+        self._do, self._launcher = Collectives(rank, ranks, options), Launcher(self.group)
+        try:
+            self._gloo = Gloo(opened, timeout)
+        except BaseException as error:
+            self.group.cancel(reason_for(error))
+            self.group.close()
+            raise
 
-    def _start_all(self, collectives: Iterable[Iterable[Part]], result: Tensors) -> Work:
-        return self._do.start(self._do.coalesced(list(collectives)), result)
+    def _start(self, parts: Iterable[Part], result: Tensors, opts: Any, *given: Tensor) -> Work:
+        gpu = gpu_of(*result, *given)
+        return self._launcher.start(parts, result, gpu, blocks=_blocks(opts))
+
+    def _start_all(self, collectives: Iterable[Iterable[Part]], result: Tensors, opts: Any) -> Work:
+        return self._start(self._do.coalesced(list(collectives)), result, opts)
 
     def barrier(self, opts: Any = None) -> Work:
-        seconds = opts.timeout.total_seconds() if opts else 0
-        return self._do.start(self._do.barrier(), [], seconds)
+        seconds = max(opts.timeout.total_seconds(), 0) if opts else 0
+        return self._launcher.start(
+            self._do.barrier(), [], blocks=_blocks(opts), is_fence=True, seconds=seconds
+        )
 
     def allreduce(self, tensors: Tensor | Tensors, opts: Any = None) -> Work:
         tensors = _listed(tensors)
-        return self._do.start(self._do.allreduce(_only(tensors), _op(opts)), tensors)
+        return self._start(self._do.allreduce(_only(tensors), _op(opts)), tensors, opts)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
         op = _op(opts)
-        return self._start_all((self._do.allreduce(tensor, op) for tensor in tensors), tensors)
+        return self._start_all((self._do.allreduce(each, op) for each in tensors), tensors, opts)
 
     def reduce(self, tensors: Tensors, opts: Any) -> Work:
-        return self._do.start(self._do.reduce(_only(tensors), _op(opts), _root(opts)), tensors)
+        return self._start(self._do.reduce(_only(tensors), _op(opts), _root(opts)), tensors, opts)
 
     def broadcast(self, tensors: Tensor | Tensors, opts: Any = None) -> Work:
         tensors = _listed(tensors)
-        return self._do.start(self._do.broadcast(_only(tensors), _root(opts)), tensors)
+        return self._start(self._do.broadcast(_only(tensors), _root(opts)), tensors, opts)
 
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
-        return self._do.start(self._do.allgather(_only(outputs), _only(inputs)), outputs[0])
+        return self._start(self._do.allgather(_only(outputs), _only(inputs)), outputs[0], opts)
 
     def allgather_coalesced(
         self, outputs: list[Tensors], inputs: Tensors, opts: Any = None
     ) -> Work:
         """`outputs` has a list for each rank."""
         columns = zip(zip(*outputs, strict=True), inputs, strict=True)
-        return self._start_all((self._do.allgather(*each) for each in columns), [*chain(*outputs)])
+        collectives = (self._do.allgather(*each) for each in columns)
+        return self._start_all(collectives, [*chain(*outputs)], opts)
 
     def all_gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
-        return self.all_gather_single_coalesced([output], [tensor])
+        return self._start(self._do.allgather_single(output, tensor), [output], opts)
 
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
         pairs = zip(outputs, inputs, strict=True)
-        return self._start_all((self._do.allgather_single(*pair) for pair in pairs), outputs)
+        return self._start_all((self._do.allgather_single(*pair) for pair in pairs), outputs, opts)
 
     def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         wanted = _only(outputs) if _root(opts) == self.group.rank else None
-        return self._do.start(self._do.allgather(wanted, _only(inputs)), wanted or [])
+        return self._start(self._do.allgather(wanted, _only(inputs)), wanted or [], opts, *inputs)
 
     def gather_single(self, output: Tensor, tensor: Tensor, opts: Any = None) -> Work:
         if _root(opts) == self.group.rank:
-            return self.all_gather_single(output, tensor)
-        return self._do.start(self._do.allgather(None, tensor), [])
+            return self.all_gather_single(output, tensor, opts)
+        return self._start(self._do.allgather(None, tensor), [], opts, tensor)
 
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
         shares = _only(inputs) if inputs else []
-        return self._do.start(self._do.scatter(_only(outputs), shares, _root(opts)), outputs)
+        return self._start(self._do.scatter(_only(outputs), shares, _root(opts)), outputs, opts)
 
     def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> Work:
         parts = self._do.reduce_scatter(_only(outputs), _only(inputs), _op(opts))
-        return self._do.start(parts, outputs)
+        return self._start(parts, outputs, opts)
 
     def reduce_scatter_single(self, output: Tensor, whole: Tensor, opts: Any = None) -> Work:
-        return self.reduce_scatter_single_coalesced([output], [whole], opts)
+        return self._start(self._do.reduce_scatter_single(output, whole, _op(opts)), [output], opts)
 
     def reduce_scatter_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work:
         pairs, op = zip(outputs, inputs, strict=True), _op(opts)
-        return self._start_all((self._do.reduce_scatter_single(*p, op) for p in pairs), outputs)
+        collectives = (self._do.reduce_scatter_single(*pair, op) for pair in pairs)
+        return self._start_all(collectives, outputs, opts)
 
-    # Their names before PyTorch 2.13.
+    def send(self, tensors: Tensors, receiver: int, tag: int) -> distributed.Work:
+        return self._gloo.send(_only(tensors), receiver, tag)
+
+    def recv(self, tensors: Tensors, sender: int, tag: int) -> distributed.Work:
+        return self._gloo.recv(_only(tensors), sender, tag)
+
+    def recv_anysource(self, tensors: Tensors, tag: int) -> distributed.Work:
+        return self._gloo.recv(_only(tensors), None, tag)
+
+    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> distributed.Work:
+        return self._gloo.all_to_all(outputs, inputs)
+
+    def all_to_all_single(
+        self, output: Tensor, tensor: Tensor, got: list[int], given: list[int], opts: Any = None
+    ) -> distributed.Work:
+        return self._gloo.all_to_all_single(output, tensor, got, given)
+
+    # Their names in older versions of PyTorch.
     _allgather_base = all_gather_single
     allgather_into_tensor_coalesced = all_gather_single_coalesced
     _reduce_scatter_base = reduce_scatter_single
     reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
 
-    send = _unsupported("send")
-    recv = recv_anysource = _unsupported("recv")
-    alltoall = alltoall_base = all_to_all_single = _unsupported("all_to_all")
-    monitored_barrier = _unsupported("monitored_barrier")
-    _start_coalescing = _unsupported("coalescing on a device")
-    split_group = _unsupported("split_group")
-    set_timeout = _unsupported("changing the timeout")
+    def set_timeout(self, timeout: timedelta) -> NoReturn:
+        _refuse("changing the timeout")
 
     def shutdown(self) -> None:
-        self.group.close()
+        self._launcher.close()
 
     def abort(self) -> None:
         self.group.cancel("the process group was aborted")
-        self.group.close()
+        self._launcher.close()
 
     def get_group_store(self) -> Store:
         return self._store
 
     def getBackendName(self) -> str:
         return "ask"
-
-    # The base keeps these two in its C++ backends, and this group has none.
-    def getGroupName(self) -> str:
-        return self._name
-
-    def setGroupName(self, name: str) -> None:
-        self._name = name
-
-    def getGroupDesc(self) -> str:
-        return self._description
-
-    def setGroupDesc(self, description: str) -> None:
-        self._description = description
-
-
-def create(terms: Any, options: Options | None) -> ProcessGroupAsk:
-    rank, ranks = terms.group_rank, terms.group_size
-    return ProcessGroupAsk(terms.store, rank, ranks, terms.timeout, options or {})

@@ -1,22 +1,22 @@
 """Collectives on tensors, which the backend and the hooks share."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import timedelta
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch._C._distributed_c10d import Store
 
-from .. import _shapes
-from .._group import Array, CallSettings, Reduction, SparseArray
-from .._reasons import public, reason_for
+from .. import _requests, _shapes
+from .._calls import Request
+from .._reasons import public
+from .._requests import Array, CallSettings, Reduction, SparseArray
 from .._settings import GroupSettings
-from ._meeting import open_group
+from ._cuda import on_stream
+from ._launcher import Part
 from ._tensors import Staged, array_of, describe
-from ._work import Part, Work
 
 _ON_BOOLS: dict[Reduction, Reduction] = {"sum": "or", "product": "and"}
 
@@ -49,26 +49,31 @@ def _check_like(tensor: Tensor, model: Tensor, times: int | None = None) -> None
         )
 
 
-def _discard(_: object) -> None:
-    pass
+def _apart(array: Array, out: Array) -> Array:
+    return array.copy() if np.may_share_memory(array, out) else array
+
+
+def _in_pieces(
+    own: Staged, request_for: Callable[[Array], Request], gets_result: bool = True
+) -> Iterator[Part]:
+    """While one piece travels, the next comes from the GPU, and the last goes back to it."""
+
+    def part_for(piece: slice) -> Part:
+        return Part(
+            lambda: request_for(own.arrived(piece)),
+            lambda _: own.write_back(piece) if gets_result else None,
+        )
+
+    return map(part_for, own.pieces)
 
 
 class Collectives:
-    """Each collective yields its parts, and starts them as start() draws them."""
+    """Each collective checks and stages its tensors as its parts are drawn."""
 
-    def __init__(
-        self, store: Store, rank: int, ranks: int, timeout: timedelta, options: Options
-    ) -> None:
-        settings: Any = {**options, "timeout": options.get("timeout") or timeout.total_seconds()}
-        self._fixed_point = settings.pop("fixed_point", False)
-        self.group = open_group(store, rank, ranks, settings)
-
-    def start(self, parts: Iterable[Part], result: object, seconds: float = 0) -> Work:
-        try:
-            return Work(self.group, list(parts), result, seconds)
-        except BaseException as error:
-            self.group.cancel(reason_for(error))  # The other ranks would wait for this one's call.
-            raise
+    def __init__(self, rank: int, ranks: int, options: Options) -> None:
+        self._rank, self._ranks = rank, ranks
+        self._fixed_point = options.get("fixed_point", False)
+        self._request = partial(_requests.dense, rank, ranks)
 
     def _reducing(self, staged: Staged, op: Reduction) -> CallSettings:
         is_float = staged.settings["bfloat16"] or staged.array.dtype.kind == "f"
@@ -76,32 +81,28 @@ class Collectives:
         return {**staged.settings, "fixed_point": fixed_point, "wrap": True}
 
     def _check_one_for_each_rank(self, tensors: Sequence[Tensor]) -> None:
-        if len(tensors) != self.group.ranks:
-            raise public(
-                ValueError(f"the list has {len(tensors)} tensors for {self.group.ranks} ranks")
-            )
+        if len(tensors) != self._ranks:
+            raise public(ValueError(f"the list has {len(tensors)} tensors for {self._ranks} ranks"))
 
-    def _agree(self, shape: str) -> Part:
-        """For what no single call shows. The next call does not wait for it."""
-        return Part(self.group.start("barrier", shape=shape), _discard)
+    def barrier(self, shape: str | None = None) -> Iterator[Part]:
+        """A shape is for what no single call shows. The next call does not wait for it."""
+        settings: CallSettings = {"shape": shape} if shape else {}
+        yield Part(lambda: self._request("barrier", None, None, "sum", 0, settings))
 
     def coalesced(self, collectives: Sequence[Iterable[Part]]) -> Iterator[Part]:
         """A rank with fewer would otherwise meet the others' last ones with its next call."""
         if len(collectives) != 1:
-            yield self._agree(f"{len(collectives)} tensors")
+            yield from self.barrier(f"{len(collectives)} tensors")
         for parts in collectives:
             yield from parts
 
-    def barrier(self) -> Iterator[Part]:
-        yield Part(self.group.start("barrier"), _discard)
-
     def allreduce(self, tensor: Tensor, op: Reduction) -> Iterator[Part]:
-        yield (self._sparse_allreduce if tensor.is_sparse else self._allreduce)(tensor, op)
-
-    def _allreduce(self, tensor: Tensor, op: Reduction) -> Part:
-        own, op = Staged(tensor), _reduction_for(tensor.dtype, op)
-        call = self.group.start("allreduce", own.array, own.array, op=op, **self._reducing(own, op))
-        return Part(call, lambda _: own.write_back())
+        if tensor.is_sparse:
+            yield self._sparse_allreduce(tensor, op)
+            return
+        own, op = Staged(tensor, wait=False), _reduction_for(tensor.dtype, op)
+        settings = self._reducing(own, op)
+        yield from _in_pieces(own, lambda a: self._request("allreduce", a, a, op, 0, settings))
 
     def _sparse_allreduce(self, tensor: Tensor, op: Reduction) -> Part:
         """An entry with dense dimensions travels as a run of elements."""
@@ -112,6 +113,7 @@ class Collectives:
         run = math.prod(inner) * (2 if given.is_complex() else 1)
         strides = np.array([math.prod(outer[i + 1 :]) for i in range(len(outer))], np.int64)
         values = Staged(given.values())
+        stream = torch.cuda.current_stream(tensor.device) if tensor.is_cuda else None
 
         def elements_of(entries: Array) -> Array:
             return (entries[:, None] * run + np.arange(run)).ravel()
@@ -119,7 +121,11 @@ class Collectives:
         def deliver(found: SparseArray) -> None:
             entries = found.indices[::run] // run if run else found.indices
             indices = entries // strides[:, None] % np.array(outer, np.int64)[:, None]
-            with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+            with (
+                torch.inference_mode(tensor.is_inference()),
+                torch.no_grad(),
+                on_stream(stream) if stream else nullcontext(),
+            ):
                 sums = torch.empty((len(entries), *inner), dtype=given.dtype, device="cpu")
                 array_of(sums)[:] = found.values
                 whole = torch.sparse_coo_tensor(
@@ -131,65 +137,78 @@ class Collectives:
                     check_invariants=False,
                 )
                 tensor.copy_(whole)
-            if tensor.is_cuda:
-                torch.cuda.current_stream(tensor.device).synchronize()
+                if stream:
+                    stream.synchronize()
 
-        call = self.group.start_sparse(
+        request = _requests.sparse(
             elements_of(strides @ given.indices().numpy()),
             values.array,
             math.prod(outer) * run,
-            op=_reduction_for(given.dtype, op),
-            wrap=True,
-            bfloat16=values.settings["bfloat16"],
-            shape=f"{describe(given)} with {len(outer)} sparse dimensions",
+            _reduction_for(given.dtype, op),
+            {
+                "wrap": True,
+                "bfloat16": values.settings["bfloat16"],
+                "shape": f"{describe(given)} with {len(outer)} sparse dimensions",
+            },
         )
-        return Part(call, deliver)
+        return Part(lambda: request, deliver)
 
     def reduce(self, tensor: Tensor, op: Reduction, root: int) -> Iterator[Part]:
-        own, op = Staged(tensor), _reduction_for(tensor.dtype, op)
-        out = own.array if root == self.group.rank else None
-        call = self.group.start(
-            "reduce", own.array, out, op=op, root=root, **self._reducing(own, op)
-        )
-        yield Part(call, _discard if out is None else lambda _: own.write_back())
+        own, op = Staged(tensor, wait=False), _reduction_for(tensor.dtype, op)
+        settings, is_root = self._reducing(own, op), root == self._rank
+
+        def request_for(piece: Array) -> Request:
+            return self._request("reduce", piece, piece if is_root else None, op, root, settings)
+
+        yield from _in_pieces(own, request_for, is_root)
 
     def reduce_scatter(
         self, output: Tensor, inputs: Sequence[Tensor], op: Reduction, shape: str = ""
     ) -> Iterator[Part]:
         """One reduction to each rank, so that none receives more than its share."""
         self._check_one_for_each_rank(inputs)
-        _check_like(output, inputs[self.group.rank])
+        _check_like(output, inputs[self._rank])
         if any(tensor.dtype != output.dtype for tensor in inputs):
             raise public(TypeError(f"the list has tensors that are not {output.dtype}"))
         target, op = Staged(output, read=False), _reduction_for(output.dtype, op)
-        arrays = [Staged(tensor).array for tensor in inputs]
-        arrays = [a.copy() if np.may_share_memory(a, target.array) else a for a in arrays]
-        for root, array in enumerate(arrays):
-            out = target.array if root == self.group.rank else None
+
+        def part_for(root: int) -> Part:
+            share = Staged(inputs[root], wait=False)
+            array = _apart(share.array, target.array)
+            out = target.array if root == self._rank else None
             settings = self._reducing(target, op)
             settings["shape"] = shape or describe(inputs[root])
-            call = self.group.start("reduce", array, out, op=op, root=root, **settings)
-            yield Part(call, _discard if out is None else lambda _: target.write_back())
+
+            def prepare() -> Request:
+                share.arrived()
+                return self._request("reduce", array, out, op, root, settings)
+
+            return Part(prepare, lambda _: None if out is None else target.write_back())
+
+        yield from map(part_for, range(self._ranks))
 
     def reduce_scatter_single(self, output: Tensor, whole: Tensor, op: Reduction) -> Iterator[Part]:
-        _check_like(whole, output, self.group.ranks)
-        shares = whole.detach().reshape(self.group.ranks, output.numel())
+        _check_like(whole, output, self._ranks)
+        shares = whole.detach().reshape(self._ranks, output.numel())
         yield from self.reduce_scatter(
             output, shares.unbind(), op, f"{describe(whole)} into {describe(output)}"
         )
 
+    def _broadcast(self, array: Array, root: int, settings: CallSettings) -> Request:
+        return self._request("broadcast", array, array, "sum", root, settings)
+
     def broadcast(self, tensor: Tensor, root: int) -> Iterator[Part]:
-        is_root = root == self.group.rank
-        own = Staged(tensor, read=is_root)
-        call = self.group.start("broadcast", own.array, own.array, root=root, **own.settings)
-        yield Part(call, _discard if is_root else lambda _: own.write_back())
+        is_root = root == self._rank
+        own = Staged(tensor, read=is_root, wait=False)
+        yield from _in_pieces(own, lambda a: self._broadcast(a, root, own.settings), not is_root)
+
+    def _allgather(self, own: Staged, out: Array) -> Request:
+        return self._request("allgather", _apart(own.arrived(), out), out, "sum", 0, own.settings)
 
     def allgather_single(self, output: Tensor, tensor: Tensor) -> Iterator[Part]:
-        _check_like(output, tensor, self.group.ranks)
-        own, target = Staged(tensor), Staged(output, read=False)
-        array = own.array.copy() if np.may_share_memory(own.array, target.array) else own.array
-        call = self.group.start("allgather", array, target.array, **own.settings)
-        yield Part(call, lambda _: target.write_back())
+        _check_like(output, tensor, self._ranks)
+        own, target = Staged(tensor, wait=False), Staged(output, read=False)
+        yield Part(lambda: self._allgather(own, target.array), lambda _: target.write_back())
 
     def allgather(self, outputs: Sequence[Tensor] | None, tensor: Tensor) -> Iterator[Part]:
         """Without outputs, this rank only gives."""
@@ -197,31 +216,34 @@ class Collectives:
             self._check_one_for_each_rank(outputs)
         for output in outputs or ():
             _check_like(output, tensor)
-        own = Staged(tensor)
+        own = Staged(tensor, wait=False)
         targets = [Staged(output, read=False) for output in outputs or ()]
-        rows = np.empty((self.group.ranks, own.array.size), own.array.dtype)
+        rows = np.empty((self._ranks, own.array.size), own.array.dtype)
 
         def deliver(_: object) -> None:
             for target, row in zip(targets, rows, strict=False):
                 target.array[:] = row
                 target.write_back()
 
-        yield Part(self.group.start("allgather", own.array, rows, **own.settings), deliver)
+        yield Part(lambda: self._allgather(own, rows), deliver)
 
     def scatter(self, output: Tensor, inputs: Sequence[Tensor], root: int) -> Iterator[Part]:
         """A broadcast of all shares."""
-        target = Staged(output, read=False)
-        rows = np.empty((self.group.ranks, target.array.size), target.array.dtype)
-        if root == self.group.rank:
+        if root == self._rank:
             self._check_one_for_each_rank(inputs)
-            for row, tensor in zip(rows, inputs, strict=True):
-                _check_like(tensor, output)
-                row[:] = Staged(tensor).array
+        for tensor in inputs:
+            _check_like(tensor, output)
+        shares = [Staged(tensor, wait=False) for tensor in inputs]
+        target = Staged(output, read=False)
+        rows = np.empty((self._ranks, target.array.size), target.array.dtype)
+
+        def prepare() -> Request:
+            for row, share in zip(rows, shares, strict=False):
+                row[:] = share.arrived()
+            return self._broadcast(rows.ravel(), root, target.settings)
 
         def deliver(_: object) -> None:
-            target.array[:] = rows[self.group.rank]
+            target.array[:] = rows[self._rank]
             target.write_back()
 
-        flat = rows.ravel()
-        call = self.group.start("broadcast", flat, flat, root=root, **target.settings)
-        yield Part(call, deliver)
+        yield Part(prepare, deliver)

@@ -1,20 +1,23 @@
 """DistributedDataParallel's communication hooks. It refuses annotations that are strings."""
 
-import math
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
 import torch
 from torch import Tensor, distributed
 from torch._C._distributed_c10d import GradBucket, PrefixStore
 from torch.distributed.constants import default_pg_timeout
+from torch.distributed.distributed_c10d import _get_process_group_store
 
-from .._group import Array, SparseArray
+from .. import _requests
+from .._calls import Request
 from ._collectives import Collectives, Options
-from ._tensors import Staged, describe
-from ._top_k import largest
-from ._work import Part
+from ._launcher import Launcher, Part
+from ._meeting import open_group
+from ._residuals import Residuals
+from ._tensors import Staged, describe, gpu_of
+from ._top_k import take_largest
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -29,24 +32,29 @@ class HookState:
         peers = process_group or distributed.group.WORLD
         if not isinstance(peers, distributed.ProcessGroup):
             raise ValueError("a hook needs a process group that this rank is in")
-        store = PrefixStore("hook", peers.get_group_store())
-        self._do = Collectives(store, peers.rank(), peers.size(), default_pg_timeout, options)
-        self.group = self._do.group
+        store = PrefixStore("hook", _get_process_group_store(peers))
+        rank, ranks = peers.rank(), peers.size()
+        self.group = open_group(store, rank, ranks, default_pg_timeout, options).group
+        self._do, self._launcher = Collectives(rank, ranks, options), Launcher(self.group)
         self._compared: set[int] = set()
 
     def _start(self, bucket: GradBucket, parts: Iterable[Part]) -> torch.futures.Future[Tensor]:
         """A bucket is flat, so the ranks compare its parameters when they first meet it."""
         if bucket.index() not in self._compared:
             self._compared.add(bucket.index())
-            self.group.start("barrier", shape=", ".join(map(describe, bucket.parameters())))
-        return self._do.start(parts, bucket.buffer()).get_future()
+            parts = chain(self._do.barrier(", ".join(map(describe, bucket.parameters()))), parts)
+        gradients = bucket.buffer()
+        return self._launcher.start(parts, gradients, gpu_of(gradients)).get_future()
 
     def close(self) -> None:
-        self.group.close()
+        self._launcher.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a hook's state holds a connection: save a TopKState's state_dict()")
 
 
 class TopKState(HookState):
-    """Each rank sends the largest `ratio` of a bucket, and adds the rest to its next gradient."""
+    """Each rank sends the largest `ratio` of a gradient, and adds the rest to the next one."""
 
     def __init__(
         self,
@@ -58,45 +66,40 @@ class TopKState(HookState):
             raise ValueError(f"ratio is {ratio}, and must be above 0 and at most 1")
         super().__init__(process_group, **options)
         self.ratio = ratio
-        self._of_buckets: dict[int, tuple[list[int], Array]] = {}
-        self._of_parameters: dict[Tensor, Array] = {}  # Views of those.
+        self._residuals = Residuals()
+        # Each rank's own, or torch.distributed.checkpoint would keep one rank's for all.
+        self._key = f"rank {self.group.rank} of {self.group.ranks}"
 
-    def _residual(self, bucket: GradBucket, like: Array) -> Array:
-        """DDP regroups its buckets after the first step, so a residual follows its parameter."""
-        parameters = bucket.parameters()
-        layout = [id(parameter) for parameter in parameters]
-        known = self._of_buckets.get(bucket.index())
-        if known and known[0] == layout:
-            return known[1]
-        residual, start = np.zeros_like(like), 0
-        for parameter in parameters:
-            end = start + parameter.numel() * (2 if parameter.is_complex() else 1)
-            residual[start:end] = self._of_parameters.get(parameter, 0)
-            self._of_parameters[parameter], start = residual[start:end], end
-        self._of_buckets[bucket.index()] = layout, residual
-        return residual
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of what this rank has not yet sent."""
+        return {self._key: self._residuals.save()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if self._key not in state:
+            raise ValueError(f"this is {self._key}, and the residuals are of {', '.join(state)}")
+        self._residuals.load(state[self._key])
 
     def _exchange(self, bucket: GradBucket) -> Iterator[Part]:
-        own = Staged(bucket.buffer())
+        own = Staged(bucket.buffer(), wait=False)
+        # NumPy lacks one 16-bit type, and is slow on the other.
         is_narrow = own.array.itemsize < 4
-        wide = Staged(own.host.float()) if is_narrow else own
-        residual = self._residual(bucket, wide.array)
-        with np.errstate(invalid="ignore", over="ignore"):
-            residual += wide.array
-        indices = largest(residual, math.ceil(self.ratio * len(residual)))
-        values = residual[indices]
-        # A loss scaler skips such a step, and what overflowed must not spoil the later ones.
-        residual[indices if np.isfinite(values).all() else slice(None)] = 0
-        call = self.group.start_sparse(indices, values, len(residual), op="average")
-        wide.array.fill(0)
+        wide = Staged(torch.empty_like(own.host, dtype=torch.float32)) if is_narrow else own
+        residuals = self._residuals.of(bucket, wide.array.dtype)
 
-        def deliver(found: SparseArray) -> None:
+        def prepare() -> Request:
+            own.arrived()
+            if is_narrow:
+                wide.host.copy_(own.host)
+            indices, values = take_largest(wide.array, residuals, self.ratio)
+            return _requests.sparse(indices, values, len(wide.array), "average", {})
+
+        def deliver(found: _requests.SparseArray) -> None:
             wide.array[found.indices] = found.values
             if is_narrow:
                 own.host.copy_(wide.host)
             own.write_back()
 
-        yield Part(call, deliver)
+        yield Part(prepare, deliver)
 
 
 def allreduce_hook(state: HookState, bucket: GradBucket) -> torch.futures.Future[Tensor]:

@@ -6,8 +6,9 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,7 +24,7 @@ _T = TypeVar("_T")
 _LONGEST_PAUSE, _SECONDS_TO_HEAR, _SECONDS_TO_CONNECT = 0.1, 5, 30
 
 
-class _Meeting:
+class Meeting:
     """A store may hold the keys of an earlier or crashed attempt, so these are under a fresh name.
 
     Rank 0 gives that name in answer to a number that each rank has just drawn.
@@ -39,6 +40,9 @@ class _Meeting:
             answer = f"answer/{self.name}"
             self._await(lambda: [] if self._store.check([answer]) else [0], timeout)
             self.name = self._store.get(answer).decode()
+
+    def fresh_store(self) -> Store:
+        return PrefixStore(self.name, self._store)
 
     def _await(self, find_absent: Callable[[], list[int]], seconds: float) -> None:
         began = time.monotonic()
@@ -116,10 +120,13 @@ def _own_address(store: Store) -> str | None:
     return _address_toward(host)
 
 
-def _reachable_root(addresses: list[str | None]) -> str:
+def _reachable_address(rank: int, addresses: list[str | None], switch: str | None) -> str | None:
     """The store's host often knows it by a loopback address, and then asks the way to a peer."""
-    found = (_address_toward(address) for address in addresses if address)
-    host = os.environ.get("ASK_HOST") or next(filter(None, found), None)
+    others = [*addresses, switch and switch.rpartition(":")[0].strip("[]")]
+    return addresses[rank] or next(filter(None, map(_address_toward, filter(None, others))), None)
+
+
+def _root_at(host: str | None) -> str:
     if not host:
         raise ValueError("it knows no address of its own that other hosts reach: set ASK_HOST")
     return f"[{host}]:0" if ":" in host else f"{host}:0"
@@ -144,16 +151,31 @@ def _check_all_or_none(has: list[bool], what: str) -> None:
         raise Error(Status.USAGE, f"rank {lacking} has no {what}, and rank {having} has")
 
 
-def open_group(store: Store, rank: int, ranks: int, given: GroupSettings) -> Group:
-    """Returns once all ranks are connected. `given` must have a timeout."""
-    settings, timeout = given.copy(), in_seconds("timeout", given["timeout"] or 0)
-    meeting = _Meeting(store, rank, ranks, timeout)
+class Opened(NamedTuple):
+    group: Group
+    meeting: Meeting
+    address: str | None  # At which the other ranks reach this one.
+    expects_secrecy: bool  # The user gave a key, and the ranks are on several hosts.
+
+
+def open_group(
+    store: Store, rank: int, ranks: int, default_timeout: timedelta, options: Mapping[str, Any]
+) -> Opened:
+    """Returns once all ranks are connected."""
+    given: Any = {name: value for name, value in options.items() if name != "fixed_point"}
+    timeout = given["timeout"] = in_seconds("timeout", given.get("timeout") or default_timeout)
+    settings: GroupSettings = given.copy()
+    meeting = Meeting(store, rank, ranks, timeout)
     # A launcher's id would be the same for a job's subgroups, and for its restarts.
     run = "-".join(filter(None, [given.get("run") or os.environ.get("ASK_RUN"), meeting.name]))
     settings.update({"name": given.get("name") or "torch", "run": run, "unique": True})
     # By now the ranks are all there, so a long wait could only hide a wrong address.
     settings.setdefault("join_timeout", min(timeout, _SECONDS_TO_CONNECT))
     everyones = [_Situation(*each) for each in meeting.all_do(lambda: _situation(given))]
+    address: str | None = "127.0.0.1"
+    if is_spread := len({each.network for each in everyones}) > 1:
+        addresses = meeting.all_do(lambda: _own_address(store))
+        address = _reachable_address(rank, addresses, named_switch(given))
     opened: list[Group] = []
 
     def choose_switch() -> bool:
@@ -161,11 +183,11 @@ def open_group(store: Store, rank: int, ranks: int, given: GroupSettings) -> Gro
         _check_all_or_none([each.has_key for each in everyones], "ASK_KEY_FILE")
         return not rank and everyones[0].has_switch and should_use_switch(settings)
 
-    def host(addresses: list[str | None] | None) -> tuple[str, str | None] | None:
+    def host() -> tuple[str, str | None] | None:
         if rank:
             return None
         if not given.get("root"):
-            settings["root"] = _reachable_root(addresses) if addresses else "127.0.0.1:0"
+            settings["root"] = _root_at(address)
         # Others may be able to read the store, so it carries a secret only where one is lacking.
         are_apart = given.get("root") or len({(each.network, each.user) for each in everyones}) > 1
         secret = secrets.token_hex(32) if are_apart and not everyones[0].has_key else None
@@ -179,13 +201,10 @@ def open_group(store: Store, rank: int, ranks: int, given: GroupSettings) -> Gro
             opened.append(Group(rank, ranks, **settings))
 
     try:
-        if not meeting.all_do(choose_switch)[0]:
-            is_spread = len({each.network for each in everyones}) > 1
-            addresses = meeting.all_do(lambda: _own_address(store)) if is_spread else None
-            if offer := meeting.all_do(lambda: host(addresses))[0]:
-                settings["root"], secret = offer
-                if secret:
-                    settings["secret"] = secret.encode()
+        if not meeting.all_do(choose_switch)[0] and (offer := meeting.all_do(host)[0]):
+            settings["root"], secret = offer
+            if secret:
+                settings["secret"] = secret.encode()
         meeting.all_do(join)
         opened[0].barrier()
     except BaseException as error:
@@ -193,4 +212,4 @@ def open_group(store: Store, rank: int, ranks: int, given: GroupSettings) -> Gro
             group.cancel(reason_for(error))
             group.close()
         raise
-    return opened[0]
+    return Opened(opened[0], meeting, address, is_spread and everyones[0].has_key)

@@ -1,8 +1,10 @@
 """Finds an array's largest magnitudes without sorting or copying it."""
 
+import math
+
 import numpy as np
 
-from .._group import Array
+from .._requests import Array
 
 # A prime stride meets every column of a layer. The margin makes a second pass rare.
 _STRIDE, _MARGIN, _SPARE_SAMPLES = 61, 1.25, 16
@@ -28,3 +30,22 @@ def largest(array: Array, count: int) -> Array:
         return candidates
     chosen = np.argpartition(np.abs(array[candidates]), -count)[-count:]
     return candidates[np.sort(chosen)]
+
+
+def take_largest(gradients: Array, residuals: list[Array], ratio: float) -> tuple[Array, Array]:
+    """Moves the gradients into their residuals, and takes the largest indices and values of each.
+
+    Each on its own, so that the result does not depend on how DDP has filled its buckets.
+    """
+    indices, values, start = [], [], 0
+    for residual in residuals:
+        with np.errstate(invalid="ignore", over="ignore"):
+            residual += gradients[start : start + len(residual)]
+        chosen = largest(residual, math.ceil(ratio * len(residual)))
+        indices.append(start + chosen)
+        values.append(residual[chosen])
+        # A loss scaler skips such a step, and what overflowed must not spoil the later ones.
+        residual[chosen if np.isfinite(values[-1]).all() else slice(None)] = 0
+        start += len(residual)
+    gradients.fill(0)
+    return np.concatenate(indices), np.concatenate(values)

@@ -1,11 +1,10 @@
-"""Calls that are under way, as torch.distributed's Work and as a torch future."""
+"""A collective that is under way, as torch.distributed's Work and as a torch future."""
 
 import sys
-import threading
-from collections.abc import Callable, Sequence
 from concurrent import futures
+from contextlib import nullcontext
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import distributed
@@ -18,44 +17,19 @@ from .._reasons import reason_for
 _CALLBACK_THREADS = futures.ThreadPoolExecutor(sys.maxsize, "libask-callbacks")
 
 
-class Part(NamedTuple):
-    call: futures.Future[Any]
-    deliver: Callable[[Any], object]  # Takes the call's result, on the group's thread.
-
-
 class Work(distributed.Work):
     def __init__(
-        self, group: Group, parts: Sequence[Part], result: Any, seconds: float = 0
+        self,
+        group: Group,
+        ended: futures.Future[None],
+        result: Any,
+        gpu: torch.device | None = None,
+        seconds: float = 0,
     ) -> None:
         """`seconds` limits a wait that names no limit of its own."""
         super().__init__()
-        self._group, self._result, self._seconds = group, result, seconds
-        self._ended: futures.Future[None] = futures.Future()
-        self._lock = threading.Lock()
-        self._parts_left = len(parts)
-        self._error: Exception | None = None
-        for part in parts:
-            self._follow(*part)
-        if not parts:
-            self._ended.set_result(None)
-
-    def _follow(self, call: futures.Future[Any], deliver: Callable[[Any], object]) -> None:
-        def end_part(ended: futures.Future[Any]) -> None:
-            try:
-                deliver(ended.result())
-            except Exception as error:
-                self._error = self._error or error
-                self._group.cancel(reason_for(error))
-            with self._lock:
-                self._parts_left -= 1
-                if self._parts_left:
-                    return
-            if self._error:
-                self._ended.set_exception(self._error)
-            else:
-                self._ended.set_result(None)
-
-        call.add_done_callback(end_part)
+        self._group, self._ended, self._result = group, ended, result
+        self._gpu, self._seconds = gpu, seconds
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         seconds = timeout.total_seconds() if timeout else self._seconds
@@ -72,17 +46,25 @@ class Work(distributed.Work):
         return True
 
     def get_future(self) -> torch.futures.Future[Any]:
+        # A future that knows its GPU orders its callbacks' kernels before those of its waiters.
+        trigger: torch.futures.Future[None] = torch.futures.Future(
+            devices=[self._gpu] if self._gpu else None
+        )
         # C++ takes what set_exception() gives for a value. Only a callback can raise a real error.
-        trigger: torch.futures.Future[None] = torch.futures.Future()
         future = trigger.then(lambda _: self.result())
 
-        def pull_trigger(_: object) -> None:
-            try:
-                _CALLBACK_THREADS.submit(trigger.set_result, None)
-            except RuntimeError:  # The interpreter is ending.
+        def pull_trigger() -> None:
+            # The callbacks run on the GPU that is current here, which would be GPU 0.
+            with torch.cuda.device(self._gpu) if self._gpu else nullcontext():
                 trigger.set_result(None)
 
-        self._ended.add_done_callback(pull_trigger)
+        def hand_over(_: object) -> None:
+            try:
+                _CALLBACK_THREADS.submit(pull_trigger)
+            except RuntimeError:  # The interpreter is ending.
+                pull_trigger()
+
+        self._ended.add_done_callback(hand_over)
         return future
 
     def result(self) -> Any:
@@ -96,7 +78,7 @@ class Work(distributed.Work):
         return self._ended.done()
 
     def is_success(self) -> bool:
-        return self._error is None
+        return self.exception() is None
 
-    def exception(self) -> Exception | None:
-        return self._error
+    def exception(self) -> BaseException | None:
+        return self._ended.exception() if self._ended.done() else None
