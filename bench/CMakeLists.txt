@@ -1,7 +1,7 @@
 pkg_check_modules(bench_xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 # These share no code with libask, so that they can be its check.
-foreach(tool access_logs baseline check_totals digest generate generate_ids swap_policies)
+foreach(tool access_logs baseline check_totals delay digest generate generate_ids swap_policies)
   add_executable(bench_${tool} tools/${tool}.c)
   target_link_libraries(bench_${tool} PRIVATE PkgConfig::bench_xxhash m)
 endforeach()

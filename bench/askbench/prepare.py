@@ -69,7 +69,6 @@ def install_peers(prefix: Path) -> None:
 def install_allreduce_peers(prefix: Path) -> None:
     """Before the build, which looks for Open MPI."""
     install_packages("openmpi-bin", "libopenmpi-dev", "iproute2", "nftables", "ethtool")
-    install_packages("vde-switch", "vde-wirefilter")
     missing = [name for name in TORCH_PACKAGES if not peer_versions(prefix, [name])]
     _install_from_conda(prefix, missing, "--torch")
 

@@ -99,25 +99,13 @@ class Team:
         return (max(span[1] for span in spans) - min(span[0] for span in spans)) / order.calls
 
 
-@contextmanager
-def _real_time() -> Iterator[None]:
-    """For what starts meanwhile. Ranks that spin would starve their links' programs of a core."""
-    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
-    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
-    try:
-        yield
-    finally:
-        os.sched_setscheduler(0, policy, priority)
-
-
-def _build_rack(network: Network, folder: Path, layout: Layout) -> racks.Rack:
+def _build_rack(lab: Lab, network: Network, folder: Path, layout: Layout) -> racks.Rack:
     rack = racks.Rack(network, folder, Gateway(), layout.hosts if layout.links else 0, layout.links)
     for host in rack.senders:
         _tune_tcp(host)
         if layout.round_trip_ms:
             cable = rack.port_of(host).cable
-            with _real_time():
-                cable.add_delay(layout.round_trip_ms, Path(tempfile.mkdtemp(dir=folder)))
+            cable.add_exact_delay(layout.round_trip_ms, lab.programs / "bench_delay")
     return rack
 
 
@@ -128,7 +116,7 @@ class Field:
         self, lab: Lab, network: Network, folder: Path, layout: Layout, programs: Sequence[str]
     ) -> None:
         self._lab, self.layout = lab, layout
-        self._rack = _build_rack(network, folder, layout)
+        self._rack = _build_rack(lab, network, folder, layout)
         self._parties = Parties(self._rack, lab.programs / "ask", keyed=False)
         hosts = self._rack.senders or [self._rack.box]
         self._hosts = [host for host in hosts for _ in range(layout.ranks_a_host)]
@@ -239,7 +227,7 @@ def open_field(
 def open_trainers(lab: Lab, layout: Layout, width: int) -> Iterator[Team]:
     """The ranks of pytorch/ddp_ranks.py, with a switch on the gateway."""
     with _network() as (network, folder), ExitStack() as sockets:
-        rack = _build_rack(network, folder, layout)
+        rack = _build_rack(lab, network, folder, layout)
         parties, team = (
             Parties(rack, lab.programs / "ask", keyed=False),
             Team("DDP", folder, sockets),

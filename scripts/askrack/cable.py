@@ -78,11 +78,7 @@ class Cable:
     def add_delay(self, round_trip_ms: float, folder: Path) -> None:
         """Frames pass through vde's wirefilter, between two taps, since a kernel may lack netem.
         It ends the faults that were set."""
-        self._taps = near, far = f"{self._name}c", f"{self._name}d"
-        for tap in self._taps:
-            self._hub.ip(f"tuntap add {tap} mode tap")
-            self._hub.ip(f"link set {tap} txqueuelen 20000")
-            bring_up_quietly(End(self._hub, tap))
+        near, far = self._add_taps()
         # vde_switch drops what wirefilter does not take in time, hence its queue and its priority.
         with self._hub.entered():
             Path("/proc/sys/net/unix/max_dgram_qlen").write_text("20000")
@@ -100,6 +96,26 @@ class Cable:
                 if process.poll() is not None:
                     raise OSError(f"{command[0]} failed: install vde-switch and vde-wirefilter")
                 time.sleep(0.01)
+        self._pass_through(process)
+
+    def add_exact_delay(self, round_trip_ms: float, program: Path) -> None:
+        """The same through bench/tools/delay.c, for a delay of a millisecond or so."""
+        near, far = self._add_taps()
+        process = self._hub.start([str(program), near, far, f"{round_trip_ms / 2}"])
+        while any("LOWER_UP" not in self._hub.ip(f"link show {tap}") for tap in self._taps):
+            if process.poll() is not None:
+                raise OSError(f"{program} failed")
+        self._pass_through(process)
+
+    def _add_taps(self) -> tuple[str, str]:
+        self._taps = near, far = f"{self._name}c", f"{self._name}d"
+        for tap in self._taps:
+            self._hub.ip(f"tuntap add {tap} mode tap")
+            self._hub.ip(f"link set {tap} txqueuelen 20000")
+            bring_up_quietly(End(self._hub, tap))
+        return near, far
+
+    def _pass_through(self, process: "subprocess.Popen[bytes]") -> None:
         with suppress(PermissionError):
             os.sched_setscheduler(process.pid, os.SCHED_FIFO, os.sched_param(1))
         self.set_faults(0, 0)
