@@ -1,5 +1,6 @@
 # Whichever MPI the build has found, each of the two gets a shim and a program of its own.
-if(COMMAND ask_add_mpi_shim AND ASK_BUILD_MPI)
+# A sanitized library cannot be preloaded into a plain program.
+if(ASK_BUILD_MPI AND NOT ASK_SANITIZE)
   pkg_check_modules(openmpi QUIET IMPORTED_TARGET ompi-c)
   pkg_check_modules(mpich QUIET IMPORTED_TARGET mpich)
 endif()

@@ -2,6 +2,7 @@
 
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import pytest
 from askrack.namespaces import Host, Network, tool, why_unavailable
@@ -14,6 +15,7 @@ ALL_TAKEN = {ALLREDUCE: 2, IALLREDUCE: 1}
 class Cluster:
     def __init__(self, network: Network, mpi: Mpi) -> None:
         self.network, self.mpi = network, mpi
+        self.transport = "tcp"  # MPI's.
         self.head = network.add_host("head")
         self.hosts = [network.add_unplugged_host(f"host{number}") for number in range(3)]
         for host in self.hosts:
@@ -31,7 +33,7 @@ class Cluster:
         return self.mpi.launch(
             ranks,
             entering(self.head),
-            OMPI_MCA_btl="self,tcp",
+            OMPI_MCA_btl=f"self,{self.transport}",
             OMPI_MCA_btl_tcp_if_include="eth0",
             PMIX_MCA_ptl_tcp_remote_connections="1",
             PMIX_MCA_ptl_tcp_if_include="eth0",
@@ -73,6 +75,18 @@ def test_ranks_find_each_other_past_addresses_that_lead_nowhere(cluster: Cluster
     second.ip(f"route add default via {cluster.head.address}")
     ended = cluster.run("many", [first, second, first, second], ALWAYS)
     assert (ended.taken(), ended.warnings()) == ({ALLREDUCE: 120}, [])
+
+
+def test_ipv6_serves_where_no_other_address_does(cluster: Cluster) -> None:
+    if not Path("/proc/sys/net/ipv6").exists():
+        pytest.skip("this kernel has no IPv6")
+    first, second, _ = cluster.hosts
+    cluster.transport = "vader"
+    second.ip(f"address add {first.address}/32 dev inner")
+    assert "no address to which all" in cluster.run("once", [first, second], ALWAYS).log
+    for number, host in enumerate((first, second), 1):
+        host.ip(f"address add 2001:db8::{number}/64 dev eth0 nodad")
+    assert cluster.run("once", [first, second], ALWAYS).taken() == {ALLREDUCE: 1}
 
 
 def test_large_floats_cross_a_named_switch_with_the_same_bits_each_time(cluster: Cluster) -> None:
