@@ -4,7 +4,7 @@ local ask = Proto("ask", "libask")
 ask.prefs.layout = Pref.string("Layout", "8/4/4", "SINGLES/PAIRS/QUADS of packed rows")
 
 local MAGIC, VERSION, HEADER_SIZE, LARGEST_FRAME = 0xA5C1, 2, 32, 16384
-local SLOTS, FULL_ROW_SIZE, WORDS_FRAME_SIZE, OFFERED_AT = 32, 268, 172, 24
+local SLOTS, FULL_ROW_SIZE, WORDS_FRAME_SIZE, OFFERED_AT, MEMBER_AT = 32, 268, 172, 24, 38
 local PROBE, PROBE_ACK, SEED, READ, READ_VALUES = 4, 7, 9, 11, 13
 local CHUNK, REPLICA, DESCRIBE, BLANK_POOL = 16, 20, 0x80, 0x83
 local STAMPED_BIT, SPARSE_BIT, WIDE_BIT, DISCARDED_BIT = 0, 0, 1, 8
@@ -48,6 +48,7 @@ field("uint64", "generation", "Generation", base.HEX)
 field("uint32", "index", "Index")
 field("uint32", "epoch", "Epoch")
 field("uint32", "offered", "Tuples offered")
+field("uint32", "terms", "Hash of the call")
 field("uint32", "sent_at", "Sent at (microseconds)")
 field("uint32", "checksum", "Checksum", base.HEX)
 field("bytes", "padding", "Padding")
@@ -472,11 +473,16 @@ function ask.init()
   claimed = {}
 end
 
--- Other pools leave `offered` at 0. So does a device's only member, whose replica gives it away.
+-- Other pools have a hash of the call there in a chunk, and else 0. A device's only member has 0
+-- too, but its replica gives it away.
 local function is_of_words(frame, token)
   if frame.type == REPLICA then claimed[token] = true end
-  return frame.stop - frame.start == WORDS_FRAME_SIZE
-    and (claimed[token] or peek(frame, frame.start + OFFERED_AT, 4):uint() ~= 0)
+  if frame.stop - frame.start ~= WORDS_FRAME_SIZE then return false end
+  local word = peek(frame, frame.start + OFFERED_AT, 4):uint()
+  if claimed[token] or frame.type ~= CHUNK then return claimed[token] or word ~= 0 end
+  local all = word + 2 ^ peek(frame, frame.start + MEMBER_AT, 2):uint() + 1
+  while all % 2 == 0 do all = all / 2 end
+  return word ~= 0 and all == 1
 end
 
 local function add_place_in_pool(frame, tree)
@@ -489,6 +495,8 @@ local function add_place_in_pool(frame, tree)
   add_word(frame, tree, frame.type == REPLICA and "replica" or "lap")
   if frame.has_words and not frame.is_stamped then
     add_word(frame, tree, frame.type == CHUNK and "others" or "own_token")
+  elseif frame.type == CHUNK and not frame.has_words then
+    add_word(frame, tree, "terms")
   else
     take(frame, 4)
   end

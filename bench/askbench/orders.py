@@ -15,7 +15,7 @@ from .teams import MPI, Field, Order, Team
 KIB, MIB = 2**10, 2**20
 F32_SIZE = 4
 # Short calls are timed in a run, in which each has an array of its own.
-SECONDS_OF_RUN, SECONDS_OF_TRIAL, MOST_CALLS, BYTES_OF_RUN = 0.1, 0.03, 200_000, 128 * MIB
+SECONDS_OF_RUN, SECONDS_OF_TRIAL, MOST_CALLS, BYTES_OF_RUN = 0.2, 0.05, 200_000, 128 * MIB
 LARGEST_SENT_WHOLE = 64 * KIB
 
 

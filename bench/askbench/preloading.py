@@ -12,7 +12,7 @@ from .process import say
 from .report import RATIO, at_least, ratios
 from .teams import ALWAYS, AT_SWITCH, GLOO, MPI, PEERS, PRELOADED, Layout, open_field
 
-TURNS = 4  # In each repeat, since these ratios lie close to their targets.
+TURNS = 2  # In each repeat, since these ratios lie close to their targets.
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,9 @@ typedef struct ask_group_options {
   /* No other job can have this name and run, as when either is random. A group then forms as soon
    * as it is whole, where otherwise it listens for 0.4 s for a second job's ranks. */
   bool unique;
-  uint8_t reserved[2];
+  /* Its calls may have a `shape`. Shapes are compared only if every rank sets this. */
+  bool compares_shapes;
+  bool no_shared_memory; /* ASK_NO_SHARED_MEMORY=1: it sends for itself, like a host of its own. */
   /* ASK_RUN, else the id that torchrun, PMIx or Slurm gave the job. Ranks of different runs never
    * meet. "" and "none" count as unset. */
   const char *run;
@@ -104,8 +106,8 @@ typedef struct ask_group_info {
   const char *backend; /* Of the switch, or "none" if the hosts have done all the work so far. */
   uint64_t calls;      /* Completed. */
   uint64_t calls_on_hosts;
-  uint64_t bytes_sent; /* In frames and streams, with what this rank sent as a host's share of the
-                          work. */
+  uint64_t bytes_sent; /* In frames and streams, with what this rank sent for others. Shared
+                          memory does not count. */
   uint64_t resends;    /* Chunks and results that had to come again. */
   uint32_t chunk_size; /* The most bytes of elements in a chunk. */
   uint32_t slots;      /* The most chunks that a rank has under way. */
@@ -158,8 +160,8 @@ typedef struct ask_call_options {
   /* An integer sum or product is taken modulo the type's range. Other calls ignore it. */
   bool wrap;
   uint8_t reserved[6];
-  /* What the elements stand for, in any words, such as "bool[3, 2]". All ranks that give it must
-   * give the same. */
+  /* What the elements stand for, in any words, such as "bool[3, 2]". It needs `compares_shapes`
+   * among the group's options. */
   const char *shape;
 } ask_call_options;
 
@@ -177,6 +179,8 @@ ASK_API int ask_call_start(ask_call **call, ask_group *group, const ask_call_opt
 ASK_API int ask_call_test(ask_call *call);
 /* Waits until the result is whole, and returns ASK_OK or the group's error. */
 ASK_API int ask_call_wait(ask_call *call);
+/* As ask_call_wait(), but returns ASK_AGAIN once that time has passed. */
+ASK_API int ask_call_wait_for(ask_call *call, uint64_t microseconds);
 /* Waits for a sparse call. */
 ASK_API int ask_call_result(ask_call *call, ask_sparse_result *result);
 /* Cancels the group if the call has not ended. Accepts NULL. */

@@ -8,35 +8,51 @@ struct ask_call {
   bool is_noticed;
 };
 
-int ask_call_start(ask_call **out, ask_group *group, const ask_call_options *given) {
+static void prepare(ask_call *call, const ask_call_options *given, struct failure *why) {
+  const ask_group *group = call->group;
+  const struct message_enter *terms = &group->rank->config.terms;
+  ask_call_options options;
+  if (OPTIONS_READ(&options, given, ask_call_options, why))
+    return;
+  if (options.shape && !terms->compares_shapes)
+    fail(why, ASK_ERROR_USAGE, "a call with a shape needs a group with `compares_shapes`");
+  call_init(&call->call, &options, (struct call_setting){terms->rank, .ranks = terms->ranks},
+            kernels_of(&group->context->kernels), why);
+}
+
+/* Returns locked, before the rank has seen the call. */
+static int enter_and_start(ask_call *call, const ask_call_options *options) {
+  ask_group *group = call->group;
+  struct failure why = {0};
+  prepare(call, options, &why);
+  context_enter(group->context);
+  /* The other ranks would wait for the call, so a mistake in it ends the group. */
+  if (why.status)
+    group_fail(group, &why);
+  else if (!group->rank->failure.status)
+    rank_start_call(group->rank, &call->call);
+  return group->rank->failure.status;
+}
+
+int ask_call_start(ask_call **out, ask_group *group, const ask_call_options *options) {
   *out = NULL;
   int status = group_status(group);
   if (status)
     return status;
-  struct failure why = {0};
-  ask_call_options options;
   ask_call *call = calloc(1, sizeof *call);
-  const struct message_enter *terms = &group->rank->config.terms;
-  if (!call)
-    fail_no_memory(&why);
-  else if (!OPTIONS_READ(&options, given, ask_call_options, &why))
-    call_init(&call->call, &options, (struct call_setting){terms->rank, .ranks = terms->ranks},
-              kernels_of(&group->context->kernels), &why);
-  context_enter(group->context);
-  /* The other ranks would wait for the call, so a mistake in it ends the group. */
-  if (why.status || !call)
-    group_fail(group, &why);
-  else if (!group->rank->failure.status)
-    rank_start_call(group->rank, &call->call);
-  status = group->rank->failure.status;
-  context_leave(group->context);
-  if (status || !call) {
-    free(call);
-    return status;
+  if (call) {
+    call->group = group;
+    status = enter_and_start(call, options);
+  } else {
+    context_enter(group->context);
+    status = group_fail(group, &(struct failure){ASK_ERROR_MEMORY, "out of memory"});
   }
-  call->group = group;
-  *out = call;
-  return ASK_OK;
+  context_leave(group->context);
+  if (status)
+    free(call);
+  else
+    *out = call;
+  return status;
 }
 
 static int state_of(const ask_call *call) {
@@ -55,24 +71,37 @@ static int notice(ask_call *call) {
   return state_of(call);
 }
 
-static int look(ask_call *call, bool waits) {
-  if (!call || group_status(call->group))
-    return ASK_ERROR_USAGE;
+static bool has_ended(const void *call) {
+  return state_of(call) != ASK_AGAIN;
+}
+
+static int await_and_leave(ask_call *call, uint64_t time) {
   ask_group *group = call->group;
-  context_enter(group->context);
-  while (waits && state_of(call) == ASK_AGAIN)
-    context_wait(group->context, &group->changed);
+  uint64_t now = group->context->loop.node.now;
+  if (time)
+    driver_wait(group->context, &(struct wait){has_ended, call, &group->changed, &group->bell,
+                                               now + MIN(time, NEVER - now)});
+  else if (!has_ended(call))
+    loop_progress(&group->context->loop);
   int state = notice(call);
   context_leave(group->context);
   return state;
 }
 
+int ask_call_wait_for(ask_call *call, uint64_t microseconds) {
+  if (!call || group_status(call->group))
+    return ASK_ERROR_USAGE;
+  context_enter(call->group->context);
+  return await_and_leave(call,
+                         microseconds < NEVER / MICROSECOND ? microseconds * MICROSECOND : NEVER);
+}
+
 int ask_call_test(ask_call *call) {
-  return look(call, false);
+  return ask_call_wait_for(call, 0);
 }
 
 int ask_call_wait(ask_call *call) {
-  return look(call, true);
+  return ask_call_wait_for(call, UINT64_MAX);
 }
 
 int ask_call_result(ask_call *call, ask_sparse_result *result) {
@@ -98,12 +127,16 @@ void ask_call_close(ask_call *call) {
 }
 
 int ask_call_run(ask_group *group, const ask_call_options *options) {
-  ask_call *call;
-  int status = ask_call_start(&call, group, options);
-  if (!status)
-    status = ask_call_wait(call);
-  ask_call_close(call);
-  return status; // NOLINT(clang-analyzer-unix.Malloc): only a forked child's close does nothing.
+  int status = group_status(group);
+  if (status)
+    return status;
+  ask_call call = {.group = group};
+  if ((status = enter_and_start(&call, options)))
+    context_leave(group->context);
+  else
+    status = await_and_leave(&call, NEVER);
+  call_free(&call.call);
+  return status;
 }
 
 int ask_allreduce(ask_group *group, const void *in, void *out, uint64_t count, ask_type type,

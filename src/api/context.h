@@ -12,12 +12,21 @@
 
 #define FORKED_MESSAGE "this object belongs to the parent of a forked process"
 
+/* The caller that runs the loop, as driver.h describes. */
+struct driver {
+  bool is_there, is_away;
+  int nudge_fd;
+  unsigned sleeps_to_go, sleeps_after_spin;
+};
+
 struct ask_context {
   struct failure failure; /* Of opening. */
   pid_t pid;
   pthread_mutex_t lock;
   bool has_loop, has_thread, stopping;
   pthread_t thread;
+  int thread_epoll_fd; /* Holds the loop's, unless the thread rests. */
+  struct driver driver;
   const struct key_loader *loader;
   uint64_t private_names;
   char *device;
@@ -35,8 +44,11 @@ bool context_is_foreign(const ask_context *context);
 /* ASK_OK if the context can be used. */
 int context_status(const ask_context *context);
 
-int context_start_thread(ask_context *context);
-void context_stop_thread(ask_context *context);
+int context_start(ask_context *context, bool with_thread);
+/* Accepts one that was never started. */
+void context_stop(ask_context *context);
+/* While it rests, no event wakes it. */
+void context_rest_thread(ask_context *context, bool rests);
 
 /* Takes the lock and reads the clock. */
 void context_enter(ask_context *context);

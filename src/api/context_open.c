@@ -47,7 +47,7 @@ static int set_up(ask_context *context, const ask_context_options *given) {
   if (context_start_transport(context, failure))
     return failure->status;
   context->choice = choice_of(context);
-  return options.no_thread ? ASK_OK : context_start_thread(context);
+  return context_start(context, !options.no_thread);
 }
 
 int ask_context_open(ask_context **out, const ask_context_options *options) {
@@ -56,6 +56,7 @@ int ask_context_open(ask_context **out, const ask_context_options *options) {
     return ASK_ERROR_MEMORY;
   prepare_for_forks();
   context->pid = getpid();
+  context->thread_epoll_fd = context->driver.nudge_fd = -1;
   pthread_mutex_init(&context->lock, NULL);
   pollers_init(&context->pollers);
   return set_up(context, options);
@@ -64,7 +65,7 @@ int ask_context_open(ask_context **out, const ask_context_options *options) {
 void ask_context_close(ask_context *context) {
   if (!context || context_is_foreign(context))
     return;
-  context_stop_thread(context);
+  context_stop(context);
   controller_stop_serving(&context->roles.controller);
   context_stop_switch(context);
   pollers_free(&context->pollers);

@@ -14,7 +14,7 @@
 void group_update_fd(const ask_group *group) {
   if (group->event_fd < 0)
     return;
-  if (group->rank->completed > group->calls_noticed || group->rank->stage == RANK_GONE)
+  if (group->rank->dispatch.completed > group->calls_noticed || group->rank->stage == RANK_GONE)
     eventfd_write(group->event_fd, 1);
   else
     eventfd_read(group->event_fd, &(eventfd_t){0});
@@ -23,6 +23,7 @@ void group_update_fd(const ask_group *group) {
 static void on_change(void *user) {
   ask_group *group = user;
   pthread_cond_broadcast(&group->changed);
+  driver_nudge(group->context);
   group_update_fd(group);
 }
 
@@ -46,13 +47,17 @@ static void open_rank(ask_group *group, const ask_group_options *options) {
                                .kernels = kernels_of(&context->kernels),
                                .on_change = on_change,
                                .user = group};
+  bool shares_memory = !read_flag(options->no_shared_memory, "ASK_NO_SHARED_MEMORY", failure);
   if (group_settings_read(&config, options, failure))
     return;
-  bool hosts = config.is_at_rank_0 ? options->rank == 0 : !config.coordinator.count;
+  bool hosts = config.terms.is_at_rank_0 ? options->rank == 0 : !config.coordinator.count;
   context_enter(context);
-  if (hosts && !context_embed_switch(context, failure) && config.is_at_rank_0 &&
+  if (hosts && !context_embed_switch(context, failure) && config.terms.is_at_rank_0 &&
       (group->listener = listener_acquire(&context->loop, &config.coordinator, failure)))
     config.coordinator = listener_endpoint(group->listener);
+  if (!failure->status && config.terms.ranks > 1 && shares_memory &&
+      bell_open(&group->bell, &context->loop))
+    config.memory = &group->bell.memory;
   if (!failure->status && !(group->rank = rank_open(&context->loop.node, &config)))
     fail_no_memory(failure);
   context_leave(context);
@@ -70,9 +75,12 @@ int ask_group_open(ask_group **out, const ask_group_options *given) {
   if (!group)
     return ASK_ERROR_MEMORY;
   group->event_fd = -1;
-  pthread_cond_init(&group->changed, NULL);
+  pthread_condattr_t monotonic;
+  pthread_condattr_init(&monotonic);
+  pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+  pthread_cond_init(&group->changed, &monotonic);
   ask_group_options options;
-  if (OPTIONS_READ(&options, given, ask_group_options, &group->failure))
+  if (sized_read(&options, sizeof options, given, "ask_group_options", &group->failure))
     return group->failure.status;
   group->shares_context = !options.context;
   if ((group->context = context_take(options.context, &group->failure)))
@@ -94,6 +102,7 @@ void ask_group_close(ask_group *group) {
       rank_leave(group->rank);
       await_stage(group, RANK_GONE);
     }
+    bell_close(&group->bell);
     rank_close(group->rank);
     loop_settle(&group->context->loop); /* So that its coordinator tells the others why. */
     listener_release(group->listener);
@@ -135,18 +144,19 @@ int ask_group_describe(ask_group *group, ask_group_info *info) {
     return group_status(group);
   context_enter(group->context);
   const struct group_rank *rank = group->rank;
-  bool has_pool = rank->formed.at_switch.generation != 0;
-  uint64_t on_hosts = rank->on_hosts + rank->redoing.moved_to_hosts;
-  bool is_on_hosts = !rank->formed.backend[0] || (on_hosts && !rank->has_used_switch);
-  ask_group_info known = {
-      .address = group->listener ? group->listener->name.text : "",
-      .backend = is_on_hosts ? "none" : rank->formed.backend,
-      .calls = rank->completed,
-      .calls_on_hosts = on_hosts,
-      .bytes_sent = rank->to_switch.bytes_sent + rank->hosts.bytes_sent,
-      .resends = rank->to_switch.resends,
-      .chunk_size = has_pool || !rank->formed.chunk_size ? rank->formed.chunk_size : LARGEST_CHUNK,
-      .slots = has_pool ? rank->formed.at_switch.slots : rank->formed.at_hosts.slots};
+  const struct dispatch *calls = &rank->dispatch;
+  const struct message_formed *formed = &rank->routing.formed;
+  const struct pool_access *pool = &rank->carriers.to_switch.pool;
+  bool is_on_hosts = !formed->backend[0] || (calls->on_hosts && !calls->has_used_switch);
+  ask_group_info known = {.address = group->listener ? group->listener->name.text : "",
+                          .backend = is_on_hosts ? "none" : formed->backend,
+                          .calls = calls->completed,
+                          .calls_on_hosts = calls->on_hosts,
+                          .bytes_sent = pool->bytes_sent + rank->carriers.peers.bytes_sent,
+                          .resends = pool->resends,
+                          .chunk_size = formed->chunk_size,
+                          .slots = routing_has_pool(&rank->routing) ? formed->at_switch.slots
+                                                                    : formed->at_hosts.slots};
   context_leave(group->context);
   return sized_write(info, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;
 }

@@ -2,7 +2,7 @@
 #ifndef ASK_API_GROUP_H
 #define ASK_API_GROUP_H
 
-#include "api/context.h"
+#include "api/driver.h"
 #include "core/group/rank/rank.h"
 #include "io/listener.h"
 
@@ -14,6 +14,7 @@ struct ask_group {
   /* Under the context's lock. */
   struct group_rank *rank;
   struct listener *listener;
+  struct bell bell;
   pthread_cond_t changed;
   int event_fd;
   uint64_t calls_noticed; /* Of those that the rank has completed. */

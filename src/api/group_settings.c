@@ -74,7 +74,8 @@ int group_settings_read(struct rank_config *config, const ask_group_options *opt
       options->join_timeout_ms ? time_of(options->join_timeout_ms) : terms->timeout;
   check_range("the option `stagger`", options->stagger, ASK_OFF + 1, failure);
   config->staggers = options->stagger != ASK_OFF;
-  config->is_at_rank_0 = options->root_address != NULL;
+  terms->compares_shapes = options->compares_shapes;
+  terms->is_at_rank_0 = options->root_address != NULL;
   terms->process = process_id();
   const char *address = options->root_address ? options->root_address
                                               : setting(options->switch_address, "ASK_SWITCH");

@@ -3,10 +3,9 @@
 #define ASK_API_KERNELS_H
 
 #include "core/base/failure.h"
+#include "core/group/pool/kernel_set.h"
 
-#include "core/group/pool/kernel.h"
-
-enum { MOST_KERNEL_MODULES = 16, MOST_KERNELS = 256 };
+enum { MOST_KERNEL_MODULES = 16 };
 
 struct kernel_modules {
   size_t module_count, count;

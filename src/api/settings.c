@@ -93,8 +93,7 @@ int context_settings_read(struct context_settings *settings, const ask_context_o
   if (!settings->log_level)
     settings->log_level = ASK_LOG_WARN;
   settings->io = choice(options->io, "ASK_IO", ios, "uring or sockets", failure);
-  settings->insecure =
-      options->insecure || choice(NULL, "ASK_INSECURE", switches, "0 or 1", failure) == ASK_ON;
+  settings->insecure = read_flag(options->insecure, "ASK_INSECURE", failure);
 
   const char *simd = setting(options->simd, "ASK_SIMD");
   if (!(settings->loader = key_loader_find(simd)))
@@ -112,6 +111,10 @@ int context_settings_read(struct context_settings *settings, const ask_context_o
 
 uint64_t time_of(uint64_t milliseconds) {
   return MIN(milliseconds, LONGEST_WAIT_MS) * MILLISECOND;
+}
+
+bool read_flag(bool option, const char *variable, struct failure *failure) {
+  return option || choice(NULL, variable, switches, "0 or 1", failure) == ASK_ON;
 }
 
 uint64_t read_timeout(uint64_t option_ms, struct failure *failure) {

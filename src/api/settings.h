@@ -24,6 +24,8 @@ const char *setting(const char *option, const char *variable);
 void check_range(const char *what, uint64_t value, uint64_t end, struct failure *failure);
 void copy_name(char out[NAME_SIZE], const char *name, const char *what, struct failure *failure);
 uint64_t time_of(uint64_t milliseconds);
+/* Whether the option is set, or the variable is 1. */
+bool read_flag(bool option, const char *variable, struct failure *failure);
 /* The option, else ASK_TIMEOUT, else the default. */
 uint64_t read_timeout(uint64_t option_ms, struct failure *failure);
 

@@ -10,7 +10,7 @@ enum { SIZE_CLASSES = 64 };
 
 /* Of the blocking calls of one collective whose bytes lie between two powers of two. */
 struct history {
-  uint64_t calls, next_review;
+  uint64_t calls;
   double began;
   enum { WINNER_UNKNOWN, WINNER_MPI, WINNER_LIBASK } winner;
 };

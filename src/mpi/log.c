@@ -29,12 +29,8 @@ void log_line(ask_log_level level, const char *format, ...) {
   fprintf(stderr, "ask: %s: %s\n", names[level], text);
 }
 
-bool log_is_counting(void) {
-  return most_detail >= ASK_LOG_INFO;
-}
-
 bool log_count(enum mpi_call call, bool is_taken) {
-  if (log_is_counting()) {
+  if (most_detail >= ASK_LOG_INFO) {
     made[call]++;
     taken[call] += is_taken;
   }

@@ -5,7 +5,6 @@
 #include "race.h"
 
 #include <limits.h>
-#include <sys/param.h>
 
 enum {
   FEWEST_ELEMENTS_ON_ONE_HOST = 8192, /* MPI does fewer in microseconds, in shared memory. */
@@ -17,23 +16,15 @@ enum {
   SECONDS_BEFORE_A_RACE = 1
 };
 
-MPI_Count policy_fewest_elements;
-
 static bool has_useful_switch(const struct communicator *communicator) {
   return job.has_switch && communicator->placement.hosts >= FEWEST_HOSTS_FOR_A_SWITCH;
 }
 
-void policy_open(void) {
-  struct communicator *world = communicator_of(MPI_COMM_WORLD);
-  if (world && (job.mode == MODE_ALWAYS || has_useful_switch(world)))
-    communicator_open_group(world);
-  else if (world && world->placement.hosts == 1 && !log_is_counting())
-    policy_fewest_elements = FEWEST_ELEMENTS_ON_ONE_HOST;
-}
-
 void policy_welcome(MPI_Comm comm) {
-  struct communicator *communicator = job.mode == MODE_ALWAYS ? communicator_of(comm) : NULL;
-  if (communicator)
+  bool is_always = job.mode == MODE_ALWAYS;
+  struct communicator *communicator =
+      is_always || comm == MPI_COMM_WORLD ? communicator_of(comm) : NULL;
+  if (communicator && (is_always || has_useful_switch(communicator)))
     communicator_open_group(communicator);
 }
 
@@ -54,28 +45,21 @@ static bool gives_same_bits_either_way(const struct reduction *call) {
 }
 
 static void review(struct history *history, const struct reduction *call) {
+  uint64_t calls = ++history->calls, repeats = calls / CALLS_FOR_A_REPEAT;
+  if (calls == 1)
+    history->began = PMPI_Wtime();
+  if (!repeats || (calls & (calls - 1)) || call->count > INT_MAX)
+    return;
   struct communicator *communicator = call->communicator;
-  history->next_review *= 2;
   int is_due = PMPI_Wtime() - history->began >= SECONDS_BEFORE_A_RACE;
   PMPI_Allreduce(MPI_IN_PLACE, &is_due, 1, MPI_INT, MPI_MIN, communicator->comm);
   if (!is_due || !communicator_open_group(communicator))
     return;
-  double ratio = race_run(call, MIN(history->calls / CALLS_FOR_A_REPEAT, MOST_REPEATS));
-  history->winner = ratio < WINNING_RATIO ? WINNER_LIBASK : WINNER_MPI;
-  if (ratio > 1) /* The dearer a race was, the longer until the next. */
-    history->next_review *= (uint64_t)MIN(ratio, MOST_REPEATS);
+  bool wins = race_is_won_by_libask(call, repeats < MOST_REPEATS ? repeats : MOST_REPEATS);
+  history->winner = wins ? WINNER_LIBASK : WINNER_MPI;
   if (communicator->placement.rank == 0)
-    log_line(ASK_LOG_DEBUG, "in a race with %zu bytes, libask took %.2f times as long as MPI",
-             reduction_bytes(call), ratio);
-}
-
-static void count_call(struct history *history, const struct reduction *call) {
-  if (!history->calls++) {
-    history->began = PMPI_Wtime();
-    history->next_review = CALLS_FOR_A_REPEAT;
-  }
-  if (history->calls >= history->next_review && call->count <= INT_MAX)
-    review(history, call);
+    log_line(ASK_LOG_DEBUG, "%s won the race for %zu bytes among %d ranks", wins ? "libask" : "MPI",
+             reduction_bytes(call), communicator->placement.ranks);
 }
 
 static bool is_faster_in_libask(const struct reduction *call, bool may_block) {
@@ -86,7 +70,7 @@ static bool is_faster_in_libask(const struct reduction *call, bool may_block) {
   int size_class = SIZE_CLASSES - 1 - __builtin_clzll(reduction_bytes(call));
   struct history *history = &call->communicator->histories[call->collective][size_class];
   if (may_block)
-    count_call(history, call);
+    review(history, call);
   return history->winner ? history->winner == WINNER_LIBASK : is_taken_by_rule(call);
 }
 

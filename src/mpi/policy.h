@@ -5,11 +5,6 @@
 
 #include "reduction.h"
 
-/* No call with fewer elements need be looked at, which would add 3% to MPI's fastest. */
-extern MPI_Count policy_fewest_elements;
-
-/* Collective, once the job has been joined. */
-void policy_open(void);
 /* Collective. Opens a new communicator's group if MPI_Iallreduce, which cannot, may come first. */
 void policy_welcome(MPI_Comm comm);
 /* Completes the reduction's terms if so. A blocking call may first open the group, or time it. */

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* libask must win each round by this factor, so that noise seldom takes a call from MPI. */
+#define MARGIN 1.1
 enum { ROUNDS = 3 };
 
 static int run_in_mpi(const struct reduction *call) {
@@ -29,7 +31,7 @@ static double seconds_of(int (*run)(const struct reduction *), const struct redu
   return highest(call, status ? INFINITY : PMPI_Wtime() - began);
 }
 
-double race_run(const struct reduction *model, unsigned repeats) {
+bool race_is_won_by_libask(const struct reduction *model, unsigned repeats) {
   size_t bytes = reduction_bytes(model);
   bool is_in_place = model->in == MPI_IN_PLACE;
   size_t size = is_in_place ? bytes : 2 * bytes;
@@ -40,12 +42,11 @@ double race_run(const struct reduction *model, unsigned repeats) {
     call.out = scratch;
     call.in = is_in_place ? MPI_IN_PLACE : scratch + bytes;
   }
-  bool can_run = highest(&call, !scratch) == 0 && seconds_of(reduction_run, &call, 1) < INFINITY;
-  double ratio = can_run ? 0 : INFINITY;
-  for (int round = 0; round < ROUNDS && ratio < WINNING_RATIO; round++) {
+  bool is_ahead = highest(&call, !scratch) == 0 && seconds_of(reduction_run, &call, 1) < INFINITY;
+  for (int round = 0; round < ROUNDS && is_ahead; round++) {
     double in_mpi = seconds_of(run_in_mpi, &call, repeats);
-    ratio = seconds_of(reduction_run, &call, repeats) / in_mpi;
+    is_ahead = seconds_of(reduction_run, &call, repeats) * MARGIN < in_mpi;
   }
   free(scratch);
-  return ratio;
+  return is_ahead;
 }

@@ -83,10 +83,13 @@ int reduction_start(const struct reduction *self, ask_call **call) {
   return group ? ask_call_start(call, group, &options) : ASK_ERROR_PEER;
 }
 
+/* MPI has its turn after each, since a peer may need a message of this rank's first. */
+enum { MICROSECONDS_A_TURN = 250 };
+
 int reduction_run(const struct reduction *self) {
   ask_call *call;
   int status = reduction_start(self, &call);
-  while (call && (status = ask_call_test(call)) == ASK_AGAIN)
+  while (call && (status = ask_call_wait_for(call, MICROSECONDS_A_TURN)) == ASK_AGAIN)
     job_drive_mpi();
   ask_call_close(call);
   return status;

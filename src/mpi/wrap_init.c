@@ -26,7 +26,7 @@ static int start(int code, bool sees_calls) {
   PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &keyval, NULL);
   PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
   PMPI_Comm_free_keyval(&keyval);
-  policy_open();
+  policy_welcome(MPI_COMM_WORLD);
   return MPI_SUCCESS;
 }
 

@@ -3,11 +3,6 @@
 #include "policy.h"
 #include "requests.h"
 
-static bool takes(enum mpi_call kind, struct reduction *call, MPI_Comm comm) {
-  return call->count >= policy_fewest_elements &&
-         log_count(kind, policy_takes(call, comm, kind != CALL_IALLREDUCE));
-}
-
 static int run(const struct reduction *call, MPI_Comm comm) {
   return reduction_run(call) ? communicator_raise(comm, communicator_error(call->communicator))
                              : MPI_SUCCESS;
@@ -18,7 +13,7 @@ static int run(const struct reduction *call, MPI_Comm comm) {
   ASK_API int MPI_Allreduce##suffix(const void *in, void *out, count_type count,                   \
                                     MPI_Datatype datatype, MPI_Op op, MPI_Comm comm) {             \
     struct reduction call = {ASK_ALLREDUCE, in, out, count, datatype, .op = op};                   \
-    return takes(CALL_ALLREDUCE, &call, comm)                                                      \
+    return log_count(CALL_ALLREDUCE, policy_takes(&call, comm, true))                              \
                ? run(&call, comm)                                                                  \
                : PMPI_Allreduce##suffix(in, out, count, datatype, op, comm);                       \
   }                                                                                                \
@@ -26,7 +21,7 @@ static int run(const struct reduction *call, MPI_Comm comm) {
   ASK_API int MPI_Reduce##suffix(const void *in, void *out, count_type count,                      \
                                  MPI_Datatype datatype, MPI_Op op, int root, MPI_Comm comm) {      \
     struct reduction call = {ASK_REDUCE_TO_ROOT, in, out, count, datatype, op, .root = root};      \
-    return takes(CALL_REDUCE, &call, comm)                                                         \
+    return log_count(CALL_REDUCE, policy_takes(&call, comm, true))                                 \
                ? run(&call, comm)                                                                  \
                : PMPI_Reduce##suffix(in, out, count, datatype, op, root, comm);                    \
   }                                                                                                \
@@ -35,7 +30,7 @@ static int run(const struct reduction *call, MPI_Comm comm) {
                                      MPI_Datatype datatype, MPI_Op op, MPI_Comm comm,              \
                                      MPI_Request *request) {                                       \
     struct reduction call = {ASK_ALLREDUCE, in, out, count, datatype, .op = op};                   \
-    return request && takes(CALL_IALLREDUCE, &call, comm)                                          \
+    return log_count(CALL_IALLREDUCE, request && policy_takes(&call, comm, false))                 \
                ? request_start(&call, request)                                                     \
                : PMPI_Iallreduce##suffix(in, out, count, datatype, op, comm, request);             \
   }

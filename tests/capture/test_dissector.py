@@ -273,6 +273,8 @@ def test_chunks_and_results_hold_the_arrays(runs, name):
     def elements(frames):
         joined = array("i")
         for frame in sorted(firsts(frames, "lap", "cell"), key=lambda f: (f["lap"], f["cell"])):
+            if not frame["label.count"]:
+                continue  # The command's last call is a barrier.
             assert (frame["label.type"], frame["label.reduction"]) == (I32, SUM)
             assert bool(frame.parts("word")) == (name == "words")
             joined.frombytes(array("I", frame.numbers("word")[: frame["label.count"]]).tobytes())
@@ -302,7 +304,7 @@ def test_members_of_a_pool_of_words_claim_replicas(runs):
     assert {(chunk["label.member"], chunk["others"]) for chunk in chunks} == {(0, 2), (1, 1)}
     assert len(firsts(chunks, "lap", "cell")) == run.device["results"]
     blanks = of_type(run.frames, "BLANK_POOL", stamped=True)
-    assert {blank["cell"] for blank in blanks} == set(range(2 * run.stats["slots"]))
+    assert {blank["cell"] for blank in blanks} == set(range(4 * run.stats["slots"]))
 
 
 def test_sealed_frames_are_shown_as_such(host, tmp_path):

@@ -16,7 +16,7 @@ static int status_after_counts(uint64_t all_pairs, uint32_t each_count) {
                               .indices = indices,
                               .pairs = PAIRS};
   struct call_setting setting = {
-      .ranks = 1, .chunk_size = SMALLEST_CHUNK, .on_hosts = true, .all_pairs = all_pairs};
+      .ranks = 1, .chunk_size = SMALLEST_CHUNK, .route = ROUTE_HOSTS, .all_pairs = all_pairs};
   struct failure failure = {0};
   struct call call;
   cr_assert_eq(call_init(&call, &options, setting, (struct user_kernels){0}, &failure), ASK_OK);
@@ -26,7 +26,8 @@ static int status_after_counts(uint64_t all_pairs, uint32_t each_count) {
     for (size_t i = 0; i < COUNT_OF(counts); i++)
       counts[i] = each_count;
     cr_assert_eq(call.pass.chunks, 1);
-    struct chunk result = {{.count = (uint16_t)call.pass.count}, (uint8_t *)counts, sizeof counts};
+    struct chunk result = {
+        {.count = (uint16_t)call.pass.count}, (uint8_t *)counts, .size = sizeof counts};
     call_take_result(&call, 0, &result, true, &failure);
   }
   cr_assert(!call.is_whole);

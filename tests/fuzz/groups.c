@@ -202,8 +202,8 @@ static bool change_streamed_chunk(struct packet *packet, struct input *input) {
       !streamed_chunk_parse(&given, message.block.bytes, message.block.size))
     return false;
   given.number += take_rare(input) ? take_below(input, 1024) - 1 : 0;
-  given.level += take_rare(input) ? take_below(input, 3) - 1 : 0;
-  given.is_result ^= take_rare(input);
+  given.tree = take_rare(input) ? take_below(input, LANES * ROUTES + 1) : given.tree;
+  given.step = take_rare(input) ? take_below(input, STEPS + 1) : given.step;
   take_patches(input, (uint8_t *)&given.chunk.label, sizeof given.chunk.label);
   struct block *block = streamed_chunk_write(&given);
   REQUIRE(block);
@@ -256,7 +256,7 @@ static void wait(struct stage *stage, struct input *input) {
 
 static bool is_busy(const struct stage *stage) {
   for (uint32_t i = 0; i < stage->rank_count; i++)
-    if (stage->ranks[i]->calls || stage->ranks[i]->stage < RANK_WORKING)
+    if (stage->ranks[i]->dispatch.calls || stage->ranks[i]->stage < RANK_WORKING)
       return true;
   return false;
 }

@@ -178,7 +178,7 @@ static void take_formed(struct input *input, struct message_formed *formed) {
 
 static void take_post(struct input *input, struct message_post *post) {
   struct signature *signature = &post->signature;
-  post->call = 1 + take_small(input);
+  post->name = 1 + take_small(input);
   signature->collective = take_below(input, ASK_SPARSE_ALLREDUCE + 2);
   signature->type = take_below(input, ASK_TYPE_F64 + 2);
   signature->reduction = take_below(input, ASK_REDUCE_XOR + 2);
@@ -191,7 +191,38 @@ static void take_post(struct input *input, struct message_post *post) {
   take_text(input, signature->tag, NAME_SIZE, take_rare(input) ? "first" : "");
   take_text(input, signature->shape, NAME_SIZE, take_rare(input) ? "bool[3, 2]" : "");
   post->pairs = take_small(input);
-  post->may_use_switch = take_below(input, 2);
+}
+
+static void take_redo(struct input *input, struct message_redo *redo) {
+  redo->sequence = 1 + take_below(input, 8);
+  redo->range.first = take_small(input);
+  redo->range.end = take_small(input);
+  redo->blames_switch = take_rare(input);
+}
+
+static void take_order(struct input *input, struct message_order *order) {
+  order->number = take_below(input, 6);
+  order->heard_by_all = take_below(input, 6);
+  order->kind = take_below(input, ORDER_MOVE + 1);
+  if (order->kind == ORDER_GO) {
+    order->go.name = take_below(input, 4);
+    order->go.all_pairs = take_small(input);
+  } else if (order->kind == ORDER_REDO) {
+    take_redo(input, &order->redo);
+  } else {
+    order->move.last_in_switch = take_small(input);
+    order->move.has_lost_switch = take_below(input, 2);
+    order->move.first_chunks[take_below(input, LANES)] = take_small(input);
+  }
+}
+
+static void take_standing(struct input *input, struct message_standing *standing) {
+  standing->completed = take_small(input);
+  standing->orders = take_small(input);
+  standing->made = take_small(input);
+  standing->awaited = take_below(input, 4);
+  standing->is_leaving = take_rare(input);
+  standing->is_halted = take_rare(input);
 }
 
 static void take_group_message(struct input *input, struct message *message) {
@@ -207,6 +238,7 @@ static void take_group_message(struct input *input, struct message *message) {
     enter->requires_switch = take_rare(input);
     enter->avoids_switch = take_rare(input);
     enter->is_relayed = take_rare(input);
+    enter->resumes = take_rare(input);
     enter->leaf = take_small(input);
   } else if (message->type == MESSAGE_ADMITTED) {
     message->admitted.probe_token = take_small(input);
@@ -222,17 +254,12 @@ static void take_group_message(struct input *input, struct message *message) {
     take_formed(input, &message->formed);
   } else if (message->type == MESSAGE_POST) {
     take_post(input, &message->post);
-  } else if (message->type == MESSAGE_GO) {
-    message->go.call = 1 + take_below(input, 4);
-    message->go.all_pairs = take_small(input);
-    message->go.on_hosts = take_below(input, 2);
+  } else if (message->type == MESSAGE_ORDER) {
+    take_order(input, &message->order);
   } else if (message->type == MESSAGE_REDO) {
-    message->redo.sequence = 1 + take_below(input, 4);
-    message->redo.range.first = take_small(input);
-    message->redo.range.end = take_small(input);
-    message->redo.is_of_root = take_rare(input);
+    take_redo(input, &message->redo);
   } else {
-    message->completed = take_small(input);
+    take_standing(input, &message->standing);
   }
 }
 
@@ -315,9 +342,9 @@ size_t take_message(struct input *input, uint8_t out[MAX_MESSAGE_SIZE]) {
     message.meet.to = take_small(input);
   } else if (message.type >= MESSAGE_FEED) {
     take_leaf_message(input, &message);
-  } else if (message.type >= MESSAGE_BLOCK && message.type != MESSAGE_REDO) {
+  } else if (message.type >= MESSAGE_BLOCK) {
     take_stream_message(input, &message);
-  } else if (message.type >= MESSAGE_PROGRESS && message.type != MESSAGE_REDO) {
+  } else if (message.type >= MESSAGE_PROGRESS) {
     take_watch_message(input, &message);
   } else if (message.type >= MESSAGE_ENTER) {
     take_group_message(input, &message);

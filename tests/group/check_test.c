@@ -183,14 +183,14 @@ Test(checks, an_average_is_right_whatever_its_sum) {
       if (type >= ASK_TYPE_F16)
         put_largest_floats(type);
       assert_right();
-      cr_assert(type < ASK_TYPE_F16 || venue == ON_HOSTS ||
+      cr_assert(type < ASK_TYPE_F16 || has_no_switch(venue) ||
                 team_info(0).calls_on_hosts == on_hosts);
     }
     /* None of that was the switch's fault. */
     uint64_t on_hosts = team_info(0).calls_on_hosts;
     draw(CALL(.type = ASK_TYPE_I32), false);
     assert_right();
-    cr_assert_eq(team_info(0).calls_on_hosts, on_hosts + (venue == ON_HOSTS));
+    cr_assert_eq(team_info(0).calls_on_hosts, on_hosts + (has_no_switch(venue)));
     team_close();
   }
 }

@@ -66,7 +66,7 @@ Test(dense, every_type_and_reduction_is_right_at_every_venue) {
                         &random);
     /* In a switch: the products of integers, and the averages of 32 and 64 bits, whose sums wrap.
      */
-    cr_assert_eq(team_info(0).calls_on_hosts, venue == ON_HOSTS ? team_info(0).calls : 8 + 4);
+    cr_assert_eq(team_info(0).calls_on_hosts, has_no_switch(venue) ? team_info(0).calls : 8 + 4);
     team_close();
   }
 }

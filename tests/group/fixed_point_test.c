@@ -168,7 +168,7 @@ Test(fixed_point, every_venue_algorithm_and_chunk_size_gives_the_same_bits) {
       assert_right(calls, memcpy(first, calls->out, sizeof first));
     for (uint32_t rank = 0; rank < team.ranks; rank++)
       cr_assert_arr_eq(calls[rank].out, first, sizeof first, "way %u", way);
-    cr_assert_eq(team_info(0).calls_on_hosts, venue == ON_HOSTS);
+    cr_assert_eq(team_info(0).calls_on_hosts, has_no_switch(venue));
     team_close();
   }
 }

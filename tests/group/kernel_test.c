@@ -94,7 +94,7 @@ static void assert_refused(const char *name, uint32_t element_size, const char *
 
 Test(kernels, that_are_missing_or_of_another_size_are_named) {
   assert_refused("argmin", 8, "has loaded a kernel \"argmin\"");
-  assert_refused("argmax", 12, "has elements of 8 bytes, and the call has 12");
+  assert_refused("argmax", 12, "\"argmax\" with elements of 12 bytes");
 }
 
 Test(kernels, in_a_bad_module_fail_the_context) {

@@ -14,7 +14,7 @@ Test(placement, a_switch_gets_only_the_reductions_that_it_offers) {
             each == ASK_REDUCE_SUM ? type == ASK_TYPE_I32
                                    : each == ASK_REDUCE_AVERAGE && type <= ASK_TYPE_I32);
     cr_assert(is_reduced_in_switch(CALL(ASK_REDUCE_TO_ROOT, ASK_TYPE_I32, .count = 9999), &random));
-    cr_assert(team_info(0).chunk_size == 128 && team_info(0).slots == 32);
+    cr_assert(team_info(0).chunk_size == 128 && team_info(0).slots == 16);
     team_close();
   }
 }

@@ -12,7 +12,7 @@ void *team_allocate(size_t size) {
 }
 
 static const char *usual_backend(struct team_options options) {
-  return options.venue == ON_HOSTS ? "none" : "softswitch";
+  return has_no_switch(options.venue) ? "none" : "softswitch";
 }
 
 static ask_switch *open_switch(struct team_options options, const char *parent) {
@@ -51,7 +51,11 @@ void team_open(struct team_options options) {
                                .switch_address = team.addresses[rank] ? team.addresses[rank] : "",
                                .timeout_ms = options.timeout_ms,
                                .open_in_background = true,
-                               .unique = true};
+                               .unique = true,
+                               .compares_shapes = !(options.ignoring_shapes >> rank & 1),
+                               .no_shared_memory =
+                                   options.venue == ON_HOSTS ||
+                                   (options.venue > ON_ONE_HOST && rank + 1 == options.ranks)};
     if (options.venue == AT_RANK_0)
       terms.root_address = rank ? team_info(0).address : ANY_PORT;
     cr_assert_eq(ask_group_open(&team.groups[rank], &terms), ASK_OK, "%s",

@@ -8,13 +8,30 @@
 #include <ask/allreduce.h>
 
 enum { MOST_RANKS = 9 };
-enum venue { AT_SWITCH, AT_RANK_0, ON_HOSTS, ON_THREADS, AT_LEAVES, IN_ONE_CONTEXT, VENUES };
+/* In the last two, all ranks share memory but the last. That one then counts as another host. */
+enum venue {
+  AT_SWITCH,
+  AT_RANK_0,
+  ON_HOSTS,
+  ON_THREADS,
+  AT_LEAVES,
+  IN_ONE_CONTEXT,
+  ON_ONE_HOST,
+  ON_TWO_HOSTS,
+  TWO_HOSTS_AT_SWITCH,
+  VENUES
+};
+
+static inline bool has_no_switch(enum venue venue) {
+  return venue == ON_HOSTS || venue == ON_ONE_HOST || venue == ON_TWO_HOSTS;
+}
 
 struct team_options {
   enum venue venue;
   uint32_t ranks, absent; /* The last few never come. */
   const char *switch_kernels, *rank_kernels;
   uint64_t timeout_ms;
+  uint32_t ignoring_shapes;                /* A bit for each such rank. */
   const char *root_backend, *leaf_backend; /* In place of the venue's. */
 };
 

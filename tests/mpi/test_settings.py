@@ -75,7 +75,7 @@ def test_a_race_decides_only_where_the_bits_are_equal(
     scenario = f"repeat {kind} 8192 258 1000"
     ended = openmpi.run(scenario, *[settings] * ranks)
     assert ended.taken() == expected
-    assert ("in a race" in ended.log) == ((kind, ranks) != ("float", 3))
+    assert ("won the race" in ended.log) == ((kind, ranks) != ("float", 3))
     if kind == "float":
         alone = openmpi.run(scenario.removesuffix(" 1000"), *[{"LD_PRELOAD": ""}] * ranks)
         assert ended.output == alone.output != ""

@@ -46,6 +46,10 @@ STORE = "src/core/agg/store.c"
 GROUP_ADMISSION = "src/core/group/coordinator/coordinators.c"
 COORDINATOR = "src/core/group/coordinator/coordinator.c"
 CALL = "src/core/group/rank/call.c"
+DISPATCH = "src/core/group/rank/dispatch.c"
+ROUTING = "src/core/group/rank/routing.c"
+SHARED_POOL = "src/core/group/rank/shared_pool.c"
+STANDINGS = "src/core/group/coordinator/standings.c"
 CHECK = "src/core/group/rank/check.c"
 REDO = "src/core/group/rank/redo.c"
 POLICY = "src/core/task/receive/swap_policy.c"
@@ -195,7 +199,7 @@ BUGS = [
     Bug(38, "a task sends clear rows to a switch that it has not named",
         "src/core/switch/controller.c", "&& !request.lease.allows_clear)", "&& false)"),
     Bug(38, "a group sends clear chunks to a switch that it has not named", FORMATION,
-        "wants_pool &= !would_expose;", ""),
+        "wants_pool && !would_expose &&", "wants_pool &&"),
     Bug(39, "AES is used for a peer that lacks it", SEALER,
         "*peer_with(self, hash) == (hash | 1);", "hash;"),
     Bug(39, "the greetings can be changed on the way", "src/io/sockets/cipher.c",
@@ -203,7 +207,7 @@ BUGS = [
     Bug(18, "a pool counts a member's chunk twice", POOL,
         "cell->members[label->member] || !belongs", "!belongs"),
     Bug(18, "a rank takes a result twice", CHUNK_WINDOW,
-        "&& flight_of(window, chunk)->call;", ";"),
+        "&& chunk_window_flight(window, chunk)->ticket.call;", ";"),
     Bug(18, "a pool does not repeat a lost result", POOL,
         "if (cell->stage == CELL_WHOLE) return ACTION_REPEAT;", ""),
     Bug(18, "a leaf does not ask its parent", POOL,
@@ -218,12 +222,12 @@ BUGS = [
         "(uint32_t)(chunk / cells) == header->epoch &&", ""),
     Bug(19, "a rank takes the streams of another group", PEERS,
         "meet->token != self->token ||", ""),
-    Bug(20, "calls are matched whatever their tags", "src/core/group/coordinator/proposals.c",
-        "&& strcmp(proposal->post.signature.tag, post->signature.tag) == 0", ""),
-    Bug(21, "a group ends as soon as a rank leaves", COORDINATOR,
-        "self->roster.ranks[rank].completed < self->proposals.calls", "false"),
-    Bug(22, "the tree reorders the ranks of interleaved leaves", FORMATION,
-        "placement.member[rank] < placement.member[rank - 1]", "false"),
+    Bug(20, "calls are matched whatever their tags", DISPATCH,
+        "key_fingerprint((const uint8_t *)tag, strlen(tag)) |", ""),
+    Bug(21, "a group ends as soon as a rank leaves", STANDINGS,
+        "&& each->standing.completed == completed_by_all", ""),
+    Bug(22, "the tree reorders the ranks of interleaved leaves", ROUTING,
+        "&& self->is_interleaved;", "&& false;"),
     Bug(23, "a leaf ignores its path to the root", "src/core/group/coordinator/leaf.c",
         "MIN(ready.frame_limit, relay->probe.frame_limit)", "ready.frame_limit"),
     Bug(24, "ranks of different runs meet", "src/core/wire/group_messages.h",
@@ -259,9 +263,9 @@ BUGS = [
     Bug(28, "ranks with different doubts redo a call", REDO,
         "memcmp(&redo->ordered, &call->doubts.range, sizeof redo->ordered) != 0", "false"),
     Bug(28, "the other ranks do not wait for the root's verdict", REDO,
-        "return redo->is_cleared;", "return true;"),
+        "(!is_to_root(call) || redo->is_cleared)", "true"),
     Bug(29, "the hosts do not look for an overflow", CALL,
-        "(call->setting.on_hosts && !may_overflow)", "call->setting.on_hosts"),
+        "(!call_is_in_switch(call) && !may_overflow)", "!call_is_in_switch(call)"),
     Bug(29, "an integer product wraps unasked", CALL,
         "|| signature->reduction == ASK_REDUCE_PRODUCT)", ")"),
     Bug(29, "an average of floats overflows in its sum", CALL,
@@ -324,10 +328,12 @@ BUGS = [
         "if (left <= low && left + block->size > low)", "if (left < low && 0)"),
     Bug(35, "a sum that would overflow leaves a key's other sums changed", "src/core/agg/op.h",
         "while (i--) totals[i] -=", "while (false) totals[i] -="),
-    Bug(40, "a rank runs ahead of the hosts' cells", BUTTERFLY,
-        "self->sizes.slots, subtree.hosts)", "self->sizes.slots, 2 * subtree.hosts)"),
-    Bug(40, "sums of 16-bit floats are too wide for the level above", BUTTERFLY,
-        "setting.has_leaves = self->levels > 1;", "setting.has_leaves = false;"),
+    Bug(40, "a rank runs ahead of one that still combines", BUTTERFLY,
+        "return 2 * (size_t)self->slots;", "return self->slots;"),
+    Bug(40, "a rank overwrites a chunk that its neighbour still reads", SHARED_POOL,
+        "? 2 * self->slots : self->slots;", "? self->slots / 2 : self->slots / 2;"),
+    Bug(40, "sums of 16-bit floats are too wide for the level above", ROUTING,
+        "setting->travels_wide = tree->clusters > 1 ||", "setting->travels_wide ="),
     Bug(40, "chunks leave on a stream that may yet be dialled again", PEERS,
         "stream_pause(&self->stream, true);", ""),
     Bug(40, "a changed chunk is combined", "src/core/wire/streamed_chunk.c",
@@ -403,5 +409,18 @@ BUGS = [
         "store_digest(self->store) != self->members->counts.digest + self->digest", "false"),
     Bug(56, "a changed state file is read", STATE,
         "XXH64(bytes, body, 0) != load_be64(bytes + body)", "false"),
+    Bug(57, "a pool combines the chunks of different calls", POOL,
+        "chunk->terms == cell->terms &&", ""),
+    Bug(57, "the hosts combine the chunks of different calls", "src/core/group/pool/fold.c",
+        "each->terms != chunks->terms ||", ""),
+    Bug(57, "nobody compares what the ranks wait for", STANDINGS,
+        "each->hash_of_awaited != own->hash_of_awaited", "false"),
+    Bug(58, "a rank does not send again what it has a result for", "src/core/group/rank/carriers.c",
+        "butterfly->oldest = butterfly->next = first_chunks[i];",
+        "lane->detour.next = butterfly->oldest = butterfly->next = carriers_oldest_chunk(self, i);"),
+    Bug(58, "an order is lost with the switch", "src/core/group/coordinator/orders.c",
+        "if (order.move.has_lost_switch) repeat_unheard(self);", "(void)repeat_unheard;"),
+    Bug(58, "the hosts do not combine as the leaves did", "src/core/group/rank/tree.c",
+        "formed->has_leaves && rank < ranks", "false"),
 ]
 # fmt: on

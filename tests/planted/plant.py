@@ -24,6 +24,7 @@ SUITES = (
     ("ask_sim", "hosts", "33", "2560"),
     ("api_tests",),
     ("group_tests", "--filter", "checks/*"),
+    ("group_tests", "--filter", "lost_switch/*"),
     ("ask_sim", "tasks", "2000", "12000"),
     ("ask_sim", "fleets", "2000", "30000"),
 )

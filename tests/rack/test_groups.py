@@ -139,22 +139,48 @@ def test_each_leaf_sends_one_stream_to_the_root(new_parties):
     assert_exact(start_ranks(parties, leaves), "softswitch")
 
 
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["kill", "stop"])
-@pytest.mark.parametrize("role", ["switch", "rank"])
-def test_all_name_the_party_that_is_struck_midway(new_parties, role, blow):
-    # The call would take a quarter of a minute.
-    parties = new_parties(Gateway(), quality=Quality("4mbit", 1, 1))
+def strike_midway(parties, copies, blow, victim):
     parties.env["ASK_TIMEOUT"] = str(TIMEOUT)
     switch, address = parties.start_switch("softswitch")
-    ranks = start_ranks(parties, [address] * RANKS, copies=20)
+    ranks = start_ranks(parties, [address] * RANKS, copies)
     deadline = time.monotonic() + PATIENCE
     while carried_bytes(parties.rack, parties.rack.senders[2])[0] < SIZE / 8:
         assert time.monotonic() < deadline
-    victim, name = (switch, f"switch at {address}") if role == "switch" else (ranks[2], "rank 2")
-    victim.process.send_signal(blow)
+    (switch if victim is None else ranks[victim]).process.send_signal(blow)
+    return ranks, address
+
+
+BLOWS = pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["kill", "stop"])
+
+
+@BLOWS
+def test_all_name_the_rank_that_is_struck_midway(new_parties, blow):
+    # The call would take a quarter of a minute.
+    parties = new_parties(Gateway(), quality=Quality("4mbit", 1, 1))
+    ranks, _ = strike_midway(parties, 20, blow, victim=2)
     deadline = time.monotonic() + TIMEOUT + SLACK
+    for rank in ranks[:2] + ranks[3:]:
+        rank.process.wait(max(deadline - time.monotonic(), 0.1))
+        assert (rank.process.returncode, rank.output()) == (1, b""), rank.log()
+        assert "rank 2" in rank.log().splitlines()[-1]
+
+
+@BLOWS
+def test_the_same_bits_if_the_switch_is_struck_midway(new_parties, blow):
+    parties, copies = new_parties(Gateway(), quality=Quality("20mbit")), 8
+    ranks, address = strike_midway(parties, copies, blow, victim=None)
     for rank in ranks:
-        if rank is not victim:
-            rank.process.wait(max(deadline - time.monotonic(), 0.1))
-            assert (rank.process.returncode, rank.output()) == (1, b""), rank.log()
-            assert name in rank.log().splitlines()[-1]
+        assert rank.process.wait(PATIENCE) == 0, rank.log()
+        assert rank.output() == tree_sum() * copies
+        assert f"goes on without its switch: lost the switch at {address}" in rank.log()
+
+
+@pytest.mark.parametrize("backend", ["softswitch", "none"])
+def test_a_host_sends_once_for_its_ranks(new_parties, backend):
+    parties, copies = new_parties(Gateway()), 4
+    hosts = [host for host in parties.rack.senders[:2] for _ in range(2)]
+    for rank in start_ranks(parties, [parties.start_switch(backend)[1]] * RANKS, copies, hosts):
+        assert rank.process.wait(PATIENCE) == 0, rank.log()
+        assert rank.output() == tree_sum() * copies
+    for host in hosts:
+        assert 1 < carried_bytes(parties.rack, host)[0] / (copies * SIZE) < 1.25

@@ -79,11 +79,30 @@ static bool is_for_call(const struct meeting *self, const struct team *team,
   return blames_switch(failure);
 }
 
+/* A rank that has all its results may also find that the others have heard of the group's end. */
+static bool cannot_do_without_switch(const struct team *team, const struct player *player) {
+  bool all_are_done = true;
+  for (const struct player *each = team->players; each < team->players + team->ranks; each++) {
+    if (strstr(each->failure.message, "only the tree") ||
+        strstr(each->failure.message, "loaded the kernel"))
+      return player->failure.status == ASK_ERROR_SWITCH;
+    for (size_t i = 0; i < team->exercise_count; i++)
+      if (exercise_accounts_for(&team->exercises[i], &each->failure))
+        return true;
+    all_are_done &= each->is_leaving;
+  }
+  return all_are_done;
+}
+
 static bool is_right_error(const struct meeting *self, const struct player *player) {
   const struct team *team = player->team;
   const char *message = player->failure.message;
   if (is_for_call(self, team, &player->failure))
     return true;
+  if (team->odd_exercise)
+    return player->failure.status == ASK_ERROR_REFUSED && strstr(message, "the ranks disagree");
+  if (self->launch == SWITCH_LOST)
+    return cannot_do_without_switch(team, player);
   if (team->must_succeed)
     return false;
   if (self->launch == RIVALS_AT_ONCE || self->launch == RIVALS_FAR_APART)

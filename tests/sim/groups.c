@@ -13,7 +13,7 @@ struct pool_sizes fewer_slots(uint32_t members, size_t frame_limit, uint64_t rou
   return sizes;
 }
 
-/* And so small a radix that a few ranks have several levels. */
+/* And so small a radix that a few ranks have two levels. */
 static uint32_t largest_radix = UINT32_MAX;
 __typeof__(butterfly_sizes_for) real_butterfly __asm__("__real_butterfly_sizes_for"),
     smaller_butterfly __asm__("__wrap_butterfly_sizes_for");
@@ -32,11 +32,12 @@ static void draw_pool_fault(struct meeting *self, struct host *host) {
   device->pool_fault_percent = RANDOM_FROM(random, percents);
   device->random = (struct random){random_word(random)};
   world_say(host, "has fault %d in its pools", (int)device->pool_fault);
-  /* A leaf keeps the copy that it got. */
+  /* A leaf keeps the copy that it got, and so does a host. */
   self->has_wrong_cells |= device->pool_fault == POOL_FLIPS_IN_CELL;
   self->has_unequal_results |=
       device->pool_fault == POOL_SPOILS_MEMBER ||
-      (device->pool_fault == POOL_FLIPS_IN_COPY && self->leaves && host == self->world.hosts);
+      (device->pool_fault == POOL_FLIPS_IN_COPY &&
+       (self->shares_memory || (self->leaves && host == self->world.hosts)));
 }
 
 static void draw_hosts(struct meeting *self) {
@@ -55,7 +56,7 @@ static void draw_hosts(struct meeting *self) {
       host->parent = host_endpoint(world->hosts);
     host_boot(host);
   }
-  if (random_percent(random, 35))
+  if (random_percent(random, 35) && self->launch < SWITCH_LOST)
     draw_pool_fault(self, &world->hosts[random_below(random, 1 + self->leaves)]);
   if (self->venue == AT_RANK_0)
     controller_serve(&world->hosts[0].roles.controller, NULL, 0);
@@ -75,6 +76,7 @@ static void draw_player(struct meeting *self, struct team *team, uint32_t rank, 
   player->starts_at = draw_time(random, world->weather.until / 16);
   player->longest_pause = random_percent(random, 50) ? world->weather.until / 64 : 0;
   player->staggers = random_percent(random, 70);
+  player->shares_memory = self->shares_memory && random_percent(random, 90);
   if (random_percent(random, 1))
     player->cancels_at = player->starts_at + 1 + draw_time(random, world->weather.until / 2);
 }
@@ -174,6 +176,7 @@ static void draw_meeting(struct meeting *self, uint64_t seed, bool verbose) {
       random_percent(&first, 50) ? SEPARATE_NAMES : 1 + random_below(&first, LAUNCHES - 1);
   most_slots = random_percent(random, 2) ? UINT32_MAX : 1U << random_below(random, 5);
   largest_radix = 2U << random_below(&first, 4);
+  self->shares_memory = random_percent(&first, 60);
   world_say(world->hosts, "groups meet %s, with %zu leaves, in launch %d", venues[self->venue],
             self->leaves, (int)self->launch);
   draw_network(world);

@@ -241,9 +241,58 @@ static void switch_replaced(struct meeting *self) {
     world_at(world, random_below(&world->random, world->weather.until), retire, self);
 }
 
+static void lose_switch(void *subject) {
+  struct meeting *self = subject;
+  bool with_reset = random_percent(&self->world.random, 70);
+  world_say(self->retiring, "is lost, %s", with_reset ? "with a reset" : "in silence");
+  host_crash(self->retiring, with_reset);
+  self->calm_at = MAX(self->calm_at, self->world.now + SIM_TIMEOUT);
+}
+
+static void lose_switch_once_formed(void *subject) {
+  struct meeting *self = subject;
+  struct world *world = &self->world;
+  EACH_PLAYER(self->teams) {
+    if (each->fate != FATE_PENDING)
+      return;
+    if (!each->rank || each->rank->stage < RANK_WORKING) {
+      world_at(world, world->now + MILLISECOND, lose_switch_once_formed, self);
+      return;
+    }
+  }
+  world_at(world, world->now + draw_time(&world->random, 40 * world->latency), lose_switch, self);
+}
+
+static struct team *draw_job_in_one_group(struct meeting *self) {
+  struct team *team = draw_job(self, false);
+  team->settles = false;
+  for (size_t i = 0; i < team->exercise_count; i++)
+    team->boundaries[i] = MIN(team->boundaries[i], AWAITS_ITS_CALLS);
+  return team;
+}
+
+static void switch_lost(struct meeting *self) {
+  struct world *world = &self->world;
+  struct team *team = draw_job_in_one_group(self);
+  team->must_succeed = true;
+  self->retiring = &world->hosts[random_below(&world->random, 1 + self->leaves)];
+  team_start(team);
+  if (!has_ranks_in_switches(self))
+    lose_switch_once_formed(self);
+}
+
+static void disagreement(struct meeting *self) {
+  struct random *random = &self->world.random;
+  struct team *team = draw_job_in_one_group(self);
+  if (team->ranks > 1)
+    team->odd_exercise = &team->exercises[random_below(random, team->exercise_count)];
+  team->players[random_below(random, team->ranks)].oddity = 1 + random_below(random, ODDITIES - 1);
+  team_start(team);
+}
+
 void meeting_launch(struct meeting *self) {
   static void (*const launches[LAUNCHES])(struct meeting *) = {
-      separate_names,           separate_runs, rivals_at_once, rivals_far_apart,
-      rival_after_join_timeout, supervised,    slow_rank,      switch_replaced};
+      separate_names, separate_runs, rivals_at_once,  rivals_far_apart, rival_after_join_timeout,
+      supervised,     slow_rank,     switch_replaced, switch_lost,      disagreement};
   launches[self->launch](self);
 }

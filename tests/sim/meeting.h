@@ -20,6 +20,8 @@ enum launch {
   SUPERVISED,
   SLOW_RANK,
   SWITCH_REPLACED,
+  SWITCH_LOST,
+  DISAGREEMENT,
   LAUNCHES
 };
 
@@ -31,9 +33,9 @@ struct meeting {
   struct team teams[MOST_TEAMS];
   struct mishap mishaps[MOST_MISHAPS];
   uint64_t calm_at;
-  bool forgets_connections;
+  bool forgets_connections, shares_memory;
   bool has_wrong_cells, has_unequal_results;
-  struct host *retiring;
+  struct host *retiring; /* Or the switch that is lost. */
 };
 
 /* groups.c. Neither starts the team. A twin makes its model's calls, with other values. */

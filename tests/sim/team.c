@@ -1,9 +1,17 @@
 #include "sim/team.h"
 
+#include "sim/memory.h"
+
 #include <stdio.h>
 
 static uint32_t number_of(const struct player *self) {
   return (uint32_t)(self - self->team->players);
+}
+
+static void close_rank(struct group_rank *rank) {
+  struct shared_memory *memory = rank ? rank->config.memory : NULL;
+  rank_close(rank);
+  memory_close(memory);
 }
 
 static void end(struct player *self, enum fate fate) {
@@ -15,8 +23,8 @@ static void end(struct player *self, enum fate fate) {
     world_say(self->host, "rank %u of \"%s\" ends: %s", number_of(self), self->team->name,
               fate == FATE_FAILED ? self->failure.message : "done");
   DL_DELETE(self->host->programs, &self->program);
-  rank_close(self->rank);
-  rank_close(self->former_rank);
+  close_rank(self->rank);
+  close_rank(self->former_rank);
   for (size_t i = 0; i < MOST_EXERCISES; i++)
     attempt_free(self->attempts[i]);
   struct team *team = self->team;
@@ -48,17 +56,19 @@ static void join(struct player *self) {
                                          .timeout = SIM_TIMEOUT,
                                          .join_timeout = SIM_TIMEOUT,
                                          .process = team->number * ASK_MAX_RANKS + number_of(self),
-                                         .is_unique = !team->settles},
+                                         .is_unique = !team->settles,
+                                         .is_at_rank_0 = team->is_at_rank_0,
+                                         .compares_shapes = true},
                                .coordinator = host_endpoint(self->meets_at),
-                               .is_at_rank_0 = team->is_at_rank_0,
                                .staggers = self->staggers,
                                .on_change = on_change,
                                .user = self};
   snprintf(config.terms.group, sizeof config.terms.group, "%s", team->name);
   snprintf(config.terms.run, sizeof config.terms.run, "%s", team->run ? team->run : "");
-  rank_close(self->former_rank);
+  close_rank(self->former_rank);
   self->former_rank = self->rank;
   config.kernels = self->host->device_config.kernels;
+  config.memory = self->shares_memory ? memory_open(self->host) : NULL;
   self->rank = rank_open(&self->host->node, &config);
   self->is_leaving = false;
   team->progress_at = self->host->world->now;
@@ -78,6 +88,20 @@ static size_t pick_call(const struct player *self) {
   return self->end;
 }
 
+static void make_odd(struct message_post *post, enum oddity oddity) {
+  struct signature *signature = &post->signature;
+  if (oddity == ODD_LENGTH && signature->count > post->pairs &&
+      signature->collective != ASK_SPARSE_ALLREDUCE) {
+    signature->count--;
+  } else if (oddity == ODD_COLLECTIVE && signature->collective != ASK_BARRIER) {
+    struct message_post barrier = {.signature.collective = ASK_BARRIER};
+    memcpy(barrier.signature.tag, signature->tag, sizeof signature->tag);
+    *post = barrier;
+  } else if (oddity) {
+    snprintf(signature->shape, sizeof signature->shape, "odd");
+  }
+}
+
 /* Returns whether the whole batch has started. */
 static bool start_calls(struct player *self) {
   struct world *world = self->host->world;
@@ -87,6 +111,8 @@ static bool start_calls(struct player *self) {
     self->has_started[at] = true;
     self->team->starters[at]++;
     self->attempts[at] = attempt_new(&self->team->exercises[at], number_of(self));
+    if (&self->team->exercises[at] == self->team->odd_exercise)
+      make_odd(&self->attempts[at]->call.post, self->oddity);
     rank_start_call(self->rank, &self->attempts[at]->call);
     self->next_call_at = world->now + draw_time(&world->random, self->longest_pause);
     host_wake_at(self->host, self->next_call_at);
@@ -106,7 +132,8 @@ static bool collect_calls(struct player *self) {
       continue;
     world_say(self->host, "rank %u of \"%s\" has the result of call %zu", attempt->rank, team->name,
               at);
-    if (team->starters[at] < team->ranks || !attempt_is_right(attempt))
+    if (team->starters[at] < team->ranks || attempt->exercise == team->odd_exercise ||
+        !attempt_is_right(attempt))
       BROKEN("call %zu of \"%s\" is WRONG on rank %u", at, team->name, attempt->rank);
     team->exact_calls++;
     team->progress_at = self->host->world->now;
@@ -148,7 +175,7 @@ static void step_player(struct program *program) {
     work(self);
   rank = self->rank;
   if (rank->stage == RANK_WORKING) {
-    rank_close(self->former_rank);
+    close_rank(self->former_rank);
     self->former_rank = NULL;
   }
   if (rank->stage != RANK_GONE)

@@ -11,10 +11,14 @@ enum { MOST_EXERCISES = 10 };
 /* What a rank does before an exercise. */
 enum boundary { GOES_ON, AWAITS_ITS_CALLS, JOINS_ANEW, JOINS_BEFORE_LEAVING };
 
+/* How a rank's call differs from the others'. */
+enum oddity { NOT_ODD, ODD_LENGTH, ODD_SHAPE, ODD_COLLECTIVE, ODDITIES };
+
 struct player {
   struct host *host, *meets_at;
   uint64_t starts_at, cancels_at, longest_pause;
-  bool staggers, is_absent;
+  bool staggers, shares_memory, is_absent;
+  enum oddity oddity; /* In the team's odd exercise. */
 
   struct program program;
   struct team *team;
@@ -38,6 +42,7 @@ struct team {
   const char *run; /* May be NULL. */
   size_t number;   /* Among the world's teams. */
   bool settles;
+  const struct exercise *odd_exercise;   /* May be NULL. */
   bool may_fail, must_succeed;           /* Whatever mishaps there have been. */
   void (*on_failure)(struct team *team); /* For the first rank that fails or is killed. */
 

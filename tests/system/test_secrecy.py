@@ -126,6 +126,7 @@ def test_a_capture_of_a_task_holds_no_key_or_value(
 def test_a_capture_of_a_group_holds_no_element(rack: Rack, backend: str, has_secret: bool) -> None:
     inputs = [[0x01234567 * (rank + 1) + 7919 * n for n in range(20_000)] for rank in (0, 1)]
     sums = [left + right for left, right in zip(*inputs, strict=True)]
+    rack.env["ASK_NO_SHARED_MEMORY"] = "1"
     place = start_on_loopback(rack, backend, has_secret) or ["--root", "127.0.0.1:7000"]
     with capturing(rack.switch) as words:
         ranks = []

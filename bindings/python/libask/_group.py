@@ -54,6 +54,7 @@ class Group:
     def __init__(self, rank: int = 0, ranks: int = 1, **settings: Unpack[GroupSettings]) -> None:
         """Returns at once: the first call waits for the other ranks."""
         options = _structs.GroupOptions()
+        options.compares_shapes = True
         set_field(options, "rank", rank)
         set_field(options, "ranks", ranks)
         if not ranks:

@@ -47,6 +47,7 @@ class GroupSettings(_PartySettings, total=False):
     root: str | None
     stagger: bool | None
     unique: bool | None
+    no_shared_memory: bool | None
 
 
 class TaskSettings(_PartySettings, total=False):

@@ -140,8 +140,7 @@ class GroupOptions(Sized):
         (c_char_p, "root_address switch_address"),
         (c_uint64, "timeout_ms join_timeout_ms"),
         (c_int, "stagger"),
-        (c_bool, "open_in_background unique"),
-        (c_uint8 * 2, "reserved"),
+        (c_bool, "open_in_background unique compares_shapes no_shared_memory"),
         (c_char_p, "run"),
     )
 

@@ -327,6 +327,15 @@ void session_send(struct session *session, struct message *message) {
     link_send(session->link, message);
 }
 
+/* A shorter one counts from now, since the peer has not been pinged often enough for it. */
+void session_set_timeout(struct session *session, uint64_t timeout) {
+  if (!session->link)
+    return;
+  session->timeout = timeout;
+  session_hear(session);
+  actor_wake(&session->link->actor);
+}
+
 void session_end(struct session *session, const struct failure *why) {
   if (!session->link)
     return;

@@ -90,9 +90,10 @@ static inline uint64_t timeout_of_peer(uint64_t named) {
 /* These two need `timeout` and `on_message` set, and fail only without memory. */
 bool session_dial(struct session *session, struct node *node, const ask_address *to);
 bool session_accept(struct session *session, struct link *link, uint32_t id);
-/* These two do nothing on a closed session. `why` may hold ASK_OK. */
+/* These three do nothing on a closed session. `why` may hold ASK_OK. */
 void session_send(struct session *session, struct message *message);
 void session_end(struct session *session, const struct failure *why);
+void session_set_timeout(struct session *session, uint64_t timeout);
 /* Closes it without a word. Accepts a closed session. */
 void session_drop(struct session *session);
 /* Whether bulk data may follow without queueing ahead of others. If not, the actor wakes then. */

@@ -37,6 +37,10 @@ void recovery_on_timed_answer(struct recovery *self, struct sending item, enum r
     self->latest_answered = item;
 }
 
+void recovery_on_held_answer(struct recovery *self, struct sending item) {
+  self->latest_answered = item;
+}
+
 bool recovery_may_send(const struct recovery *self, size_t bytes_in_flight, const struct node *node,
                        struct actor *actor) {
   if (bytes_in_flight + self->terms.bytes.segment / 2 > recovery_allowed(self))

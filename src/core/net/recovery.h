@@ -50,6 +50,8 @@ void recovery_init(struct recovery *self, struct recovery_terms terms);
 /* Only for an answer that cannot be to another sending of its item. */
 void recovery_on_timed_answer(struct recovery *self, struct sending item, enum responder responder,
                               uint64_t now);
+/* In place of that, for an answer that may have been held up by something other than the path. */
+void recovery_on_held_answer(struct recovery *self, struct sending item);
 /* Whether the window and the pace allow a frame now, and the node's sockets take it. If it is only
  * a matter of time, the actor wakes then. */
 bool recovery_may_send(const struct recovery *self, size_t bytes_in_flight, const struct node *node,

@@ -29,7 +29,8 @@ struct label {
 struct chunk {
   struct label label;
   const uint8_t *data;
-  size_t size; /* With padding. */
+  size_t size;    /* With padding. */
+  uint32_t terms; /* A hash of its call. Only chunks with the same one are combined. */
 };
 
 static inline bool chunk_parse(struct chunk *chunk, const struct frame *frame) {
@@ -39,7 +40,8 @@ static inline bool chunk_parse(struct chunk *chunk, const struct frame *frame) {
   *chunk = (struct chunk){
       {load_be32(in), load_be16(in + 4), load_be16(in + 6), load_be16(in + 8), in[10], in[11]},
       in + LABEL_SIZE,
-      frame->body_size - LABEL_SIZE};
+      frame->body_size - LABEL_SIZE,
+      frame->header.terms};
   return true;
 }
 

@@ -21,6 +21,7 @@ struct header {
   union {
     uint32_t offered; /* Tuples that the sender has put into rows so far, for the swap policy. */
     uint32_t sent_at; /* Of a probe, in microseconds. Its answer echoes it. */
+    uint32_t terms;   /* Of a chunk. */
   };
 };
 

@@ -1,6 +1,7 @@
 #include "core/wire/group_messages.h"
 
 #include "core/wire/chunk.h"
+#include "core/wire/key.h"
 
 #include <ask/allreduce.h>
 #include <stdio.h>
@@ -22,6 +23,19 @@ struct title group_title(const struct message_enter *terms) {
   return title;
 }
 
+uint64_t signature_hash(const struct signature *signature, uint64_t seed) {
+  uint64_t words[] = {
+      seed,
+      signature->collective | signature->type << 8 | signature->reduction << 16 |
+          (uint64_t)signature->algorithm << 24 | (uint64_t)signature->fixed_point << 32 |
+          (uint64_t)signature->wrap << 40,
+      signature->root | (uint64_t)signature->element_size << 32,
+      signature->count,
+      key_fingerprint((const uint8_t *)signature->kernel, strlen(signature->kernel)),
+      key_fingerprint((const uint8_t *)signature->shape, strlen(signature->shape))};
+  return key_fingerprint((const uint8_t *)words, sizeof words);
+}
+
 void code_enter(struct codec *codec, struct message_enter *enter) {
   CODE_TEXT(enter->group);
   CODE_TEXT(enter->run);
@@ -33,7 +47,10 @@ void code_enter(struct codec *codec, struct message_enter *enter) {
   code_flag(codec, &enter->is_unique);
   code_flag(codec, &enter->requires_switch);
   code_flag(codec, &enter->avoids_switch);
+  code_flag(codec, &enter->is_at_rank_0);
+  code_flag(codec, &enter->compares_shapes);
   code_flag(codec, &enter->is_relayed);
+  CODE(enter->resumes);
   CODE(enter->leaf);
   codec->failed |= enter->rank >= enter->ranks || enter->ranks > ASK_MAX_RANKS ||
                    (enter->timeout | enter->join_timeout) >> 60;
@@ -43,18 +60,31 @@ void code_peers(struct codec *codec, struct message_peers *peers) {
   CODE(peers->first);
   CODE(peers->count);
   codec->failed |= peers->count > PEERS_A_MESSAGE;
-  for (uint32_t i = 0; i < peers->count && !codec->failed; i++)
-    code_address(codec, &peers->addresses[i]);
+  for (uint32_t i = 0; i < peers->count && !codec->failed; i++) {
+    struct rank_place *place = &peers->places[i];
+    code_address(codec, &place->address);
+    CODE(place->bell);
+    CODE(place->leader);
+    CODE(place->member);
+  }
+}
+
+static void code_kernel_set(struct codec *codec, struct kernel_set *set) {
+  CODE(set->count);
+  codec->failed |= set->count > MOST_KERNELS;
+  for (uint32_t i = 0; i < set->count && !codec->failed; i++)
+    CODE(set->ids[i]);
 }
 
 static void code_place(struct codec *codec, struct pool_place *place) {
   CODE(place->generation);
   CODE(place->member_generation);
   CODE(place->member);
+  CODE(place->members);
   CODE(place->slots);
   CODE(place->index);
   code_address(codec, &place->device);
-  codec->failed |= place->device.kind && place->member >= MOST_MEMBERS;
+  codec->failed |= place->device.kind && MAX(place->member + 1, place->members) > MOST_MEMBERS;
   codec->failed |= place->member >= ASK_MAX_RANKS || !place->slots || place->slots > MOST_SLOTS;
 }
 
@@ -64,9 +94,14 @@ void code_formed(struct codec *codec, struct message_formed *formed) {
   CODE(formed->at_hosts.slots);
   CODE(formed->chunk_size);
   code_flag(codec, &formed->has_leaves);
+  code_flag(codec, &formed->compares_shapes);
   code_flag(codec, &formed->would_expose);
   code_place(codec, &formed->at_switch);
-
+  code_flag(codec, &formed->is_full_pool);
+  for (size_t type = 0; type < COUNT_OF(formed->pool_reductions); type++)
+    CODE(formed->pool_reductions[type]);
+  code_kernel_set(codec, &formed->in_switches);
+  code_kernel_set(codec, &formed->in_ranks);
   CODE(formed->leaf_members);
   CODE(formed->leaf_member);
   CODE_TEXT(formed->backend);
@@ -80,9 +115,7 @@ void code_formed(struct codec *codec, struct message_formed *formed) {
       formed->chunk_size > (formed->at_switch.device.kind ? WORDS_CHUNK_SIZE : LARGEST_CHUNK);
 }
 
-void code_post(struct codec *codec, struct message_post *post) {
-  struct signature *signature = &post->signature;
-  CODE(post->call);
+static void code_signature(struct codec *codec, struct signature *signature) {
   CODE(signature->collective);
   CODE(signature->type);
   CODE(signature->reduction);
@@ -95,12 +128,31 @@ void code_post(struct codec *codec, struct message_post *post) {
   CODE_TEXT(signature->kernel);
   CODE_TEXT(signature->tag);
   CODE_TEXT(signature->shape);
-  CODE(post->pairs);
-  code_flag(codec, &post->rank_has_kernel);
-  code_flag(codec, &post->may_use_switch);
-  codec->failed |= !post->call || signature->collective > ASK_SPARSE_ALLREDUCE ||
+  codec->failed |= signature->collective > ASK_SPARSE_ALLREDUCE ||
                    signature->reduction > ASK_REDUCE_XOR ||
-                   signature->algorithm > ASK_ALGORITHM_TREE || post->pairs > signature->count;
+                   signature->algorithm > ASK_ALGORITHM_TREE;
+}
+
+void code_post(struct codec *codec, struct message_post *post) {
+  CODE(post->name);
+  code_signature(codec, &post->signature);
+  CODE(post->pairs);
+  code_flag(codec, &post->gives_zero);
+  codec->failed |= post->pairs > post->signature.count;
+}
+
+void code_standing(struct codec *codec, struct message_standing *standing) {
+  CODE(standing->completed);
+  CODE(standing->orders);
+  CODE(standing->made);
+  CODE(standing->awaited);
+  code_signature(codec, &standing->signature);
+  code_flag(codec, &standing->has_ordered_calls);
+  code_flag(codec, &standing->is_leaving);
+  code_flag(codec, &standing->is_halted);
+  CODE(standing->last_in_switch);
+  for (size_t lane = 0; lane < LANES; lane++)
+    CODE(standing->oldest_chunks[lane]);
 }
 
 void code_admitted(struct codec *codec, struct message_admitted *admitted) {
@@ -113,21 +165,38 @@ void code_ready(struct codec *codec, struct message_ready *ready) {
   code_address(codec, &ready->address);
   CODE(ready->frame_limit);
   CODE(ready->round_trip);
+  CODE(ready->host);
+  CODE(ready->bell);
+  code_kernel_set(codec, &ready->in_rank);
+  code_kernel_set(codec, &ready->in_leaf);
   codec->failed |= ready->frame_limit < MIN_FRAME_LIMIT;
-}
-
-void code_go(struct codec *codec, struct message_go *go) {
-  CODE(go->call);
-  CODE(go->all_pairs);
-  code_flag(codec, &go->on_hosts);
-  code_flag(codec, &go->survey_on_hosts);
 }
 
 void code_redo(struct codec *codec, struct message_redo *redo) {
   CODE(redo->sequence);
+  CODE(redo->seed);
   CODE(redo->range.first);
   CODE(redo->range.end);
   CODE(redo->range.hash);
-  code_flag(codec, &redo->is_of_root);
+  code_flag(codec, &redo->blames_switch);
   codec->failed |= !redo->sequence || (redo->range.end && redo->range.first >= redo->range.end);
+}
+
+void code_order(struct codec *codec, struct message_order *order) {
+  CODE(order->number);
+  CODE(order->heard_by_all);
+  CODE(order->kind);
+  if (order->kind == ORDER_GO) {
+    CODE(order->go.name);
+    CODE(order->go.all_pairs);
+    code_flag(codec, &order->go.gives_zero);
+  } else if (order->kind == ORDER_REDO) {
+    code_redo(codec, &order->redo);
+  } else {
+    CODE(order->move.last_in_switch);
+    code_flag(codec, &order->move.has_lost_switch);
+    for (size_t lane = 0; lane < LANES; lane++)
+      CODE(order->move.first_chunks[lane]);
+  }
+  codec->failed |= order->kind > ORDER_MOVE;
 }

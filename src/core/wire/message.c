@@ -278,8 +278,8 @@ static void code_message(struct codec *codec, struct message *message) {
   case MESSAGE_POST:
     code_post(codec, &message->post);
     break;
-  case MESSAGE_GO:
-    code_go(codec, &message->go);
+  case MESSAGE_ORDER:
+    code_order(codec, &message->order);
     break;
   case MESSAGE_REDO:
     code_redo(codec, &message->redo);
@@ -290,8 +290,8 @@ static void code_message(struct codec *codec, struct message *message) {
     CODE(message->meet.from);
     CODE(message->meet.to);
     break;
-  case MESSAGE_COMPLETED:
-    CODE(message->completed);
+  case MESSAGE_STANDING:
+    code_standing(codec, &message->standing);
     break;
   case MESSAGE_PROGRESS:
     code_progress(codec, &message->progress);

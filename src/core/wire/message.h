@@ -38,9 +38,9 @@ enum message_type {
   MESSAGE_PEERS = 18,
   MESSAGE_FORMED = 19,
   MESSAGE_POST = 20,
-  MESSAGE_GO = 21,
-  MESSAGE_COMPLETED = 22,
-  MESSAGE_LEAVE = 23,
+  MESSAGE_ORDER = 21,
+  MESSAGE_STANDING = 22,
+  MESSAGE_REDO = 23,
   /* From a sender to its receiver, and from that to its controller. */
   MESSAGE_PROGRESS = 24,
   MESSAGE_REPORT = 25,
@@ -63,33 +63,31 @@ enum message_type {
   MESSAGE_ROUND_END = 38,
   MESSAGE_LOG_FILLS = 39,
   MESSAGE_STALLED = 40,
-  /* From a rank to its coordinator, and from that to the ranks. */
-  MESSAGE_REDO = 41,
   /* Between two ranks. */
-  MESSAGE_MEET = 42,
-  MESSAGE_MET = 43,
+  MESSAGE_MEET = 41,
+  MESSAGE_MET = 42,
   /* Of a feed, which also carries blocks. */
-  MESSAGE_FEED = 44,
-  MESSAGE_CREDIT = 45,
-  MESSAGE_MANIFEST = 46,
+  MESSAGE_FEED = 43,
+  MESSAGE_CREDIT = 44,
+  MESSAGE_MANIFEST = 45,
   /* About leaves: three from a receiver to a sender, and one back. */
-  MESSAGE_HUB = 47,
-  MESSAGE_SAFE = 48,
-  MESSAGE_LEAF_REPLAY = 49,
-  MESSAGE_LEAF_LOST = 50,
+  MESSAGE_HUB = 46,
+  MESSAGE_SAFE = 47,
+  MESSAGE_LEAF_REPLAY = 48,
+  MESSAGE_LEAF_LOST = 49,
   /* From a receiver to a sender whose rows the switch does not keep. */
-  MESSAGE_UNKEPT = 51,
+  MESSAGE_UNKEPT = 50,
   /* Of no session: a frame in the place of a block. */
-  MESSAGE_FRAME = 52,
+  MESSAGE_FRAME = 51,
   /* From whoever surveys a path, and back. */
-  MESSAGE_SURVEY = 53,
-  MESSAGE_LANDMARK = 54,
+  MESSAGE_SURVEY = 52,
+  MESSAGE_LANDMARK = 53,
   /* Of a stream, to the side that dialled: nothing of it has come for a long time. */
-  MESSAGE_UNHEARD = 55,
+  MESSAGE_UNHEARD = 54,
   /* From a sender to a receiver, whenever it has learnt more of them. */
-  MESSAGE_TYPES = 56,
+  MESSAGE_TYPES = 55,
   /* Of a feed: a checkpoint in the place of a block. */
-  MESSAGE_CHECKPOINT = 57,
+  MESSAGE_CHECKPOINT = 56,
 };
 
 /* Closes a session, in either direction. */
@@ -296,7 +294,8 @@ struct message {
     struct message_peers peers;
     struct message_formed formed;
     struct message_post post;
-    struct message_go go;
+    struct message_order order;
+    struct message_standing standing;
     struct message_redo redo;
     struct message_meet meet;
     struct message_feed feed;
@@ -305,8 +304,7 @@ struct message {
     struct hub hub;
     uint64_t survey_token; /* Of the probes to echo. */
     struct message_landmark landmark;
-    uint32_t safe;      /* Segments, or blocks of those that a sender has given its leaf. */
-    uint64_t completed; /* Calls, so far. */
+    uint32_t safe; /* Segments, or blocks of those that a sender has given its leaf. */
     struct message_progress progress;
     struct message_report report;
     struct message_summary summary;

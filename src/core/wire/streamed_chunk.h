@@ -6,10 +6,19 @@
 #include "core/wire/block.h"
 #include "core/wire/chunk.h"
 
+enum chunk_step {
+  STEP_TO_CLUSTER,
+  STEP_TO_TOP,
+  STEP_FROM_TOP,
+  STEP_FROM_CLUSTER,
+  STEP_TO_ALL, /* Each member combines the chunks for itself. */
+  STEPS
+};
+
 struct streamed_chunk {
   uint64_t number;
-  uint32_t level; /* Of the pool that a chunk goes to, or that a result comes from. */
-  bool is_result;
+  uint8_t tree; /* Of the group's, each of which numbers its chunks. */
+  uint8_t step;
   struct chunk chunk;
 };
 

@@ -10,7 +10,7 @@ void coordinator_end(struct coordinator *self, const struct failure *why) {
            why->message);
   roster_close(&self->roster, why);
   proposals_free(&self->proposals);
-  redo_orders_free(&self->redo_orders);
+  order_log_free(&self->orders.log);
   formation_free(&self->formation);
   actor_stop(&self->actor);
   DL_DELETE(*self->list, self);
@@ -33,14 +33,6 @@ static void check_arrivals(struct coordinator *self) {
        *other_run || *self->roster.terms.run ? "; " SHARE_RUN_ID : "");
 }
 
-/* A rank that leaves may hold results that others have yet to get. */
-static bool may_disband(const struct coordinator *self) {
-  for (uint32_t rank = 0; rank < self->roster.terms.ranks; rank++)
-    if (self->roster.ranks[rank].completed < self->proposals.calls)
-      return false;
-  return true;
-}
-
 static bool has_live_rank(const struct coordinator *self) {
   for (uint32_t rank = 0; rank < self->roster.terms.ranks; rank++)
     if (self->roster.ranks[rank].session.link)
@@ -54,28 +46,36 @@ static void run_coordinator(struct actor *actor) {
   if (is_held && self->has_collided && has_live_rank(self))
     return;
   if (!is_held && !self->formation.is_formed && self->roster.ready == self->roster.terms.ranks &&
-      !self->failure.status)
+      !self->roster.terms.resumes && !self->failure.status)
     formation_form(&self->formation, &self->roster);
   check_arrivals(self);
-  proposals_check_timeout(&self->proposals);
-  if (!self->failure.status && !(self->roster.has_leaver && may_disband(self)))
-    return;
+  if (!self->failure.status)
+    orders_move_if_halted(&self->orders);
+  bool is_working = self->formation.is_formed || self->orders.has_moved;
+  if (is_working) {
+    proposals_check_timeout(&self->proposals);
+    standings_check_timeout(&self->standings);
+  }
   struct failure why = self->failure;
+  uint32_t leaver;
+  if (!why.status && !(is_working && standings_let_leave(&self->standings, &leaver)))
+    return;
   if (!why.status)
-    snprintf(why.message, sizeof why.message, "rank %u has left the group", self->roster.leaver);
+    snprintf(why.message, sizeof why.message, "rank %u has left the group", leaver);
   coordinator_end(self, &why);
 }
 
-static void on_post(struct roster *roster, uint32_t rank, const struct message_post *post) {
+static void on_message(struct roster *roster, uint32_t rank, const struct message *message) {
   struct coordinator *self = CONTAINER_OF(roster, struct coordinator, roster);
-  if (self->formation.is_formed)
-    proposals_add(&self->proposals, rank, post);
-}
-
-static void on_redo(struct roster *roster, uint32_t rank, const struct message_redo *redo) {
-  struct coordinator *self = CONTAINER_OF(roster, struct coordinator, roster);
-  if (self->formation.is_formed)
-    redo_orders_take(&self->redo_orders, roster, rank, redo);
+  bool is_working = self->formation.is_formed || self->orders.has_moved;
+  if (message->type == MESSAGE_STANDING && (is_working || roster->terms.resumes))
+    standings_take(&self->standings, rank, &message->standing);
+  else if (message->type == MESSAGE_ORDER && !is_working && roster->terms.resumes)
+    orders_recall(&self->orders, &message->order);
+  else if (message->type == MESSAGE_POST && is_working)
+    proposals_add(&self->proposals, rank, &message->post);
+  else if (message->type == MESSAGE_REDO && is_working)
+    orders_redo(&self->orders, &message->redo);
 }
 
 struct coordinator *coordinator_open(struct coordinator **list, struct controller *controller,
@@ -89,8 +89,11 @@ struct coordinator *coordinator_open(struct coordinator **list, struct controlle
       .listener = link->listener,
       .id = controller_new_tenant_id(controller),
       .opened_at = link->node->now,
-      .roster = {controller, &self->actor, &self->failure, on_post, .on_redo = on_redo},
-      .proposals = {&self->roster, &self->formation, .kernels = kernels},
+      .roster = {controller, &self->actor, &self->failure, .on_message = on_message},
+      .formation = {.kernels = kernels},
+      .orders = {.roster = &self->roster},
+      .proposals = {.orders = &self->orders},
+      .standings = {.roster = &self->roster},
       .list = list};
   if (!roster_open(&self->roster, terms)) {
     free(self);

@@ -1,11 +1,13 @@
 /* Where one group's ranks meet: in `ask switch`, or in rank 0. It gives them a pool, matches their
- * calls, and tells them all when one fails. */
+ * tagged calls, and tells them all when one fails. If the switch is lost, the ranks meet at another
+ * in rank 0, which goes on from what they tell it. */
 #ifndef ASK_GROUP_COORDINATOR_COORDINATOR_H
 #define ASK_GROUP_COORDINATOR_COORDINATOR_H
 
 #include "core/group/coordinator/countdown.h"
+#include "core/group/coordinator/formation.h"
 #include "core/group/coordinator/proposals.h"
-#include "core/group/coordinator/redo_orders.h"
+#include "core/group/coordinator/standings.h"
 
 #define SHARE_RUN_ID "if separate commands launch a job's ranks, give them all the same ASK_RUN"
 
@@ -20,8 +22,9 @@ struct coordinator {
   struct failure failure;
   struct roster roster;
   struct formation formation;
+  struct orders orders;
   struct proposals proposals;
-  struct redo_orders redo_orders;
+  struct standings standings;
   struct coordinator **list, *prev, *next;
 };
 

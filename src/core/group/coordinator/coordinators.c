@@ -9,6 +9,7 @@
 static bool has_name(const struct coordinator *self, const struct link *link,
                      const struct message_enter *terms) {
   return self->listener == link->listener && strcmp(self->roster.terms.group, terms->group) == 0 &&
+         self->roster.terms.resumes == terms->resumes &&
          (!self->failure.status || self->has_collided);
 }
 
@@ -91,6 +92,10 @@ static void refuse_for_now(struct link *link, const struct message *message,
 static bool on_session(struct role *role, struct link *link, const struct message *message) {
   struct coordinators *coordinators = CONTAINER_OF(role, struct coordinators, role);
   struct controller *controller = coordinators->controller;
+  /* The ranks look first, so this is for one that has yet to hear that its group has formed. */
+  if (message->type == MESSAGE_MEET)
+    link_refuse(link, message->session, &(struct failure){ASK_ERROR_PEER, "it is in no such group"},
+                true);
   if (message->type != MESSAGE_ENTER)
     return false;
   struct namesakes found = meet_namesakes(coordinators->all, link, &message->enter);
@@ -133,7 +138,7 @@ static void describe_groups(const struct guests *guests, struct session *session
                                          .is_group = true,
                                          .age = each->node->now - each->opened_at,
                                          .cells = each->formation.lease.terms.cells,
-                                         .calls = each->proposals.calls,
+                                         .calls = each->roster.ranks->standing.completed,
                                          .report = {.senders = each->roster.terms.ranks,
                                                     .joined = each->roster.entered}}};
     memcpy(message.tenant.name, each->roster.terms.group, sizeof message.tenant.name);

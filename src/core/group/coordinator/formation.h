@@ -1,14 +1,15 @@
-/* Gives a group's ranks their places. The root's members are the leaves and the ranks that are
- * behind none, in the order of their lowest rank. */
+/* Gives a group's ranks their places. Those that share memory count as one host. The root's members
+ * are the leaves and the hosts that are behind none, in the order of their lowest rank. */
 #ifndef ASK_GROUP_COORDINATOR_FORMATION_H
 #define ASK_GROUP_COORDINATOR_FORMATION_H
 
 #include "core/group/coordinator/pool_lease.h"
 #include "core/group/coordinator/roster.h"
+#include "core/group/pool/kernel_set.h"
 
 struct formation {
+  struct user_kernels kernels;
   bool is_formed;
-  bool is_interleaved; /* Some leaf's ranks are not consecutive, so the switches' tree reorders. */
   struct pool_lease lease;
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/group/coordinator/pool_lease.h"
 #include "core/group/coordinator/roster.h"
+#include "core/group/pool/kernel_set.h"
 #include "core/group/rank_address.h"
 #include "core/net/dial.h"
 #include "core/net/probe.h"
@@ -92,13 +93,6 @@ static void pass_on_end(struct relay *relay, const struct message_end *end, bool
   end_relay(relay, &why);
 }
 
-static bool has_kernel(const struct leaf *leaf, const struct signature *signature) {
-  struct kernel kernel;
-  return !signature->kernel[0] ||
-         (kernel_find(&kernel, operation_of_name(signature->kernel), leaf->kernels) &&
-          kernel.size == signature->element_size);
-}
-
 static void on_message_from_below(struct session *session, const struct message *given) {
   struct relay *relay = CONTAINER_OF(session, struct relay, below);
   struct message message = *given;
@@ -113,10 +107,6 @@ static void on_message_from_below(struct session *session, const struct message 
     actor_wake(&relay->actor);
     return;
   }
-  if (message.type == MESSAGE_POST) {
-    message.post.may_use_switch &=
-        has_full_pools(relay->leaf->controller) && has_kernel(relay->leaf, &message.post.signature);
-  }
   if (relay->has_sent_ready)
     session_send(&relay->above, &message);
 }
@@ -128,7 +118,7 @@ static struct branch *branch_for(struct relay *relay, const struct message_forme
       return other->branch;
   struct branch *branch = calloc(1, sizeof *branch);
   ask_pool terms = {.members = formed->leaf_members,
-                    .cells = 2 * above->slots,
+                    .cells = cells_for(above->slots),
                     .chunk_size = formed->chunk_size,
                     .number = above->member,
                     .parent_generation = above->generation,
@@ -144,14 +134,16 @@ static struct branch *branch_for(struct relay *relay, const struct message_forme
 /* The rank gets its place in this switch's pool, instead of this switch's place in the parent's. */
 static bool place_rank(struct relay *relay, struct message_formed *formed) {
   relay->is_formed = true;
+  session_set_timeout(&relay->above, patience_with_switch(relay->terms.timeout));
   if (!relay->terms.leaf || !formed->at_switch.generation)
     return true;
   if (relay->branch || !(relay->branch = branch_for(relay, formed)))
     return false;
   relay->branch->users++;
   const ask_pool *terms = &relay->branch->lease.terms;
-  formed->at_switch = (struct pool_place){terms->generation, terms->member_generation,
-                                          formed->leaf_member, .slots = formed->at_switch.slots};
+  formed->at_switch =
+      (struct pool_place){terms->generation, terms->member_generation, formed->leaf_member,
+                          formed->leaf_members, .slots = formed->at_switch.slots};
   return true;
 }
 
@@ -182,7 +174,8 @@ static void on_message_from_above(struct session *session, const struct message 
   struct relay *relay = CONTAINER_OF(session, struct relay, above);
   struct message message = *given;
   for (uint32_t i = 0; message.type == MESSAGE_PEERS && i < message.peers.count; i++)
-    message.peers.addresses[i] = address_from_afar(message.peers.addresses[i], session->link);
+    message.peers.places[i].address =
+        address_from_afar(message.peers.places[i].address, session->link);
   if (message.type == MESSAGE_END && !relay->is_admitted &&
       dial_retries(&relay->dial, &message.end, relay->node->now))
     actor_wake(&relay->actor);
@@ -226,6 +219,7 @@ static void pass_on_ready(struct relay *relay, struct failure *why) {
   if (relay->probe.frame_limit)
     ready.frame_limit = (uint32_t)MIN(ready.frame_limit, relay->probe.frame_limit);
   ready.round_trip += relay->probe.round_trip;
+  kernel_set_of(&ready.in_leaf, relay->leaf->kernels);
   if (!why->status)
     session_send(&relay->above, &(struct message){.type = MESSAGE_READY, .ready = ready});
   relay->has_sent_ready = true;
@@ -285,7 +279,8 @@ static void on_enter(struct leaf *leaf, struct link *link, const struct message 
 
 static bool on_session(struct role *role, struct link *link, const struct message *message) {
   struct leaf *leaf = CONTAINER_OF(role, struct leaf, role);
-  bool is_ours = message->type == MESSAGE_ENTER && link->listener == leaf->controller->listener;
+  bool is_ours = message->type == MESSAGE_ENTER && !message->enter.resumes &&
+                 link->listener == leaf->controller->listener;
   if (is_ours)
     on_enter(leaf, link, message);
   return is_ours;

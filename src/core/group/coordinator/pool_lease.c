@@ -5,7 +5,7 @@
 
 #define LINK_BYTES_A_SECOND 250e6
 #define SECONDS_OF_STALL 0.004 /* For which a busy host may leave a rank waiting. */
-#define MEMORY_OF_POOL (512 * MIB)
+#define MEMORY_OF_LANE (512 * MIB)
 #define FAR_BYTES_A_SECOND 125e6
 enum { FEWEST_SLOTS = 16, MOST_SLOTS = 256, MOST_FAR_SLOTS = 4096, LARGEST_RADIX = 32 };
 /* More chunks than a link's queue holds get lost there, and each loss holds up all ranks. */
@@ -13,7 +13,7 @@ enum { FEWEST_SLOTS_AT_HOSTS = 32 };
 
 static bool fits(struct pool_sizes sizes, uint32_t members) {
   ask_pool terms = {.members = members, .cells = 2 * sizes.slots, .chunk_size = sizes.chunk_size};
-  return pool_memory(&terms) <= MEMORY_OF_POOL;
+  return pool_memory(&terms) <= MEMORY_OF_LANE;
 }
 
 /* By Little's law, at the rate that a member can get. Any call may ask for the tree, which is the
@@ -39,8 +39,8 @@ struct pool_sizes pool_sizes_for(uint32_t members, size_t frame_limit, uint64_t 
   return sizes;
 }
 
-/* Each level costs two hops, and each member of a pool two connections. So there is one level for a
- * few ranks, and two for more. */
+/* Each level costs two hops, and each member of a cluster two connections. So there is one level
+ * for a few ranks, and two for more. */
 struct butterfly_sizes butterfly_sizes_for(uint32_t ranks) {
   uint32_t radix = ranks <= LARGEST_RADIX ? LARGEST_RADIX : 2;
   while (radix * radix < ranks)

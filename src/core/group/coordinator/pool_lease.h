@@ -14,6 +14,10 @@ struct pool_sizes {
   uint32_t chunk_size, slots;
 };
 
+static inline uint32_t cells_for(uint32_t slots) {
+  return 2 * LANES * slots;
+}
+
 /* For the most members that any of the group's pools has, and the longest round trip. */
 struct pool_sizes pool_sizes_for(uint32_t members, size_t frame_limit, uint64_t round_trip);
 struct butterfly_sizes butterfly_sizes_for(uint32_t ranks);

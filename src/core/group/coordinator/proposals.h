@@ -3,16 +3,15 @@
 #ifndef ASK_GROUP_COORDINATOR_PROPOSALS_H
 #define ASK_GROUP_COORDINATOR_PROPOSALS_H
 
-#include "core/group/coordinator/formation.h"
-#include "core/group/pool/kernel.h"
+#include "core/group/coordinator/orders.h"
+
+#include <ask/allreduce.h>
 
 struct proposals {
-  const struct roster *roster;
-  const struct formation *formation;
-  struct user_kernels kernels;
+  struct orders *orders;
 
-  struct proposal *waiting;
-  uint64_t calls;                  /* That have begun. */
+  struct proposal *waiting; /* The oldest first. */
+  struct named_proposals *by_name;
   uint32_t pending[ASK_MAX_RANKS]; /* By rank. */
 };
 

@@ -22,7 +22,14 @@ static void on_message(struct session *session, const struct message *message) {
   struct rank_session *known = CONTAINER_OF(session, struct rank_session, session);
   struct roster *self = known->roster;
   uint32_t rank = (uint32_t)(known - self->ranks);
-  if (message->type == MESSAGE_END) {
+  if (message->type == MESSAGE_END && message->end.lost && known->is_relayed) {
+    fail(self->failure, ASK_ERROR_SWITCH, "lost rank %u's leaf switch at %s: %s", rank,
+         address_show(&known->peer).text, message->end.text);
+  } else if (message->type == MESSAGE_END && end_is_silence_notice(&message->end) &&
+             !self->terms.is_at_rank_0) {
+    fail(self->failure, ASK_ERROR_SWITCH, "rank %u at %s has given up on a silent switch", rank,
+         address_show(&known->peer).text);
+  } else if (message->type == MESSAGE_END) {
     fail(self->failure, status_from_peer(&message->end),
          message->end.lost ? "lost rank %u at %s: %s" : "rank %u at %s failed: %s", rank,
          address_show(&known->peer).text, message->end.text);
@@ -31,15 +38,8 @@ static void on_message(struct session *session, const struct message *message) {
     known->ready = message->ready;
     known->ready.address = address_as_seen(message->ready.address, session->link);
     self->ready++;
-  } else if (message->type == MESSAGE_POST) {
-    self->on_post(self, rank, &message->post);
-  } else if (message->type == MESSAGE_REDO) {
-    self->on_redo(self, rank, &message->redo);
-  } else if (message->type == MESSAGE_COMPLETED) {
-    known->completed = message->completed;
-  } else if (message->type == MESSAGE_LEAVE && !self->has_leaver) {
-    self->has_leaver = true;
-    self->leaver = rank;
+  } else if (!self->failure->status) {
+    self->on_message(self, rank, message);
   }
   actor_wake(self->owner);
 }
@@ -74,6 +74,8 @@ bool roster_admit(struct roster *self, struct link *link, const struct message *
       .has_entered = true,
       .requires_switch = terms->requires_switch,
       .avoids_switch = terms->avoids_switch,
+      .compares_shapes = terms->compares_shapes,
+      .is_relayed = terms->is_relayed,
       .process = terms->process,
       .leaf = terms->leaf};
   actor_wake(self->owner);

@@ -10,21 +10,22 @@ struct rank_session {
   struct session session;
   ask_address peer;
   struct echo echo;
-  bool has_entered, is_ready, requires_switch, avoids_switch;
-  uint64_t process, leaf, completed;
+  bool has_entered, is_ready, requires_switch, avoids_switch, compares_shapes, is_relayed;
+  uint64_t process, leaf;
   struct message_ready ready;
+  struct message_standing standing;
+  uint64_t hash_of_awaited;
 };
 
 struct roster {
   const struct controller *controller;
   struct actor *owner;
   struct failure *failure;
-  void (*on_post)(struct roster *roster, uint32_t rank, const struct message_post *post);
-  void (*on_redo)(struct roster *roster, uint32_t rank, const struct message_redo *redo);
+  /* Takes all but those of joining and ending. */
+  void (*on_message)(struct roster *roster, uint32_t rank, const struct message *message);
 
   struct message_enter terms; /* Of the first rank to come. */
-  bool has_leaver;
-  uint32_t entered, ready, leaver;
+  uint32_t entered, ready;
   struct rank_session *ranks;
 };
 
@@ -34,6 +35,10 @@ bool roster_open(struct roster *self, const struct message_enter *terms);
 bool roster_admit(struct roster *self, struct link *link, const struct message *message);
 void roster_send(const struct roster *self, uint32_t rank, struct message *message);
 void roster_close(struct roster *self, const struct failure *why);
+
+#define EACH_RANK(each, roster)                                                                    \
+  for (const struct rank_session *each = (roster)->ranks;                                          \
+       each < (roster)->ranks + (roster)->terms.ranks; each++)
 
 static inline bool roster_is_full(const struct roster *self) {
   return self->entered == self->terms.ranks;

@@ -15,7 +15,7 @@ struct cell {
   _Alignas(64) atomic_bool lock; /* For all down to `members`. */
   uint8_t stage;
   bool is_congested;
-  uint32_t lap, asker;
+  uint32_t lap, asker, terms;
   struct label label; /* Of the first chunk, and then of the result. */
   struct recipe recipe;
   uint8_t *members;

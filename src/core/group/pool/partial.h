@@ -21,6 +21,14 @@ size_t partial_size(size_t chunk_size, bool is_sparse);
 /* Whether a pool with chunks of this size has room for it. Fills in the count. */
 bool recipe_fits(struct recipe *recipe, const struct chunk *chunk, size_t chunk_size);
 
+/* Whether two members' chunks can be combined. Bytes that are copied come from only one. */
+static inline bool labels_go_together(const struct label *one, const struct label *other) {
+  return one->operation == other->operation && one->algorithm == other->algorithm &&
+         !((one->flags ^ other->flags) & LABEL_SPARSE) &&
+         (one->count == other->count || one->flags & LABEL_SPARSE ||
+          one->operation == OPERATION_COPY);
+}
+
 void partial_start(struct partial *partial, const struct recipe *recipe, const struct chunk *chunk);
 void partial_add(struct partial *partial, const struct recipe *recipe, const struct chunk *chunk);
 void partial_merge(struct partial *left, struct partial *right, const struct recipe *recipe);

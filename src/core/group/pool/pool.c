@@ -82,7 +82,7 @@ static bool is_leaf(const struct pool *pool) {
   return pool->terms.parent.kind != ADDRESS_NONE;
 }
 
-static void begin_lap(struct pool *pool, uint32_t index, const struct label *label,
+static void begin_lap(struct pool *pool, uint32_t index, const struct chunk *chunk,
                       const struct recipe *recipe) {
   struct cell *cell = cell_at(pool, index);
   size_t size = partial_size(pool->terms.chunk_size, recipe->is_sparse);
@@ -90,9 +90,9 @@ static void begin_lap(struct pool *pool, uint32_t index, const struct label *lab
   cell->stage = CELL_GATHERING;
   cell->is_congested = false;
   cell->asker = NOBODY;
-  cell->label = *label;
+  cell->terms = chunk->terms;
+  cell->label = chunk->label;
   cell->label.flags &= LABEL_SPARSE;
-  cell->label.count = 0;
   cell->recipe = *recipe;
   cell->partials = (uint8_t *)pool->partials[recipe->is_sparse].at + index * size;
   cell->stride = pool->terms.cells * size;
@@ -101,11 +101,10 @@ static void begin_lap(struct pool *pool, uint32_t index, const struct label *lab
   memset(cell->members, 0, pool->terms.members);
 }
 
-static bool belongs(const struct cell *cell, const struct label *label,
-                    const struct recipe *recipe) {
-  return label->operation == cell->label.operation && label->algorithm == cell->label.algorithm &&
-         recipe->is_sparse == cell->recipe.is_sparse &&
-         (recipe->count == cell->recipe.count || label->operation == OPERATION_COPY);
+static bool belongs(const struct cell *cell, const struct chunk *chunk) {
+  bool belongs = chunk->terms == cell->terms && labels_go_together(&cell->label, &chunk->label);
+  MARK_IF(!belongs, "pool: chunk of another call");
+  return belongs;
 }
 
 /* Returns whether the chunk is new. Bytes that are only copied need no more work. */
@@ -114,10 +113,10 @@ static bool admit(struct pool *pool, const struct header *header, const struct c
   const struct label *label = &chunk->label;
   struct cell *cell = cell_at(pool, header->index);
   if (lap_may_begin(header->epoch, cell->lap, cell->stage == CELL_WHOLE))
-    begin_lap(pool, header->index, label, recipe);
+    begin_lap(pool, header->index, chunk, recipe);
   MARK_IF(header->epoch != cell->lap, "pool: chunk of an earlier lap");
   if (header->epoch != cell->lap || cell->stage != CELL_GATHERING || cell->members[label->member] ||
-      !belongs(cell, label, recipe))
+      !belongs(cell, chunk))
     return false;
   cell->members[label->member] = HAS_GIVEN | (label->flags & LABEL_WANTED ? WANTS_RESULT : 0);
   cell->label.flags |= label->flags & LABEL_WANTED;
@@ -184,59 +183,33 @@ static int on_parents_answer(const struct pool *pool, struct cell *cell,
   return ACTION_ANNOUNCE;
 }
 
-static bool is_in_range(const struct pool *pool, const struct header *header,
-                        const struct chunk *chunk) {
-  return header->index < pool->terms.cells &&
-         (frame_goes_to_sender(header->type) || chunk->label.member < pool->terms.members);
-}
-
-struct pool_action pool_take_chunk(struct pool *pool, const struct header *header,
-                                   const struct chunk *chunk) {
-  struct pool_action action = {ACTION_NONE, header->index, header->epoch, chunk->label.member};
-  if (!is_in_range(pool, header, chunk))
-    return action;
-  if (header->type == FRAME_CHUNK) {
-    action.kind = on_chunk(pool, header, chunk);
-    return action;
-  }
-  struct cell *cell = cell_at(pool, header->index);
-  spin_lock(&cell->lock);
-  action.kind = frame_goes_to_sender(header->type) ? on_parents_answer(pool, cell, header, chunk)
-                                                   : on_query(cell, header->epoch, action.member);
-  spin_unlock(&cell->lock);
-  return action;
-}
-
 struct pool_action pool_take(struct pool *pool, const struct frame *frame,
                              const ask_address *from) {
   const struct header *header = &frame->header;
   bool is_answer = frame_goes_to_sender(header->type);
   struct chunk chunk;
   if (!frame_is_of_group(header->type) || !chunk_parse(&chunk, frame) ||
-      !is_in_range(pool, header, &chunk) ||
+      header->index >= pool->terms.cells ||
+      (!is_answer && chunk.label.member >= pool->terms.members) ||
       is_answer == (header->generation == pool->terms.generation))
     return (struct pool_action){0};
+  struct pool_action action = {ACTION_NONE, header->index, header->epoch, chunk.label.member};
   if (!is_answer) {
-    struct member_address *known = &pool->addresses[chunk.label.member];
+    struct member_address *known = &pool->addresses[action.member];
     spin_lock(&known->lock);
     known->address = *from;
     spin_unlock(&known->lock);
   }
-  return pool_take_chunk(pool, header, &chunk);
-}
-
-struct chunk pool_sum(const struct pool *pool, uint32_t index) {
-  const struct cell *cell = cell_at(pool, index);
-  struct label label = cell->label;
-  label.flags |= LABEL_WIDE;
-  return (struct chunk){label, cell->result,
-                        label_data_size(&label, cell->recipe.kernel.wide_size)};
-}
-
-struct chunk pool_result(const struct pool *pool, uint32_t index, uint32_t member) {
-  const struct cell *cell = cell_at(pool, index);
-  struct label label = cell->members[member] & WANTS_RESULT ? cell->label : (struct label){0};
-  return (struct chunk){label, cell->result, label_data_size(&label, cell->recipe.kernel.size)};
+  if (header->type == FRAME_CHUNK) {
+    action.kind = on_chunk(pool, header, &chunk);
+    return action;
+  }
+  struct cell *cell = cell_at(pool, header->index);
+  spin_lock(&cell->lock);
+  action.kind = is_answer ? on_parents_answer(pool, cell, header, &chunk)
+                          : on_query(cell, header->epoch, action.member);
+  spin_unlock(&cell->lock);
+  return action;
 }
 
 /* To a member, or with NOBODY to the parent. */
@@ -247,20 +220,23 @@ static void send(const struct pool *pool, struct pool_action action, uint8_t typ
   bool goes_up = member == NOBODY;
   bool has_data =
       type == FRAME_CHUNK || (type == FRAME_RESULT && cell->members[member] & WANTS_RESULT);
-  struct chunk out = !has_data ? (struct chunk){.data = cell->result}
-                     : goes_up ? pool_sum(pool, action.cell)
-                               : pool_result(pool, action.cell, member);
-  out.label.member = (uint16_t)terms->number;
-  out.label.flags |= flags;
-  if (out.size > terms->chunk_size)
+  struct label label = has_data ? cell->label : (struct label){0};
+  const struct kernel *kernel = &cell->recipe.kernel;
+  size_t size = label_data_size(&label, goes_up ? kernel->wide_size : kernel->size);
+  label.member = (uint16_t)terms->number;
+  label.flags |= flags;
+  if (size > terms->chunk_size)
     return;
-  struct header header = {type, has_data && cell->is_congested ? FLAG_CONGESTED : 0,
+  struct header header = {type,
+                          has_data && cell->is_congested ? FLAG_CONGESTED : 0,
                           goes_up ? terms->parent_generation : terms->member_generation + member,
-                          action.cell, .epoch = action.lap};
+                          action.cell,
+                          action.lap,
+                          .terms = goes_up ? cell->terms : 0};
   uint8_t *body =
       chunk_begin(builder, &header, goes_up ? &terms->parent : &pool->addresses[member].address);
-  memcpy(body + LABEL_SIZE, out.data, out.size);
-  chunk_send(builder, &out.label, out.size);
+  memcpy(body + LABEL_SIZE, cell->result, size);
+  chunk_send(builder, &label, size);
 }
 
 void pool_run(struct pool *pool, struct pool_action action, struct frame_builder *builder) {

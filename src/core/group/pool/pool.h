@@ -1,7 +1,6 @@
 /* The switch's side of a group: cells in which the members' chunks meet. A member sends a chunk
- * only once it has the result of the one that is half of the cells before. So when a cell's next
- * chunk comes, every member has its last result. Ranks have pools too, for work without a switch.
- */
+ * only once it has the result of the one that is half of its lane's cells before. So when a cell's
+ * next chunk comes, every member has its last result. */
 #ifndef ASK_GROUP_POOL_POOL_H
 #define ASK_GROUP_POOL_POOL_H
 
@@ -34,12 +33,5 @@ const ask_pool *pool_terms(const struct pool *pool);
 struct pool_action pool_take(struct pool *pool, const struct frame *frame, const ask_address *from);
 /* Only while none does. */
 void pool_run(struct pool *pool, struct pool_action action, struct frame_builder *builder);
-
-/* For a caller that carries the chunks itself. The header's token does not count. */
-struct pool_action pool_take_chunk(struct pool *pool, const struct header *header,
-                                   const struct chunk *chunk);
-/* What a cell has for the parent after ACTION_PASS_UP, and for a member after ACTION_ANNOUNCE. */
-struct chunk pool_sum(const struct pool *pool, uint32_t index);
-struct chunk pool_result(const struct pool *pool, uint32_t index, uint32_t member);
 
 #endif

@@ -1,178 +1,184 @@
 #include "core/group/rank/butterfly.h"
 
-#include "core/wire/streamed_chunk.h"
+enum level { IN_CLUSTER, AT_TOP, LEVELS };
 
-/* Several, so that the hosts' shares are nearly equal. */
-enum { CHUNKS_FOR_EACH_HOST = 4, SHORTEST_CHUNK = 2048 };
-
-/* The neighbouring ranks whose chunks meet in one pool. */
-struct subtree {
-  uint32_t first, ranks;
-  uint32_t ranks_a_member;
-  uint32_t hosts; /* The first so many take turns. A short member has enough to send already. */
+struct chunk_flight {
+  struct ticket ticket;
+  bool is_awaited;
 };
 
-static struct subtree subtree_of(const struct butterfly *self, uint32_t level, uint32_t rank) {
-  uint32_t radix = self->sizes.radix, ranks_a_member = 1;
-  while (level--)
-    ranks_a_member *= radix;
-  uint32_t span = ranks_a_member * radix, first = rank - rank % span;
-  uint32_t ranks = MIN(span, self->peers.ranks - first), whole = 1;
-  while (whole < ranks_a_member && whole * radix <= ranks)
-    whole *= radix;
-  return (struct subtree){first, ranks, ranks_a_member, ranks - ranks % whole};
+/* The chunks of one number, which wait for each other. Those that have come have a copy of their
+ * data, and keep their labels until the result has been passed on. */
+struct meeting {
+  uint64_t number;
+  uint32_t places, given;
+  struct chunk chunks[];
+};
+
+/* A member that has a result may be a whole window ahead of one that still combines that chunk. */
+static size_t meetings_a_level(const struct butterfly *self) {
+  return 2 * (size_t)self->slots;
 }
 
-/* Of the pool at that level which the rank's chunk passes. It also hosts one at each level below.
- */
-static uint32_t host_of(const struct butterfly *self, uint32_t level, uint32_t rank,
-                        uint64_t number) {
-  struct subtree subtree = subtree_of(self, level, rank);
-  return subtree.first + (uint32_t)(number % subtree.hosts);
+static bool prepare(struct butterfly *self) {
+  if (!self->flights && (self->flights = calloc(self->slots, sizeof *self->flights)))
+    self->meetings = calloc(LEVELS * meetings_a_level(self), sizeof(struct meeting *));
+  if (!self->meetings)
+    fail_no_memory(self->peers->failure);
+  return !self->peers->failure->status;
 }
 
-static struct pool *pool_at(struct butterfly *self, uint32_t level) {
-  if (self->pools[level])
-    return self->pools[level];
-  struct subtree subtree = subtree_of(self, level, self->peers.rank);
-  ask_pool terms = {.members = howmany(subtree.ranks, subtree.ranks_a_member),
-                    .ranks = self->peers.ranks,
-                    .cells = howmany(self->sizes.slots, subtree.hosts),
-                    .chunk_size = LARGEST_CHUNK,
-                    .parent.kind = level + 1 < self->levels ? ADDRESS_LOCAL : ADDRESS_NONE};
-  if (!(self->pools[level] = pool_open(&terms, self->kernels, 1)))
-    fail_no_memory(self->peers.failure);
-  return self->pools[level];
+static uint32_t own_member(const struct butterfly *self) {
+  return self->tree->member_of[self->peers->rank];
 }
 
-static void take_result(struct butterfly *self, const struct streamed_chunk *result) {
-  struct call_chunk *flight = &self->flights[result->number % self->sizes.slots];
-  if (result->number < self->oldest || result->number >= self->next || !flight->call)
+static struct meeting **meeting_of(const struct butterfly *self, enum level level,
+                                   uint64_t number) {
+  return &self->meetings[level * meetings_a_level(self) + number % meetings_a_level(self)];
+}
+
+static void drop_data(struct meeting *meeting) {
+  for (struct chunk *each = meeting->chunks; each < meeting->chunks + meeting->places; each++) {
+    free((void *)each->data);
+    each->data = NULL;
+  }
+}
+
+static void send(struct butterfly *self, uint32_t member, uint64_t number, enum chunk_step step,
+                 const struct chunk *chunk) {
+  struct streamed_chunk out = {number, self->number, step, *chunk};
+  if (member == own_member(self))
+    butterfly_take(self, self->peers->rank, &out);
+  else
+    peers_send(self->peers, self->tree->rank_of[member],
+               step == STEP_FROM_TOP || step == STEP_FROM_CLUSTER ? PEER_ACCEPTED : PEER_DIALLED,
+               streamed_chunk_write(&out));
+}
+
+static void take_result(struct butterfly *self, uint64_t number, const struct chunk *result) {
+  struct chunk_flight *flight = &self->flights[number % self->slots];
+  if (number < self->oldest || number >= self->next || !flight->is_awaited)
     return;
-  call_take_result(flight->call, flight->number, &result->chunk, true, self->peers.failure);
-  flight->call = NULL;
-  while (butterfly_is_busy(self) && !self->flights[self->oldest % self->sizes.slots].call)
+  flight->is_awaited = false;
+  self->feed->settle(self->feed, flight->ticket, result, true);
+  while (self->oldest < self->next && !self->flights[self->oldest % self->slots].is_awaited)
     self->oldest++;
-  self->progress_at = self->peers.node->now;
-  actor_wake(self->peers.owner);
+  actor_wake(self->peers->owner);
 }
 
-static void take(struct butterfly *self, uint32_t from, struct streamed_chunk given);
+static struct meeting *end_meeting(struct butterfly *self, enum level level, uint64_t number) {
+  struct meeting **at = meeting_of(self, level, number), *meeting = *at;
+  if (!meeting || meeting->number != number || meeting->given < meeting->places)
+    return NULL;
+  *at = NULL;
+  drop_data(meeting);
+  return meeting;
+}
 
-static void send(struct butterfly *self, uint32_t to, const struct streamed_chunk *out) {
-  if (to == self->peers.rank) {
-    take(self, to, *out);
-    return;
+static void announce(struct butterfly *self, enum level level, uint64_t number,
+                     const struct chunk *result) {
+  const struct tree *tree = self->tree;
+  struct meeting *meeting = end_meeting(self, level, number);
+  uint32_t first = tree->first_of[tree->cluster_of[own_member(self)]];
+  for (uint32_t place = 0; meeting && place < meeting->places; place++)
+    send(self, level == AT_TOP ? tree_head(tree, place, number) : first + place, number,
+         level == AT_TOP ? STEP_FROM_TOP : STEP_FROM_CLUSTER,
+         meeting->chunks[place].label.flags & LABEL_WANTED ? result
+                                                           : &(struct chunk){.data = result->data});
+  free(meeting);
+}
+
+/* Returns the meeting if this chunk is its last, which is then not copied. */
+static struct meeting *join(struct butterfly *self, enum level level, uint32_t place,
+                            uint32_t places, const struct streamed_chunk *given) {
+  struct meeting **at = meeting_of(self, level, given->number);
+  if (!*at && (*at = calloc(1, sizeof **at + places * sizeof(struct chunk))))
+    **at = (struct meeting){given->number, .places = places};
+  struct meeting *meeting = *at;
+  if (meeting &&
+      (meeting->number != given->number || meeting->given == places || meeting->chunks[place].data))
+    return NULL;
+  bool is_last = meeting && meeting->given + 1 == places;
+  void *copy = meeting && !is_last ? malloc(given->chunk.size + 1) : NULL;
+  if (!is_last && !copy) {
+    fail_no_memory(self->peers->failure);
+    return NULL;
   }
-  struct block *block = streamed_chunk_write(out);
-  if (!block) {
-    fail_no_memory(self->peers.failure);
-    return;
-  }
-  self->bytes_sent += block->size;
-  peers_send(&self->peers, to, out->is_result ? PEER_ACCEPTED : PEER_DIALLED, block);
+  meeting->given++;
+  meeting->chunks[place] = given->chunk;
+  if (copy)
+    meeting->chunks[place].data = memcpy(copy, given->chunk.data, given->chunk.size);
+  return is_last ? meeting : NULL;
 }
 
-/* A cell is free again by the time that its next chunk comes, since that is `slots` later. */
-static void pass_through_pool(struct butterfly *self, uint32_t level, uint32_t from,
-                              struct streamed_chunk given) {
-  uint32_t rank = self->peers.rank;
-  struct pool *pool =
-      host_of(self, level, rank, given.number) == rank ? pool_at(self, level) : NULL;
-  if (!pool)
+/* Chunks that do not go together stay where they are, until the coordinator has said why. */
+static void combine(struct butterfly *self, enum level level, uint32_t place, uint32_t places,
+                    const struct streamed_chunk *given) {
+  struct meeting *meeting = join(self, level, place, places, given);
+  if (!meeting)
     return;
-  struct subtree subtree = subtree_of(self, level, rank);
-  uint64_t turn = given.number / subtree.hosts, cells = pool_terms(pool)->cells;
-  struct header header = {given.is_result ? FRAME_RESULT : FRAME_CHUNK,
-                          .index = (uint32_t)(turn % cells), .epoch = (uint32_t)(turn / cells)};
-  given.chunk.label.member = (uint16_t)((from - subtree.first) / subtree.ranks_a_member);
-  struct pool_action action = pool_take_chunk(pool, &header, &given.chunk);
-  MARK_IF(action.kind == ACTION_PASS_UP && level, "butterfly: a chunk climbs three levels");
-  if (action.kind == ACTION_PASS_UP)
-    send(self, host_of(self, level + 1, rank, given.number),
-         &(struct streamed_chunk){given.number, level + 1, false, pool_sum(pool, action.cell)});
-  for (uint32_t member = 0; action.kind == ACTION_ANNOUNCE && member < pool_terms(pool)->members;
-       member++) {
-    uint32_t first = subtree.first + member * subtree.ranks_a_member;
-    send(self, level ? host_of(self, level - 1, first, given.number) : first,
-         &(struct streamed_chunk){given.number, level, true,
-                                  pool_result(pool, action.cell, member)});
+  _Alignas(max_align_t) uint8_t room[LARGEST_CHUNK];
+  struct chunk result;
+  bool are_all = level == AT_TOP || self->tree->clusters == 1;
+  bool agree = fold_chunks(self->fold, meeting->chunks, places, are_all, room, &result);
+  meeting->chunks[place].data = NULL;
+  drop_data(meeting);
+  if (agree && given->step == STEP_TO_ALL) {
+    free(end_meeting(self, level, given->number));
+    take_result(self, given->number, &result);
+  } else if (agree && are_all) {
+    announce(self, level, given->number, &result);
+  } else if (agree) {
+    send(self, tree_top(self->tree, given->number), given->number, STEP_TO_TOP, &result);
   }
 }
 
-static void take(struct butterfly *self, uint32_t from, struct streamed_chunk given) {
-  if (self->peers.failure->status || given.level >= self->levels)
+void butterfly_take(struct butterfly *self, uint32_t from, const struct streamed_chunk *given) {
+  const struct tree *tree = self->tree;
+  uint32_t own = own_member(self), member = tree->member_of[from];
+  if (own == NO_MEMBER || member == NO_MEMBER || !prepare(self))
     return;
-  if (given.is_result && !given.level)
-    take_result(self, &given);
-  else
-    pass_through_pool(self, given.level - given.is_result, from, given);
-}
-
-static void on_block(struct peers *peers, uint32_t from, const struct message_block *block) {
-  struct streamed_chunk given;
-  if (streamed_chunk_parse(&given, block->bytes, block->size))
-    take(CONTAINER_OF(peers, struct butterfly, peers), from, given);
-  else
-    fail(peers->failure, ASK_ERROR_CORRUPT, "a chunk from rank %u at %s was changed on its way",
-         from, address_show(&peers->all[from].address).text);
-  if (peers->failure->status)
-    actor_wake(peers->owner);
-}
-
-/* Ranks of one node would otherwise keep it from its sockets for a whole call. */
-static bool has_had_its_turn(struct butterfly *self) {
-  uint64_t now = self->peers.node->now;
-  if (now != self->turn_began_at) {
-    self->turn_began_at = now;
-    self->first_of_turn = self->next;
-  }
-  bool is_over = self->next - self->first_of_turn >= self->sizes.slots;
-  if (is_over)
-    actor_wake_by(self->peers.owner, now + 1);
-  return is_over;
+  uint32_t cluster = tree->cluster_of[member];
+  MARK_IF(given->step == STEP_TO_TOP, "butterfly: a chunk climbs two levels");
+  MARK_IF(given->step == STEP_TO_ALL, "butterfly: a chunk goes to all");
+  if (given->step == STEP_FROM_CLUSTER)
+    take_result(self, given->number, &given->chunk);
+  else if (given->step == STEP_FROM_TOP)
+    announce(self, IN_CLUSTER, given->number, &given->chunk);
+  else if (given->step == STEP_TO_TOP)
+    combine(self, AT_TOP, cluster, tree->clusters, given);
+  else if (cluster == tree->cluster_of[own])
+    combine(self, IN_CLUSTER, member - tree->first_of[cluster], tree_cluster_size(tree, cluster),
+            given);
 }
 
 void butterfly_step(struct butterfly *self) {
-  _Alignas(max_align_t) uint8_t data[LARGEST_CHUNK];
-  struct call_chunk next;
-  while (self->next - self->oldest < self->sizes.slots && !self->peers.failure->status &&
-         !has_had_its_turn(self) && line_take(&self->line, &next)) {
-    if (!butterfly_is_busy(self))
-      self->progress_at = self->peers.node->now;
-    struct streamed_chunk out = {self->next++, .chunk.data = data};
-    self->flights[out.number % self->sizes.slots] = next;
-    out.chunk.size = call_write_chunk(next.call, next.number, &out.chunk.label, data);
-    send(self, host_of(self, 0, self->peers.rank, out.number), &out);
+  _Alignas(max_align_t) uint8_t room[LARGEST_CHUNK];
+  const struct tree *tree = self->tree;
+  struct ticket ticket;
+  struct chunk chunk;
+  while (
+      self->feed && self->next - self->oldest < self->slots &&
+      !turn_is_over(&self->turn, self->next, self->slots, self->peers->node, self->peers->owner) &&
+      self->feed->take(self->feed, 1U << self->route, room, &ticket, &chunk) && prepare(self)) {
+    uint64_t number = self->next++;
+    uint32_t own = own_member(self);
+    self->flights[number % self->slots] = (struct chunk_flight){ticket, true};
+    if (!ticket.call || !ticket.call->setting.is_direct)
+      send(self, tree_head(tree, tree->cluster_of[own], number), number, STEP_TO_CLUSTER, &chunk);
+    else /* Each begins with another, so that none hears last from all. */
+      for (uint32_t i = 1; i <= tree->members; i++)
+        send(self, (own + i) % tree->members, number, STEP_TO_ALL, &chunk);
   }
 }
 
-struct call_setting butterfly_setting(const struct butterfly *self, struct call_setting setting,
-                                      const struct signature *signature) {
-  uint64_t elements =
-      signature->collective == ASK_SPARSE_ALLREDUCE ? setting.all_pairs : signature->count;
-  uint64_t share = elements * signature->element_size / (CHUNKS_FOR_EACH_HOST * setting.ranks);
-  setting.chunk_size = (uint32_t)MIN(MAX(roundup(share + 1, 8), SHORTEST_CHUNK), LARGEST_CHUNK);
-  setting.has_leaves = self->levels > 1;
-  setting.as_words = false;
-  setting.on_hosts = true;
-  return setting;
-}
-
-bool butterfly_start(struct butterfly *self, struct butterfly_sizes sizes) {
-  self->sizes = sizes;
-  self->levels = 1;
-  for (uint32_t span = sizes.radix; span < self->peers.ranks; span *= sizes.radix)
-    self->levels++;
-  self->peers.on_block = on_block;
-  peers_start(&self->peers);
-  return (self->flights = calloc(sizes.slots, sizeof *self->flights)) != NULL;
-}
-
-void butterfly_stop(struct butterfly *self) {
-  peers_stop(&self->peers);
-  for (; self->levels; self->levels--)
-    pool_close(self->pools[self->levels - 1]);
+void butterfly_free(struct butterfly *self) {
+  for (size_t i = 0; self->meetings && i < LEVELS * meetings_a_level(self); i++) {
+    if (self->meetings[i])
+      drop_data(self->meetings[i]);
+    free(self->meetings[i]);
+  }
+  free(self->meetings);
   free(self->flights);
-  self->flights = NULL;
+  *self = (struct butterfly){0};
 }

@@ -1,41 +1,33 @@
-/* A rank's part in the calls that run on the hosts. Each chunk climbs a tree of pools, and its
- * result comes down the same way. A pool's members are up to `radix` neighbouring ranks, or as many
- * pools of the level below. The ranks take turns to host each pool, so none sends more than twice
- * its array. The radix is a power of two, so the chunks meet in the same pairs as in a switch. */
+/* Carries chunks without a switch. Each climbs a tree whose members take turns to combine, and its
+ * result comes down the same way. A small one goes straight to all members instead. */
 #ifndef ASK_GROUP_RANK_BUTTERFLY_H
 #define ASK_GROUP_RANK_BUTTERFLY_H
 
-#include "core/group/pool/pool.h"
-#include "core/group/rank/line.h"
+#include "core/group/pool/fold.h"
+#include "core/group/rank/feed.h"
 #include "core/group/rank/peers.h"
-
-enum { MOST_LEVELS = 10 }; /* With a radix of 2. */
+#include "core/group/rank/tree.h"
+#include "core/wire/streamed_chunk.h"
 
 struct butterfly {
-  struct peers peers;
-  struct user_kernels kernels;
-
-  struct butterfly_sizes sizes;
-  uint32_t levels;
-  struct pool *pools[MOST_LEVELS]; /* Each from the first chunk that needs it. */
-  struct line line;
-  struct call_chunk *flights; /* The call is NULL once the result is in. */
+  struct peers *peers;
+  const struct tree *tree;
+  const struct fold *fold;
+  uint8_t number; /* Among the group's. */
+  enum call_route route;
+  uint32_t slots;
+  struct feed *feed; /* While it is NULL, the rank only combines the others' chunks. */
   uint64_t oldest, next;
-  uint64_t turn_began_at, first_of_turn;
-  uint64_t progress_at, bytes_sent;
+
+  struct chunk_flight *flights;
+  struct meeting **meetings; /* By level and chunk. */
+  struct turn turn;
 };
 
-/* Needs the kernels, and what peers_start() does but for on_block. Fails only without memory. */
-bool butterfly_start(struct butterfly *self, struct butterfly_sizes sizes);
-/* Accepts one that was never started. */
-void butterfly_stop(struct butterfly *self);
-/* Changes a call's setting to that for the hosts. */
-struct call_setting butterfly_setting(const struct butterfly *self, struct call_setting setting,
-                                      const struct signature *signature);
+/* These need the fields above the blank line, and may fail the peers' owner. */
 void butterfly_step(struct butterfly *self);
-
-static inline bool butterfly_is_busy(const struct butterfly *self) {
-  return self->oldest < self->next;
-}
+void butterfly_take(struct butterfly *self, uint32_t from, const struct streamed_chunk *given);
+/* Accepts one that is all zeros. */
+void butterfly_free(struct butterfly *self);
 
 #endif

@@ -34,7 +34,7 @@ static size_t room_of_element(const struct call *call) {
   const struct signature *signature = &call->post.signature;
   struct kernel kernel;
   bool is_builtin = kernel_find(&kernel, label_of(signature).operation, (struct user_kernels){0});
-  return is_builtin && call->setting.has_leaves ? kernel.wide_size : signature->element_size;
+  return is_builtin && call->setting.travels_wide ? kernel.wide_size : signature->element_size;
 }
 
 static bool is_sparse(const struct call *call) {
@@ -45,7 +45,7 @@ static bool is_sparse(const struct call *call) {
 static enum check_kind check_of_elements(const struct call *call) {
   const struct signature *signature = &call->post.signature;
   bool may_overflow = adds_integers(signature) && !signature->wrap;
-  if (call->is_wide || (call->setting.on_hosts && !may_overflow) ||
+  if (call->is_wide || (!call_is_in_switch(call) && !may_overflow) ||
       is_beyond_checks(signature, call->setting.ranks))
     return CHECK_NONE;
   if (signature->fixed_point || adds_integers(signature))
@@ -74,9 +74,8 @@ static struct check check_for(const struct call *call, enum check_kind kind, ask
   const struct call_setting *setting = &call->setting;
   struct check check = {kind, integer_type_of(lane), setting->rank, .givers = setting->ranks};
   check.lane.is_signed &= kind != CHECK_DIGEST;
-  check.seed = call->pass.chunks
-                   ? call->pass.check.seed + call->pass.chunks
-                   : digest_hash(setting->seed + 2 * setting->sequence + !call->surveyed);
+  check.seed = call->pass.chunks ? call->pass.check.seed + call->pass.chunks
+                                 : digest_hash(setting->seed + !call->surveyed);
   return check;
 }
 
@@ -117,7 +116,7 @@ static void begin_copying(struct call *call) {
   else if (size && own && call->setting.rank == signature->root)
     memmove(own, call->in, size);
   struct check check =
-      check_for(call, call->setting.on_hosts ? CHECK_NONE : CHECK_DIGEST, ASK_TYPE_U8);
+      check_for(call, call_is_in_switch(call) ? CHECK_DIGEST : CHECK_NONE, ASK_TYPE_U8);
   check.giver = 0;
   check.givers = 1;
   begin_pass(call,
@@ -146,7 +145,7 @@ static void begin_sparse_pass(struct call *call, struct failure *failure) {
     struct label label = {operation_of(ASK_TYPE_U32, ASK_REDUCE_SUM),
                           .algorithm = ASK_ALGORITHM_SHARED_BUFFER};
     uint8_t *counts = (uint8_t *)plan->counts;
-    enum check_kind kind = call->setting.on_hosts ? CHECK_NONE : CHECK_SUM;
+    enum check_kind kind = call_is_in_switch(call) ? CHECK_SUM : CHECK_NONE;
     begin_pass(call,
                (struct pass){label, ASK_ALLREDUCE, 4, .count = plan->child_count, .in = counts,
                              .out = counts, .check = check_for(call, kind, ASK_TYPE_U32)},
@@ -211,6 +210,13 @@ static void begin_pass_in_words(struct call *call) {
   begin_pass(call, pass, pass.element_size);
 }
 
+/* Without an order, only a chunk can show that all ranks have made the call. */
+static void begin_empty(struct call *call) {
+  call->pass = (struct pass){
+      {OPERATION_COPY, .count = 0}, ASK_BARRIER, 1, .chunks = call->setting.lane == LANE_IN_ORDER};
+  call->is_whole = !call->pass.chunks;
+}
+
 static bool words_can_do(const struct signature *signature) {
   return signature->collective <= ASK_REDUCE_TO_ROOT && reduction_adds(signature->reduction) &&
          (!type_is_float(signature->type) || signature->fixed_point || !signature->count);
@@ -236,8 +242,9 @@ static const char *fault_of_setting(const struct call *call) {
     return "its chunks are too small for";
   if (setting->as_words && !words_can_do(signature))
     return "is no sum of integers";
-  return !setting->on_hosts && is_beyond_checks(signature, setting->ranks) ? "cannot be checked"
-                                                                           : NULL;
+  return call_is_in_switch(call) && is_beyond_checks(signature, setting->ranks)
+             ? "cannot be checked"
+             : NULL;
 }
 
 void call_begin(struct call *call, struct call_setting setting, struct failure *failure) {
@@ -253,6 +260,8 @@ void call_begin(struct call *call, struct call_setting setting, struct failure *
     call->is_whole = call->pass.is_skipped = true;
   } else if (is_sparse(call)) {
     begin_sparse(call, failure);
+  } else if (!signature->count) {
+    begin_empty(call);
   } else if (is_in_limbs(call)) {
     begin_pass_in_words(call);
   } else if (signature->algorithm) {
@@ -272,6 +281,8 @@ struct piece {
  */
 static struct piece piece_of(const struct call *call, uint64_t number) {
   const struct pass *pass = &call->pass;
+  if (pass->collective == ASK_BARRIER)
+    return (struct piece){0};
   bool gathers = pass->collective == ASK_ALLGATHER;
   uint32_t root = gathers ? (uint32_t)(number % call->setting.ranks) : call->post.signature.root;
   uint64_t first = (gathers ? number / call->setting.ranks : number) * pass->per_chunk;
@@ -379,7 +390,7 @@ static bool pairs_are_sound(const struct call *call, uint64_t number, const stru
 /* The digest cannot vouch for the index of a sum of 0. */
 static bool has_unchecked_index(const struct call *call, const uint8_t *sums, size_t count) {
   const struct check *check = &call->pass.check;
-  return check->kind && !call->setting.on_hosts && integers_have_zero(check->lane, sums, count);
+  return check->kind && call_is_in_switch(call) && integers_have_zero(check->lane, sums, count);
 }
 
 static void take_pairs(struct call *call, struct sparse_chunk *chunk, const struct chunk *result) {
@@ -511,7 +522,7 @@ bool call_take_result(struct call *call, uint64_t number, const struct chunk *re
   struct piece piece = has_pairs ? (struct piece){0} : piece_of(call, number);
   bool is_sound = has_pairs ? pairs_are_sound(call, number, result)
                             : piece_is_sound(call, number, piece, result);
-  if (!is_sound && !is_last_try && pass->check.kind && !call->setting.on_hosts)
+  if (!is_sound && !is_last_try && pass->check.kind && call_is_in_switch(call))
     return false;
   if (!is_sound)
     reject(call, piece, failure);

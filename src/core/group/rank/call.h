@@ -2,6 +2,7 @@
 #ifndef ASK_GROUP_RANK_CALL_H
 #define ASK_GROUP_RANK_CALL_H
 
+#include "core/base/containers.h"
 #include "core/base/failure.h"
 #include "core/group/rank/check.h"
 #include "core/group/rank/doubts.h"
@@ -10,12 +11,22 @@
 #include "core/wire/chunk.h"
 #include "core/wire/group_messages.h"
 
+enum call_route {
+  ROUTE_SWITCH,
+  ROUTE_HOSTS,
+  ROUTE_RANKS, /* On the hosts too, but in the order of the ranks, wherever those are. */
+  ROUTES
+};
+
 struct call_setting {
   uint32_t rank, ranks, chunk_size;
-  bool has_leaves; /* Such pools send chunks up in the wide form, so those must fit too. */
-  bool as_words, on_hosts;
-  uint64_t sequence; /* Its place among the calls that have begun, from 1. */
-  uint64_t seed;     /* Of the group. */
+  enum lane_kind lane;
+  enum call_route route;
+  bool has_leaves, as_words;
+  bool travels_wide; /* Some sums are passed on in the wide form, so those must fit too. */
+  bool is_direct;    /* On the hosts, each combines all chunks for itself. */
+  uint64_t sequence; /* Its number among the group's calls, which is never 0. */
+  uint64_t seed;     /* A hash of that, of its signature and of the group. */
   uint64_t all_pairs;
   const char *switch_name;
 };
@@ -40,9 +51,8 @@ struct call {
   struct message_post post;
   const void *in;
   void *out;
-  bool is_posted, is_begun, is_whole, is_handed_back;
-  bool gives_zero; /* In a sparse call of integers. A switch could lose that pair unnoticed. */
-  bool is_wide;    /* It does another's work again, in a form that needs no check. */
+  bool is_begun, is_whole, is_handed_back;
+  bool is_wide; /* It does another's work again, in a form that needs no check. */
   struct call_setting setting;
   struct pass pass;
   struct sparse_plan plan;
@@ -53,8 +63,11 @@ struct call {
   struct redo *redo;
   struct call *survey, *surveyed; /* A call in fixed point and its survey point to each other. */
   struct call *prev, *next;       /* Among the rank's unfinished ones. */
-  struct call *in_line, *in_line_prev; /* In its line, until all of its chunks are sent. */
+  struct call *in_line, *in_line_prev; /* Among those that wait for the same thing. */
 };
+
+#define CALLS_APPEND(list, call) DL_APPEND2(list, call, in_line_prev, in_line)
+#define CALLS_DELETE(list, call) DL_DELETE2(list, call, in_line_prev, in_line)
 
 /* Checks the options. Free the call either way. */
 int call_init(struct call *call, const ask_call_options *options, struct call_setting setting,
@@ -67,7 +80,6 @@ void call_free(struct call *call);
 /* The call by which the ranks agree on this one's scales, or NULL if it needs none. It is freed
  * with this one, which has no chunks until the survey is whole. */
 struct call *call_make_survey(struct call *call, uint32_t ranks, struct failure *failure);
-/* Once all ranks have posted it. */
 void call_begin(struct call *call, struct call_setting setting, struct failure *failure);
 /* Returns the size of the data. */
 size_t call_write_chunk(const struct call *call, uint64_t number, struct label *label,
@@ -80,6 +92,10 @@ bool call_take_result(struct call *call, uint64_t number, const struct chunk *re
 bool call_may_be_redone(const struct call *call);
 /* Moves the result of the other sparse call to this one. */
 void call_take_pairs_of(struct call *call, struct call *other);
+
+static inline bool call_is_in_switch(const struct call *call) {
+  return call->setting.route == ROUTE_SWITCH;
+}
 
 static inline bool call_has_more_passes(const struct call *call) {
   return call->plan.counts != NULL;

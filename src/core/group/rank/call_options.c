@@ -16,17 +16,16 @@ static void read_name(char out[NAME_SIZE], const char *name, const char *what,
     fail(failure, ASK_ERROR_USAGE, "%s is longer than %d bytes", what, ASK_MAX_NAME_SIZE);
 }
 
-static void read_user_kernel(struct message_post *post, const ask_call_options *options,
+static void read_user_kernel(struct signature *signature, const ask_call_options *options,
                              struct user_kernels kernels, struct failure *failure) {
-  struct signature *signature = &post->signature;
   struct kernel kernel;
   read_name(signature->kernel, options->kernel, "the kernel's name", failure);
   signature->element_size = options->element_size;
-  post->rank_has_kernel = kernel_find(&kernel, operation_of_name(signature->kernel), kernels);
+  bool is_loaded = kernel_find(&kernel, operation_of_name(signature->kernel), kernels);
   if (!*options->kernel || !options->element_size || options->element_size > ASK_MAX_ELEMENT_SIZE)
     fail(failure, ASK_ERROR_USAGE, "a kernel needs a name, and an element_size from 1 to %d",
          ASK_MAX_ELEMENT_SIZE);
-  else if (post->rank_has_kernel && kernel.size != options->element_size)
+  else if (is_loaded && kernel.size != options->element_size)
     fail(failure, ASK_ERROR_USAGE, "kernel \"%s\" has elements of %zu bytes, and the call has %u",
          signature->kernel, kernel.size, options->element_size);
 }
@@ -100,7 +99,7 @@ static void read_fixed_point(struct signature *signature, struct failure *failur
 
 int call_init(struct call *call, const ask_call_options *options, struct call_setting setting,
               struct user_kernels kernels, struct failure *failure) {
-  *call = (struct call){.post = {.rank_has_kernel = true}, .in = options->in, .out = options->out};
+  *call = (struct call){.in = options->in, .out = options->out};
   struct signature *signature = &call->post.signature;
   ask_collective collective = options->collective;
   if ((unsigned)collective > ASK_SPARSE_ALLREDUCE ||
@@ -119,7 +118,7 @@ int call_init(struct call *call, const ask_call_options *options, struct call_se
     fail(failure, ASK_ERROR_USAGE, "the root is %u, and the group has ranks 0 to %u",
          signature->root, setting.ranks - 1);
   if (options->kernel && combines(collective))
-    read_user_kernel(&call->post, options, kernels, failure);
+    read_user_kernel(signature, options, kernels, failure);
   else
     read_type(signature, options, failure);
   if (options->fixed_point)
@@ -135,7 +134,7 @@ int call_init(struct call *call, const ask_call_options *options, struct call_se
     check_pairs(options, failure);
     call->plan.indices = options->indices;
     call->plan.own_pairs = call->post.pairs = options->pairs;
-    call->gives_zero = !failure->status && adds_integers(signature) && has_zero(options);
+    call->post.gives_zero = !failure->status && adds_integers(signature) && has_zero(options);
   } else {
     check_buffers(options, signature->element_size, setting, failure);
   }

@@ -12,157 +12,151 @@ enum { QUERIES_IN_SILENCE = 4 };
 /* A burst crosses the kernels as one batch, and its results come back as one. */
 enum { LONGEST_BURST = 32, BURSTS_IN_FLIGHT = 4 };
 
-static struct flight *flight_of(const struct chunk_window *window, uint64_t chunk) {
-  return &window->flights[chunk % window->place.slots];
-}
-
+/* A device keeps no label, and makes its answer out of the query's. */
 static void send(struct chunk_window *window, uint64_t chunk, uint8_t type) {
-  uint32_t cells = 2 * window->place.slots;
-  struct header header = {type, 0, window->place.generation, (uint32_t)(chunk % cells),
-                          .epoch = (uint32_t)(chunk / cells)};
-  bool is_words = chunk_window_carries_words(window);
+  struct pool_access *pool = window->pool;
+  struct flight *flight = chunk_window_flight(window, chunk);
+  uint64_t cells = chunk_window_kept(window);
+  bool is_words = pool_is_of_words(pool);
+  struct chunk out = type == FRAME_CHUNK || is_words ? flight->chunk : (struct chunk){0};
+  struct header header = {type,
+                          0,
+                          pool->place.generation,
+                          window->first_cell + (uint32_t)(chunk % cells),
+                          (uint32_t)(chunk / cells),
+                          .terms = out.terms};
   if (is_words)
-    words_address(&header, &window->place, window->ranks);
-  struct frame_builder *builder = &window->node->builder;
-  uint8_t *data = chunk_begin(builder, &header, &window->to) + LABEL_SIZE;
-  struct flight *flight = flight_of(window, chunk);
-  struct label label = {0};
-  /* A device keeps no label, and makes its answer out of the query's. */
-  size_t size = type == FRAME_CHUNK || is_words
-                    ? call_write_chunk(flight->call, flight->number, &label, data)
-                    : 0;
+    words_address(&header, &pool->place, pool->place.members);
+  struct frame_builder *builder = &pool->node->builder;
+  uint8_t *data = chunk_begin(builder, &header, &pool->to) + LABEL_SIZE;
   if (is_words)
-    words_turn(data, data, size);
-  label.member = (uint16_t)window->place.member;
-  window->bytes_sent += chunk_send(builder, &label, is_words ? WORDS_CHUNK_SIZE : size);
-  flight->asked_at = window->node->now;
+    words_turn(data, flight->chunk.data, out.size);
+  else
+    memcpy(data, flight->chunk.data, out.size);
+  out.label.member = (uint16_t)pool->place.member;
+  pool->bytes_sent += chunk_send(builder, &out.label, is_words ? WORDS_CHUNK_SIZE : out.size);
+  flight->asked_at = pool->node->now;
 }
 
 /* The chunk in flight that an answer is about, or NEVER. */
 static uint64_t chunk_of(const struct chunk_window *window, const struct header *header) {
-  uint64_t cells = 2 * window->place.slots, position = header->index;
+  uint64_t cells = chunk_window_kept(window), position = header->index - window->first_cell;
   uint64_t chunk = window->oldest + (position + cells - window->oldest % cells) % cells;
-  bool is_awaited = position < cells && chunk < window->next &&
-                    (uint32_t)(chunk / cells) == header->epoch && flight_of(window, chunk)->call;
+  bool is_awaited = chunk < window->next && (uint32_t)(chunk / cells) == header->epoch &&
+                    chunk_window_flight(window, chunk)->ticket.call;
   MARK_IF(!is_awaited, "rank: late or repeated result");
   return is_awaited ? chunk : NEVER;
 }
 
 static struct sending sending_of(const struct chunk_window *window, uint64_t chunk) {
-  return (struct sending){flight_of(window, chunk)->sent_at, (uint32_t)chunk};
+  return (struct sending){chunk_window_flight(window, chunk)->sent_at, (uint32_t)chunk};
 }
 
 /* A wrong result may be only this rank's copy, so the pool is asked for another. */
 static void on_result(struct chunk_window *window, uint64_t chunk, const struct chunk *result) {
-  struct flight *flight = flight_of(window, chunk);
+  struct flight *flight = chunk_window_flight(window, chunk);
   bool is_last_try = flight->had_wrong_result && (result->label.flags & LABEL_AGAIN);
-  if (!call_take_result(flight->call, flight->number, result, is_last_try, window->failure)) {
+  if (!window->feed->settle(window->feed, flight->ticket, result, is_last_try)) {
     if (!flight->had_wrong_result)
       send(window, chunk, FRAME_QUERY);
     flight->had_wrong_result = true;
     return;
   }
   MARK_IF(flight->had_wrong_result, "rank: asks for another copy of a result");
-  window->progress_at = window->node->now;
+  window->pool->progress_at = window->pool->node->now;
   /* An overtaken chunk may have waited for another rank's, which was lost. */
-  if (!(result->label.flags & LABEL_AGAIN) &&
-      flight->sent_at >= window->recovery.latest_answered.at)
+  bool is_latest = !(result->label.flags & LABEL_AGAIN) &&
+                   flight->sent_at >= window->recovery.latest_answered.at;
+  if (is_latest && flight->may_await_rank)
+    recovery_on_held_answer(&window->recovery, sending_of(window, chunk));
+  else if (is_latest)
     recovery_on_timed_answer(&window->recovery, sending_of(window, chunk), AT_FAR_END,
-                             window->node->now);
-  flight->call = NULL;
+                             window->pool->node->now);
+  flight->ticket.call = NULL;
   window->in_flight--;
-  while (window->oldest < window->next && !flight_of(window, window->oldest)->call)
+  while (window->oldest < window->next && !chunk_window_flight(window, window->oldest)->ticket.call)
     window->oldest++;
 }
 
-static void on_frame(struct sink *sink, const struct frame *frame, const ask_address *from) {
-  (void)from;
-  struct chunk_window *window = CONTAINER_OF(sink, struct chunk_window, sink);
-  struct chunk answer;
-  if (window->failure->status || !frame_is_of_group(frame->header.type) ||
-      !chunk_parse(&answer, frame))
+void chunk_window_on_answer(struct chunk_window *window, const struct header *header,
+                            const struct chunk *answer) {
+  if (header->index - window->first_cell >= chunk_window_kept(window))
     return;
-  if (frame->header.type == FRAME_REPLICA) {
-    replica_on_answer(&window->replica, frame);
-    actor_wake(window->owner);
-    return;
-  }
-  struct header header = frame->header;
-  uint8_t words[WORDS_CHUNK_SIZE];
-  if (chunk_window_carries_words(window)) {
-    header.index >>= WORDS_CELL_SHIFT;
-    words_turn(words, answer.data, answer.size);
-    answer = (struct chunk){answer.label, words, MIN(answer.size, sizeof words)};
-  }
-  uint64_t chunk = chunk_of(window, &header);
-  if (chunk == NEVER && (answer.label.flags & LABEL_AGAIN))
-    recovery_on_needless_repeat(&window->recovery, window->node->now);
+  uint64_t chunk = chunk_of(window, header);
+  if (chunk == NEVER && (answer->label.flags & LABEL_AGAIN))
+    recovery_on_needless_repeat(&window->recovery, window->pool->node->now);
   if (chunk == NEVER)
     return;
-  bool is_missing = frame->header.type == FRAME_MISSING;
-  bool was_lost = is_missing ||
-                  (answer.label.flags & LABEL_AGAIN && !flight_of(window, chunk)->had_wrong_result);
+  bool is_missing = header->type == FRAME_MISSING;
+  bool was_lost = is_missing || (answer->label.flags & LABEL_AGAIN &&
+                                 !chunk_window_flight(window, chunk)->had_wrong_result);
   MARK_IF(is_missing, "rank: chunk was lost");
   MARK_IF(was_lost && !is_missing, "rank: result was lost");
-  window->resends += was_lost;
-  uint64_t sent_at = flight_of(window, chunk)->sent_at;
-  if (was_lost || (frame->header.flags & FLAG_CONGESTED))
-    recovery_on_congestion(&window->recovery, sent_at, window->node->now);
+  window->pool->resends += was_lost;
+  uint64_t sent_at = chunk_window_flight(window, chunk)->sent_at;
+  if (was_lost || (header->flags & FLAG_CONGESTED))
+    recovery_on_congestion(&window->recovery, sent_at, window->pool->node->now);
   else
-    recovery_on_delivery(&window->recovery, window->chunk_size, sent_at, window->node->now);
+    recovery_on_delivery(&window->recovery, window->pool->chunk_size, sent_at,
+                         window->pool->node->now);
   if (is_missing) {
-    struct flight *flight = flight_of(window, chunk);
-    flight->sent_at = window->node->now;
+    struct flight *flight = chunk_window_flight(window, chunk);
+    flight->sent_at = window->pool->node->now;
     flight->queries = 0;
     flight->was_resent = true;
     send(window, chunk, FRAME_CHUNK);
   } else {
-    on_result(window, chunk, &answer);
+    on_result(window, chunk, answer);
   }
-  actor_wake(window->owner);
 }
 
-bool chunk_window_start(struct chunk_window *window, uint32_t chunk_size, uint64_t round_trip) {
-  window->sink =
-      (struct sink){window->place.member_generation + window->place.member, .on_frame = on_frame};
-  window->chunk_size = chunk_size;
-  struct congestion_limits bytes = {chunk_size, FIRST_BYTES_IN_FLIGHT};
-  recovery_init(&window->recovery, (struct recovery_terms){round_trip, SHORTEST_PAUSE_IF_OVERTAKEN,
-                                                           window->longest_pause, .bytes = bytes});
-  return (window->flights = calloc(window->place.slots, sizeof *window->flights)) &&
-         node_add_sink(window->node, SINKS_OF_SENDERS, &window->sink);
+/* There is room for a last chunk that turns out too large. */
+bool chunk_window_start(struct chunk_window *window) {
+  const struct pool_access *pool = window->pool;
+  struct congestion_limits bytes = {pool->chunk_size, FIRST_BYTES_IN_FLIGHT};
+  recovery_init(&window->recovery,
+                (struct recovery_terms){pool->round_trip, SHORTEST_PAUSE_IF_OVERTAKEN,
+                                        pool->longest_pause, .bytes = bytes});
+  return (window->flights = calloc(chunk_window_kept(window), sizeof *window->flights)) &&
+         (window->data = malloc(chunk_window_kept(window) * pool->chunk_size + LARGEST_CHUNK));
 }
 
-void chunk_window_stop(struct chunk_window *window) {
-  if (window->flights)
-    node_remove_sink(window->node, SINKS_OF_SENDERS, &window->sink);
+void chunk_window_free(struct chunk_window *window) {
   free(window->flights);
-  window->flights = NULL;
+  free(window->data);
+  *window = (struct chunk_window){0};
 }
 
 static size_t bytes_in_flight(const struct chunk_window *window) {
-  return (size_t)window->in_flight * window->chunk_size;
+  return (size_t)window->in_flight * window->pool->chunk_size;
 }
 
 static bool take_next_chunk(struct chunk_window *window) {
-  struct call_chunk next;
-  if (!line_take(&window->line, &next))
+  struct pool_access *pool = window->pool;
+  struct flight flight = {.sent_at = pool->node->now};
+  uint8_t *room = window->data + window->next % chunk_window_kept(window) * pool->chunk_size;
+  if (!window->feed->take(window->feed, 1 << ROUTE_SWITCH, room, &flight.ticket, &flight.chunk))
     return false;
+  if (flight.chunk.size > pool->chunk_size) {
+    fail(pool->failure, ASK_ERROR_CORRUPT, "the chunks of this host's ranks are malformed");
+    return false;
+  }
+  const struct call *call = flight.ticket.call;
+  flight.may_await_rank = call->setting.lane == LANE_IN_ORDER && !call->pass.received;
   if (!window->in_flight++)
-    window->progress_at = window->node->now;
-  *flight_of(window, window->next++) =
-      (struct flight){next.call, next.number, .sent_at = window->node->now};
-  recovery_on_sent(&window->recovery, window->chunk_size, bytes_in_flight(window),
-                   window->node->now);
+    pool->progress_at = pool->node->now;
+  *chunk_window_flight(window, window->next++) = flight;
+  recovery_on_sent(&window->recovery, window->pool->chunk_size, bytes_in_flight(window),
+                   window->pool->node->now);
   return true;
 }
 
 /* Bursts end at the same chunks on all ranks, so that one completes many chunks at once. */
 static uint64_t end_of_burst(const struct chunk_window *window) {
-  uint64_t allowed =
-      MIN(recovery_allowed(&window->recovery) / window->chunk_size, window->place.slots);
+  uint64_t allowed = MIN(recovery_allowed(&window->recovery) / window->pool->chunk_size,
+                         window->pool->place.slots);
   uint64_t end =
-      MIN(window->next - window->in_flight + allowed, window->oldest + window->place.slots);
+      MIN(window->next - window->in_flight + allowed, window->oldest + window->pool->place.slots);
   uint64_t burst = floor_power_of_two(MIN(allowed / BURSTS_IN_FLIGHT, LONGEST_BURST) | 1);
   return MIN(end - end % burst, roundup(window->next + 1, burst));
 }
@@ -172,7 +166,7 @@ static bool send_burst(struct chunk_window *window) {
   uint64_t first = window->next, end = end_of_burst(window);
   while (window->next < end && take_next_chunk(window))
     continue;
-  uint64_t count = window->next - first, start = count * window->stagger >> 16;
+  uint64_t count = window->next - first, start = count * window->pool->stagger >> 16;
   for (uint64_t i = 0; i < count; i++)
     send(window, first + (start + i) % count, FRAME_CHUNK);
   return count;
@@ -180,12 +174,12 @@ static bool send_burst(struct chunk_window *window) {
 
 /* A rank cannot tell who lost what, so it asks the pool, and resends only what that lacks. */
 static void query_overdue(struct chunk_window *window) {
-  uint64_t now = window->node->now;
+  uint64_t now = window->pool->node->now;
   unsigned in_silence = 0;
   for (uint64_t chunk = window->oldest; chunk < window->next; chunk++) {
-    struct flight *flight = flight_of(window, chunk);
+    struct flight *flight = chunk_window_flight(window, chunk);
     bool overtaken = recovery_is_overtaken(&window->recovery, sending_of(window, chunk));
-    if (!flight->call)
+    if (!flight->ticket.call)
       continue;
     /* All that follow one which went only once have gone later still. */
     bool is_spared = !overtaken && ++in_silence > QUERIES_IN_SILENCE;
@@ -195,22 +189,18 @@ static void query_overdue(struct chunk_window *window) {
       continue;
     struct timeouts timeouts = recovery_timeouts(&window->recovery, flight->queries);
     uint64_t pause = overtaken ? timeouts.if_overtaken : timeouts.usual;
-    if (!actor_due(window->owner, flight->asked_at + pause, now))
+    if (!actor_due(window->pool->owner, flight->asked_at + pause, now))
       continue;
     flight->queries++;
     send(window, chunk, FRAME_QUERY);
-    actor_wake_by(window->owner, now + pause);
+    actor_wake_by(window->pool->owner, now + pause);
   }
 }
 
 void chunk_window_step(struct chunk_window *window) {
-  if (!window->flights)
-    return;
-  replica_step(&window->replica, window->node, window->owner, &window->place);
-  while (
-      window->line.calls &&
-      recovery_may_send(&window->recovery, bytes_in_flight(window), window->node, window->owner) &&
-      send_burst(window))
+  while (recovery_may_send(&window->recovery, bytes_in_flight(window), window->pool->node,
+                           window->pool->owner) &&
+         send_burst(window))
     continue;
   query_overdue(window);
 }

@@ -1,49 +1,67 @@
-/* A rank's chunks on their way through the switch's pool. Every rank numbers them alike, across
+/* One lane's chunks on their way through the switch's pool. Every member numbers them alike, across
  * calls, so no late frame can be taken for one of the next call. */
 #ifndef ASK_GROUP_RANK_CHUNK_WINDOW_H
 #define ASK_GROUP_RANK_CHUNK_WINDOW_H
 
-#include "core/group/rank/line.h"
-#include "core/group/rank/replica.h"
+#include "core/group/rank/feed.h"
 #include "core/net/recovery.h"
 
+/* What the lanes have in common. */
+struct pool_access {
+  struct node *node;
+  struct failure *failure;
+  struct actor *owner; /* Woken by results, to look at its calls and to step. */
+  struct pool_place place;
+  ask_address to;
+  uint32_t chunk_size;
+  uint32_t stagger; /* Where a burst begins, in 65,536ths of it. */
+  uint64_t round_trip, longest_pause;
+  uint64_t progress_at, bytes_sent, resends;
+};
+
 struct flight {
-  struct call *call; /* NULL once the result is in. */
-  uint64_t number, sent_at, asked_at;
+  struct ticket ticket; /* The call is NULL once the result is in. */
+  struct chunk chunk;
+  uint64_t sent_at, asked_at;
   unsigned queries;
   bool had_wrong_result, was_resent;
+  bool may_await_rank; /* Some rank may not have made its call, so its time says nothing. */
 };
 
 struct chunk_window {
-  struct sink sink;
-  struct node *node;
-  struct pool_place place;
-  ask_address to;
-  uint32_t ranks;
-  uint32_t stagger; /* Where a burst begins, in 65,536ths of it. */
-  uint64_t longest_pause;
-  struct failure *failure;
-  struct actor *owner; /* Woken by results, to look at its calls and to step. */
+  struct pool_access *pool;
+  struct feed *feed;
+  uint32_t first_cell;
 
-  struct replica_claim replica;
-  struct line line;
   struct flight *flights;
+  uint8_t *data;
   uint64_t oldest, next;
-  uint32_t in_flight, chunk_size;
+  uint32_t in_flight;
   struct recovery recovery;
-  uint64_t progress_at;
-  uint64_t bytes_sent, resends;
 };
 
-/* Needs all down to `owner` set but the sink. Fails only without memory. */
-bool chunk_window_start(struct chunk_window *window, uint32_t chunk_size, uint64_t round_trip);
+/* Needs the fields above the blank line. Fails only without memory. */
+bool chunk_window_start(struct chunk_window *window);
 /* Accepts one that was never started. */
-void chunk_window_stop(struct chunk_window *window);
+void chunk_window_free(struct chunk_window *window);
 
 void chunk_window_step(struct chunk_window *window);
+/* Ignores an answer about another lane's cell. */
+void chunk_window_on_answer(struct chunk_window *window, const struct header *header,
+                            const struct chunk *answer);
 
-static inline bool chunk_window_carries_words(const struct chunk_window *window) {
-  return window->place.device.kind != ADDRESS_NONE;
+/* It keeps all chunks whose results some member may lack. */
+static inline uint64_t chunk_window_kept(const struct chunk_window *window) {
+  return 2 * (uint64_t)window->pool->place.slots;
+}
+
+static inline struct flight *chunk_window_flight(const struct chunk_window *window,
+                                                 uint64_t chunk) {
+  return &window->flights[chunk % chunk_window_kept(window)];
+}
+
+static inline bool pool_is_of_words(const struct pool_access *pool) {
+  return pool->place.device.kind != ADDRESS_NONE;
 }
 
 #endif

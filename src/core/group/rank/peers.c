@@ -16,7 +16,7 @@ static void lose(struct peer_stream *self, int status, const char *what, const c
   if (!peers->loss.status)
     peers->lost_at = peers->node->now;
   fail(&peers->loss, status, "%s %u at %s: %s", what, self->rank,
-       address_show(&peers->all[self->rank].address).text, problem);
+       address_show(&peers->places[self->rank].address).text, problem);
   actor_stop(&self->dialler);
   actor_wake(peers->owner);
 }
@@ -63,7 +63,7 @@ static void run_dialler(struct actor *actor) {
 }
 
 static struct peer_stream *open_stream(struct peers *peers, uint32_t rank, enum peer_side side) {
-  struct peer_stream *self = peers->all[rank].streams[side] = calloc(1, sizeof *self);
+  struct peer_stream *self = peers->streams[rank][side] = calloc(1, sizeof *self);
   if (!self)
     return NULL;
   self->peers = peers;
@@ -72,20 +72,23 @@ static struct peer_stream *open_stream(struct peers *peers, uint32_t rank, enum 
   if (side == PEER_DIALLED) {
     stream_pause(&self->stream, true);
     self->opened_at = peers->node->now;
-    dial_init(&self->dial, &(struct endpoint){.count = 1, .addresses = {peers->all[rank].address}});
+    dial_init(&self->dial,
+              &(struct endpoint){.count = 1, .addresses = {peers->places[rank].address}});
     actor_start(&self->dialler, &peers->node->schedule, run_dialler);
   }
   return self;
 }
 
 void peers_send(struct peers *self, uint32_t to, enum peer_side side, struct block *block) {
-  struct peer_stream *peer = self->all[to].streams[side];
-  if (!peer && side == PEER_DIALLED && !(peer = open_stream(self, to, side)))
+  struct peer_stream *peer = self->streams[to][side];
+  if (!block || (!peer && side == PEER_DIALLED && !(peer = open_stream(self, to, side))))
     fail_no_memory(self->failure);
-  if (peer)
+  if (block && peer) {
+    self->bytes_sent += block->size;
     stream_send_block(&peer->stream, block);
-  else
+  } else {
     free(block);
+  }
 }
 
 static void accept_stream(struct peers *self, struct link *link, const struct message *opening) {
@@ -107,7 +110,7 @@ static bool on_session(struct role *role, struct link *link, const struct messag
   if (opening->type != MESSAGE_MEET || meet->token != self->token || meet->to != self->rank ||
       meet->from >= self->ranks)
     return false;
-  if (!self->all[meet->from].streams[PEER_ACCEPTED])
+  if (!self->streams[meet->from][PEER_ACCEPTED])
     accept_stream(self, link, opening);
   else if (!streams_resume(&self->accepted, link, opening->session, &meet->stream))
     link_refuse(link, opening->session, &over, true);
@@ -124,8 +127,9 @@ void peers_stop(struct peers *self) {
     return;
   node_remove_role(self->node, &self->role);
   self->role.on_session = NULL;
-  for (struct peer *peer = self->all; peer < self->all + self->ranks; peer++) {
-    for (struct peer_stream **each = peer->streams; each < peer->streams + PEER_SIDES; each++) {
+  for (uint32_t rank = 0; rank < self->ranks; rank++) {
+    for (struct peer_stream **each = self->streams[rank]; each < self->streams[rank] + PEER_SIDES;
+         each++) {
       if (!*each)
         continue;
       actor_stop(&(*each)->dialler);

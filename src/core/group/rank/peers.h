@@ -5,12 +5,9 @@
 
 #include "core/net/stream.h"
 
-enum peer_side { PEER_DIALLED, PEER_ACCEPTED, PEER_SIDES };
+#include <ask/allreduce.h>
 
-struct peer {
-  ask_address address;
-  struct peer_stream *streams[PEER_SIDES];
-};
+enum peer_side { PEER_DIALLED, PEER_ACCEPTED, PEER_SIDES };
 
 struct peers {
   struct node *node;
@@ -18,20 +15,22 @@ struct peers {
   struct failure *failure;
   uint64_t token, timeout;
   uint32_t rank, ranks;
-  struct peer *all;
+  const struct rank_place *places;
   void (*on_block)(struct peers *self, uint32_t from, const struct message_block *block);
 
   struct role role;
+  struct peer_stream *streams[ASK_MAX_RANKS][PEER_SIDES];
+  uint64_t bytes_sent;
   struct streams accepted;
   struct failure loss; /* Of the first stream that broke for good, or could not be made. */
   uint64_t lost_at;
 };
 
-/* Needs the fields above the blank line, and the addresses. */
+/* Needs the fields above the blank line. */
 void peers_start(struct peers *self);
 /* Accepts one that was never started. */
 void peers_stop(struct peers *self);
-/* Takes over the block. */
+/* Takes over the block, which is NULL if there was no memory for it. */
 void peers_send(struct peers *self, uint32_t to, enum peer_side side, struct block *block);
 
 #endif

@@ -1,204 +1,172 @@
 #include "core/group/rank/rank.h"
 
+#include "core/group/pool/kernel_set.h"
 #include "core/group/rank_address.h"
-#include "core/wire/words.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char *host_of(const struct group_rank *rank) {
-  return rank->config.is_at_rank_0 ? "rank 0" : "the switch";
-}
+/* Rank 0 listens for as long as it lives, so a few failed connections show that it is gone. */
+enum { ATTEMPTS_AT_RANK_0 = 6 };
 
-static void advance(struct group_rank *rank, enum rank_stage stage) {
-  rank->stage = stage;
-  rank->config.on_change(rank->config.user);
+static const char *host_of(const struct group_rank *rank) {
+  return rank->config.terms.is_at_rank_0 ? "rank 0" : "the switch";
 }
 
 static void stop(struct group_rank *rank) {
   actor_stop(&rank->actor);
   session_end(&rank->session, &rank->failure);
-  node_remove_sink(rank->node, SINKS_OF_SENDERS, &rank->echoes);
-
-  chunk_window_stop(&rank->to_switch);
-  butterfly_stop(&rank->hosts);
-  for (struct call *call = rank->calls; call; call = call->next)
-    redo_free(call);
-  rank->calls = NULL;
+  carriers_stop(&rank->carriers);
+  dispatch_stop(&rank->dispatch);
   rank->stage = RANK_GONE;
 }
 
-static void on_echo(struct sink *sink, const struct frame *frame, const ask_address *from) {
-  (void)from;
-  struct group_rank *rank = CONTAINER_OF(sink, struct group_rank, echoes);
-  if ((rank->stage == RANK_PROBING || rank->is_probing_again) &&
-      frame->header.type == FRAME_PROBE_ACK)
-    probe_on_answer(&rank->probe, frame, rank->node->now);
-  actor_wake(&rank->actor);
-}
-
 static void send_ready(struct group_rank *rank, size_t frame_limit) {
-  struct message_ready ready = {address_to_tell(rank->session.link, &rank->failure),
-                                (uint32_t)frame_limit, rank->probe.round_trip};
+  const struct shared_memory *memory = rank->config.memory;
+  struct message message = {
+      .type = MESSAGE_READY,
+      .ready = {address_to_tell(rank->session.link, &rank->failure), (uint32_t)frame_limit,
+                rank->carriers.to_switch.pool.round_trip, memory ? memory->host : 0,
+                .bell = memory ? memory->bell : 0}};
+  kernel_set_of(&message.ready.in_rank, rank->config.kernels);
   if (!rank->failure.status)
-    session_send(&rank->session, &(struct message){.type = MESSAGE_READY, .ready = ready});
+    session_send(&rank->session, &message);
   rank->stage = RANK_WAITING;
-  actor_wake(&rank->actor);
 }
 
 static void on_admitted(struct group_rank *rank, const struct message_admitted *admitted) {
+  rank->is_dialling = false;
+  rank->session.timeout = rank->config.terms.timeout;
+  if (rank->loss.status) {
+    dispatch_recall(&rank->dispatch);
+    return;
+  }
+  snprintf(rank->routing.switch_name, sizeof rank->routing.switch_name, "%s", rank->dial.where);
   if (backend_choice_check(rank->config.backend, admitted->backend, rank->dial.where,
                            &rank->failure))
     return;
   if (rank->config.terms.requires_switch && *admitted->fault) {
     fail(&rank->failure, ASK_ERROR_SWITCH, "cannot use backend %s at %s: %s", admitted->backend,
          rank->dial.where, admitted->fault);
-    return;
-  }
-  uint64_t token = admitted->probe_token;
-  rank->session.timeout = rank->config.terms.timeout;
-  if (!needs_probe(&rank->config.terms, admitted)) {
+  } else if (needs_probe(&rank->config.terms, admitted)) {
+    switch_path_probe(&rank->carriers.to_switch, admitted->probe_token);
+    rank->stage = RANK_PROBING;
+  } else {
     send_ready(rank, MAX_FRAME_SIZE);
-    return;
   }
-  rank->echoes.generation = token;
-  if (!node_add_sink(rank->node, SINKS_OF_SENDERS, &rank->echoes))
-    fail_no_memory(&rank->failure);
-  struct header header = {.type = FRAME_PROBE, .generation = token, .index = INDEX_NONE};
-  probe_start(&rank->probe, rank->node, &header, &rank->session.link->peer, rank->session.timeout);
-  rank->stage = RANK_PROBING;
 }
 
 static void on_peers(struct group_rank *rank, const struct message_peers *peers) {
-  const struct message_enter *terms = &rank->config.terms;
-  for (uint64_t i = 0, peer = peers->first; i < peers->count && peer < terms->ranks; i++, peer++)
-    rank->hosts.peers.all[peer].address =
-        address_from_afar(peers->addresses[i], rank->session.link);
-}
-
-static bool start_window(struct group_rank *rank) {
-  const struct message_enter *terms = &rank->config.terms;
-  struct chunk_window *window = &rank->to_switch;
-  *window = (struct chunk_window){
-      .node = rank->node,
-      .place = rank->formed.at_switch,
-      .to = rank->is_tunnelled ? link_tunnel(rank->session.link) : rank->session.link->peer,
-      .ranks = terms->ranks,
-      .stagger = rank->config.staggers ? (terms->rank << 16) / terms->ranks : 0,
-      .longest_pause = longest_retry_pause(terms->timeout),
-      .failure = &rank->failure,
-      .owner = &rank->actor};
-  if (chunk_window_carries_words(window)) {
-    window->to = window->place.device;
-    window->replica = rank->is_tunnelled ? (struct replica_claim){.stage = REPLICA_DENIED}
-                                         : replica_claim_of(rank->node->now, terms->timeout);
+  for (uint64_t i = 0, peer = peers->first; i < peers->count && peer < rank->routing.ranks;
+       i++, peer++) {
+    struct rank_place *place = &rank->routing.places[peer];
+    *place = peers->places[i];
+    place->address = address_from_afar(place->address, rank->session.link);
   }
-  return !window->place.generation ||
-         chunk_window_start(window, rank->formed.chunk_size, rank->probe.round_trip);
 }
 
 static void on_formed(struct group_rank *rank, const struct message_formed *formed) {
-  const struct message_enter *terms = &rank->config.terms;
-  rank->formed = *formed;
+  rank->routing.formed = *formed;
   if (formed->would_expose)
     node_log(rank->node, ASK_LOG_WARN,
              "%s runs on its hosts: its switch " MUST_BE_NAMED " on every rank",
-             group_title(terms).text);
-  rank->redoing = (struct redoing){&rank->session, &rank->to_switch.line, &rank->hosts,
-                                   .failure = &rank->failure};
-  rank->hosts.peers.token = formed->token;
-  if (formed->at_switch.device.kind && terms->ranks > MOST_MEMBERS)
+             group_title(&rank->config.terms).text);
+  rank->carriers.peers.token = formed->token;
+  if (routing_start(&rank->routing))
+    carriers_start(&rank->carriers);
+  else
     fail(&rank->failure, ASK_ERROR_CORRUPT, "%s gave terms that do not fit the group",
          host_of(rank));
-  else if (!start_window(rank) || !butterfly_start(&rank->hosts, formed->at_hosts))
-    fail_no_memory(&rank->failure);
-  else
-    advance(rank, RANK_WORKING);
-}
-
-static void line_up(struct group_rank *rank, struct call *call, bool on_hosts, uint64_t all_pairs) {
-  struct call_setting setting = {rank->config.terms.rank,
-                                 rank->config.terms.ranks,
-                                 rank->formed.chunk_size,
-                                 .has_leaves = rank->formed.has_leaves,
-                                 .as_words = chunk_window_carries_words(&rank->to_switch),
-                                 .sequence = rank->begun,
-                                 .seed = rank->formed.token,
-                                 .all_pairs = all_pairs,
-                                 .switch_name = rank->dial.where};
-  on_hosts |= !rank->to_switch.flights;
-  if (on_hosts)
-    setting = butterfly_setting(&rank->hosts, setting, &call->post.signature);
-  call_begin(call, setting, &rank->failure);
-  rank->on_hosts += !call->is_whole && on_hosts && !call->surveyed;
-  rank->has_used_switch |= !call->is_whole && !on_hosts;
-  if (!call->is_whole)
-    line_append(on_hosts ? &rank->hosts.line : &rank->to_switch.line, call);
-}
-
-/* A call and its survey take their places at once, so both lines have the same order on all ranks.
- */
-static void on_go(struct group_rank *rank, const struct message_go *go) {
-  struct call *call;
-  DL_SEARCH_SCALAR(rank->calls, call, post.call, go->call);
-  if (!call || call->is_begun || rank->failure.status)
+  if (rank->failure.status)
     return;
-  rank->begun++;
-  struct call *survey = call_make_survey(call, rank->config.terms.ranks, &rank->failure);
-  if (survey)
-    line_up(rank, survey, go->survey_on_hosts, 0);
-  if (!rank->failure.status)
-    line_up(rank, call, go->on_hosts, go->all_pairs);
+  if (!rank->config.terms.is_at_rank_0)
+    session_set_timeout(&rank->session, patience_with_switch(rank->session.timeout));
+  rank->stage = RANK_WORKING;
+  rank->config.on_change(rank->config.user);
 }
 
-static void on_redo(struct group_rank *rank, const struct message_redo *order) {
-  struct call *call;
-  DL_SEARCH_SCALAR(rank->calls, call, setting.sequence, order->sequence);
-  if (!rank->failure.status)
-    redo_on_order(&rank->redoing, call, order, rank->dial.where);
+static void start_dialling(struct group_rank *rank, const struct endpoint *coordinator) {
+  dial_init(&rank->dial, coordinator);
+  rank->is_dialling = true;
+  rank->dialling_since = rank->node->now;
+  actor_wake(&rank->actor);
+}
+
+/* The coordinator goes with the switch, and tells the other ranks to do the same if it still can.
+ */
+static void give_up_switch(struct group_rank *rank, const struct failure *why) {
+  if (rank->loss.status) {
+    fail_like(&rank->failure, why);
+    return;
+  }
+  MARK("rank: gives up its switch");
+  struct message_enter *terms = &rank->config.terms;
+  rank->loss = *why;
+  node_log(rank->node, ASK_LOG_WARN, "%s goes on without its switch: %s", group_title(terms).text,
+           why->message);
+  session_end(&rank->session, why);
+  switch_path_close(&rank->carriers.to_switch);
+  rank->dispatch.is_adrift = true;
+  terms->resumes = rank->routing.formed.token;
+  terms->is_unique = terms->is_at_rank_0 = true;
+  terms->join_timeout = terms->timeout / 2; /* For the last rank to notice a silence. */
+  const ask_address *address = &rank->routing.places->address;
+  struct endpoint at_rank_0 = {.count = 1, .addresses = {*address}};
+  snprintf(at_rank_0.name, sizeof at_rank_0.name, "%s", address_show(address).text);
+  start_dialling(rank, address->kind == ADDRESS_LOCAL ? &rank->config.coordinator : &at_rank_0);
+}
+
+static void on_end_while_dialling(struct group_rank *rank, const struct message_end *end) {
+  if (end->try_again && end->status == ASK_ERROR_PEER)
+    snprintf(rank->refusal, sizeof rank->refusal, "%s", end->text);
+  bool retries = dial_retries(&rank->dial, end, rank->node->now);
+  if (rank->loss.status && (!retries || (end->lost && rank->dial.attempts >= ATTEMPTS_AT_RANK_0)))
+    fail(&rank->failure, ASK_ERROR_SWITCH, "cannot reach rank 0 at %s: %s", rank->dial.where,
+         end->text);
+  else if (!retries)
+    fail(&rank->failure, status_from_peer(end), "cannot join %s at %s: %s",
+         group_title(&rank->config.terms).text, rank->dial.where, end->text);
 }
 
 static void on_end(struct group_rank *rank, const struct message_end *end) {
-  const char *where = rank->dial.where;
-  int lost = rank->config.is_at_rank_0 || end->status == ASK_ERROR_MEMORY ? status_from_peer(end)
-                                                                          : ASK_ERROR_SWITCH;
-  if (rank->stage == RANK_ENTERING && end->try_again && end->status == ASK_ERROR_PEER)
-    snprintf(rank->refusal, sizeof rank->refusal, "%s", end->text);
-  if (rank->stage == RANK_ENTERING && dial_retries(&rank->dial, end, rank->node->now))
-    return;
-  if (rank->stage == RANK_ENTERING)
-    fail(&rank->failure, status_from_peer(end), "cannot join %s at %s: %s",
-         group_title(&rank->config.terms).text, where, end->text);
-  else if (end->lost || end_is_silence_notice(end))
-    fail(&rank->failure, lost, "lost %s at %s: %s", host_of(rank), where, end->text);
+  bool is_at_switch = !rank->config.terms.is_at_rank_0;
+  struct failure why = {0};
+  if (end->lost || end_is_silence_notice(end))
+    fail(&why,
+         is_at_switch && end->status != ASK_ERROR_MEMORY ? ASK_ERROR_SWITCH : status_from_peer(end),
+         "lost %s at %s: %s", host_of(rank), rank->dial.where, end->text);
   else if (end->status || rank->stage != RANK_WORKING)
-    fail(&rank->failure, status_from_peer(end), "%s", end->text);
+    fail(&why, status_from_peer(end), "%s", end->text);
   else
     snprintf(rank->farewell, sizeof rank->farewell, "%s", end->text);
+  /* A switch that has given up on this rank has failed the group. */
+  if (why.status == ASK_ERROR_SWITCH && rank->stage == RANK_WORKING && !rank->failure.status &&
+      !end_is_silence_notice(end))
+    give_up_switch(rank, &why);
+  else if (why.status)
+    fail_like(&rank->failure, &why);
 }
 
 static void on_message(struct session *session, const struct message *message) {
   struct group_rank *rank = CONTAINER_OF(session, struct group_rank, session);
   if (message->type == MESSAGE_END)
-    on_end(rank, &message->end);
-  else if (message->type == MESSAGE_ADMITTED && rank->stage == RANK_ENTERING)
+    (rank->is_dialling ? on_end_while_dialling : on_end)(rank, &message->end);
+  else if (message->type == MESSAGE_ADMITTED && rank->is_dialling)
     on_admitted(rank, &message->admitted);
   else if (message->type == MESSAGE_PEERS && rank->stage == RANK_WAITING)
     on_peers(rank, &message->peers);
   else if (message->type == MESSAGE_FORMED && rank->stage == RANK_WAITING && !rank->failure.status)
     on_formed(rank, &message->formed);
-  else if (message->type == MESSAGE_GO && rank->stage == RANK_WORKING)
-    on_go(rank, &message->go);
-  else if (message->type == MESSAGE_REDO && rank->stage == RANK_WORKING)
-    on_redo(rank, &message->redo);
+  else if (message->type == MESSAGE_ORDER && rank->stage == RANK_WORKING)
+    dispatch_on_order(&rank->dispatch, &message->order);
   actor_wake(&rank->actor);
 }
 
-static void step_entering(struct group_rank *rank) {
+static void step_dialling(struct group_rank *rank) {
   const struct message_enter *terms = &rank->config.terms;
-  if (actor_due(&rank->actor, rank->opened_at + terms->join_timeout, rank->node->now) &&
+  if (actor_due(&rank->actor, rank->dialling_since + terms->join_timeout, rank->node->now) &&
       rank->dial.attempts)
-    fail(&rank->failure, rank->config.is_at_rank_0 ? ASK_ERROR_TIMEOUT : ASK_ERROR_SWITCH,
+    fail(&rank->failure, terms->is_at_rank_0 ? ASK_ERROR_TIMEOUT : ASK_ERROR_SWITCH,
          "cannot reach %s at %s within %g s: %s", host_of(rank), rank->dial.where,
          seconds_of(terms->join_timeout), *rank->refusal ? rank->refusal : rank->dial.problem);
   else if (!dial_step(&rank->dial, &rank->session, &rank->actor, rank->node, terms->timeout,
@@ -206,176 +174,115 @@ static void step_entering(struct group_rank *rank) {
     fail_no_memory(&rank->failure);
 }
 
-static void take_tunnel(struct group_rank *rank, const char *reason) {
-  node_log(rank->node, ASK_LOG_WARN, "%s reaches %s at %s over TCP alone, which is slower: %s",
-           group_title(&rank->config.terms).text, host_of(rank), rank->dial.where, reason);
-  rank->is_tunnelled = true;
-}
-
-static void step_probing(struct group_rank *rank) {
-  if (probe_has_failed(&rank->probe, rank->node, &rank->actor, rank->config.terms.timeout)) {
-    MARK("rank: UDP is blocked");
-    take_tunnel(rank, "UDP does not get through");
-    send_ready(rank, rank->probe.largest);
-  } else if (probe_step(&rank->probe, rank->node, &rank->actor)) {
-    send_ready(rank, rank->probe.frame_limit);
-  }
-}
-
-static void post_calls(struct group_rank *rank) {
-  enum replica_stage replica = rank->to_switch.replica.stage;
-  for (struct call *call = rank->calls; call && replica != REPLICA_WANTED; call = call->next) {
-    call->post.may_use_switch =
-        replica == REPLICA_HELD && !rank->redoing.distrusts_switch && !call->gives_zero;
-    if (!call->is_posted)
-      session_send(&rank->session, &(struct message){.type = MESSAGE_POST, .post = call->post});
-    call->is_posted = true;
-  }
-}
-
 static void hand_back_calls(struct group_rank *rank) {
-  uint64_t before = rank->completed;
-  for (struct call *call = rank->calls, *following; call && rank->calls; call = following) {
-    following = call->next;
-    if (!call->is_whole || !redo_settle(&rank->redoing, call))
-      continue;
-    redo_free(call);
-    DL_DELETE(rank->calls, call);
-    call->is_handed_back = true;
-    rank->completed++;
-  }
-  if (rank->completed != before)
+  if (dispatch_hand_back(&rank->dispatch))
     rank->config.on_change(rank->config.user);
 }
 
-/* It waits longer than the coordinator does, which can name a rank that has stopped. */
-static uint64_t patience_of(const struct group_rank *rank) {
-  return rank->config.terms.timeout + rank->config.terms.timeout / 2;
-}
-
-/* Results also fail to come while another rank is held up, so only a probe can blame the path. A
- * device that is addressed itself has no other. */
-static void watch_path(struct group_rank *rank) {
-  struct chunk_window *window = &rank->to_switch;
-  struct node *node = rank->node;
-  struct probe last = rank->probe;
-  uint64_t timeout = rank->config.terms.timeout;
-  if (!window->in_flight || window->to.kind == ADDRESS_LOCAL ||
-      chunk_window_carries_words(window)) {
-    rank->is_probing_again = false;
-  } else if (!rank->is_probing_again) {
-    uint64_t pause = MAX(MIN(timeout / 8, SECOND), 4 * recovery_round_trip(&window->recovery));
-    if ((rank->is_probing_again = actor_due(
-             &rank->actor, MAX(window->progress_at, rank->path_checked_at) + pause, node->now))) {
-      probe_start(&rank->probe, node, &last.header, &last.to, timeout);
-      actor_wake(&rank->actor);
-    }
-  } else if (probe_has_failed(&rank->probe, node, &rank->actor, timeout) ||
-             probe_step(&rank->probe, node, &rank->actor)) {
-    rank->is_probing_again = false;
-    rank->path_checked_at = node->now;
-    actor_wake(&rank->actor);
-    if (rank->probe.frame_limit >= CHUNK_AT + window->chunk_size ||
-        window->progress_at > last.started_at)
-      return;
-    MARK("rank: its path fails within a call");
-    take_tunnel(rank, rank->probe.frame_limit ? "its large datagrams now vanish"
-                                              : "UDP no longer gets through");
-    window->to = link_tunnel(rank->session.link);
-  }
-}
-
-static void step_window(struct group_rank *rank) {
-  struct chunk_window *window = &rank->to_switch;
-  watch_path(rank);
-  chunk_window_step(window);
-  if (window->in_flight &&
-      actor_due(&rank->actor, window->progress_at + patience_of(rank), rank->node->now))
-    fail(&rank->failure, ASK_ERROR_SWITCH,
-         "no result came over UDP from the switch at %s for %g s, though all ranks answer over TCP",
-         rank->dial.where, seconds_of(patience_of(rank)));
-}
-
-/* If a lost stream's rank has died, the coordinator is about to say so, in the same words to all.
- */
-static void step_hosts(struct group_rank *rank) {
-  const struct peers *peers = &rank->hosts.peers;
-  uint64_t now = rank->node->now;
-  butterfly_step(&rank->hosts);
-  if (!butterfly_is_busy(&rank->hosts))
-    return;
-  if (peers->loss.status && actor_due(&rank->actor, peers->lost_at + peers->timeout / 8, now))
-    fail_like(&rank->failure, &peers->loss);
-  else if (actor_due(&rank->actor, rank->hosts.progress_at + patience_of(rank), now))
-    fail(&rank->failure, ASK_ERROR_TIMEOUT, "no result came from the other ranks for %g s",
-         seconds_of(patience_of(rank)));
-}
-
 static void step_working(struct group_rank *rank) {
-  post_calls(rank);
+  struct failure loss;
+  loss.status = ASK_OK;
+  if (rank->dispatch.is_adrift)
+    rank->carriers.progress_at = rank->node->now;
+  dispatch_begin_calls(&rank->dispatch);
+  carriers_step(&rank->carriers, &loss);
   hand_back_calls(rank);
-  if (!rank->session.link) {
-    if (rank->calls)
-      fail(&rank->failure, ASK_ERROR_PEER, "%s", rank->farewell);
+  dispatch_report(&rank->dispatch);
+  if (loss.status)
+    give_up_switch(rank, &loss);
+}
+
+/* Whatever keeps the group from going on, the loss of its switch is the cause. */
+static void blame_loss(struct group_rank *rank) {
+  struct failure obstacle = rank->failure;
+  if (!rank->dispatch.is_adrift || obstacle.status == ASK_ERROR_CANCELLED ||
+      obstacle.status == ASK_ERROR_USAGE)
     return;
-  }
-  step_window(rank);
-  step_hosts(rank);
-  if (rank->completed != rank->reported)
-    session_send(&rank->session,
-                 &(struct message){.type = MESSAGE_COMPLETED, .completed = rank->completed});
-  rank->reported = rank->completed;
+  rank->failure.status = ASK_OK;
+  fail(&rank->failure, ASK_ERROR_SWITCH, "%s; the hosts cannot go on without it: %s",
+       rank->loss.message, obstacle.message);
 }
 
 static void run_rank(struct actor *actor) {
-  static void (*const steps[RANK_GONE])(struct group_rank *) = {step_entering, step_probing, NULL,
-                                                                step_working};
   struct group_rank *rank = CONTAINER_OF(actor, struct group_rank, actor);
-  if (rank->failure.status)
-    hand_back_calls(rank);
-  else if (steps[rank->stage])
-    steps[rank->stage](rank);
-  if (rank->failure.status || (rank->stage == RANK_WORKING && !rank->session.link)) {
+  bool has_ended = rank->failure.status || (!rank->is_dialling && !rank->session.link);
+  size_t frame_limit;
+  if (!has_ended && rank->is_dialling)
+    step_dialling(rank);
+  if (!has_ended && rank->stage == RANK_PROBING &&
+      (frame_limit = switch_path_step_probe(&rank->carriers.to_switch)))
+    send_ready(rank, frame_limit);
+  if (rank->stage == RANK_WORKING)
+    (has_ended ? hand_back_calls : step_working)(rank);
+  if (has_ended && rank->dispatch.calls)
+    fail(&rank->failure, ASK_ERROR_PEER, "%s", rank->farewell);
+  if (has_ended || rank->failure.status) {
+    blame_loss(rank);
     stop(rank);
     rank->config.on_change(rank->config.user);
   }
 }
 
+static void connect_parts(struct group_rank *rank) {
+  const struct rank_config *config = &rank->config;
+  const struct message_enter *terms = &config->terms;
+  struct carriers *carriers = &rank->carriers;
+  rank->routing.rank = terms->rank;
+  rank->routing.ranks = terms->ranks;
+  carriers->routing = &rank->routing;
+  carriers->memory = config->memory;
+  carriers->peers = (struct peers){rank->node,
+                                   &rank->actor,
+                                   &rank->failure,
+                                   .timeout = terms->timeout,
+                                   .rank = terms->rank,
+                                   .ranks = terms->ranks,
+                                   .places = rank->routing.places};
+  carriers->to_switch = (struct switch_path){{rank->node, &rank->failure, .owner = &rank->actor},
+                                             &rank->session,
+                                             terms,
+                                             host_of(rank),
+                                             .where = rank->routing.switch_name};
+  carriers->fold = (struct fold){config->kernels, .ranks = terms->ranks};
+  carriers->staggers = config->staggers;
+  rank->dispatch = (struct dispatch){
+      rank->node,
+      &rank->actor,
+      &rank->session,
+      carriers,
+      &rank->failure,
+      {rank->node, &rank->actor, &rank->session, &rank->routing, .failure = &rank->failure},
+      .report_at = NEVER};
+  if (config->memory)
+    config->memory->owner = &rank->actor;
+}
+
 struct group_rank *rank_open(struct node *node, const struct rank_config *config) {
   struct group_rank *rank = calloc(1, sizeof *rank);
-  struct peer *peers = calloc(config->terms.ranks, sizeof *peers);
-  if (!rank || !peers) {
-    free(rank);
-    free(peers);
+  if (!rank)
     return NULL;
-  }
   rank->node = node;
   rank->config = *config;
   rank->config.terms.requires_switch = config->backend.required != NULL;
   rank->config.terms.avoids_switch = config->backend.avoids_switch;
-  rank->opened_at = node->now;
   rank->session.on_message = on_message;
-  rank->echoes.on_frame = on_echo;
-  rank->hosts =
-      (struct butterfly){{node, &rank->actor, &rank->failure, .timeout = config->terms.timeout,
-                          .rank = config->terms.rank, .ranks = config->terms.ranks, .all = peers},
-                         .kernels = config->kernels};
-  dial_init(&rank->dial, &config->coordinator);
+  connect_parts(rank);
   actor_start(&rank->actor, &node->schedule, run_rank);
+  start_dialling(rank, &config->coordinator);
   return rank;
 }
 
 void rank_fail(struct group_rank *rank, const struct failure *why) {
   fail_like(&rank->failure, why);
-  if (rank->stage != RANK_GONE)
-    actor_wake(&rank->actor);
+  actor_wake(&rank->actor);
 }
 
 void rank_leave(struct group_rank *rank) {
-  if (rank->stage == RANK_WORKING && !rank->calls)
-    session_send(&rank->session, &(struct message){.type = MESSAGE_LEAVE});
+  if (rank->stage == RANK_WORKING && !rank->dispatch.calls)
+    dispatch_leave(&rank->dispatch);
   else if (rank->stage != RANK_GONE)
-    rank_fail(rank, &(struct failure){ASK_ERROR_CANCELLED, "closed before its work was done"});
+    fail(&rank->failure, ASK_ERROR_CANCELLED, "closed before its work was done");
+  actor_wake(&rank->actor);
 }
 
 void rank_close(struct group_rank *rank) {
@@ -383,19 +290,16 @@ void rank_close(struct group_rank *rank) {
     return;
   fail(&rank->failure, ASK_ERROR_CANCELLED, "closed before its work was done");
   stop(rank);
-  free(rank->hosts.peers.all);
   free(rank);
 }
 
 void rank_start_call(struct group_rank *rank, struct call *call) {
-  if (rank->stage == RANK_GONE) {
+  struct dispatch *dispatch = &rank->dispatch;
+  if (rank->stage == RANK_GONE)
     fail(&rank->failure, ASK_ERROR_PEER, "%s", rank->farewell);
-  } else if (rank->started - rank->completed == ASK_MAX_PENDING_CALLS) {
+  else if (dispatch->started - dispatch->completed == ASK_MAX_PENDING_CALLS)
     fail(&rank->failure, ASK_ERROR_USAGE, "more than %d calls are pending", ASK_MAX_PENDING_CALLS);
-    actor_wake(&rank->actor);
-  } else {
-    call->post.call = ++rank->started;
-    DL_APPEND(rank->calls, call);
-    actor_wake(&rank->actor);
-  }
+  else
+    dispatch_add(dispatch, call);
+  actor_wake(&rank->actor);
 }

@@ -1,11 +1,9 @@
-/* One rank of a group: it joins, has its calls matched by the coordinator, and runs them. */
+/* One rank of a group: it joins, runs its calls, and finds rank 0 if its switch is lost. */
 #ifndef ASK_GROUP_RANK_RANK_H
 #define ASK_GROUP_RANK_RANK_H
 
-#include "core/group/rank/chunk_window.h"
-#include "core/group/rank/redo.h"
+#include "core/group/rank/dispatch.h"
 #include "core/net/dial.h"
-#include "core/net/probe.h"
 #include "core/switch/choice.h"
 
 struct rank_config {
@@ -13,7 +11,8 @@ struct rank_config {
   struct endpoint coordinator;
   struct backend_choice backend;
   struct user_kernels kernels;
-  bool is_at_rank_0, staggers;
+  struct shared_memory *memory; /* Or NULL. It outlives the rank. */
+  bool staggers;
   void (*on_change)(void *user); /* A call has ended, or the rank's stage has changed. */
   void *user;
 };
@@ -26,24 +25,17 @@ struct group_rank {
   struct rank_config config;
   enum rank_stage stage;
   struct failure failure;
+  struct failure loss;                 /* Of its switch. */
   char farewell[FAILURE_MESSAGE_SIZE]; /* Why a group that did not fail takes no more calls. */
   char refusal[FAILURE_MESSAGE_SIZE];  /* By a group of another run, which may have ended since. */
-  uint64_t opened_at;
+  bool is_dialling;
+  uint64_t dialling_since;
   struct dial dial;
   struct session session;
-  struct sink echoes;
-  struct probe probe;
-  bool is_probing_again, is_tunnelled;
-  uint64_t path_checked_at;
 
-  struct message_formed formed;
-
-  struct chunk_window to_switch;
-  struct butterfly hosts;
-  struct call *calls;
-  struct redoing redoing;
-  uint64_t started, begun, completed, reported, on_hosts;
-  bool has_used_switch;
+  struct routing routing;
+  struct carriers carriers;
+  struct dispatch dispatch;
 };
 
 /* NULL without memory. */

@@ -3,7 +3,9 @@
 #include "core/group/rank/wide.h"
 
 struct redo {
-  bool has_asked, is_ordered, is_cleared;
+  bool is_ordered, is_finished, is_cleared;
+  uint64_t asked,
+      vouched; /* The coordinator that it has told of doubts, and of their end, plus 1. */
   struct doubted_range ordered;
   struct call wide; /* In line from the order on, and without chunks until the call is whole. */
 };
@@ -18,7 +20,7 @@ static bool has_result(const struct call *call) {
 
 /* A float that is not finite is no fault of the switch's. */
 static bool stays_in_switch(const struct call *call) {
-  return call->pass.watches_floats && !call->setting.on_hosts;
+  return call->pass.watches_floats && call_is_in_switch(call);
 }
 
 static struct redo *redo_of(struct redoing *self, struct call *call) {
@@ -27,18 +29,18 @@ static struct redo *redo_of(struct redoing *self, struct call *call) {
   return call->redo;
 }
 
-static void fail_for_difference(struct redoing *self, const char *switch_name) {
+static void fail_for_difference(struct redoing *self) {
   MARK("rank: results differ");
   fail(self->failure, ASK_ERROR_CORRUPT,
        "the ranks' copies of a result differ, and one fails its check: the switch at %s, or "
        "another of the group's, is faulty",
-       switch_name);
+       self->routing->switch_name);
 }
 
 void redo_on_order(struct redoing *self, struct call *call, const struct message_redo *order,
-                   const char *switch_name) {
+                   struct line *line) {
   if (!call) {
-    fail_for_difference(self, switch_name);
+    fail_for_difference(self);
     return;
   }
   struct redo *redo = redo_of(self, call);
@@ -46,46 +48,52 @@ void redo_on_order(struct redoing *self, struct call *call, const struct message
     return;
   if (!order->range.end) {
     redo->is_cleared = true;
+    self->distrusts_switch |= order->blames_switch;
   } else if (redo->is_ordered || !call_may_be_redone(call) ||
              order->range.end > call->post.signature.count) {
     fail(self->failure, ASK_ERROR_CORRUPT, "a call was ordered again that cannot be");
   } else {
     redo->is_ordered = true;
     redo->ordered = order->range;
-    line_append(stays_in_switch(call) ? self->to_switch : &self->hosts->line, &redo->wide);
+    line_append(line, &redo->wide);
   }
 }
 
-static void send_range(struct redoing *self, const struct call *call, struct doubted_range range) {
-  session_send(self->session,
-               &(struct message){.type = MESSAGE_REDO,
-                                 .redo = {call->setting.sequence, range, is_to_root(call)}});
+static void tell_once(struct redoing *self, const struct call *call, struct doubted_range range,
+                      uint64_t *told) {
+  if (!self->may_ask || *told == self->coordinator + 1)
+    return;
+  *told = self->coordinator + 1;
+  session_send(self->session, &(struct message){.type = MESSAGE_REDO,
+                                                .redo = {call->setting.sequence, call->setting.seed,
+                                                         range, self->distrusts_switch}});
 }
 
 /* A rank that took a result may have overwritten its input, so all must have the same doubts. */
 static void begin(struct redoing *self, struct call *call) {
   struct redo *redo = call->redo;
   struct call_setting setting = call->setting;
-  if (!stays_in_switch(call))
-    self->moved_to_hosts += !setting.on_hosts || call->pass.is_skipped;
-  if (has_result(call) && memcmp(&redo->ordered, &call->doubts.range, sizeof redo->ordered) != 0)
-    fail_for_difference(self, setting.switch_name);
-  else if (!wide_call_init(&redo->wide, call, redo->ordered))
+  if (has_result(call) && memcmp(&redo->ordered, &call->doubts.range, sizeof redo->ordered) != 0) {
+    fail_for_difference(self);
+    return;
+  }
+  if (!wide_call_init(&redo->wide, call, redo->ordered)) {
     fail_no_memory(self->failure);
-  else
-    call_begin(&redo->wide,
-               stays_in_switch(call)
-                   ? setting
-                   : butterfly_setting(self->hosts, setting, &redo->wide.post.signature),
-               self->failure);
+    return;
+  }
+  if (!stays_in_switch(call))
+    routing_place(self->routing, &setting, &redo->wide.post.signature, false, self->failure);
+  call_begin(&redo->wide, setting, self->failure);
+  actor_wake(self->owner);
 }
 
 static void finish(struct redoing *self, struct call *call) {
-  if (wide_call_finish(&call->redo->wide, call, self->failure) || call->setting.on_hosts)
+  call->redo->is_finished = true;
+  if (wide_call_finish(&call->redo->wide, call, self->failure) || !call_is_in_switch(call))
     return;
   MARK("rank: the hosts mend a switch's result");
   if (!self->distrusts_switch)
-    node_log(self->hosts->peers.node, ASK_LOG_WARN,
+    node_log(self->node, ASK_LOG_WARN,
              "the switch at %s%s computed a wrong result: the hosts have redone it, and run the "
              "group's further calls",
              call->setting.switch_name,
@@ -104,20 +112,21 @@ bool redo_settle(struct redoing *self, struct call *call) {
   if (!redo)
     return false;
   bool has_doubts = has_result(call) && call->doubts.range.end;
-  if (has_doubts && !redo->has_asked)
-    send_range(self, call, call->doubts.range);
-  redo->has_asked = true;
+  if (has_doubts && !redo->is_ordered)
+    tell_once(self, call, call->doubts.range, &redo->asked);
   if (redo->is_ordered && !redo->wide.is_begun)
     begin(self, call);
   if (self->failure->status || ((has_doubts || redo->is_ordered) && !redo->wide.is_whole))
     return false;
-  if (!has_result(call))
-    return redo->is_cleared;
-  if (has_doubts)
+  if (has_doubts && !redo->is_finished)
     finish(self, call);
-  if (is_to_root(call) && !self->failure->status)
-    send_range(self, call, (struct doubted_range){0});
-  return !self->failure->status;
+  if (is_to_root(call) && has_result(call) && !redo->is_cleared && !self->failure->status)
+    tell_once(self, call, (struct doubted_range){0}, &redo->vouched);
+  return !self->failure->status && (!is_to_root(call) || redo->is_cleared);
+}
+
+bool redo_has_left_switch(const struct call *call) {
+  return call->redo && call->redo->is_ordered && !stays_in_switch(call);
 }
 
 void redo_free(struct call *call) {

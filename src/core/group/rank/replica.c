@@ -11,20 +11,17 @@ enum { REPLICAS = 1 << REPLICA_BITS };
 
 /* The other ranks' first call waits for this one, and must not time out. */
 struct replica_claim replica_claim_of(uint64_t now, uint64_t timeout) {
-  return (struct replica_claim){REPLICA_WANTED, .deadline = now + MIN(timeout / 2, LONGEST_WAIT)};
+  return (struct replica_claim){true, .deadline = now + MIN(timeout / 2, LONGEST_WAIT)};
 }
 
-void replica_step(struct replica_claim *claim, struct node *node, struct actor *owner,
-                  const struct pool_place *place) {
-  if (claim->stage != REPLICA_WANTED)
-    return;
+bool replica_step(struct replica_claim *claim, struct node *node, struct actor *owner,
+                  const struct pool_place *place, struct failure *loss) {
+  if (!claim->is_wanted)
+    return true;
   if (claim->number == REPLICAS || actor_due(owner, claim->deadline, node->now)) {
-    node_log(node, ASK_LOG_WARN, "the group runs on its hosts: the device at %s %s",
-             address_show(&place->device).text,
-             claim->number == REPLICAS ? "has no replica left for this rank's port"
-                                       : "does not answer this rank");
-    claim->stage = REPLICA_DENIED;
-    actor_wake(owner);
+    fail(loss, ASK_ERROR_SWITCH, "the device at %s %s", address_show(&place->device).text,
+         claim->number == REPLICAS ? "has no replica left for this rank's port"
+                                   : "does not answer this rank");
   } else if (actor_due(owner, claim->asked_at + claim->pause, node->now)) {
     struct header header = {FRAME_REPLICA, .generation = place->generation, .epoch = claim->number};
     words_address(&header, place, 0);
@@ -34,14 +31,14 @@ void replica_step(struct replica_claim *claim, struct node *node, struct actor *
     claim->pause = MIN(MAX(2 * claim->pause, FIRST_PAUSE), LONGEST_PAUSE);
     actor_wake_by(owner, node->now + claim->pause);
   }
+  return false;
 }
 
 void replica_on_answer(struct replica_claim *claim, const struct frame *answer) {
-  if (claim->stage != REPLICA_WANTED || answer->header.epoch != claim->number ||
-      answer->body_size < WORD_SIZE)
+  if (!claim->is_wanted || answer->header.epoch != claim->number || answer->body_size < WORD_SIZE)
     return;
   if (load_be32(answer->body))
-    claim->stage = REPLICA_HELD;
+    claim->is_wanted = false;
   else
     claim->number++;
   claim->pause = 0;

@@ -6,17 +6,16 @@
 #include "core/net/node.h"
 #include "core/wire/group_messages.h"
 
-enum replica_stage { REPLICA_HELD, REPLICA_WANTED, REPLICA_DENIED };
-
 struct replica_claim {
-  enum replica_stage stage;
+  bool is_wanted;
   uint32_t number;
   uint64_t asked_at, pause, deadline;
 };
 
 struct replica_claim replica_claim_of(uint64_t now, uint64_t timeout);
-void replica_step(struct replica_claim *claim, struct node *node, struct actor *owner,
-                  const struct pool_place *place);
+/* Returns whether the rank has one, or needs none. Says in `loss` why it will get none. */
+bool replica_step(struct replica_claim *claim, struct node *node, struct actor *owner,
+                  const struct pool_place *place, struct failure *loss);
 void replica_on_answer(struct replica_claim *claim, const struct frame *answer);
 
 #endif
