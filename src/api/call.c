@@ -81,8 +81,6 @@ static int await_and_leave(ask_call *call, uint64_t time) {
   if (time)
     driver_wait(group->context, &(struct wait){has_ended, call, &group->changed, &group->bell,
                                                now + MIN(time, NEVER - now)});
-  else if (!has_ended(call))
-    loop_progress(&group->context->loop);
   int state = notice(call);
   context_leave(group->context);
   return state;

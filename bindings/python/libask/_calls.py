@@ -20,6 +20,8 @@ from ._structs import CallOptions
 _NEAR = 16
 # When one does, a rest in proportion keeps the searches from taking a whole core.
 _REST_FOR_A_CALL = 1e-5
+# Python sees Ctrl-C only between waits in the library.
+_MICROSECONDS_DEAF = 50_000
 
 
 class Request(NamedTuple):
@@ -36,7 +38,6 @@ class _Pending:
 
 
 def _await_readable(descriptor: int) -> None:
-    """Ctrl-C ends this, and would not end a wait in the library."""
     poller = select.poll()
     poller.register(descriptor, select.POLLIN)
     poller.poll()
@@ -83,8 +84,8 @@ class Calls:
         with self._handle.use() as group:
             try:
                 self._begin(call, group, request)
-                while (state := _native.call_test(call)) == AGAIN:
-                    _await_readable(self._ended)
+                while (state := _native.call_wait_for(call, _MICROSECONDS_DEAF)) == AGAIN:
+                    pass
                 self._handle.check(state)
                 return request.result_of(call)
             except BaseException as error:

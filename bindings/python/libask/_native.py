@@ -86,6 +86,7 @@ group_fd = _bind(_QUICK, "group_fd", c_int, *_ONE)
 group_cancel = _bind(_WAITING, "group_cancel", None, c_void_p, c_char_p)
 call_start = _bind(_WAITING, "call_start", c_int, c_void_p, *_TWO)
 call_test = _bind(_QUICK, "call_test", c_int, *_ONE)
+call_wait_for = _bind(_WAITING, "call_wait_for", c_int, c_void_p, c_uint64)
 call_result = _bind(_QUICK, "call_result", c_int, *_TWO)
 call_close = _bind(_QUICK, "call_close", None, *_ONE)
 
