@@ -286,7 +286,9 @@ def test_chunks_and_results_hold_the_arrays(runs, name):
     asked = [frame for frame in run.frames if frame.type in (TYPES["CHUNK"], TYPES["QUERY"])]
     by_rank = [[frame for frame in asked if frame["label.member"] == rank] for rank in (0, 1)]
     assert [elements(of_type(each, "CHUNK", stamped=False)) for each in by_rank] == run.inputs
-    assert sum(frame["size"] for frame in by_rank[0]) == run.stats["bytes_sent"]
+    sizes = [frame["size"] for frame in by_rank[0]]
+    before_barrier = sum(sizes[:-1] if name == "pool" else sizes)
+    assert before_barrier == run.stats["bytes_sent"]
     results = [frame for frame in run.frames if frame.type == TYPES["RESULT"]]
     assert elements(results) == wrapped_sum(run.inputs)
     assert 172 in {frame["size"] for frame in results}

@@ -80,9 +80,10 @@ def test_results_reach_each_member_once_and_nobody_else(rack):
     assert received(rack, rack.receiver) < on_the_wire / 50
 
 
-def test_a_restart_fails_every_rank_by_the_switchs_name(rack):
+def test_a_group_outlives_a_restart(rack):
     group = Group(rack, rack.senders)
-    ranks = group.start(integers("u32", 3, 3_000_000), *WRAPPING, "--timeout", 8)
+    inputs = integers("u32", 3, 300_000)
+    ranks = group.start(inputs, *WRAPPING, "--timeout", 8)
     deadline = time.monotonic() + PATIENCE
     while received(rack, rack.senders[0]) < 100_000:
         assert time.monotonic() < deadline
@@ -90,8 +91,8 @@ def test_a_restart_fails_every_rank_by_the_switchs_name(rack):
     rack.middle.boot()
     rack.middle.set_up()
     for party in ranks:
-        assert (party.process.wait(PATIENCE), party.output()) == (1, b"")
-        assert "switch" in party.log().splitlines()[-1]
+        assert (party.process.wait(PATIENCE), party.output()) == (0, wrapped_sum(inputs).tobytes())
+        assert "goes on without its switch" in party.log()
     inputs = integers("u32", 3, 1_000)
     assert group.reduce(inputs, *WRAPPING) == (wrapped_sum(inputs), True)
 

@@ -135,9 +135,10 @@ def test_a_capture_of_a_group_holds_no_element(rack: Rack, backend: str, has_sec
             group = ["--group", "g", "--rank", rank, "--ranks", 2, *place, "--type", "i32"]
             ranks.append(rack.start(rack.switch, "allreduce", *group, f"in{rank}", "-"))
         assert [output(finish(rank)) for rank in ranks] == [array("i", sums).tobytes()] * 2
-    # On the hosts, each rank keeps some of its own elements to itself.
-    shares = [share_seen(words, numbers) for numbers in (*inputs, sums)]
-    assert max(shares) < 0.02 if has_secret else min(shares) > 0.1, shares
+    # Two hosts swap their arrays, so no sum travels.
+    travelling = inputs if backend == "none" else (*inputs, sums)
+    shares = [share_seen(words, numbers) for numbers in travelling]
+    assert max(shares) < 0.02 if has_secret else min(shares) > 0.9, shares
 
 
 def test_frames_that_are_replayed_changed_or_made_clear_draw_no_answer(
