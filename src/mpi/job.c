@@ -82,22 +82,20 @@ int job_join(bool sees_calls) {
     PMPI_Comm_call_errhandler(MPI_COMM_WORLD, MPI_ERR_ARG);
     return MPI_ERR_ARG;
   }
-  if (job.mode == MODE_NEVER)
-    return MPI_SUCCESS;
-  share_hosts_and_secret();
-  /* On a copy of MPI_COMM_SELF, MPICH would answer a probe without making progress. */
-  return PMPI_Comm_dup(MPI_COMM_WORLD, &job.idle);
+  if (job.mode != MODE_NEVER)
+    share_hosts_and_secret();
+  return MPI_SUCCESS;
 }
 
 void job_leave(void) {
-  if (job.mode > MODE_NEVER)
-    PMPI_Comm_free(&job.idle);
   free(job.hosts);
   job = (struct job){.mode = MODE_NEVER};
 }
 
+/* A probe makes progress if it finds nothing, though in MPICH not on MPI_COMM_SELF. */
 void job_drive_mpi(void) {
-  PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, job.idle, &(int){0}, MPI_STATUS_IGNORE);
+  enum { UNLIKELY_TAG = 29741 };
+  PMPI_Iprobe(job.rank, UNLIKELY_TAG, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
   sched_yield();
 }
 

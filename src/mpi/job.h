@@ -19,7 +19,6 @@ extern struct job {
     uint64_t run;
     uint8_t secret[32];
   } drawn;
-  MPI_Comm idle; /* Never carries a message. */
 } job;
 
 /* Collective. `sees_calls` is false in a rank whose reductions will go round the shim. */

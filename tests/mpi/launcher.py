@@ -24,6 +24,7 @@ OPTIONS = {
 SETTINGS = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_osc": "^ucx",
+    "OMPI_MCA_topo": "basic",  # Its treematch can hang in MPI_Dist_graph_create.
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_mpi_yield_when_idle": "1",
