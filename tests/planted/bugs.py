@@ -417,7 +417,7 @@ BUGS = [
         "each->hash_of_awaited != own->hash_of_awaited", "false"),
     Bug(58, "a rank does not send again what it has a result for", "src/core/group/rank/carriers.c",
         "butterfly->oldest = butterfly->next = first_chunks[i];",
-        "lane->detour.next = butterfly->oldest = butterfly->next = carriers_oldest_chunk(self, i);"),
+        "lane->detour.next = butterfly->oldest = butterfly->next = lane->detour.window->oldest;"),
     Bug(58, "an order is lost with the switch", "src/core/group/coordinator/orders.c",
         "if (order.move.has_lost_switch) repeat_unheard(self);", "(void)repeat_unheard;"),
     Bug(58, "the hosts do not combine as the leaves did", "src/core/group/rank/tree.c",

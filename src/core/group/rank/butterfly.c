@@ -51,7 +51,6 @@ static void send(struct butterfly *self, uint32_t member, uint64_t number, enum 
     butterfly_take(self, self->peers->rank, &out);
   else
     peers_send(self->peers, self->tree->rank_of[member],
-               step == STEP_FROM_TOP || step == STEP_FROM_CLUSTER ? PEER_ACCEPTED : PEER_DIALLED,
                streamed_chunk_write(&out));
 }
 

@@ -79,9 +79,12 @@ static struct peer_stream *open_stream(struct peers *peers, uint32_t rank, enum 
   return self;
 }
 
-void peers_send(struct peers *self, uint32_t to, enum peer_side side, struct block *block) {
-  struct peer_stream *peer = self->streams[to][side];
-  if (!block || (!peer && side == PEER_DIALLED && !(peer = open_stream(self, to, side))))
+/* Both settle on the stream that the lower rank dialled, so that TCP's ACKs ride on the data. */
+void peers_send(struct peers *self, uint32_t to, struct block *block) {
+  struct peer_stream **streams = self->streams[to];
+  bool is_accepted = streams[PEER_ACCEPTED] && (to < self->rank || !streams[PEER_DIALLED]);
+  struct peer_stream *peer = streams[is_accepted ? PEER_ACCEPTED : PEER_DIALLED];
+  if (!block || (!peer && !(peer = open_stream(self, to, PEER_DIALLED))))
     fail_no_memory(self->failure);
   if (block && peer) {
     self->bytes_sent += block->size;

@@ -1,5 +1,5 @@
-/* A rank's streams with the other ranks. Each opens when it is first needed. The rank that dials
- * sends its chunks on it, and the other sends their results back. */
+/* A rank's streams with the other ranks. One opens when it is first needed, so two ranks
+ * may dial each other at once. */
 #ifndef ASK_GROUP_RANK_PEERS_H
 #define ASK_GROUP_RANK_PEERS_H
 
@@ -31,6 +31,6 @@ void peers_start(struct peers *self);
 /* Accepts one that was never started. */
 void peers_stop(struct peers *self);
 /* Takes over the block, which is NULL if there was no memory for it. */
-void peers_send(struct peers *self, uint32_t to, enum peer_side side, struct block *block);
+void peers_send(struct peers *self, uint32_t to, struct block *block);
 
 #endif
