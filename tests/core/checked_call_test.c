@@ -28,10 +28,11 @@ static struct chunk add_up(ask_type type, uint32_t ranks, bool wrap, int64_t fir
       memcpy(arrays[rank] + i * ask_type_size(type), rank ? &rest : &first, ask_type_size(type));
     call_init(&calls[rank], &options, setting, (struct user_kernels){0}, &failure);
     call_begin(&calls[rank], setting, &failure);
-    result.size = call_write_chunk(&calls[rank], 0, &result.label, chunk);
-    add_lanes(chunk, result.size, ask_type_size(result.label.operation >> 8));
+    result = call_chunk(&calls[rank], 0, chunk);
+    add_lanes(result.data, result.size, ask_type_size(result.label.operation >> 8));
   }
   cr_assert_eq(failure.status, ASK_OK);
+  result.data = sum;
   return result;
 }
 

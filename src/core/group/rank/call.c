@@ -321,16 +321,9 @@ static size_t write_pairs(const struct call *call, uint64_t number, struct label
   return count * (pass->element_size + OFFSET_SIZE);
 }
 
-size_t call_write_chunk(const struct call *call, uint64_t number, struct label *label,
+static void write_piece(const struct call *call, uint64_t number, struct piece piece,
                         uint8_t *out) {
   const struct pass *pass = &call->pass;
-  *label = pass->label;
-  if (pass->collective == ASK_SPARSE_ALLREDUCE)
-    return write_pairs(call, number, label, out);
-  struct piece piece = piece_of(call, number);
-  label->flags = piece.is_wanted ? LABEL_WANTED : 0;
-  if (!piece.is_given)
-    return 0;
   struct integer_type type = integer_type_of(call->post.signature.type);
   uint64_t first = piece.in_at / pass->element_size, count = piece.size / pass->element_size;
   if (!pass->is_in_words)
@@ -340,9 +333,26 @@ size_t call_write_chunk(const struct call *call, uint64_t number, struct label *
   else
     integers_to_words(type, out, pass->in + first * type.size, count);
   check_append(&pass->check, number, out, piece.size);
-  size_t size = piece.size + check_size(&pass->check);
-  label->count = (uint16_t)(size / unit_of(pass));
-  return size;
+}
+
+struct chunk call_chunk(const struct call *call, uint64_t number, uint8_t *room) {
+  const struct pass *pass = &call->pass;
+  struct chunk chunk = {pass->label, room, .terms = (uint32_t)call->setting.seed};
+  if (pass->collective == ASK_SPARSE_ALLREDUCE) {
+    chunk.size = write_pairs(call, number, &chunk.label, room);
+    return chunk;
+  }
+  struct piece piece = piece_of(call, number);
+  chunk.label.flags = piece.is_wanted ? LABEL_WANTED : 0;
+  if (!piece.is_given)
+    return chunk;
+  if (pass->is_in_words || pass->check.kind)
+    write_piece(call, number, piece, room);
+  else
+    chunk.data = pass->in + piece.in_at;
+  chunk.size = piece.size + check_size(&pass->check);
+  chunk.label.count = (uint16_t)(chunk.size / unit_of(pass));
+  return chunk;
 }
 
 /* What a pool has left to the ranks. */

@@ -81,9 +81,8 @@ void call_free(struct call *call);
  * with this one, which has no chunks until the survey is whole. */
 struct call *call_make_survey(struct call *call, uint32_t ranks, struct failure *failure);
 void call_begin(struct call *call, struct call_setting setting, struct failure *failure);
-/* Returns the size of the data. */
-size_t call_write_chunk(const struct call *call, uint64_t number, struct label *label,
-                        uint8_t *out);
+/* Its data is in the call's input if it travels as it is, and otherwise in `room`. */
+struct chunk call_chunk(const struct call *call, uint64_t number, uint8_t *room);
 /* Returns true once for each chunk. Until the last try, it leaves a switch's wrong result. */
 bool call_take_result(struct call *call, uint64_t number, const struct chunk *result,
                       bool is_last_try, struct failure *failure);

@@ -141,6 +141,7 @@ static bool take_next_chunk(struct chunk_window *window) {
     fail(pool->failure, ASK_ERROR_CORRUPT, "the chunks of this host's ranks are malformed");
     return false;
   }
+  chunk_move_to(&flight.chunk, room);
   const struct call *call = flight.ticket.call;
   flight.may_await_rank = call->setting.lane == LANE_IN_ORDER && !call->pass.received;
   if (!window->in_flight++)

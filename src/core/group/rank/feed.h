@@ -12,14 +12,19 @@ struct ticket {
 };
 
 struct feed {
-  /* Gives the next chunk, if it is ready and its route is among the bits of `routes`. Its data goes
-   * to `room`, which has LARGEST_CHUNK bytes. */
+  /* Gives the next chunk, if it is ready and its route is among the bits of `routes`. Its data is
+   * in `room`, which has LARGEST_CHUNK bytes, or else lasts until it is settled. */
   bool (*take)(struct feed *self, unsigned routes, uint8_t *room, struct ticket *ticket,
                struct chunk *chunk);
   /* As call_take_result(). */
   bool (*settle)(struct feed *self, struct ticket ticket, const struct chunk *result,
                  bool is_last_try);
 };
+
+static inline void chunk_move_to(struct chunk *chunk, uint8_t *room) {
+  if (chunk->data != room)
+    chunk->data = memcpy(room, chunk->data, chunk->size);
+}
 
 /* Limits the chunks that a carrier takes at one go. Ranks of one host would otherwise keep their
  * nodes from the sockets for a whole call. */

@@ -12,8 +12,7 @@ static bool take(struct feed *feed, unsigned routes, uint8_t *room, struct ticke
   if (call->pass.sent == call->pass.chunks && !call_has_more_passes(call))
     CALLS_DELETE(line->calls, call);
   line->taken++;
-  *chunk = (struct chunk){.data = room, .terms = (uint32_t)call->setting.seed};
-  chunk->size = call_write_chunk(call, ticket->number, &chunk->label, room);
+  *chunk = call_chunk(call, ticket->number, room);
   return true;
 }
 

@@ -12,6 +12,11 @@ struct shared_chunk {
   _Alignas(64) uint8_t data[LARGEST_CHUNK];
 };
 
+struct shared_flight {
+  struct ticket ticket; /* The call is NULL once the result is in. */
+  struct chunk own;
+};
+
 /* A rank that combines for itself may be a whole window ahead of one that still reads its chunk. */
 static uint32_t depth_of(const struct shared_pool *self) {
   return self->has_all_ranks ? 2 * self->slots : self->slots;
@@ -30,16 +35,16 @@ static struct shared_chunk *result_of(const struct shared_pool *self, uint64_t n
   return chunk_of(self, self->neighbours->count, number);
 }
 
-static struct ticket *flight_of(const struct shared_pool *self, uint64_t number) {
+static struct shared_flight *flight_of(const struct shared_pool *self, uint64_t number) {
   return &self->flights[number % self->slots];
 }
 
-/* Its data is in place. */
 static void publish(struct shared_pool *self, struct shared_chunk *at, uint64_t number,
-                    const struct chunk *chunk) {
-  at->label = chunk->label;
-  at->size = (uint32_t)chunk->size;
-  at->terms = chunk->terms;
+                    struct chunk chunk) {
+  chunk_move_to(&chunk, at->data);
+  at->label = chunk.label;
+  at->size = (uint32_t)chunk.size;
+  at->terms = chunk.terms;
   atomic_store_explicit(&at->stamp, number + 1, memory_order_release);
   self->has_news = true;
 }
@@ -55,7 +60,9 @@ static bool read_chunk(struct shared_chunk *at, uint64_t number, struct chunk *c
 static bool combine(struct shared_pool *self, uint8_t *room, struct chunk *result) {
   struct chunk chunks[MOST_NEIGHBOURS];
   for (uint32_t i = 0; i < self->neighbours->count; i++)
-    if (!read_chunk(chunk_of(self, i, self->combined), self->combined, &chunks[i]))
+    if (i == self->neighbours->own)
+      chunks[i] = flight_of(self, self->combined)->own;
+    else if (!read_chunk(chunk_of(self, i, self->combined), self->combined, &chunks[i]))
       return false;
   return fold_chunks(self->fold, chunks, self->neighbours->count, self->has_all_ranks, room,
                      result);
@@ -63,7 +70,7 @@ static bool combine(struct shared_pool *self, uint8_t *room, struct chunk *resul
 
 static bool settle(struct shared_pool *self, uint64_t number, const struct chunk *result,
                    bool is_last_try) {
-  struct ticket *flight = flight_of(self, number);
+  struct ticket *flight = &flight_of(self, number)->ticket;
   if (!self->source->settle(self->source, *flight, result, is_last_try))
     return false;
   flight->call = NULL;
@@ -73,7 +80,7 @@ static bool settle(struct shared_pool *self, uint64_t number, const struct chunk
 static bool take_sum(struct feed *feed, unsigned routes, uint8_t *room, struct ticket *ticket,
                      struct chunk *sum) {
   struct shared_pool *self = CONTAINER_OF(feed, struct shared_pool, sums);
-  const struct ticket *flight = flight_of(self, self->combined);
+  const struct ticket *flight = &flight_of(self, self->combined)->ticket;
   if (self->combined == self->next || !(routes >> flight->call->setting.route & 1) ||
       !combine(self, room, sum))
     return false;
@@ -87,20 +94,27 @@ static bool settle_sum(struct feed *feed, struct ticket ticket, const struct chu
   struct shared_chunk *at = result_of(self, ticket.place);
   if (!settle(self, ticket.place, result, is_last_try))
     return false;
-  memcpy(at->data, result->data, MIN(result->size, LARGEST_CHUNK));
-  publish(self, at, ticket.place, result);
+  publish(self, at, ticket.place,
+          (struct chunk){result->label, result->data, .size = MIN(result->size, LARGEST_CHUNK)});
   return true;
+}
+
+static bool is_own_turn(const struct shared_pool *self, uint64_t number) {
+  return self->neighbours->own == (self->has_all_ranks ? number % self->neighbours->count : 0);
 }
 
 static bool give_next(struct shared_pool *self) {
   struct shared_chunk *at = chunk_of(self, self->neighbours->own, self->next);
-  struct chunk chunk;
+  struct shared_flight *flight = flight_of(self, self->next);
   if (self->next - self->oldest == self->slots ||
       turn_is_over(&self->turn, self->next, CHUNKS_A_TURN, self->node, self->memory->owner) ||
       !self->source->take(self->source, 1 << ROUTE_SWITCH | 1 << ROUTE_HOSTS, at->data,
-                          flight_of(self, self->next), &chunk))
+                          &flight->ticket, &flight->own))
     return false;
-  publish(self, at, self->next++, &chunk);
+  if (!is_own_turn(self, self->next) ||
+      (self->has_all_ranks && flight->ticket.call->setting.is_direct))
+    publish(self, at, self->next, flight->own);
+  self->next++;
   return true;
 }
 
@@ -108,15 +122,15 @@ static void combine_own_share(struct shared_pool *self) {
   _Alignas(64) uint8_t room[LARGEST_CHUNK];
   for (; self->combined < self->next; self->combined++) {
     uint64_t number = self->combined;
-    bool is_direct = flight_of(self, number)->call->setting.is_direct;
+    bool is_direct = flight_of(self, number)->ticket.call->setting.is_direct;
     struct shared_chunk *at = result_of(self, number);
     struct chunk result;
-    if (!is_direct && number % self->neighbours->count != self->neighbours->own)
+    if (!is_direct && !is_own_turn(self, number))
       continue;
     if (!combine(self, is_direct ? room : at->data, &result))
       return;
     if (!is_direct)
-      publish(self, at, number, &result);
+      publish(self, at, number, result);
     settle(self, number, &result, true);
   }
 }
@@ -124,7 +138,7 @@ static void combine_own_share(struct shared_pool *self) {
 static void take_results(struct shared_pool *self) {
   struct chunk result;
   for (; self->oldest < self->combined; self->oldest++) {
-    if (!flight_of(self, self->oldest)->call)
+    if (!flight_of(self, self->oldest)->ticket.call)
       continue;
     if (!read_chunk(result_of(self, self->oldest), self->oldest, &result))
       return;

@@ -19,7 +19,7 @@ struct shared_pool {
 
   struct feed sums; /* For the leader's carriers. */
   struct shared_chunk *chunks;
-  struct ticket *flights; /* The call is NULL once the result is in. */
+  struct shared_flight *flights;
   uint64_t oldest, combined, next;
   bool has_news;
   struct turn turn;
