@@ -3,7 +3,7 @@ if(NOT SKBUILD AND (NOT (ASK_BUILD_TESTS OR ASK_BUILD_BENCH) OR ASK_SANITIZE OR 
   return()
 endif()
 set(package ${PROJECT_BINARY_DIR}/python/libask)
-add_library(ask_python MODULE)
+add_library(ask_python MODULE seal.c)
 ask_bundle_into(ask_python)
 set_target_properties(ask_python PROPERTIES OUTPUT_NAME ask LIBRARY_OUTPUT_DIRECTORY ${package})
 install(TARGETS ask_python DESTINATION libask COMPONENT python EXCLUDE_FROM_ALL)

@@ -117,7 +117,7 @@ def pair():
 
 @pytest.mark.parametrize("is_tagged", [False, True])
 def test_many_pending_calls_are_not_all_looked_at_whenever_one_ends(is_tagged, monkeypatch):
-    count, looks, look = 2000, [], libask._native.call_test
+    count, looks, look = 2000, [], libask._native.call_wait_for
     monkeypatch.setattr(libask._native, "call_test", lambda call: looks.append(0) or look(call))
     tags = [str(number) if is_tagged else None for number in range(count)]
     with pair() as (first, second):
@@ -134,16 +134,16 @@ def test_many_pending_calls_are_not_all_looked_at_whenever_one_ends(is_tagged, m
 def test_a_call_waits_on_its_own_thread_and_ctrl_c_ends_it_for_all(monkeypatch):
     threads, look = set(), libask._native.call_test
 
-    def interrupt_soon(call):
+    def interrupt_soon(*arguments):
         if not threads:
             main = threading.get_ident()
             threading.Timer(0.05, signal.pthread_kill, [main, signal.SIGINT]).start()
         threads.add(threading.current_thread())
-        return look(call)
+        return look(*arguments)
 
     with pair() as (first, second):
         wait([first.start("barrier"), second.start("barrier")])
-        monkeypatch.setattr(libask._native, "call_test", interrupt_soon)
+        monkeypatch.setattr(libask._native, "call_wait_for", interrupt_soon)
         usual = signal.signal(signal.SIGINT, signal.default_int_handler)
         with pytest.raises(KeyboardInterrupt):
             first.allreduce([1])

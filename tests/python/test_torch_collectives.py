@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -10,10 +11,13 @@ import warnings
 from datetime import timedelta
 from pathlib import Path
 
+import libask
+import numpy as np
 import pytest
 import tomllib
 import torch
 from libask.torch import ProcessGroupAsk
+from libask.torch._seals import Seals
 from torch import distributed as dist
 from torch.distributed import ReduceOp
 from torch.distributed import _functional_collectives as functional
@@ -582,12 +586,62 @@ def test_ranks_on_several_hosts_find_rank_0():
             addresses = [group.group.info().address.partition(":")[0] for group in groups]
             dist.all_to_all_single(senders := torch.zeros(3), torch.full((3,), float(rank)))
             assert senders.tolist() == [0, 1, 2]
-            keyed = dist.new_group(pg_options={"secret": b"a" * 16})
-            with pytest.warns(UserWarning, match="unencrypted"):
-                dist.all_to_all_single(senders, senders.clone(), group=keyed)
             dist.barrier()
             return addresses
 
     with hosts_in_a_rack(3) as hosts:
         found = run_ranks(3, work, None)
     assert found == [[hosts[0].address], ["", hosts[1].address], ["", ""]]
+
+
+@pytest.mark.parametrize("has_key", [True, False])
+def test_with_a_key_nothing_that_gloo_carries_can_be_read(has_key):
+    """The run without a key shows that the capture would have seen it."""
+    text, eth_p_all, so_rcvbufforce = b"the quarterly payroll, " * 20, socket.htons(3), 33
+
+    def work(rank, _):
+        own, other = (torch.tensor([*text, each], dtype=torch.uint8) for each in (rank, 1 - rank))
+        with (
+            hosts[rank].entered(),
+            socket.socket(socket.AF_PACKET, socket.SOCK_RAW, eth_p_all) as tap,
+        ):
+            tap.setsockopt(socket.SOL_SOCKET, so_rcvbufforce, 16 << 20)
+            store = dist.TCPStore(hosts[0].address, 7100, 2, rank == 0)
+            options = {"secret": b"a" * 16} if has_key else None
+            dist.init_process_group("ask", store=store, rank=rank, world_size=2, pg_options=options)
+            longer = torch.full((len(own) + 2,), 7, dtype=torch.uint8)
+            sending = dist.isend(own, 1 - rank, tag=5)
+            assert dist.recv(longer, tag=5) == 1 - rank
+            sending.wait()
+            assert longer.tolist() == [*other.tolist(), 7, 7]
+            dist.all_to_all(got := [torch.empty_like(own) for _ in range(2)], [own, own])
+            assert got[rank].equal(own) and got[1 - rank].equal(other)
+            rows = torch.empty(2 * (rank + 1), len(own), dtype=torch.uint8)
+            dist.all_to_all_single(rows, own.repeat(3, 1), [rank + 1] * 2, [1, 2])
+            assert rows[:, -1].tolist() == [0] * (rank + 1) + [1] * (rank + 1)
+            dist.barrier()
+            seen = 0
+            while select.select([tap], [], [], 0)[0]:
+                seen += tap.recv(1 << 16).count(b"payroll")
+            return seen
+
+    with hosts_in_a_rack(2) as hosts:
+        seen = run_ranks(2, work, None)
+    assert max(seen) == 0 if has_key else min(seen) >= 3 * text.count(b"payroll"), seen
+
+
+def test_a_sealed_message_opens_once_and_only_as_it_was_sent():
+    with libask.Group() as group:
+        seals = Seals(group)
+    message = seals.seal(np.arange(9, dtype=np.uint8), 0, 3)
+    for at in range(message.size):
+        changed = message.copy()
+        changed[at] ^= 1
+        if at not in range(8, 16):  # A size beyond the message's is cut back, and does no harm.
+            with pytest.raises(libask.Error, match="changed on its way"):
+                seals.open(changed, 0, 3)
+    with pytest.raises(libask.Error):
+        seals.open(message, 0, 4)
+    assert seals.open(message, 0, 3).tolist() == list(range(9))
+    with pytest.raises(libask.Error):
+        seals.open(message, 0, 3)

@@ -90,6 +90,10 @@ call_wait_for = _bind(_WAITING, "call_wait_for", c_int, c_void_p, c_uint64)
 call_result = _bind(_QUICK, "call_result", c_int, *_TWO)
 call_close = _bind(_QUICK, "call_close", None, *_ONE)
 
+_CIPHER = [*_TWO, c_size_t, c_char_p, c_size_t, c_char_p, c_char_p]
+seal = _bind(_WAITING, "python_seal", c_int, *_CIPHER)
+unseal = _bind(_WAITING, "python_unseal", c_int, *_CIPHER)
+
 
 def version() -> str:
     return str(_bind(_QUICK, "version", c_char_p)().decode())
