@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <inttypes.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -15,6 +16,7 @@
 
 #define PAUSE_IF_QUEUE_IS_FULL (2 * MILLISECOND)
 
+enum { READS_AN_EVENT = 16 };
 enum bell_state { BELL_UNWATCHED, BELL_WATCHED, BELL_RUNG };
 
 /* The memory begins with these. */
@@ -28,17 +30,21 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
   return key_fingerprint((const uint8_t *)(uint64_t[]){hash, key_fingerprint(bytes, size)}, 16);
 }
 
-/* Machines that were restored from one snapshot differ only in their addresses. */
-static uint64_t mix_addresses(uint64_t hash) {
-  struct ifaddrs *all;
+/* Machines that were restored from one snapshot differ only in their addresses. Only the first
+ * counts, since later ones come and go with containers. */
+static uint64_t mix_address(uint64_t hash) {
+  struct ifaddrs *all, *each;
   if (getifaddrs(&all) != 0)
     return 0;
-  for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
-    int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
-    if (family == AF_INET || family == AF_INET6)
-      hash =
-          mix(hash, address_from_system((const void *)each->ifa_addr).ip, sizeof(struct in6_addr));
+  for (each = all; each; each = each->ifa_next) {
+    int family =
+        each->ifa_addr && !(each->ifa_flags & IFF_LOOPBACK) ? each->ifa_addr->sa_family : AF_UNSPEC;
+    if (family == AF_INET ||
+        (family == AF_INET6 && !((struct sockaddr_in6 *)each->ifa_addr)->sin6_scope_id))
+      break;
   }
+  if (each)
+    hash = mix(hash, address_from_system((const void *)each->ifa_addr).ip, sizeof(struct in6_addr));
   freeifaddrs(all);
   return hash;
 }
@@ -54,8 +60,8 @@ static uint64_t host_id(void) {
   if (size <= 0 || stat("/proc/thread-self/ns/net", &network) != 0 ||
       stat("/proc/thread-self/ns/user", &users) != 0)
     return 0;
-  uint64_t ids[] = {network.st_ino, users.st_ino, geteuid()};
-  return mix_addresses(mix(key_fingerprint((uint8_t *)boot, (size_t)size), ids, sizeof ids));
+  uint64_t ids[] = {network.st_ino, users.st_ino, getuid(), geteuid()};
+  return mix_address(mix(key_fingerprint((uint8_t *)boot, (size_t)size), ids, sizeof ids));
 }
 
 static socklen_t address_of(struct sockaddr_un *address, uint64_t bell) {
@@ -88,26 +94,28 @@ static int send_to(const struct bell *self, uint32_t neighbour, int fd) {
   return sendmsg(self->socket.fd, &message, MSG_NOSIGNAL) < 0 ? errno : 0;
 }
 
-/* Anyone on the host can send to the socket, but nobody else can make a file of this user's. */
-static bool is_from_neighbour(int fd) {
-  struct stat file;
-  return fstat(fd, &file) == 0 && file.st_uid == geteuid() && !file.st_nlink &&
-         file.st_mode == (S_IFREG | S_IRUSR | S_IWUSR);
-}
-
+/* Anyone on the host can send to the socket. The kernel puts the sender's user first. */
 static bool receive(struct bell *self) {
-  union envelope envelope;
-  struct msghdr message = {.msg_control = &envelope, .msg_controllen = CMSG_LEN(sizeof(int))};
+  _Alignas(
+      struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(sizeof(int[2]))];
+  struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
   if (recvmsg(self->socket.fd, &message, MSG_CMSG_CLOEXEC) < 0)
     return false;
-  int fd;
-  if (!CMSG_FIRSTHDR(&message) || envelope.header.cmsg_len != CMSG_LEN(sizeof fd))
-    return true;
-  memcpy(&fd, CMSG_DATA(&envelope.header), sizeof fd);
-  if (self->file < 0 && !self->mapping && is_from_neighbour(fd))
-    self->file = fd;
-  else
-    close(fd);
+  struct ucred sender = {.uid = (uid_t)-1};
+  int fds[] = {-1, -1};
+  for (struct cmsghdr *each = CMSG_FIRSTHDR(&message); each; each = CMSG_NXTHDR(&message, each)) {
+    if (each->cmsg_type == SCM_CREDENTIALS)
+      memcpy(&sender, CMSG_DATA(each), sizeof sender);
+    else if (each->cmsg_type == SCM_RIGHTS)
+      memcpy(fds, CMSG_DATA(each), MIN(each->cmsg_len - CMSG_LEN(0), sizeof fds));
+  }
+  bool is_wanted = self->file < 0 && !self->mapping && sender.uid == getuid();
+  if (is_wanted) {
+    self->file = fds[0];
+    self->has_lost_file |= self->file < 0 && message.msg_flags & MSG_CTRUNC;
+  }
+  for (size_t i = is_wanted; i < COUNT_OF(fds) && fds[i] >= 0; i++)
+    close(fds[i]);
   return true;
 }
 
@@ -127,17 +135,22 @@ void bell_answer(struct bell *self) {
 static void on_ready(struct watch *watch, uint32_t events) {
   (void)events;
   struct bell *self = CONTAINER_OF(watch, struct bell, socket);
-  receive(self);
+  for (int i = 0; i < READS_AN_EVENT && receive(self); i++)
+    continue;
   if (self->state)
     atomic_compare_exchange_strong(self->state, &(unsigned){BELL_RUNG}, BELL_UNWATCHED);
   bell_answer(self);
 }
 
-static void ring(struct shared_memory *memory, uint32_t neighbour) {
+static bool ring(struct shared_memory *memory, uint32_t neighbour) {
   struct bell *self = CONTAINER_OF(memory, struct bell, memory);
-  struct shared_state *states = self->mapping;
-  if (atomic_exchange(&states[neighbour].state, BELL_RUNG) == BELL_UNWATCHED)
-    send_to(self, neighbour, -1);
+  atomic_uint *state = &((struct shared_state *)self->mapping)[neighbour].state;
+  int error =
+      atomic_exchange(state, BELL_RUNG) == BELL_UNWATCHED ? send_to(self, neighbour, -1) : 0;
+  if (!error || error == ECONNREFUSED)
+    return true;
+  atomic_compare_exchange_strong(state, &(unsigned){BELL_RUNG}, BELL_UNWATCHED);
+  return false;
 }
 
 /* What travels is only a path, which the kernel lets no other user open. So nothing leaks if a rank
@@ -189,7 +202,7 @@ static void *map(struct shared_memory *memory, const struct neighbours *neighbou
                  struct failure *failure) {
   struct bell *self = CONTAINER_OF(memory, struct bell, memory);
   self->neighbours = neighbours;
-  int error = 0;
+  int error = self->has_lost_file ? EMFILE : 0;
   if (!neighbours->own)
     error =
         self->file < 0 && (self->file = make_file(STATES_SIZE + size)) < 0 ? errno : hand_out(self);
@@ -220,7 +233,7 @@ bool bell_open(struct bell *self, struct loop *loop) {
                ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)
                : -1;
   struct sockaddr_un address;
-  if (fd >= 0 &&
+  if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) == 0 &&
       bind(fd, (struct sockaddr *)&address, address_of(&address, self->memory.bell)) == 0)
     return watch_start(loop->epoll_fd, &self->socket, fd, EPOLLIN, on_ready) == 0;
   if (fd >= 0)

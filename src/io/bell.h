@@ -14,6 +14,7 @@ struct bell {
   struct watch socket;
   const struct neighbours *neighbours;
   int file; /* Or -1. The leader keeps it until all have it, and any other until it is mapped. */
+  bool has_lost_file; /* It came when no descriptor was free. */
   uint32_t handed;
   void *mapping;
   size_t size;

@@ -88,3 +88,31 @@ Test(sparse, any_density_and_skew_gives_the_union) {
     team_close();
   }
 }
+
+Test(sparse, floats_meet_in_the_trees_pairs_wherever_they_are_summed) {
+  enum { RANKS = 4, PAIRS = 5000 };
+  static uint64_t indices[PAIRS];
+  static float values[RANKS][PAIRS], sums[PAIRS];
+  struct random random = {1};
+  for (size_t i = 0; i < PAIRS; i++) {
+    indices[i] = (i ? indices[i - 1] : 0) + 1 + random_below(&random, 200);
+    for (size_t rank = 0; rank < RANKS; rank++)
+      values[rank][i] = (float)(int32_t)random_word(&random);
+    sums[i] = (values[0][i] + values[1][i]) + (values[2][i] + values[3][i]);
+  }
+  for (const enum venue *venue = (enum venue[]){AT_SWITCH, ON_HOSTS, ON_ONE_HOST, VENUES};
+       *venue < VENUES; venue++) {
+    team_open((struct team_options){*venue, .ranks = RANKS});
+    ask_call *calls[RANKS];
+    for (uint32_t rank = 0; rank < RANKS; rank++)
+      calls[rank] = team_start(rank, CALL(ASK_SPARSE_ALLREDUCE, ASK_TYPE_F32, .count = 1 << 20,
+                                          .in = values[rank], .indices = indices, .pairs = PAIRS));
+    for (uint32_t rank = 0; rank < RANKS; rank++) {
+      ask_sparse_result result = {.size = sizeof result};
+      cr_assert(ask_call_result(calls[rank], &result) == ASK_OK && result.pairs == PAIRS);
+      cr_assert_arr_eq(result.values, sums, sizeof sums);
+      ask_call_close(calls[rank]);
+    }
+    team_close();
+  }
+}

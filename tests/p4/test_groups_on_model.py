@@ -120,3 +120,12 @@ def test_with_a_key_ranks_that_name_the_device_use_it(new_model, start):
     key = ("--key-file", "key")
     device, inputs = Device(new_model, start, "--groups", 1, key=key), [array("i", range(999))] * 3
     assert device.reduce(inputs, "--type", "i32", *key) == (array("i", range(0, 2997, 3)), True)
+
+
+@pytest.mark.parametrize("odd", [array("i", range(99)), array("i")], ids=["shorter", "empty"])
+def test_ranks_that_disagree_are_named_though_the_device_adds_their_chunks(new_device, odd):
+    for end in map(
+        finish, new_device().start_ranks([array("i", range(100)), odd], "--type", "i32")
+    ):
+        assert (end.returncode, end.stdout) == (1, b"")
+        assert f"rank 0 has 100, and rank 1 has {len(odd)}" in end.stderr.decode()

@@ -21,10 +21,11 @@ static struct memory *neighbour_of(const struct memory *self, uint32_t neighbour
   return found;
 }
 
-static void ring(struct shared_memory *shared, uint32_t neighbour) {
+static bool ring(struct shared_memory *shared, uint32_t neighbour) {
   struct memory *other = neighbour_of(CONTAINER_OF(shared, struct memory, shared), neighbour);
   if (other)
     actor_wake(other->shared.owner);
+  return true;
 }
 
 static void *map(struct shared_memory *shared, const struct neighbours *neighbours, size_t size,

@@ -12,7 +12,6 @@ enum {
   OFFSET_SIZE = 2,
   LONGEST_SPAN = 1 << 16,
   MOST_PAIRS = 1024,
-  LARGEST_SPARSE_CHUNK = 4096, /* A pool needs six times as much for each member and cell. */
 };
 
 /* Of a pool of words. */
@@ -22,7 +21,6 @@ struct label {
   uint32_t operation;
   uint16_t count;  /* Of the elements in this frame. */
   uint16_t member; /* That sent it. */
-  uint16_t last_offset;
   uint8_t algorithm, flags;
 };
 
@@ -37,11 +35,10 @@ static inline bool chunk_parse(struct chunk *chunk, const struct frame *frame) {
   const uint8_t *in = frame->body;
   if (frame->body_size < LABEL_SIZE)
     return false;
-  *chunk = (struct chunk){
-      {load_be32(in), load_be16(in + 4), load_be16(in + 6), load_be16(in + 8), in[10], in[11]},
-      in + LABEL_SIZE,
-      frame->body_size - LABEL_SIZE,
-      frame->header.terms};
+  *chunk = (struct chunk){{load_be32(in), load_be16(in + 4), load_be16(in + 6), in[10], in[11]},
+                          in + LABEL_SIZE,
+                          frame->body_size - LABEL_SIZE,
+                          frame->header.terms};
   return true;
 }
 
@@ -49,7 +46,7 @@ static inline void label_write(uint8_t *out, const struct label *label) {
   store_be32(out, label->operation);
   store_be16(out + 4, label->count);
   store_be16(out + 6, label->member);
-  store_be16(out + 8, label->last_offset);
+  store_be16(out + 8, 0);
   out[10] = label->algorithm;
   out[11] = label->flags;
 }
@@ -78,7 +75,7 @@ static inline size_t label_data_size(const struct label *label, size_t element_s
 }
 
 static inline size_t pairs_in(size_t chunk_size, size_t element_size) {
-  return MIN(MIN(chunk_size, LARGEST_SPARSE_CHUNK) / (element_size + OFFSET_SIZE), MOST_PAIRS);
+  return MIN(chunk_size / (element_size + OFFSET_SIZE), MOST_PAIRS);
 }
 
 #endif

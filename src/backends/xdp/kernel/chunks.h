@@ -8,7 +8,7 @@
 struct chunk_label {
   __be16 zero;
   __u8 type, reduction;
-  __be16 count, member, last_offset;
+  __be16 count, member, unused;
   __u8 algorithm, flags;
 };
 

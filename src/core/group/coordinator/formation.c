@@ -144,8 +144,7 @@ static void open_pool(struct formation *formation, const struct roster *roster,
              obstacle ? obstacle : "has no pool for it");
 }
 
-static void describe_pool(const struct formation *formation, const struct placement *placement,
-                          struct message_formed *formed) {
+static void describe_pool(const struct formation *formation, struct message_formed *formed) {
   const struct controller *controller = formation->lease.controller;
   const ask_pool *pool = &formation->lease.terms;
   snprintf(formed->backend, sizeof formed->backend, "%s",
@@ -163,7 +162,6 @@ static void describe_pool(const struct formation *formation, const struct placem
   formed->is_full_pool = has_full_pools(controller);
   memcpy(formed->pool_reductions, controller->capabilities.pool_reductions,
          sizeof formed->pool_reductions);
-  formed->has_leaves = placement->has_leaves;
 }
 
 /* A host cannot combine its ranks' chunks for a kernel that only the switch has. */
@@ -206,7 +204,8 @@ void formation_form(struct formation *formation, const struct roster *roster) {
   }
   if (!formation->lease.controller)
     place_ranks(roster, &placement, true);
-  describe_pool(formation, &placement, formed);
+  describe_pool(formation, formed);
+  formed->has_leaves = placement.has_leaves;
   for (uint32_t rank = 0; rank < roster->terms.ranks; rank++) {
     formed->at_switch.member = placement.member[rank];
     formed->leaf_members = placement.leaf_members[placement.member[rank]];

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 static size_t stride(void) {
-  return partial_size(LARGEST_CHUNK, false);
+  return partial_size(LARGEST_CHUNK);
 }
 
 /* One partial for each level of the tree. */

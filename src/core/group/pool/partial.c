@@ -4,17 +4,14 @@
 
 #define ALIGNED _Alignas(max_align_t)
 
-/* Sparse, the values have room for twice the recipe's count, and so have the offsets after them.
- * Then comes the table, of places in the list counted from 1. */
+/* Sparse, the offsets follow the room for the recipe's count of values. */
 struct partial {
   uint32_t count;
   ALIGNED uint8_t values[];
 };
 
-size_t partial_size(size_t chunk_size, bool is_sparse) {
-  return roundup(sizeof(struct partial) +
-                     (is_sparse ? 6 * MIN(chunk_size, LARGEST_SPARSE_CHUNK) : 2 * chunk_size),
-                 64);
+size_t partial_size(size_t chunk_size) {
+  return roundup(sizeof(struct partial) + 2 * chunk_size, 64);
 }
 
 static size_t element_size_of(const struct recipe *recipe, const struct chunk *chunk) {
@@ -24,7 +21,6 @@ static size_t element_size_of(const struct recipe *recipe, const struct chunk *c
 bool recipe_fits(struct recipe *recipe, const struct chunk *chunk, size_t chunk_size) {
   const struct label *label = &chunk->label;
   recipe->is_sparse = label->flags & LABEL_SPARSE;
-  recipe->last_offset = label->last_offset;
   recipe->count =
       recipe->is_sparse ? (uint32_t)pairs_in(chunk_size, recipe->kernel.size) : label->count;
   if (recipe->kernel.dropped &&
@@ -34,94 +30,55 @@ bool recipe_fits(struct recipe *recipe, const struct chunk *chunk, size_t chunk_
          label->count <= recipe->count;
 }
 
-static uint8_t *value_at(struct partial *partial, const struct recipe *recipe, size_t place) {
-  return partial->values + place * recipe->kernel.wide_size;
+static uint8_t *offsets_of(struct partial *partial, const struct recipe *recipe) {
+  return partial->values + recipe->count * recipe->kernel.wide_size;
 }
 
-static uint16_t *offsets_of(struct partial *partial, const struct recipe *recipe) {
-  return (uint16_t *)value_at(partial, recipe, 2 * recipe->count);
-}
+struct pairs {
+  const uint8_t *values, *offsets;
+  size_t count;
+};
 
-static uint16_t *table_of(struct partial *partial, const struct recipe *recipe) {
-  return offsets_of(partial, recipe) + 2 * recipe->count;
-}
-
-static size_t table_size(const struct recipe *recipe) {
-  return floor_power_of_two(4 * recipe->count);
-}
-
-static void empty(struct partial *partial, const struct recipe *recipe) {
-  partial->count = 0;
-  memset(table_of(partial, recipe), 0, table_size(recipe) * sizeof(uint16_t));
-}
-
-static void combine_one(const struct kernel *kernel, uint8_t *left, const uint8_t *right) {
-  ALIGNED uint8_t copies[2][ASK_MAX_ELEMENT_SIZE];
-  if (!kernel->needs_alignment) {
-    kernel->combine(left, right, 1);
-    return;
+/* Values with the same offset are set aside, so that the kernel is called once. Ranks cut their
+ * chunks so that the recipe's count of offsets is enough. */
+SPECIALISED void merge_pairs_of_size(struct partial *partial, const struct recipe *recipe,
+                                     struct pairs right, size_t size) {
+  enum { ROOM = LARGEST_CHUNK + ASK_MAX_ELEMENT_SIZE, PAST_ALL = 1 << 16 };
+  ALIGNED uint8_t left_values[ROOM], firsts[ROOM], seconds[ROOM];
+  uint16_t left_offsets[MOST_PAIRS], places[MOST_PAIRS + 1];
+  uint8_t *offsets = offsets_of(partial, recipe);
+  size_t left_count = partial->count, l = 0, r = 0, out = 0, met = 0;
+  memcpy(left_values, partial->values, left_count * size);
+  memcpy(left_offsets, offsets, left_count * OFFSET_SIZE);
+  for (; (l < left_count || r < right.count) && out < recipe->count; out++) {
+    unsigned of_left = l < left_count ? left_offsets[l] : PAST_ALL;
+    unsigned of_right = r < right.count ? load16(right.offsets + OFFSET_SIZE * r) : PAST_ALL;
+    const uint8_t *sides[] = {left_values + l * size, right.values + r * size};
+    store16(offsets + OFFSET_SIZE * out, (uint16_t)MIN(of_left, of_right));
+    memcpy(partial->values + out * size, sides[of_right < of_left], size);
+    memcpy(seconds + met * size, sides[of_right <= of_left], size);
+    places[met] = (uint16_t)out;
+    met += of_left == of_right;
+    l += of_left <= of_right;
+    r += of_right <= of_left;
   }
-  kernel->combine(memcpy(copies[0], left, kernel->size), memcpy(copies[1], right, kernel->size), 1);
-  memcpy(left, copies[0], kernel->size);
+  partial->count = (uint32_t)out;
+  for (size_t i = 0; i < met; i++)
+    memcpy(firsts + i * size, partial->values + places[i] * size, size);
+  recipe->kernel.combine(firsts, seconds, met);
+  for (size_t i = 0; i < met; i++)
+    memcpy(partial->values + places[i] * size, firsts + i * size, size);
 }
 
-/* A place never changes hands, so an offset's values meet in the order in which they came. */
-static void add_pair(struct partial *partial, const struct recipe *recipe, uint16_t offset,
-                     const uint8_t *value) {
-  size_t size = table_size(recipe);
-  size_t home =
-      recipe->last_offset < size ? offset % size : (offset * 40503U & 0xFFFF) * size >> 16;
-  uint16_t *place = &table_of(partial, recipe)[home], *offsets = offsets_of(partial, recipe);
-  if (*place && offsets[*place - 1] == offset) {
-    combine_one(&recipe->kernel, value_at(partial, recipe, *place - 1), value);
-    return;
-  }
-  offsets[partial->count] = offset;
-  memcpy(value_at(partial, recipe, partial->count++), value, recipe->kernel.wide_size);
-  *place = *place ? *place : (uint16_t)partial->count;
+static void merge_pairs(struct partial *partial, const struct recipe *recipe, struct pairs right) {
+  if (recipe->kernel.wide_size == 4)
+    merge_pairs_of_size(partial, recipe, right, 4);
+  else
+    merge_pairs_of_size(partial, recipe, right, recipe->kernel.wide_size);
 }
 
-static void sort_by_byte(uint16_t *out, const uint16_t *in, size_t count, const uint16_t *offsets,
-                         unsigned shift) {
-  uint16_t starts[257] = {0};
-  for (size_t i = 0; i < count; i++)
-    starts[(offsets[i] >> shift & 0xFF) + 1]++;
-  for (size_t i = 1; i < 256; i++)
-    starts[i] += starts[i - 1];
-  for (size_t i = 0; i < count; i++) {
-    uint16_t place = in ? in[i] : (uint16_t)i;
-    out[starts[offsets[place] >> shift & 0xFF]++] = place;
-  }
-}
-
-/* Sorts the pairs, and merges those that spilled. Ranks cut their chunks so that the recipe's count
- * of offsets is enough. */
-static void settle(struct partial *partial, const struct recipe *recipe) {
-  uint16_t by_low[2 * MOST_PAIRS], order[2 * MOST_PAIRS], offsets[2 * MOST_PAIRS];
-  uint8_t values[4 * LARGEST_CHUNK];
-  size_t count = partial->count, size = recipe->kernel.wide_size;
-  memcpy(offsets, offsets_of(partial, recipe), count * sizeof *offsets);
-  memcpy(values, partial->values, count * size);
-  sort_by_byte(by_low, NULL, count, offsets, 0);
-  sort_by_byte(order, by_low, count, offsets, 8);
-  empty(partial, recipe);
-  for (size_t i = 0; i < count; i++) {
-    const uint8_t *value = values + order[i] * size;
-    if (i && offsets[order[i]] == offsets[order[i - 1]])
-      combine_one(&recipe->kernel, value_at(partial, recipe, partial->count - 1), value);
-    else if (partial->count < recipe->count)
-      add_pair(partial, recipe, offsets[order[i]], value);
-  }
-}
-
-static void add_pairs(struct partial *partial, const struct recipe *recipe, const uint8_t *values,
-                      const void *offsets, size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    if (partial->count == 2 * recipe->count)
-      settle(partial, recipe);
-    add_pair(partial, recipe, load16((const uint8_t *)offsets + OFFSET_SIZE * i),
-             values + i * recipe->kernel.wide_size);
-  }
+static const uint8_t *offsets_in(const struct recipe *recipe, const struct chunk *chunk) {
+  return chunk->data + chunk->label.count * element_size_of(recipe, chunk);
 }
 
 static void *load(void *wide, const struct recipe *recipe, const struct chunk *chunk) {
@@ -152,25 +109,23 @@ void partial_add(struct partial *partial, const struct recipe *recipe, const str
   const uint8_t *values =
       kernel->widen || kernel->needs_alignment ? load(scratch, recipe, chunk) : chunk->data;
   if (recipe->is_sparse)
-    add_pairs(partial, recipe, values, chunk->data + count * element_size_of(recipe, chunk), count);
+    merge_pairs(partial, recipe, (struct pairs){values, offsets_in(recipe, chunk), count});
   else
     combine_arrays(kernel, partial->values, values, count);
 }
 
 void partial_start(struct partial *partial, const struct recipe *recipe,
                    const struct chunk *chunk) {
-  if (recipe->is_sparse) {
-    empty(partial, recipe);
-    partial_add(partial, recipe, chunk);
-  } else {
-    partial->count = recipe->count;
-    load(partial->values, recipe, chunk);
-  }
+  partial->count = chunk->label.count;
+  load(partial->values, recipe, chunk);
+  if (recipe->is_sparse)
+    memcpy(offsets_of(partial, recipe), offsets_in(recipe, chunk), partial->count * OFFSET_SIZE);
 }
 
 void partial_merge(struct partial *left, struct partial *right, const struct recipe *recipe) {
   if (recipe->is_sparse)
-    add_pairs(left, recipe, right->values, offsets_of(right, recipe), right->count);
+    merge_pairs(left, recipe,
+                (struct pairs){right->values, offsets_of(right, recipe), right->count});
   else
     combine_arrays(&recipe->kernel, left->values, right->values, recipe->count);
 }
@@ -178,8 +133,6 @@ void partial_merge(struct partial *left, struct partial *right, const struct rec
 uint32_t partial_finish(struct partial *partial, const struct recipe *recipe, uint8_t *out,
                         uint32_t ranks) {
   const struct kernel *kernel = &recipe->kernel;
-  if (recipe->is_sparse)
-    settle(partial, recipe);
   size_t count = partial->count, size = count * (ranks ? kernel->size : kernel->wide_size);
   if (ranks)
     kernel_store(kernel, out, partial->values, count, ranks);

@@ -1,6 +1,5 @@
 /* What some members' chunks come to, in the wide form. Dense, it is an array. Sparse, it is a list
- * of pairs under a direct-mapped table: a pair that finds its place taken spills into the list
- * unmerged. Where the span fits the table, that is an array, and nothing spills. */
+ * of pairs with rising offsets. */
 #ifndef ASK_GROUP_POOL_PARTIAL_H
 #define ASK_GROUP_POOL_PARTIAL_H
 
@@ -12,12 +11,11 @@ struct recipe {
   struct kernel kernel;
   bool is_sparse;
   uint32_t count; /* Dense: of elements. Sparse: the most pairs that a result may have. */
-  uint32_t last_offset;
 };
 
 struct partial;
 
-size_t partial_size(size_t chunk_size, bool is_sparse);
+size_t partial_size(size_t chunk_size);
 /* Whether a pool with chunks of this size has room for it. Fills in the count. */
 bool recipe_fits(struct recipe *recipe, const struct chunk *chunk, size_t chunk_size);
 
@@ -32,7 +30,7 @@ static inline bool labels_go_together(const struct label *one, const struct labe
 void partial_start(struct partial *partial, const struct recipe *recipe, const struct chunk *chunk);
 void partial_add(struct partial *partial, const struct recipe *recipe, const struct chunk *chunk);
 void partial_merge(struct partial *left, struct partial *right, const struct recipe *recipe);
-/* Writes a result's data, sorted if sparse, and returns its count of elements. With `ranks` 0 it
+/* Writes a result's data, and returns its count of elements. With `ranks` 0 it
  * stays wide, for the switch above. */
 uint32_t partial_finish(struct partial *partial, const struct recipe *recipe, uint8_t *out,
                         uint32_t ranks);

@@ -16,12 +16,12 @@ struct pool {
     atomic_bool lock;
     ask_address address;
   } * addresses;
-  struct pages cells;       /* And after them their results, members and forks. */
-  struct pages partials[2]; /* Dense and sparse. A member's lie together, for all cells. */
+  struct pages cells;    /* And after them their results, members and forks. */
+  struct pages partials; /* A member's lie together, for all cells. */
 };
 
-static size_t partials_size(const ask_pool *terms, bool is_sparse) {
-  return (size_t)terms->cells * terms->members * partial_size(terms->chunk_size, is_sparse);
+static size_t partials_size(const ask_pool *terms) {
+  return (size_t)terms->cells * terms->members * partial_size(terms->chunk_size);
 }
 
 /* A result has room for the wide form. */
@@ -34,7 +34,7 @@ static size_t cells_size(const ask_pool *terms) {
 }
 
 size_t pool_memory(const ask_pool *terms) {
-  return cells_size(terms) + partials_size(terms, false) + partials_size(terms, true);
+  return cells_size(terms) + partials_size(terms);
 }
 
 static struct cell *cell_at(const struct pool *pool, uint32_t index) {
@@ -48,8 +48,7 @@ struct pool *pool_open(const ask_pool *terms, struct user_kernels kernels, uint3
   *pool = (struct pool){*terms, kernels, MAX(threads, 1),
                         .addresses = calloc(terms->members, sizeof *pool->addresses)};
   if (!pool->addresses || !pages_reserve(&pool->cells, cells_size(terms)) ||
-      !pages_reserve(&pool->partials[0], partials_size(terms, false)) ||
-      !pages_reserve(&pool->partials[1], partials_size(terms, true))) {
+      !pages_reserve(&pool->partials, partials_size(terms))) {
     pool_close(pool);
     return NULL;
   }
@@ -68,8 +67,7 @@ void pool_close(struct pool *pool) {
   if (!pool)
     return;
   pages_free(&pool->cells);
-  pages_free(&pool->partials[0]);
-  pages_free(&pool->partials[1]);
+  pages_free(&pool->partials);
   free(pool->addresses);
   free(pool);
 }
@@ -85,7 +83,7 @@ static bool is_leaf(const struct pool *pool) {
 static void begin_lap(struct pool *pool, uint32_t index, const struct chunk *chunk,
                       const struct recipe *recipe) {
   struct cell *cell = cell_at(pool, index);
-  size_t size = partial_size(pool->terms.chunk_size, recipe->is_sparse);
+  size_t size = partial_size(pool->terms.chunk_size);
   cell->lap++;
   cell->stage = CELL_GATHERING;
   cell->is_congested = false;
@@ -94,7 +92,7 @@ static void begin_lap(struct pool *pool, uint32_t index, const struct chunk *chu
   cell->label = chunk->label;
   cell->label.flags &= LABEL_SPARSE;
   cell->recipe = *recipe;
-  cell->partials = (uint8_t *)pool->partials[recipe->is_sparse].at + index * size;
+  cell->partials = (uint8_t *)pool->partials.at + index * size;
   cell->stride = pool->terms.cells * size;
   cell->merged = 0;
   memset(cell->buffer_used, 0, sizeof cell->buffer_used);

@@ -26,5 +26,5 @@ double pool_model_bandwidth(struct pool_load load) {
 
 /* The result, like each buffer, has room for the wide form. */
 size_t pool_model_cell_memory(struct pool_load load) {
-  return sizeof(struct cell) + (buffers_of(load) + 1) * partial_size(load.chunk_size, false);
+  return sizeof(struct cell) + (buffers_of(load) + 1) * partial_size(load.chunk_size);
 }

@@ -310,7 +310,6 @@ static size_t write_pairs(const struct call *call, uint64_t number, struct label
   uint8_t *offsets = out + count * pass->element_size;
   label->flags = LABEL_SPARSE | LABEL_WANTED;
   label->count = (uint16_t)count;
-  label->last_offset = (uint16_t)(chunk->span + count - own - 1);
   if (own)
     memcpy(out, pass->in + chunk->own_at * pass->element_size, own * pass->element_size);
   for (size_t i = 0; i < count; i++)

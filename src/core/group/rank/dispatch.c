@@ -159,9 +159,12 @@ static void on_go(struct dispatch *self, const struct message_order *order) {
 /* Calls that disagree fail their checks too. The coordinator is about to say how they differ. */
 static void on_redo(struct dispatch *self, const struct message_redo *order) {
   struct call *call;
-  DL_SEARCH_SCALAR(self->calls, call, setting.sequence, order->sequence);
-  bool is_unmade =
-      order->sequence % LANES == LANE_IN_ORDER && order->sequence / LANES > self->untagged;
+  bool is_in_order = order->sequence % LANES == LANE_IN_ORDER;
+  if (is_in_order)
+    DL_SEARCH_SCALAR(self->calls, call, post.name, order->sequence / LANES);
+  else
+    DL_SEARCH_SCALAR(self->calls, call, setting.sequence, order->sequence);
+  bool is_unmade = is_in_order && order->sequence / LANES > self->untagged;
   if (call ? call->setting.seed == order->seed : !is_unmade)
     redo_on_order(&self->redoing, call, order, line_of(self, LANE_AGREED));
 }

@@ -20,8 +20,9 @@ struct shared_memory {
    * The leader's first call gives the others theirs. */
   void *(*map)(struct shared_memory *self, const struct neighbours *neighbours, size_t size,
                struct failure *failure);
-  /* The neighbour then sees all that was written before. */
-  void (*ring)(struct shared_memory *self, uint32_t neighbour);
+  /* The neighbour then sees all that was written before. Returns false if it must be tried again.
+   */
+  bool (*ring)(struct shared_memory *self, uint32_t neighbour);
 };
 
 #endif

@@ -149,10 +149,11 @@ static void take_results(struct shared_pool *self) {
 static void tell_news(struct shared_pool *self) {
   const struct neighbours *neighbours = self->neighbours;
   uint32_t concerned = self->has_all_ranks || !neighbours->own ? neighbours->count : 1;
+  bool all_heard = true;
   for (uint32_t i = 0; self->has_news && i < concerned; i++)
-    if (i != neighbours->own)
-      self->memory->ring(self->memory, i);
-  self->has_news = false;
+    all_heard &= i == neighbours->own || self->memory->ring(self->memory, i);
+  if ((self->has_news = !all_heard))
+    actor_wake_by(self->memory->owner, self->node->now + MILLISECOND);
 }
 
 void shared_pool_step(struct shared_pool *self) {
