@@ -55,6 +55,11 @@ def role(name, variables, *command):
     ) as process:
         try:
             yield process
+        except AssertionError:
+            process.kill()
+            if not process.stderr.closed:  # Its words may explain why the ranks failed.
+                print(f"the {name} ended with {process.wait()}: {process.stderr.read()}")
+            raise
         finally:
             process.kill()
 
