@@ -2,8 +2,10 @@
 
 import os
 import select
+import socket
 import sys
 import time
+from contextlib import suppress
 
 from .. import _native
 from .._group import Group
@@ -12,6 +14,7 @@ from .._switch import Switch
 from . import _job
 
 _SECONDS_TO_SPREAD_AN_ERROR = 1.0
+_SECONDS_BETWEEN_LOOKS, _SECONDS_TO_ANSWER = 1.0, 30.0
 
 
 def _await_end(group: Group) -> str:
@@ -52,12 +55,16 @@ def _own(switch: Switch) -> str:
 
 
 def _stand_by() -> None:
-    """A group of one ends only with its switch."""
-    with Group(**_job.at_scheduler(f"server {os.urandom(8).hex()}")) as group:
-        with _job.explaining_absence():
-            group.barrier()
-        print("libask: this server has joined, and idles until the job ends", file=sys.stderr)
-        _await_end(group)
+    """A group would outlive the scheduler's switch, so this watches its port."""
+    settings = _job.at_scheduler(f"server {os.urandom(8).hex()}")
+    with Group(**settings) as group, _job.explaining_absence():
+        group.barrier()
+    print("libask: this server has joined, and idles until the job ends", file=sys.stderr)
+    host = _job.scheduler_address().rpartition(":")[0].strip("[]")
+    with suppress(OSError):
+        while True:
+            socket.create_connection((host, _job.root_port()), _SECONDS_TO_ANSWER).close()
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
 
 
 def serve() -> None:
