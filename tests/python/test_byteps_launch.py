@@ -141,6 +141,24 @@ def test_every_role_ends_with_the_job(launch, tmp_path):
     assert [lines_of(each) for each in (scheduler, *servers)] == [[], [], []]
 
 
+def test_workers_outlive_the_scheduler_and_leave_without_it(launch, tmp_path):
+    script = """
+bps.init()
+say("ready")
+while not os.path.exists("killed"):
+    time.sleep(0.01)
+say(total(1))
+"""
+    job = two_hosts(ASK_TIMEOUT=10 * PATIENCE)
+    scheduler = launch(DMLC_ROLE="scheduler", **job)
+    hosts = [launch(script, DMLC_WORKER_ID=i, **job) for i in range(2)]
+    assert [host.stdout.readline() for host in hosts] == ["ready\n"] * 2
+    scheduler.kill()
+    scheduler.wait()
+    (tmp_path / "killed").touch()
+    assert [lines_of(host) for host in hosts] == [["2"]] * 2
+
+
 def test_workers_meet_at_ask_switch(launch):
     with libask.Switch("127.0.0.1:0", backend="none") as switch:
         script = "bps.init(); total(1); say(bps.current()._group.info().backend)"

@@ -12,8 +12,8 @@ from .._settings import GroupSettings
 ROLES = ("worker", "server", "scheduler")
 # Where the ranks of a job with no scheduler meet, and with what key. bpslaunch sets them.
 MEETING_VARIABLE, KEY_VARIABLE = "ASK_BYTEPS_MEETING", "ASK_BYTEPS_KEY_FILE"
-# The reason with which rank 0 ends the lifeline when the job is to go on.
-SUSPENDED = "the job is suspended"
+# Rank 0 cancels the lifeline with one of these. Closing it would wait for a scheduler that is dead.
+SUSPENDED, FINISHED = "the job is suspended", "the job has finished"
 # BytePS waits for ever, so scripts expect others to wait while one rank saves or evaluates.
 _DEFAULT_TIMEOUT = 600.0
 

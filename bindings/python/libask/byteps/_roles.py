@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LOOKS, _SECONDS_TO_ANSWER = 1.0, 30.0
 
 
 def _await_end(group: Group) -> str:
-    """Returns the group's error, or "" if a rank just left."""
+    """Returns the group's error."""
     with group._handle.use() as address:
         ended = select.poll()
         ended.register(_native.group_fd(address), select.POLLIN)
@@ -32,15 +32,13 @@ def _see_workers_off(switch: Switch) -> bool:
         with _job.open_lifeline(_own(switch)) as lifeline:
             with _job.explaining_absence():
                 lifeline.barrier()
-            if error := _await_end(lifeline):
-                raise Error(Status.PEER, error)
+            raise Error(Status.PEER, _await_end(lifeline))
     except Error as error:
-        if str(error).endswith(_job.SUSPENDED):
-            return True
+        if str(error).endswith((_job.SUSPENDED, _job.FINISHED)):
+            return str(error).endswith(_job.SUSPENDED)
         # The ranks should hear the cause, and not that the switch has gone.
         time.sleep(_SECONDS_TO_SPREAD_AN_ERROR)
         raise
-    return False
 
 
 def _schedule() -> None:

@@ -152,6 +152,8 @@ class Worker:
                     self._lifeline.cancel(str(self._failure))
                 elif (failure := self._failure or failure) is not None:
                     self._lifeline.cancel(reason_for(failure))
+                else:
+                    self._lifeline.cancel(_job.FINISHED)
                 self._lifeline.close()
 
 
