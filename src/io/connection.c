@@ -21,6 +21,7 @@
  * this, or a slow peer's pings would go unread. */
 #define BACKLOG_THAT_STOPS_READING (2 * MOST_UNSENT + MAX_BLOCK_SIZE)
 #define SMALLEST_INPUT (8 * KIB)
+#define INPUT_FOR_A_FLOOD (64 * KIB)
 enum { SIZE_PREFIX = 4, LARGEST_MESSAGE = MAX_MESSAGE_SIZE + MAX_BLOCK_SIZE, READS_AN_EVENT = 4 };
 
 /* No message passes either way before PHASE_OPEN. PHASE_DESERTED is for a peer that closed its end
@@ -46,7 +47,7 @@ struct connection {
   struct failure failure;
   uint64_t linger_until;
   struct cipher cipher;
-  bool is_held, is_full;
+  bool is_held, is_full, is_flooded;
   struct byte_queue early; /* Messages from before it was open. */
   struct byte_queue out, in;
   struct connection *prev, *next;
@@ -253,11 +254,12 @@ static size_t take(struct connection *self, uint8_t *in, size_t size) {
   return self->phase == PHASE_PROVING ? take_proof(self, in, size) : take_message(self, in, size);
 }
 
-/* The buffer grows only for a message that fills half of it. Returns whether more may be waiting.
- */
+/* The buffer grows only for a message that fills half of it, or for many that fill it all. Returns
+ * whether more may be waiting. */
 static bool read_in(struct connection *self) {
   struct byte_queue *in = &self->in;
-  if (!pages_reserve(&in->bytes, MAX(2 * in->size, SMALLEST_INPUT))) {
+  if (!pages_reserve(&in->bytes,
+                     MAX(2 * in->size, self->is_flooded ? INPUT_FOR_A_FLOOD : SMALLEST_INPUT))) {
     if (self->link)
       link_give_notice(self->link, &(struct failure){ASK_ERROR_MEMORY, "out of memory"});
     fail_no_memory(&self->failure);
@@ -273,6 +275,7 @@ static bool read_in(struct connection *self) {
   if (got <= 0)
     return false;
   in->size += (size_t)got;
+  self->is_flooded = (size_t)got == room && self->phase == PHASE_OPEN;
   if (self->link && self->phase == PHASE_OPEN)
     link_on_bytes(self->link);
   size_t at = 0;

@@ -8,8 +8,7 @@
 #define MEMORY_OF_LANE (512 * MIB)
 #define FAR_BYTES_A_SECOND 125e6
 enum { FEWEST_SLOTS = 16, MOST_SLOTS = 256, MOST_FAR_SLOTS = 4096, LARGEST_RADIX = 32 };
-/* More chunks than a link's queue holds get lost there, and each loss holds up all ranks. */
-enum { FEWEST_SLOTS_AT_HOSTS = 32 };
+enum { SLOTS_AT_HOSTS = 512 }; /* At most. Each host finds out how many it needs. */
 
 static bool fits(struct pool_sizes sizes, uint32_t members) {
   ask_pool terms = {.members = members, .cells = 2 * sizes.slots, .chunk_size = sizes.chunk_size};
@@ -45,7 +44,7 @@ struct butterfly_sizes butterfly_sizes_for(uint32_t ranks) {
   uint32_t radix = ranks <= LARGEST_RADIX ? LARGEST_RADIX : 2;
   while (radix * radix < ranks)
     radix *= 2;
-  return (struct butterfly_sizes){radix, MIN(MAX(4 * ranks, FEWEST_SLOTS_AT_HOSTS), MOST_SLOTS)};
+  return (struct butterfly_sizes){radix, SLOTS_AT_HOSTS};
 }
 
 static bool has_pools(const struct controller *controller) {

@@ -150,10 +150,11 @@ static int on_chunk(struct pool *pool, const struct header *header, const struct
 }
 
 /* All members of a leaf miss the same result, so only the first to ask speaks for them. */
-static int on_query(struct cell *cell, uint32_t lap, uint32_t member) {
+static int on_query(struct cell *cell, struct pool_action query) {
+  uint32_t lap = query.lap, member = query.member;
   if (lap_lacks_chunk(lap, cell->lap, cell->members[member]))
     return ACTION_SAY_MISSING;
-  if (lap != cell->lap || cell->stage == CELL_GATHERING)
+  if (lap != cell->lap || cell->stage == CELL_GATHERING || query.is_quiet)
     return ACTION_NONE;
   if (cell->stage == CELL_WHOLE)
     return ACTION_REPEAT;
@@ -191,7 +192,8 @@ struct pool_action pool_take(struct pool *pool, const struct frame *frame,
       (!is_answer && chunk.label.member >= pool->terms.members) ||
       is_answer == (header->generation == pool->terms.generation))
     return (struct pool_action){0};
-  struct pool_action action = {ACTION_NONE, header->index, header->epoch, chunk.label.member};
+  struct pool_action action = {ACTION_NONE,        header->index, header->epoch,
+                               chunk.label.member, header->terms, chunk.label.flags & LABEL_QUIET};
   if (!is_answer) {
     struct member_address *known = &pool->addresses[action.member];
     spin_lock(&known->lock);
@@ -204,8 +206,7 @@ struct pool_action pool_take(struct pool *pool, const struct frame *frame,
   }
   struct cell *cell = cell_at(pool, header->index);
   spin_lock(&cell->lock);
-  action.kind = is_answer ? on_parents_answer(pool, cell, header, &chunk)
-                          : on_query(cell, header->epoch, action.member);
+  action.kind = is_answer ? on_parents_answer(pool, cell, header, &chunk) : on_query(cell, action);
   spin_unlock(&cell->lock);
   return action;
 }
@@ -230,7 +231,9 @@ static void send(const struct pool *pool, struct pool_action action, uint8_t typ
                           goes_up ? terms->parent_generation : terms->member_generation + member,
                           action.cell,
                           action.lap,
-                          .terms = goes_up ? cell->terms : 0};
+                          .terms = type == FRAME_CHUNK     ? cell->terms
+                                   : type == FRAME_MISSING ? action.echo
+                                                           : 0};
   uint8_t *body =
       chunk_begin(builder, &header, goes_up ? &terms->parent : &pool->addresses[member].address);
   memcpy(body + LABEL_SIZE, cell->result, size);

@@ -20,6 +20,8 @@ struct pool_action {
     ACTION_ASK_ABOVE
   } kind;
   uint32_t cell, lap, member;
+  uint32_t echo; /* Of a query. */
+  bool is_quiet;
 };
 
 /* What a pool reserves, of which it touches only what its algorithms need. */

@@ -1,9 +1,11 @@
 #include "core/group/rank/butterfly.h"
 
+enum { CHUNKS_A_TURN = 256, FEWEST_IN_FLIGHT = 16 };
 enum level { IN_CLUSTER, AT_TOP, LEVELS };
 
 struct chunk_flight {
   struct ticket ticket;
+  uint64_t sent_at;
   bool is_awaited;
 };
 
@@ -50,8 +52,7 @@ static void send(struct butterfly *self, uint32_t member, uint64_t number, enum 
   if (member == own_member(self))
     butterfly_take(self, self->peers->rank, &out);
   else
-    peers_send(self->peers, self->tree->rank_of[member],
-               streamed_chunk_write(&out));
+    peers_send(self->peers, self->tree->rank_of[member], streamed_chunk_write(&out));
 }
 
 static void take_result(struct butterfly *self, uint64_t number, const struct chunk *result) {
@@ -59,6 +60,8 @@ static void take_result(struct butterfly *self, uint64_t number, const struct ch
   if (number < self->oldest || number >= self->next || !flight->is_awaited)
     return;
   flight->is_awaited = false;
+  delay_window_on_result(&self->window, flight->sent_at, self->peers->node->now,
+                         self->next - self->oldest);
   self->feed->settle(self->feed, flight->ticket, result, true);
   while (self->oldest < self->next && !self->flights[self->oldest % self->slots].is_awaited)
     self->oldest++;
@@ -151,18 +154,29 @@ void butterfly_take(struct butterfly *self, uint32_t from, const struct streamed
             given);
 }
 
+/* Every member needs chunks to combine, or its link idles. */
+static uint64_t window_of(struct butterfly *self) {
+  self->window.fewest = MAX(2 * self->tree->members, FEWEST_IN_FLIGHT);
+  return MIN(delay_window_size(&self->window), self->slots);
+}
+
 void butterfly_step(struct butterfly *self) {
   _Alignas(max_align_t) uint8_t room[LARGEST_CHUNK];
   const struct tree *tree = self->tree;
   struct ticket ticket;
   struct chunk chunk;
-  while (
-      self->feed && self->next - self->oldest < self->slots &&
-      !turn_is_over(&self->turn, self->next, self->slots, self->peers->node, self->peers->owner) &&
-      self->feed->take(self->feed, 1U << self->route, room, &ticket, &chunk) && prepare(self)) {
+  /* Chunks that leave together share system calls and packets, and so do their results. */
+  uint64_t window = window_of(self);
+  if (self->next - self->oldest > window - window / 4)
+    return;
+  while (self->feed && self->next - self->oldest < window &&
+         !turn_is_over(&self->turn, self->next, CHUNKS_A_TURN, self->peers->node,
+                       self->peers->owner) &&
+         self->feed->take(self->feed, 1U << self->route, room, &ticket, &chunk) && prepare(self)) {
     uint64_t number = self->next++;
     uint32_t own = own_member(self);
-    self->flights[number % self->slots] = (struct chunk_flight){ticket, true};
+    self->flights[number % self->slots] =
+        (struct chunk_flight){ticket, self->peers->node->now, true};
     if (!ticket.call || !ticket.call->setting.is_direct)
       send(self, tree_head(tree, tree->cluster_of[own], number), number, STEP_TO_CLUSTER, &chunk);
     else /* Each begins with another, so that none hears last from all. */

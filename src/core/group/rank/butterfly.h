@@ -4,6 +4,7 @@
 #define ASK_GROUP_RANK_BUTTERFLY_H
 
 #include "core/group/pool/fold.h"
+#include "core/group/rank/delay_window.h"
 #include "core/group/rank/feed.h"
 #include "core/group/rank/peers.h"
 #include "core/group/rank/tree.h"
@@ -22,6 +23,7 @@ struct butterfly {
   struct chunk_flight *flights;
   struct meeting **meetings; /* By level and chunk. */
   struct turn turn;
+  struct delay_window window;
 };
 
 /* These need the fields above the blank line, and may fail the peers' owner. */

@@ -7,13 +7,15 @@
 #define FIRST_BYTES_IN_FLIGHT (64 * KIB)
 /* A result waits for the slowest rank, so results pass one another by more than rows do. */
 #define SHORTEST_PAUSE_IF_OVERTAKEN MILLISECOND
+#define SHORTEST_QUIET_PAUSE (3 * MILLISECOND)
+enum { MOST_QUIET_QUERIES = 4 };
 /* While nothing comes, another rank may just be late, so few chunks are asked after. */
 enum { QUERIES_IN_SILENCE = 4 };
 /* A burst crosses the kernels as one batch, and its results come back as one. */
 enum { LONGEST_BURST = 32, BURSTS_IN_FLIGHT = 4 };
 
 /* A device keeps no label, and makes its answer out of the query's. */
-static void send(struct chunk_window *window, uint64_t chunk, uint8_t type) {
+static void send(struct chunk_window *window, uint64_t chunk, uint8_t type, uint8_t flags) {
   struct pool_access *pool = window->pool;
   struct flight *flight = chunk_window_flight(window, chunk);
   uint64_t cells = chunk_window_kept(window);
@@ -24,7 +26,7 @@ static void send(struct chunk_window *window, uint64_t chunk, uint8_t type) {
                           pool->place.generation,
                           window->first_cell + (uint32_t)(chunk % cells),
                           (uint32_t)(chunk / cells),
-                          .terms = out.terms};
+                          .terms = type == FRAME_CHUNK ? out.terms : flight->resends};
   if (is_words)
     words_address(&header, &pool->place, pool->place.members);
   struct frame_builder *builder = &pool->node->builder;
@@ -33,9 +35,9 @@ static void send(struct chunk_window *window, uint64_t chunk, uint8_t type) {
     words_turn(data, flight->chunk.data, out.size);
   else
     memcpy(data, flight->chunk.data, out.size);
+  out.label.flags |= flags;
   out.label.member = (uint16_t)pool->place.member;
   pool->bytes_sent += chunk_send(builder, &out.label, is_words ? WORDS_CHUNK_SIZE : out.size);
-  flight->asked_at = pool->node->now;
 }
 
 /* The chunk in flight that an answer is about, or NEVER. */
@@ -58,7 +60,7 @@ static void on_result(struct chunk_window *window, uint64_t chunk, const struct 
   bool is_last_try = flight->had_wrong_result && (result->label.flags & LABEL_AGAIN);
   if (!window->feed->settle(window->feed, flight->ticket, result, is_last_try)) {
     if (!flight->had_wrong_result)
-      send(window, chunk, FRAME_QUERY);
+      send(window, chunk, FRAME_QUERY, 0);
     flight->had_wrong_result = true;
     return;
   }
@@ -88,6 +90,9 @@ void chunk_window_on_answer(struct chunk_window *window, const struct header *he
   if (chunk == NEVER)
     return;
   bool is_missing = header->type == FRAME_MISSING;
+  if (is_missing && window->pool->is_full &&
+      header->terms != chunk_window_flight(window, chunk)->resends)
+    return; /* It was asked before the chunk went again. */
   bool was_lost = is_missing || (answer->label.flags & LABEL_AGAIN &&
                                  !chunk_window_flight(window, chunk)->had_wrong_result);
   MARK_IF(is_missing, "rank: chunk was lost");
@@ -102,9 +107,9 @@ void chunk_window_on_answer(struct chunk_window *window, const struct header *he
   if (is_missing) {
     struct flight *flight = chunk_window_flight(window, chunk);
     flight->sent_at = window->pool->node->now;
-    flight->queries = 0;
-    flight->was_resent = true;
-    send(window, chunk, FRAME_CHUNK);
+    flight->quietly = flight->for_result = (struct asking){.at = flight->sent_at};
+    flight->resends++;
+    send(window, chunk, FRAME_CHUNK, 0);
   } else {
     on_result(window, chunk, answer);
   }
@@ -133,7 +138,8 @@ static size_t bytes_in_flight(const struct chunk_window *window) {
 
 static bool take_next_chunk(struct chunk_window *window) {
   struct pool_access *pool = window->pool;
-  struct flight flight = {.sent_at = pool->node->now};
+  uint64_t now = pool->node->now;
+  struct flight flight = {.sent_at = now, .quietly.at = now, .for_result.at = now};
   uint8_t *room = window->data + window->next % chunk_window_kept(window) * pool->chunk_size;
   if (!window->feed->take(window->feed, 1 << ROUTE_SWITCH, room, &flight.ticket, &flight.chunk))
     return false;
@@ -169,13 +175,36 @@ static bool send_burst(struct chunk_window *window) {
     continue;
   uint64_t count = window->next - first, start = count * window->pool->stagger >> 16;
   for (uint64_t i = 0; i < count; i++)
-    send(window, first + (start + i) % count, FRAME_CHUNK);
+    send(window, first + (start + i) % count, FRAME_CHUNK, 0);
   return count;
+}
+
+static bool is_time_to_ask(const struct pool_access *pool, struct asking *asking, uint64_t since,
+                           uint64_t pause) {
+  uint64_t now = pool->node->now;
+  if (!actor_due(pool->owner, MAX(asking->at, since) + pause, now))
+    return false;
+  *asking = (struct asking){now, asking->times + 1};
+  actor_wake_by(pool->owner, now + pause);
+  return true;
+}
+
+/* A lost chunk holds up every rank. A query follows its chunk on the same path, so it need not wait
+ * for the queue there, and one that draws no second copy of a result costs next to nothing. */
+static void ask_quietly(struct chunk_window *window, uint64_t chunk, bool is_overtaken) {
+  const struct pool_access *pool = window->pool;
+  struct flight *flight = chunk_window_flight(window, chunk);
+  struct asking *asking = &flight->quietly;
+  if (is_overtaken && !flight->overtaken_at)
+    flight->overtaken_at = pool->node->now;
+  uint64_t pause = (2 * pool->round_trip + SHORTEST_QUIET_PAUSE) << asking->times;
+  if (pool->is_full && asking->times < MOST_QUIET_QUERIES &&
+      is_time_to_ask(pool, asking, is_overtaken ? flight->overtaken_at : pool->progress_at, pause))
+    send(window, chunk, FRAME_QUERY, LABEL_QUIET);
 }
 
 /* A rank cannot tell who lost what, so it asks the pool, and resends only what that lacks. */
 static void query_overdue(struct chunk_window *window) {
-  uint64_t now = window->pool->node->now;
   unsigned in_silence = 0;
   for (uint64_t chunk = window->oldest; chunk < window->next; chunk++) {
     struct flight *flight = chunk_window_flight(window, chunk);
@@ -183,18 +212,15 @@ static void query_overdue(struct chunk_window *window) {
     if (!flight->ticket.call)
       continue;
     /* All that follow one which went only once have gone later still. */
-    bool is_spared = !overtaken && ++in_silence > QUERIES_IN_SILENCE;
-    if (is_spared && !flight->was_resent)
-      return;
+    bool is_spared = !overtaken && !flight->resends && ++in_silence > QUERIES_IN_SILENCE;
     if (is_spared)
-      continue;
-    struct timeouts timeouts = recovery_timeouts(&window->recovery, flight->queries);
-    uint64_t pause = overtaken ? timeouts.if_overtaken : timeouts.usual;
-    if (!actor_due(window->pool->owner, flight->asked_at + pause, now))
-      continue;
-    flight->queries++;
-    send(window, chunk, FRAME_QUERY);
-    actor_wake_by(window->pool->owner, now + pause);
+      return;
+    struct timeouts timeouts = recovery_timeouts(&window->recovery, flight->for_result.times);
+    if (is_time_to_ask(window->pool, &flight->for_result, 0,
+                       overtaken ? timeouts.if_overtaken : timeouts.usual))
+      send(window, chunk, FRAME_QUERY, 0);
+    else
+      ask_quietly(window, chunk, overtaken || flight->resends);
   }
 }
 

@@ -13,6 +13,7 @@ struct pool_access {
   struct actor *owner; /* Woken by results, to look at its calls and to step. */
   struct pool_place place;
   ask_address to;
+  bool is_full;
   uint32_t chunk_size;
   uint32_t stagger; /* Where a burst begins, in 65,536ths of it. */
   uint64_t round_trip, longest_pause;
@@ -22,9 +23,13 @@ struct pool_access {
 struct flight {
   struct ticket ticket; /* The call is NULL once the result is in. */
   struct chunk chunk;
-  uint64_t sent_at, asked_at;
-  unsigned queries;
-  bool had_wrong_result, was_resent;
+  uint64_t sent_at, overtaken_at;
+  struct asking {
+    uint64_t at;
+    unsigned times;
+  } quietly, for_result;
+  uint32_t resends;
+  bool had_wrong_result;
   bool may_await_rank; /* Some rank may not have made its call, so its time says nothing. */
 };
 

@@ -5,6 +5,8 @@
 
 /* Several, so that the hosts' shares are nearly equal. */
 enum { CHUNKS_FOR_EACH_HOST = 4, SHORTEST_CHUNK = 2048 };
+/* A result leaves for a whole cluster at once, and must fit a narrow link's queue. */
+enum { LARGEST_BURST = 32768 };
 /* Sending to all saves a hop. With more members or bytes, the copies take longer than that. */
 enum { MOST_DIRECT_MEMBERS = 8, MOST_DIRECT_BYTES = 8192 };
 
@@ -106,6 +108,8 @@ static void fit_to_hosts(const struct routing *self, struct call_setting *settin
       (signature->collective == ASK_SPARSE_ALLREDUCE ? setting->all_pairs : signature->count) *
       signature->element_size;
   uint64_t share = size / (CHUNKS_FOR_EACH_HOST * members);
+  if (!is_local)
+    share = MIN(share, LARGEST_BURST / tree_cluster_size(tree, 0));
   size *= signature->collective == ASK_ALLGATHER ? self->ranks : 1;
   bool is_small = members <= MOST_DIRECT_MEMBERS && size <= MOST_DIRECT_BYTES / MAX(members - 1, 1);
   /* Two hosts send an array each either way. */

@@ -80,6 +80,7 @@ void switch_path_open(struct switch_path *self, const struct message_formed *for
   struct pool_access *pool = &self->pool;
   const struct pool_place *place = &formed->at_switch;
   pool->place = *place;
+  pool->is_full = formed->is_full_pool;
   pool->chunk_size = formed->chunk_size;
   pool->stagger = staggers ? (place->member << 16) / MAX(place->members, 1) : 0;
   pool->longest_pause = longest_retry_pause(self->terms->timeout);
