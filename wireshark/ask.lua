@@ -19,7 +19,7 @@ local TYPES = {
   [0x83] = "blank pool", [0x89] = "exchange lease", [0x8A] = "blank",
 }
 local FLAGS = { "stamped", "unchecked", "congested", "absorbed", "crossed", "returned" }
-local LABEL_FLAGS = { "sparse", "wide", "wanted", "again" }
+local LABEL_FLAGS = { "sparse", "wide", "wanted", "again", "quiet" }
 local DESCRIPTION = {
   "version", "target", "pipes", "may_control", "layout", "cells", "channels", "leases",
 }

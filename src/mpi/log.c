@@ -29,8 +29,12 @@ void log_line(ask_log_level level, const char *format, ...) {
   fprintf(stderr, "ask: %s: %s\n", names[level], text);
 }
 
+bool log_counts_calls(void) {
+  return most_detail >= ASK_LOG_INFO;
+}
+
 bool log_count(enum mpi_call call, bool is_taken) {
-  if (most_detail >= ASK_LOG_INFO) {
+  if (log_counts_calls()) {
     made[call]++;
     taken[call] += is_taken;
   }

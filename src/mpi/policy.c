@@ -16,6 +16,8 @@ enum {
   SECONDS_BEFORE_A_RACE = 1
 };
 
+MPI_Count policy_fewest_elements;
+
 static bool has_useful_switch(const struct communicator *communicator) {
   return job.has_switch && communicator->placement.hosts >= FEWEST_HOSTS_FOR_A_SWITCH;
 }
@@ -24,6 +26,8 @@ void policy_welcome(MPI_Comm comm) {
   bool is_always = job.mode == MODE_ALWAYS;
   struct communicator *communicator =
       is_always || comm == MPI_COMM_WORLD ? communicator_of(comm) : NULL;
+  if (communicator && !is_always && communicator->placement.hosts == 1 && !log_counts_calls())
+    policy_fewest_elements = FEWEST_ELEMENTS_ON_ONE_HOST;
   if (communicator && (is_always || has_useful_switch(communicator)))
     communicator_open_group(communicator);
 }

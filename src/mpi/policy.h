@@ -5,6 +5,10 @@
 
 #include "reduction.h"
 
+/* In this job, no shorter call is taken or counted. MPI may need only a quarter of a microsecond
+ * for one, so the wrappers look here before they do anything else. */
+extern MPI_Count policy_fewest_elements;
+
 /* Collective. Opens a new communicator's group if MPI_Iallreduce, which cannot, may come first. */
 void policy_welcome(MPI_Comm comm);
 /* Completes the reduction's terms if so. A blocking call may first open the group, or time it. */

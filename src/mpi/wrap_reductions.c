@@ -12,6 +12,8 @@ static int run(const struct reduction *call, MPI_Comm comm) {
 #define WRAP_REDUCTIONS(suffix, count_type)                                                        \
   ASK_API int MPI_Allreduce##suffix(const void *in, void *out, count_type count,                   \
                                     MPI_Datatype datatype, MPI_Op op, MPI_Comm comm) {             \
+    if (count < policy_fewest_elements)                                                            \
+      return PMPI_Allreduce##suffix(in, out, count, datatype, op, comm);                           \
     struct reduction call = {ASK_ALLREDUCE, in, out, count, datatype, .op = op};                   \
     return log_count(CALL_ALLREDUCE, policy_takes(&call, comm, true))                              \
                ? run(&call, comm)                                                                  \
@@ -20,6 +22,8 @@ static int run(const struct reduction *call, MPI_Comm comm) {
                                                                                                    \
   ASK_API int MPI_Reduce##suffix(const void *in, void *out, count_type count,                      \
                                  MPI_Datatype datatype, MPI_Op op, int root, MPI_Comm comm) {      \
+    if (count < policy_fewest_elements)                                                            \
+      return PMPI_Reduce##suffix(in, out, count, datatype, op, root, comm);                        \
     struct reduction call = {ASK_REDUCE_TO_ROOT, in, out, count, datatype, op, .root = root};      \
     return log_count(CALL_REDUCE, policy_takes(&call, comm, true))                                 \
                ? run(&call, comm)                                                                  \
