@@ -164,9 +164,12 @@ class Field:
             self._start_mpi(name, ["env", f"LD_PRELOAD={shim}", *settings])
 
     def _start_ask(self, name: str, place: str, address: str) -> None:
+        # The ranks of one host use a switch only if they name its backend.
+        insists = name == SOFTSWITCH and not self.layout.links
+        settings = {"ASK_BACKEND": "softswitch"} if insists else {}
         for rank, host in enumerate(self._hosts):
             words = [self.teams[name].path, rank, len(self._hosts), place, address]
-            self._start(host, [self._lab.programs / "bench_rank_ask", *words], {})
+            self._start(host, [self._lab.programs / "bench_rank_ask", *words], settings)
 
     def _start_gloo(self) -> None:
         script = [self._lab.torch / "bin/python", "-B", SOURCE_DIR / "bench/pytorch/gloo_ranks.py"]

@@ -118,7 +118,7 @@ static bool is_busy(const struct carriers *self) {
 static void watch_for_stall(struct carriers *self, struct failure *loss) {
   struct peers *peers = &self->peers;
   uint64_t now = peers->node->now, timeout = peers->timeout;
-  if (peers->loss.status && actor_due(peers->owner, peers->lost_at + timeout / 8, now))
+  if (peers->loss.status && actor_due(peers->owner, peers->lost_at + peers->dial_timeout / 8, now))
     fail_like(peers->failure, &peers->loss);
   else if (switch_path_is_busy(&self->to_switch) &&
            actor_due(peers->owner, self->progress_at + timeout + timeout / 4, now))

@@ -49,7 +49,7 @@ static void run_dialler(struct actor *actor) {
   struct peer_stream *self = CONTAINER_OF(actor, struct peer_stream, dialler);
   struct peers *peers = self->peers;
   struct session *session = stream_session(&self->stream);
-  if (actor_due(actor, self->opened_at + peers->timeout, peers->node->now)) {
+  if (actor_due(actor, self->opened_at + peers->dial_timeout, peers->node->now)) {
     lose(self, ASK_ERROR_TIMEOUT, "cannot reach rank", self->dial.problem);
     return;
   }
@@ -58,7 +58,7 @@ static void run_dialler(struct actor *actor) {
   struct message opening = {
       .type = MESSAGE_MEET,
       .meet = {stream_next_attempt(&self->stream), peers->token, peers->rank, self->rank}};
-  if (!dial_step(&self->dial, session, actor, peers->node, peers->timeout, &opening))
+  if (!dial_step(&self->dial, session, actor, peers->node, peers->dial_timeout, &opening))
     lose(self, ASK_ERROR_MEMORY, "cannot reach rank", "out of memory");
 }
 

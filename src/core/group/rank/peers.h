@@ -13,7 +13,7 @@ struct peers {
   struct node *node;
   struct actor *owner;
   struct failure *failure;
-  uint64_t token, timeout;
+  uint64_t token, timeout, dial_timeout;
   uint32_t rank, ranks;
   const struct rank_place *places;
   void (*on_block)(struct peers *self, uint32_t from, const struct message_block *block);

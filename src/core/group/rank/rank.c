@@ -13,6 +13,11 @@ static const char *host_of(const struct group_rank *rank) {
   return rank->config.terms.is_at_rank_0 ? "rank 0" : "the switch";
 }
 
+/* A timeout of hours, for ranks that come late to a call, must not apply to a blocked path. */
+static uint64_t time_to_meet(const struct message_enter *terms) {
+  return MIN(terms->timeout, MAX(terms->join_timeout, 30 * SECOND));
+}
+
 static void stop(struct group_rank *rank) {
   actor_stop(&rank->actor);
   session_end(&rank->session, &rank->failure);
@@ -109,7 +114,7 @@ static void give_up_switch(struct group_rank *rank, const struct failure *why) {
   rank->dispatch.is_adrift = true;
   terms->resumes = rank->routing.formed.token;
   terms->is_unique = terms->is_at_rank_0 = true;
-  terms->join_timeout = terms->timeout / 2; /* For the last rank to notice a silence. */
+  terms->join_timeout = time_to_meet(terms) / 2; /* For the last rank to notice a silence. */
   const ask_address *address = &rank->routing.places->address;
   struct endpoint at_rank_0 = {.count = 1, .addresses = {*address}};
   snprintf(at_rank_0.name, sizeof at_rank_0.name, "%s", address_show(address).text);
@@ -235,6 +240,7 @@ static void connect_parts(struct group_rank *rank) {
                                    &rank->actor,
                                    &rank->failure,
                                    .timeout = terms->timeout,
+                                   .dial_timeout = time_to_meet(terms),
                                    .rank = terms->rank,
                                    .ranks = terms->ranks,
                                    .places = rank->routing.places};
