@@ -147,7 +147,8 @@ static bool take_next_chunk(struct chunk_window *window) {
     fail(pool->failure, ASK_ERROR_CORRUPT, "the chunks of this host's ranks are malformed");
     return false;
   }
-  chunk_move_to(&flight.chunk, room);
+  if (flight.chunk.data != room)
+    flight.chunk.data = memcpy(room, flight.chunk.data, flight.chunk.size);
   const struct call *call = flight.ticket.call;
   flight.may_await_rank = call->setting.lane == LANE_IN_ORDER && !call->pass.received;
   if (!window->in_flight++)

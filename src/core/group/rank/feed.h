@@ -21,11 +21,6 @@ struct feed {
                  bool is_last_try);
 };
 
-static inline void chunk_move_to(struct chunk *chunk, uint8_t *room) {
-  if (chunk->data != room)
-    chunk->data = memcpy(room, chunk->data, chunk->size);
-}
-
 /* Limits the chunks that a carrier takes at one go. Ranks of one host would otherwise keep their
  * nodes from the sockets for a whole call. */
 struct turn {

@@ -3,6 +3,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 enum { CHUNKS_A_RING = 4, CHUNKS_A_TURN = 128 };
 
 struct shared_chunk {
@@ -39,9 +43,23 @@ static struct shared_flight *flight_of(const struct shared_pool *self, uint64_t 
   return &self->flights[number % self->slots];
 }
 
+/* Between cores that share no cache, memory is faster than taking each line from the other core.
+ * Between those that do it is slower, but by less. */
+static void copy_for_neighbours(uint8_t *to, const uint8_t *from, size_t size) {
+  size_t at = 0;
+#ifdef __x86_64__
+  for (; size > LARGEST_CHUNK / 2 && at + sizeof(__m128i) <= size; at += sizeof(__m128i))
+    _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
+  if (at)
+    _mm_sfence();
+#endif
+  memcpy(to + at, from + at, size - at);
+}
+
 static void publish(struct shared_pool *self, struct shared_chunk *at, uint64_t number,
                     struct chunk chunk) {
-  chunk_move_to(&chunk, at->data);
+  if (chunk.data != at->data)
+    copy_for_neighbours(at->data, chunk.data, chunk.size);
   at->label = chunk.label;
   at->size = (uint32_t)chunk.size;
   at->terms = chunk.terms;
@@ -123,14 +141,13 @@ static void combine_own_share(struct shared_pool *self) {
   for (; self->combined < self->next; self->combined++) {
     uint64_t number = self->combined;
     bool is_direct = flight_of(self, number)->ticket.call->setting.is_direct;
-    struct shared_chunk *at = result_of(self, number);
     struct chunk result;
     if (!is_direct && !is_own_turn(self, number))
       continue;
-    if (!combine(self, is_direct ? room : at->data, &result))
+    if (!combine(self, room, &result))
       return;
     if (!is_direct)
-      publish(self, at, number, result);
+      publish(self, result_of(self, number), number, result);
     settle(self, number, &result, true);
   }
 }
