@@ -3,11 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#ifdef __x86_64__
-#include <emmintrin.h>
-#endif
-
-enum { CHUNKS_A_RING = 4, CHUNKS_A_TURN = 128 };
+enum { CHUNKS_A_RING = 4, CHUNKS_A_TURN = 64 };
 
 struct shared_chunk {
   _Atomic uint64_t stamp; /* Its number plus 1, once the rest is written. */
@@ -43,23 +39,10 @@ static struct shared_flight *flight_of(const struct shared_pool *self, uint64_t 
   return &self->flights[number % self->slots];
 }
 
-/* Between cores that share no cache, memory is faster than taking each line from the other core.
- * Between those that do it is slower, but by less. */
-static void copy_for_neighbours(uint8_t *to, const uint8_t *from, size_t size) {
-  size_t at = 0;
-#ifdef __x86_64__
-  for (; size > LARGEST_CHUNK / 2 && at + sizeof(__m128i) <= size; at += sizeof(__m128i))
-    _mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
-  if (at)
-    _mm_sfence();
-#endif
-  memcpy(to + at, from + at, size - at);
-}
-
 static void publish(struct shared_pool *self, struct shared_chunk *at, uint64_t number,
                     struct chunk chunk) {
   if (chunk.data != at->data)
-    copy_for_neighbours(at->data, chunk.data, chunk.size);
+    handover_copy(&self->handover, at->data, chunk.data, chunk.size);
   at->label = chunk.label;
   at->size = (uint32_t)chunk.size;
   at->terms = chunk.terms;
@@ -129,6 +112,8 @@ static bool give_next(struct shared_pool *self) {
       !self->source->take(self->source, 1 << ROUTE_SWITCH | 1 << ROUTE_HOSTS, at->data,
                           &flight->ticket, &flight->own))
     return false;
+  handover_note_chunk(&self->handover, self->next, flight->ticket.call->setting.sequence,
+                      self->node->now);
   if (!is_own_turn(self, self->next) ||
       (self->has_all_ranks && flight->ticket.call->setting.is_direct))
     publish(self, at, self->next, flight->own);

@@ -6,6 +6,7 @@
 
 #include "core/group/pool/fold.h"
 #include "core/group/rank/feed.h"
+#include "core/group/rank/handover.h"
 #include "core/group/rank/shared_memory.h"
 
 struct shared_pool {
@@ -23,6 +24,7 @@ struct shared_pool {
   uint64_t oldest, combined, next;
   bool has_news;
   struct turn turn;
+  struct handover handover;
 };
 
 /* These two need the fields above the blank line. Starting fails only without memory. */
