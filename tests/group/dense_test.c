@@ -196,7 +196,7 @@ Test(dense, a_barrier_waits_for_the_last_rank_and_the_descriptor_says_when) {
 }
 
 Test(dense, tagged_calls_in_opposite_orders_outnumber_the_slots) {
-  enum { CALLS = 300 };
+  enum { CALLS = 600 };
   static ask_call_options shapes[CALLS][2];
   static char tags[CALLS][8];
   struct random random = {5};
@@ -205,7 +205,7 @@ Test(dense, tagged_calls_in_opposite_orders_outnumber_the_slots) {
     ask_call *calls[CALLS][2];
     for (int i = 0; i < CALLS; i++) {
       snprintf(tags[i], sizeof tags[i], "%d", i);
-      draw_calls(shapes[i], CALL(.type = ASK_TYPE_U32, .count = 30 * (uint64_t)i, .tag = tags[i]),
+      draw_calls(shapes[i], CALL(.type = ASK_TYPE_U32, .count = 8 * (uint64_t)i, .tag = tags[i]),
                  &random);
     }
     for (int i = 0; i < CALLS; i++) {

@@ -14,6 +14,9 @@ enum {
   MOST_PAIRS = 1024,
 };
 
+/* Of a query to a full pool: it wants no result, but only word of a missing chunk. */
+enum { LABEL_QUIET = 16 };
+
 /* Of a pool of words. */
 enum { WORD_SIZE = 4, WORDS_CHUNK_SIZE = CHUNK_WORDS * WORD_SIZE, MOST_MEMBERS = 1 << MEMBER_BITS };
 

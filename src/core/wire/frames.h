@@ -52,7 +52,6 @@
 #define LABEL_WIDE 2   /* A leaf's partial result, in the wide form. */
 #define LABEL_WANTED 4 /* The member wants the result, and not just word of it. */
 #define LABEL_AGAIN 8  /* A result in answer to a query. */
-#define LABEL_QUIET 16 /* A query that wants no result, but only word of a missing chunk. */
 
 /* A pool of words. Its frames all have one size, and their index is a cell's and then a pool's. */
 #define CHUNK_WORDS 32

@@ -27,8 +27,8 @@ static void on_message(struct session *session, const struct message *message) {
          address_show(&known->peer).text, message->end.text);
   } else if (message->type == MESSAGE_END && end_is_silence_notice(&message->end) &&
              !self->terms.is_at_rank_0) {
-    fail(self->failure, ASK_ERROR_SWITCH, "rank %u at %s has given up on a silent switch", rank,
-         address_show(&known->peer).text);
+    fail(self->failure, ASK_ERROR_SWITCH, "lost the switch: rank %u at %s %s", rank,
+         address_show(&known->peer).text, message->end.text);
   } else if (message->type == MESSAGE_END) {
     fail(self->failure, status_from_peer(&message->end),
          message->end.lost ? "lost rank %u at %s: %s" : "rank %u at %s failed: %s", rank,
