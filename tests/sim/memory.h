@@ -7,6 +7,6 @@
 
 struct shared_memory *memory_open(const struct host *host);
 /* Accepts NULL. */
-void memory_close(struct shared_memory *memory);
+void memory_close(struct shared_memory *shared);
 
 #endif

@@ -37,8 +37,8 @@ void roster_send(const struct roster *self, uint32_t rank, struct message *messa
 void roster_close(struct roster *self, const struct failure *why);
 
 #define EACH_RANK(each, roster)                                                                    \
-  for (const struct rank_session *each = (roster)->ranks;                                          \
-       each < (roster)->ranks + (roster)->terms.ranks; each++)
+  for (const struct rank_session *(each) = (roster)->ranks;                                        \
+       (each) < (roster)->ranks + (roster)->terms.ranks; (each)++)
 
 static inline bool roster_is_full(const struct roster *self) {
   return self->entered == self->terms.ranks;

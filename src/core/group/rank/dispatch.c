@@ -62,7 +62,7 @@ static void post(struct dispatch *self, const struct call *call) {
 }
 
 void dispatch_begin_calls(struct dispatch *self) {
-  for (struct call *call = self->fresh, *following; call; call = following) {
+  for (struct call *call = self->fresh, *following; call && self->fresh; call = following) {
     following = call->in_line;
     if (!routing_of(self)->formed.compares_shapes)
       call->post.signature.shape[0] = '\0';
@@ -96,7 +96,8 @@ bool dispatch_hand_back(struct dispatch *self) {
   self->redoing.may_ask = !self->is_adrift;
   for (enum lane_kind lane = 0; lane < LANES; lane++) {
     struct line *line = line_of(self, lane);
-    for (struct call *call = line->whole, *following; call; call = following) {
+    for (struct call *call = line->whole, *following; call && line->whole && self->calls;
+         call = following) {
       following = call->in_line;
       if (!redo_settle(&self->redoing, call))
         continue;
