@@ -117,7 +117,7 @@ def pair():
 
 @pytest.mark.parametrize("is_tagged", [False, True])
 def test_many_pending_calls_are_not_all_looked_at_whenever_one_ends(is_tagged, monkeypatch):
-    count, looks, look = 2000, [], libask._native.call_wait_for
+    count, looks, look = 2000, [], libask._native.call_test
     monkeypatch.setattr(libask._native, "call_test", lambda call: looks.append(0) or look(call))
     tags = [str(number) if is_tagged else None for number in range(count)]
     with pair() as (first, second):
@@ -132,7 +132,7 @@ def test_many_pending_calls_are_not_all_looked_at_whenever_one_ends(is_tagged, m
 
 
 def test_a_call_waits_on_its_own_thread_and_ctrl_c_ends_it_for_all(monkeypatch):
-    threads, look = set(), libask._native.call_test
+    threads, look = set(), libask._native.call_wait_for
 
     def interrupt_soon(*arguments):
         if not threads:

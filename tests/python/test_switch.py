@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 
-def test_groups_meet_at_it_until_it_is_closed():
+def test_groups_meet_at_it_and_outlive_it():
     with libask.Switch("127.0.0.1:0", threads=2) as switch:
         groups = [libask.Group(rank, 2, switch=switch.address) for rank in range(2)]
         arrays = [np.arange(5000) * (rank + 1) for rank in range(2)]
@@ -17,9 +17,11 @@ def test_groups_meet_at_it_until_it_is_closed():
         assert groups[0].info().backend == switch.backend == "softswitch"
         assert groups[0].info().calls_on_hosts == 0
     switch.close()
-    for group in groups:
-        with group, pytest.raises(libask.Error, match="switch"):
-            group.barrier()
+    calls = [group.start("allreduce", a, a) for group, a in zip(groups, arrays, strict=True)]
+    for group, call in zip(groups, calls, strict=True):
+        with group:
+            assert np.array_equal(call.result(), 6 * np.arange(5000))
+            assert group.info().calls_on_hosts == 1
 
 
 def test_it_admits_only_those_with_its_secret():

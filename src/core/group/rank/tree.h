@@ -29,8 +29,8 @@ static inline uint32_t tree_cluster_size(const struct tree *tree, uint32_t clust
 
 /* The members take turns to combine a chunk, so none sends much more than twice its array. */
 static inline uint32_t tree_top(const struct tree *tree, uint64_t chunk) {
-  return (uint32_t)(chunk %
-                    tree->members); // NOLINT(clang-analyzer-core.DivideZero): rank 0 is one.
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): rank 0 is always a member.
+  return (uint32_t)(chunk % tree->members);
 }
 
 /* The member that combines a cluster's part of a chunk. Those with the top's place in clusters of
