@@ -55,7 +55,7 @@ def train_beside_gloo(folder):
             nn.utils.clip_grad_norm_(model.parameters(), 0.5)
             optimizer.step()
         ends.append(model.state_dict())
-    distributed.destroy_process_group()
+    # The group stays, or DDP's reducer would join Gloo's threads while they wait for the GIL.
     assert_close(*ends)
 
 
