@@ -27,9 +27,13 @@ def test_archive_has_the_scripts_and_no_history_or_builds(unpacked):
     assert list(unpacked.rglob("CMakeCache.txt")) == []
 
 
-def test_archive_builds_and_installs_a_working_command(unpacked, tmp_path):
-    build = cmake_build(unpacked, tmp_path / "build")
+def test_archive_builds_a_working_command_without_the_optional_libraries(unpacked, tmp_path):
+    # CMake still looks for MPI, and finds none.
+    no_mpi = ["-DMPI_SKIP_COMPILER_WRAPPER=ON", "-DMPI_SKIP_GUESSING=ON"]
+    without = [*no_mpi, "-DASK_WITH_XDP=OFF", "-DASK_BUILD_DPDK=OFF"]
+    build = cmake_build(unpacked, tmp_path / "build", *without)
     run("cmake", "--install", build, "--prefix", tmp_path / "prefix")
+    assert list((tmp_path / "prefix").rglob("libask-mpi.so")) == []
     shutil.rmtree(build)
     done = run(tmp_path / "prefix/bin/ask", "wordcount", input=b"to be or not to be", env={})
     assert parse_totals(done.stdout) == {b"to": 2, b"be": 2, b"or": 1, b"not": 1}
