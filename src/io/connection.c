@@ -23,6 +23,8 @@
 #define SMALLEST_INPUT (8 * KIB)
 #define INPUT_FOR_A_FLOOD (64 * KIB)
 enum { SIZE_PREFIX = 4, LARGEST_MESSAGE = MAX_MESSAGE_SIZE + MAX_BLOCK_SIZE, READS_AN_EVENT = 4 };
+/* Bytes do not bound the work: a lease takes few, and maps megabytes. */
+enum { MESSAGES_AT_ONCE = 128 };
 
 /* No message passes either way before PHASE_OPEN. PHASE_DESERTED is for a peer that closed its end
  * before its user could be checked. */
@@ -50,6 +52,8 @@ struct connection {
   bool is_held, is_full, is_flooded;
   struct byte_queue early; /* Messages from before it was open. */
   struct byte_queue out, in;
+  size_t taken;        /* Of `in`. */
+  uint64_t resumes_at; /* Not 0 while whole messages may wait in `in` for the loop's next turn. */
   struct connection *prev, *next;
 };
 
@@ -168,22 +172,6 @@ static bool has_lingered(struct connection *self) {
   return false;
 }
 
-static void run_connection(struct actor *actor) {
-  struct connection *self = CONTAINER_OF(actor, struct connection, actor);
-  bool awaits_room = write_out(self);
-  if (self->failure.status || (!self->link && has_lingered(self))) {
-    destroy(self);
-    return;
-  }
-  if (self->is_full && self->link && self->out.size < MOST_UNSENT / 2) {
-    self->is_full = false;
-    link_on_room(self->link);
-  }
-  bool reads = !(self->is_held && self->link) &&
-               (!self->accepted || self->out.size < BACKLOG_THAT_STOPS_READING);
-  watch_change(&self->watch, (reads ? EPOLLIN : 0) | (awaits_room ? EPOLLOUT : 0));
-}
-
 static void become_open(struct connection *self) {
   self->phase = PHASE_OPEN;
   uint8_t *early = self->early.bytes.at;
@@ -254,6 +242,23 @@ static size_t take(struct connection *self, uint8_t *in, size_t size) {
   return self->phase == PHASE_PROVING ? take_proof(self, in, size) : take_message(self, in, size);
 }
 
+static void take_input(struct connection *self) {
+  struct byte_queue *in = &self->in;
+  uint8_t *bytes = in->bytes.at;
+  for (unsigned count = 0; count < MESSAGES_AT_ONCE; count++) {
+    size_t size = take(self, bytes + self->taken, in->size - self->taken);
+    if (!size) {
+      in->size -= self->taken;
+      memmove(bytes, bytes + self->taken, in->size);
+      self->resumes_at = self->taken = 0;
+      return;
+    }
+    self->taken += size;
+  }
+  self->resumes_at = self->loop->node.now + 1;
+  actor_wake_by(&self->actor, self->resumes_at);
+}
+
 /* The buffer grows only for a message that fills half of it, or for many that fill it all. Returns
  * whether more may be waiting. */
 static bool read_in(struct connection *self) {
@@ -265,9 +270,8 @@ static bool read_in(struct connection *self) {
     fail_no_memory(&self->failure);
     return false;
   }
-  uint8_t *bytes = in->bytes.at;
   size_t room = in->bytes.size - in->size;
-  ssize_t got = recv(self->watch.fd, bytes + in->size, room, 0);
+  ssize_t got = recv(self->watch.fd, (uint8_t *)in->bytes.at + in->size, room, 0);
   if (got == 0)
     fail(&self->failure, ASK_ERROR_PEER, "the connection closed");
   else if (got < 0 && !is_passing(errno))
@@ -278,12 +282,27 @@ static bool read_in(struct connection *self) {
   self->is_flooded = (size_t)got == room && self->phase == PHASE_OPEN;
   if (self->link && self->phase == PHASE_OPEN)
     link_on_bytes(self->link);
-  size_t at = 0;
-  for (size_t taken = 1; taken; at += taken)
-    taken = take(self, bytes + at, in->size - at);
-  in->size -= at;
-  memmove(bytes, bytes + at, in->size);
+  take_input(self);
   return (size_t)got == room && !self->is_held && !self->failure.status;
+}
+
+static void run_connection(struct actor *actor) {
+  struct connection *self = CONTAINER_OF(actor, struct connection, actor);
+  if (self->resumes_at && !self->failure.status &&
+      actor_due(actor, self->resumes_at, self->loop->node.now))
+    take_input(self);
+  bool awaits_room = write_out(self);
+  if (self->failure.status || (!self->link && has_lingered(self))) {
+    destroy(self);
+    return;
+  }
+  if (self->is_full && self->link && self->out.size < MOST_UNSENT / 2) {
+    self->is_full = false;
+    link_on_room(self->link);
+  }
+  bool reads = !(self->is_held && self->link) &&
+               (!self->accepted || self->out.size < BACKLOG_THAT_STOPS_READING);
+  watch_change(&self->watch, (reads ? EPOLLIN : 0) | (awaits_room ? EPOLLOUT : 0));
 }
 
 static void finish_connecting(struct connection *self) {
@@ -304,7 +323,7 @@ static void on_ready(struct watch *watch, uint32_t events) {
   if (self->phase == PHASE_CONNECTING)
     finish_connecting(self);
   if (!self->failure.status && (events & ~EPOLLOUT))
-    for (size_t i = 0; i < READS_AN_EVENT && read_in(self); i++)
+    for (size_t i = 0; i < READS_AN_EVENT && !self->resumes_at && read_in(self); i++)
       continue;
   actor_wake(&self->actor);
 }

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import socket
 import struct
 import threading
@@ -214,3 +215,24 @@ def test_flooding_client_starves_nobody(start: Start, role: str, kind: str) -> N
     # One lease may be in memory. Answers that nobody reads may not pile up.
     if not os.environ.get("ASK_SANITIZE"):  # Sanitizers hold on to freed memory.
         assert growth < (64 if kind == "leases" else 4) * 2**20
+
+
+@pytest.mark.parametrize("hangs_up", [False, True], ids=["stays", "hangs up"])
+def test_switch_serves_others_amid_a_burst_of_requests(start: Start, hangs_up: bool) -> None:
+    """A lease takes few bytes and much work, so the bytes that are read do not bound a turn."""
+    switch, address = listen(start, "switch")
+    burst = 1000
+    with wire.connect(address) as busy_stream, wire.connect(address) as other_stream:
+        busy, other = Control(busy_stream), Control(other_stream)
+        for each in other, busy:
+            each.ask(message(wire.PING), wire.PONG)
+        switch.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, switch.pid, os.WSTOPPED)
+        busy_stream.sendall(LEASE_AND_END * burst + message(wire.INSPECT))
+        if hangs_up:
+            busy_stream.shutdown(socket.SHUT_WR)
+        other_stream.sendall(message(wire.INSPECT))
+        switch.send_signal(signal.SIGCONT)
+        assert other.leases_granted() < burst / 4
+        # Nothing more arrives that would remind the switch of the rest.
+        assert busy.leases_granted() == burst

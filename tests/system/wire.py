@@ -8,7 +8,7 @@ from harness import PATIENCE
 
 PING, PONG, END, JOIN, WELCOME, PAUSE, FINISH, FINISHED, VERDICT = range(1, 10)
 LEASE, TERMS, GRANT, GRANTED = range(10, 14)
-CHANNEL, ROUND_END = 34, 38
+INSPECT, SUMMARY, CHANNEL, ROUND_END = 26, 27, 34, 38
 ROWS, PROBE, ROWS_ACK, PROBE_ACK, ATTACH, SWAP, READ, CLEAR = 1, 4, 5, 7, 8, 10, 11, 12
 STAMPED, UNCHECKED = 1, 2
 
@@ -99,11 +99,11 @@ class Control:
         stream.sendall(greeting())
         assert read_exactly(stream, GREETING_SIZE) == greeting()
 
-    def receive(self, expected: int) -> bytes:
-        """The fields of the next message, pings aside."""
+    def receive(self, expected: int, aside: tuple[int, ...] = (PING,)) -> bytes:
+        """The fields of the next message that is not of a kind to leave aside."""
         while True:
             body = read_exactly(self.stream, *struct.unpack(">I", read_exactly(self.stream, 4)))
-            if body[0] != PING:
+            if body[0] not in aside:
                 assert body[0] == expected, body
                 return body[5:]
 
@@ -116,6 +116,11 @@ class Control:
         terms = self.ask(message(LEASE, lease_fields(cells), session), TERMS)
         generation, index, granted = struct.unpack_from(">QII", terms)
         return Token(generation, index), granted
+
+    def leases_granted(self) -> int:
+        """Since the switch started, by its answer to an INSPECT."""
+        summary = self.receive(SUMMARY, aside=(PING, TERMS))
+        return int(struct.unpack_from(">5IQ", summary, 2 + int.from_bytes(summary[:2], "big"))[-1])
 
     def channel(self, session: int = 1) -> Token:
         granted = self.ask(message(GRANT, bytes(25), session), GRANTED)
