@@ -1,5 +1,6 @@
 /* Preloaded into a process under test, it makes the system misbehave as these variables say:
  *   FAULT_SEND, FAULT_RECV    an errno for two calls in three on TCP sockets
+ *   FAULT_BELL                an errno for two sends in three on Unix sockets
  *   FAULT_ACCEPT              an errno for the first calls
  *   FAULT_NETLINK             an errno for opening a netlink socket
  *   FAULT_SEGMENT             an errno for UDP datagrams that are to be segmented
@@ -46,6 +47,14 @@ ssize_t send(int fd, const void *data, size_t size, int flags) {
 ssize_t recv(int fd, void *data, size_t size, int flags) {
   static atomic_uint calls;
   return is_tcp(fd) && ++calls % 3 && fails("FAULT_RECV") ? -1 : REAL(recv)(fd, data, size, flags);
+}
+
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
+  static atomic_uint calls;
+  const struct sockaddr *to = message->msg_name;
+  return to && to->sa_family == AF_UNIX && ++calls % 3 && fails("FAULT_BELL")
+             ? -1
+             : REAL(sendmsg)(fd, message, flags);
 }
 
 int accept4(int fd, __SOCKADDR_ARG address, socklen_t *size, int flags) {

@@ -43,13 +43,14 @@ def new_parties(new_rack):
     return make
 
 
-def start_ranks(parties, switches, copies=1, hosts=None):
+def start_ranks(parties, switches, copies=1, hosts=None, options=()):
     ranks = []
     for rank, switch in enumerate(switches):
         path = parties.rack.folder / f"in{rank}"
         path.write_bytes(inputs()[rank].tobytes() * copies)
         group = ["--group", "g", "--rank", rank, "--ranks", RANKS, *parties.options_for(switch)]
-        command = ["allreduce", *group, "--type", "f32", "--stats", "stats.json", path, "-"]
+        files = ["--stats", "stats.json", path, "-"]
+        command = ["allreduce", *group, *options, "--type", "f32", *files]
         ranks.append(parties.start(f"rank {rank}", (hosts or parties.rack.senders)[rank], *command))
     return ranks
 
@@ -89,13 +90,21 @@ def test_without_a_switch_no_udp_is_sent(new_parties):
     assert not any(host.matched("drop") for host in (parties.rack.box, *parties.rack.senders))
 
 
-@pytest.mark.parametrize("action", ["drop", "reject with tcp reset"])
-def test_all_name_the_rank_behind_a_firewall(new_parties, action):
+@pytest.mark.parametrize(
+    ("action", "options"),
+    [
+        ("drop", []),
+        ("reject with tcp reset", []),
+        ("drop", ["--timeout", 86400, "--join-timeout", 20]),  # As under MPI.
+    ],
+    ids=["drop", "reject", "a day for late ranks"],
+)
+def test_all_name_the_rank_behind_a_firewall(new_parties, action, options):
     parties = new_parties(Gateway())
     parties.env["ASK_TIMEOUT"] = str(TIMEOUT)
     shut = parties.rack.senders[2]
     shut.add_rule("input", "tcp flags & (syn | ack) == syn", action)
-    for rank in start_ranks(parties, [parties.start_switch("none")[1]] * RANKS):
+    for rank in start_ranks(parties, [parties.start_switch("none")[1]] * RANKS, options=options):
         assert (rank.process.wait(PATIENCE), rank.output()) == (1, b""), rank.log()
         assert f"cannot reach rank 2 at {shut.address}:" in rank.log()
 
