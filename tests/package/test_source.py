@@ -29,8 +29,7 @@ def test_archive_has_the_scripts_and_no_history_or_builds(unpacked):
 
 def test_archive_builds_a_working_command_without_the_optional_libraries(unpacked, tmp_path):
     # CMake still looks for MPI, and finds none.
-    no_mpi = ["-DMPI_SKIP_COMPILER_WRAPPER=ON", "-DMPI_SKIP_GUESSING=ON"]
-    without = [*no_mpi, "-DASK_WITH_XDP=OFF", "-DASK_BUILD_DPDK=OFF"]
+    without = ["-DMPI_C_COMPILER=/bin/false", "-DASK_WITH_XDP=OFF", "-DASK_BUILD_DPDK=OFF"]
     build = cmake_build(unpacked, tmp_path / "build", *without)
     run("cmake", "--install", build, "--prefix", tmp_path / "prefix")
     assert list((tmp_path / "prefix").rglob("libask-mpi.so")) == []
