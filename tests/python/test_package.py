@@ -26,11 +26,11 @@ def run(*command, **options):
     return done.stdout
 
 
-def assert_installs(what, folder):
+def assert_installs(what, folder, *options):
     """There may be no index to fetch the build's tools and the dependencies from."""
     site = folder / "site"
     offline = ["--no-index", "--no-deps", "--no-build-isolation"]
-    run(sys.executable, "-m", "pip", "install", *offline, "--target", site, what)
+    run(sys.executable, "-m", "pip", "install", *offline, *options, "--target", site, what)
     said = run(sys.executable, "-c", SCRIPT, cwd=folder, env=os.environ | {"PYTHONPATH": site})
     assert said.split() == [str(site / "libask/__init__.py"), libask.__version__, "5"]
     assert sorted(path.name for path in site.iterdir()) == [
@@ -52,7 +52,8 @@ def test_a_wheel_built_from_the_source_archive(tmp_path):
 def test_a_git_url(tmp_path):
     if not (SOURCE / ".git").exists():
         pytest.skip("the source is not a git checkout")
-    assert_installs(f"git+{SOURCE.as_uri()}", tmp_path)
+    # The wheel above has been optimized, which takes most of a build's time.
+    assert_installs(f"git+{SOURCE.as_uri()}", tmp_path, "--config-settings=cmake.build-type=Debug")
 
 
 def test_the_structs_are_those_of_the_headers(tmp_path):

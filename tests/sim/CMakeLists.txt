@@ -1,3 +1,8 @@
+# A simulated job has one thread.
+if(ASK_SANITIZE STREQUAL thread)
+  return()
+endif()
+
 # The same sources as libask.so, with their marks counted. clang-tidy need not read them twice.
 get_target_property(core_sources ask_core SOURCES)
 add_library(ask_core_marked OBJECT ${core_sources})
