@@ -1,5 +1,6 @@
 """Groups on NumPy arrays, against NumPy."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -242,6 +243,26 @@ def test_two_runs_of_one_name_share_a_switch():
 
     with libask.Switch("127.0.0.1:0") as switch, ThreadPoolExecutor(4) as pool:
         assert list(pool.map(total, "abba", [0, 1, 0, 1], [1, 200, 100, 2])) == [3, 300, 300, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_worker_of_multiprocessing_leaves_its_group_as_it_ends():
+    """If it only died, a slower rank could lose the result of their last call."""
+    context, kept = multiprocessing.get_context("fork"), []
+    roots = context.SimpleQueue()
+
+    def work():
+        kept.append(libask.Group(0, 2, root="127.0.0.1:0"))
+        roots.put(kept[0].info().address)
+        kept[0].barrier()
+
+    worker = context.Process(target=work)
+    worker.start()
+    with libask.Group(1, 2, root=roots.get()) as group:
+        group.barrier()
+        worker.join()
+        with pytest.raises(libask.Error, match="rank 0 has left the group"):
+            group.barrier()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

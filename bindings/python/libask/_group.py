@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
-import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
+from multiprocessing.util import Finalize
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -63,7 +63,8 @@ class Group:
         context = fill(options, settings, GroupSettings)
         self._handle = Handle(_GROUP, options, context)
         self._calls = Calls(self._handle)
-        self._closing = weakref.finalize(self, self._calls.close)
+        # Unlike weakref's, this finalizer also runs when a worker of multiprocessing ends.
+        self._closing = Finalize(self, self._calls.close, exitpriority=0)
 
     def _together(self, step: Callable[..., _T], *arguments: Any) -> _T:
         """After an error, the other ranks would wait for this one's call."""

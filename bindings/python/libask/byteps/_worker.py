@@ -1,6 +1,5 @@
 """This process's part in the job, from init() to shutdown()."""
 
-import atexit
 import hashlib
 import os
 import secrets
@@ -8,6 +7,7 @@ import threading
 import warnings
 from concurrent.futures import Future
 from contextlib import suppress
+from multiprocessing.util import Finalize
 from typing import Any, NoReturn
 
 import numpy as np
@@ -169,9 +169,7 @@ def current() -> Worker:
 def _adopt(worker: Worker) -> None:
     global _worker
     _worker = worker
-    # Registered after the groups' own finalizers, so that it runs before them.
-    atexit.unregister(_leave_at_exit)
-    atexit.register(_leave_at_exit)
+    Finalize(None, _leave_at_exit, exitpriority=1)  # It runs before the groups' own.
 
 
 def has_peers() -> bool:
@@ -188,7 +186,6 @@ def _leave(failure: BaseException | None) -> None:
     global _worker
     worker, _worker = _worker, None
     if worker is not None:
-        atexit.unregister(_leave_at_exit)
         worker.close(failure)
 
 
