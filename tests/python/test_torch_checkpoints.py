@@ -14,7 +14,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
-from torch_ranks import error_of, run_ranks
+from torch_ranks import await_all, error_of, run_ranks
 
 
 def perceptron(seed=0, width=32):
@@ -76,6 +76,7 @@ def test_residuals_of_another_rank_or_model_are_refused():
         refusal = error_of(other.load_state_dict, everyones[1 - rank])
         assert f"this is rank {rank} of 2, and the residuals are of rank {1 - rank}" in refusal
         other.load_state_dict(everyones[0] | everyones[1])
+        await_all()
         return error_of(train, wider, [1])
 
     assert all("a model with no float32[33, 32]" in error for error in run_ranks(2, work))

@@ -26,6 +26,7 @@ from torch.testing import assert_close
 from torch_ranks import (
     TIMEOUT,
     all_gather_single,
+    await_all,
     error_of,
     hosts_in_a_rack,
     init,
@@ -215,6 +216,7 @@ def test_what_is_not_supported_says_so():
             error_of(dist.group.WORLD.set_timeout, TIMEOUT),
         ]
         dist.barrier()
+        await_all()
         return [*errors, error_of(dist.all_reduce, tensor.bool(), ReduceOp.AVG)]
 
     for errors in run_ranks(2, work):

@@ -52,7 +52,14 @@ def error_of(function, *arguments, **options):
     return "no error"
 
 
-def _be_rank(function, backend, rank, ranks, folder, env):
+def await_all():
+    """Comes before a rank's failure, which would also end the call that a slower one is in."""
+    _everyone.wait(PATIENCE)
+
+
+def _be_rank(function, backend, rank, ranks, folder, env, everyone):
+    global _everyone
+    _everyone = everyone
     for name in [name for name in os.environ if name.startswith("ASK_")]:
         del os.environ[name]
     os.environ.update(env, GLOO_SOCKET_IFNAME="lo")
@@ -60,21 +67,24 @@ def _be_rank(function, backend, rank, ranks, folder, env):
     try:
         if backend:
             init(backend, rank, ranks, folder)
+            await_all()
         outcome = None, function(rank) if backend else function(rank, folder)
         if dist.is_initialized():
             dist.destroy_process_group()
     except BaseException:
         outcome = traceback.format_exc(), None
+        everyone.abort()
     Path(folder, str(rank)).write_bytes(pickle.dumps(outcome))
-    os._exit(0)
 
 
 def run_ranks(ranks, function, backend="ask", **env):
     """Each rank's result, or None if it died. With no backend, the function gets init's folder."""
+    context = multiprocessing.get_context("fork")
+    everyone = context.Barrier(ranks)
     with tempfile.TemporaryDirectory() as folder:
         processes = [
-            multiprocessing.get_context("fork").Process(
-                target=_be_rank, args=(function, backend, rank, ranks, folder, env)
+            context.Process(
+                target=_be_rank, args=(function, backend, rank, ranks, folder, env, everyone)
             )
             for rank in range(ranks)
         ]
