@@ -4,6 +4,7 @@ import fcntl
 import os
 import random
 import resource
+import signal
 import socket
 import subprocess
 import time
@@ -52,6 +53,14 @@ def finish(process: Process, data: bytes = b"") -> Finished:
 def finish_with_input_open(process: Process) -> Finished:
     process.wait(PATIENCE)
     return finish(process)
+
+
+def deliver(process: subprocess.Popen[Any], number: int) -> None:
+    """Sends a signal, and sees a SIGSTOP through: until the one thread that takes it gets a core,
+    the others run on."""
+    process.send_signal(number)
+    if number == signal.SIGSTOP and process.returncode is None:
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
 def write(process: Process, data: bytes) -> None:

@@ -14,6 +14,7 @@ from harness import (
     as_tsv,
     ask,
     assert_refused,
+    deliver,
     eventually,
     finish,
     finish_with_input_open,
@@ -143,7 +144,7 @@ def test_an_input_may_only_grow_while_it_is_read(start: Start, change: str) -> N
     os.mkfifo("first")
     sender = start("send", "--to", address_of(receiver), *options, "first", "in")
     with Path("first").open("wb"):  # It has joined.
-        receiver.send_signal(signal.SIGSTOP)
+        deliver(receiver, signal.SIGSTOP)
     assert eventually(lambda: position_in(sender, path)) < size
     with path.open("ab" if change == "grew" else "r+b") as file:
         if change == "shrank":

@@ -17,6 +17,7 @@ from harness import (
     address_of,
     ask,
     assert_refused,
+    deliver,
     eventually,
     finish,
     finish_with_input_open,
@@ -160,7 +161,7 @@ def test_truncation_is_a_gap_even_if_the_file_has_outgrown_it(follow, lines, new
     LOG.write_bytes(HEADER + lines(100))
     follower = follow(LOG)
     await_sums(lines.sums)
-    follower.send_signal(signal.SIGSTOP)
+    deliver(follower, signal.SIGSTOP)
     LOG.write_bytes(HEADER + lines(new_lines))
     follower.send_signal(signal.SIGCONT)
     await_sums(lines.sums)

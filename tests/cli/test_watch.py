@@ -20,6 +20,7 @@ from harness import (
     ask,
     assert_refused,
     command_line,
+    deliver,
     environment,
     eventually,
     finish,
@@ -137,8 +138,7 @@ def test_resends_and_swaps_show_while_the_task_runs(switch):
     switch.await_task(lambda task: write(sender, WORDS) or task["swaps"])
     task = switch.await_task(lambda task: write(sender, WORDS) or task["cells_in_use"])
     assert task["cells_in_use"] <= 16 * task["cells"]
-    receiver.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, receiver.pid, os.WSTOPPED)  # Until then, its other threads may answer.
+    deliver(receiver, signal.SIGSTOP)
     write(sender, WORDS)
     time.sleep(0.5)
     receiver.send_signal(signal.SIGCONT)
@@ -280,7 +280,7 @@ def test_top_says_why_it_cannot_look(start, switch):
     assert_refused(ask("top"), "--switch")
     assert_refused(ask("top", "--switch", free_address()), "refused")
     assert_refused(ask("top", "--switch", switch.receive().address), "a receiver, not a switch")
-    switch.process.send_signal(signal.SIGSTOP)
+    deliver(switch.process, signal.SIGSTOP)
     assert_refused(ask("top", "--switch", switch.address, "--timeout", 0.1), "0.1 s")
 
     output(ask("keygen", "key"))

@@ -1,6 +1,5 @@
 """What the bridge makes of packets that are written by hand."""
 
-import os
 import signal
 import socket
 import struct
@@ -8,6 +7,7 @@ import struct
 import packets
 import pytest
 import wire
+from harness import deliver
 from packets import IPV4, IPV6, UDP, VLAN
 
 # No host has these, so no kernel answers what the taps send.
@@ -102,8 +102,7 @@ def test_absorbed_rows_are_answered_and_the_rest_go_on(parties, kind, tags):
 
 def test_what_is_left_of_a_burst_shares_a_datagram(parties):
     path = Path(parties)
-    path.switch.process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, path.switch.process.pid, os.WSTOPPED)
+    deliver(path.switch.process, signal.SIGSTOP)
     for n in range(0, 100, 10):
         path.sender.send(path.rows(missed_row(n), *map(kept_row, range(n + 1, n + 10))))
     path.switch.process.send_signal(signal.SIGCONT)

@@ -11,7 +11,17 @@ from pathlib import Path
 import pytest
 import wire
 from askrack.namespaces import Network, why_unavailable
-from harness import PATIENCE, Start, address_of, ask, assert_refused, finish, output, totals
+from harness import (
+    PATIENCE,
+    Start,
+    address_of,
+    ask,
+    assert_refused,
+    deliver,
+    finish,
+    output,
+    totals,
+)
 from users import ALICE, BOB, NOBODY, ROOT, as_user, ask_inside
 
 TASK = ["--task", "payroll"]
@@ -81,8 +91,7 @@ def test_a_closed_socket_does_not_pass_for_roots(start: Start) -> None:
         stream = wire.connect(address)
     with stream:
         wire.read_exactly(stream, wire.GREETING_SIZE)
-        receiver.send_signal(signal.SIGSTOP)
-        os.waitpid(receiver.pid, os.WUNTRACED)
+        deliver(receiver, signal.SIGSTOP)
         stream.sendall(wire.greeting() + wire.message(wire.JOIN, wire.join_fields(TASK[1])))
     receiver.send_signal(signal.SIGCONT)
     assert output(ask("send", "--to", address, *TASK, data=b"a\t1\n")) == b""

@@ -16,6 +16,7 @@ from harness import (
     as_tsv,
     ask,
     assert_refused,
+    deliver,
     draw_records,
     finish,
     totals,
@@ -208,7 +209,7 @@ def test_a_controller_that_was_replaced_says_so_and_comes_back(start, new_model)
     first = start("switch", *LISTEN, env=on(model))
     address = address_of(first)
     receiver, sender = start_task(start, "--switch", address, *TOFINO, "--cells", 256)
-    first.send_signal(signal.SIGSTOP)
+    deliver(first, signal.SIGSTOP)
     second = start("switch", *LISTEN, env=on(model))
     second_address = address_of(second)
     first.send_signal(signal.SIGCONT)

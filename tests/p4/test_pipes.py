@@ -8,7 +8,7 @@ import time
 import pytest
 from askrack.parties import Parties
 from device_model import Tofino
-from harness import PATIENCE, aggregate, as_tsv, draw_records
+from harness import PATIENCE, aggregate, as_tsv, deliver, draw_records
 from trial import FIRST_CHUNKS, Trial
 
 TENANTS = 3
@@ -44,7 +44,7 @@ def test_a_device_that_keeps_frames_waiting_for_seconds_is_not_given_up(new_rack
     """As BMv2 does under load."""
     tofino = Tofino()
     trial = Trial(Parties(new_rack(tofino), os.environ["ASK_COMMAND"]), timeout=60)
-    tofino.model.process.send_signal(signal.SIGSTOP)
+    deliver(tofino.model.process, signal.SIGSTOP)
     trial.feed(FIRST_CHUNKS)
     trial.end_input()
     time.sleep(2)

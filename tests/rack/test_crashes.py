@@ -6,7 +6,7 @@ import time
 import pytest
 from askrack.parties import Parties, Party
 from askrack.rack import Rack
-from harness import PATIENCE, eventually
+from harness import PATIENCE, deliver, eventually
 from jobs import TIMEOUT
 from rack_jobs import run_records
 from trial import RECORDS, Trial
@@ -48,7 +48,7 @@ def test_a_lost_host_is_named(rack: Rack, parties: Parties, role: str, blow: int
         "sender": f"sender 1 at {rack.senders[1].address}:",
     }[role]
     victim = party_in(trial, role)
-    victim.process.send_signal(blow)
+    deliver(victim.process, blow)
     trial.end_input()
     trial.assert_all_name(name, but=victim)
 
@@ -59,7 +59,7 @@ def test_a_lost_host_is_named(rack: Rack, parties: Parties, role: str, blow: int
 @BLOWS
 def test_a_switch_that_never_comes_back(rack: Rack, parties: Parties, blow: int) -> None:
     trial = Trial(parties, TIMEOUT)
-    trial.switch.process.send_signal(blow)
+    deliver(trial.switch.process, blow)
     trial.end_input()
     if rack.middle.backend in BRIDGES:
         trial.assert_all_name(f"switch controlled from {trial.switch_address}")
@@ -95,7 +95,7 @@ def test_a_switch_that_udp_could_not_reach_is_used_again(rack: Rack, parties: Pa
 def test_a_stop_does_no_harm(parties: Parties, role: str, seconds: float) -> None:
     trial = Trial(parties, TIMEOUT)
     victim = party_in(trial, role).process
-    victim.send_signal(signal.SIGSTOP)
+    deliver(victim, signal.SIGSTOP)
     trial.end_input()
     time.sleep(seconds)
     victim.send_signal(signal.SIGCONT)

@@ -12,7 +12,7 @@ from askrack.cable import Quality
 from askrack.dpdk import Dpdk
 from askrack.gateway import Gateway
 from askrack.parties import Parties
-from harness import PATIENCE
+from harness import PATIENCE, deliver
 from jobs import SLACK, TIMEOUT
 
 RANKS, COUNT = 4, 100_000
@@ -155,7 +155,7 @@ def strike_midway(parties, copies, blow, victim):
     deadline = time.monotonic() + PATIENCE
     while carried_bytes(parties.rack, parties.rack.senders[2])[0] < SIZE / 8:
         assert time.monotonic() < deadline
-    (switch if victim is None else ranks[victim]).process.send_signal(blow)
+    deliver((switch if victim is None else ranks[victim]).process, blow)
     return ranks, address
 
 

@@ -23,6 +23,7 @@ from harness import (
     as_tsv,
     ask,
     assert_refused,
+    deliver,
     finish,
     output,
     totals,
@@ -226,8 +227,7 @@ def test_switch_serves_others_amid_a_burst_of_requests(start: Start, hangs_up: b
         busy, other = Control(busy_stream), Control(other_stream)
         for each in other, busy:
             each.ask(message(wire.PING), wire.PONG)
-        switch.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, switch.pid, os.WSTOPPED)
+        deliver(switch, signal.SIGSTOP)
         busy_stream.sendall(LEASE_AND_END * burst + message(wire.INSPECT))
         if hangs_up:
             busy_stream.shutdown(socket.SHUT_WR)

@@ -14,7 +14,7 @@ from contextlib import suppress
 from subprocess import TimeoutExpired
 
 import pytest
-from harness import Finished, Process, assert_refused, finish, output, totals
+from harness import Finished, Process, assert_refused, deliver, finish, output, totals
 from jobs import EXPECTED, SLACK, TIMEOUT, Job, Rack, without_log
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("ASK_CRASH_SEEDS", "1-3").split("-"))
@@ -64,7 +64,7 @@ class Trial:
 
     def strike(self, blow: str) -> None:
         if blow.startswith("stop"):
-            self.victim.send_signal(signal.SIGSTOP)
+            deliver(self.victim, signal.SIGSTOP)
         else:
             self.victim.kill()
         if blow == "stop_briefly":

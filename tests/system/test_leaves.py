@@ -15,6 +15,7 @@ from harness import (
     aggregate,
     as_tsv,
     ask,
+    deliver,
     eventually,
     finish,
     free_address,
@@ -89,7 +90,7 @@ def test_a_lost_leaf_costs_only_a_replay(start: Start, victim: int, blow: int) -
         write(sender, as_tsv(SHARED * 10))
     top = ["top", "--switch", via, "--json", "--once"]
     eventually(lambda: any(t["tuples_sent"] for t in json.loads(output(ask(*top)))["tasks"]))
-    [leaf, parent][victim].send_signal(blow)
+    deliver([leaf, parent][victim], blow)
     assert end_job(receiver, senders, SHARED) == aggregate(SHARED * 22)
     assert sum(read_stats(f"send{rank}")["tuples_replayed"] for rank in (0, 1)) > 0
 
@@ -122,7 +123,7 @@ def test_a_sender_that_dies_while_it_waits_is_settled_before_the_others_end(
     eventually(lambda: any(t["senders_finished"] for t in json.loads(output(ask(*top)))["tasks"]))
     time.sleep(0.5)  # For its word to the receiver, which takes another connection.
     if leaf_dies:
-        leaf.send_signal(signal.SIGSTOP)
+        deliver(leaf, signal.SIGSTOP)
     gone.kill()
     if leaf_dies:
         assert b"lost sender" in finish(receiver).stderr

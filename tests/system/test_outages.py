@@ -18,6 +18,7 @@ from harness import (
     as_tsv,
     ask,
     assert_refused,
+    deliver,
     eventually,
     finish,
     free_address,
@@ -94,7 +95,7 @@ def test_a_switch_is_replaced_under_load(start: Start, op: str, backend: str, bl
     sender = start(*SEND, address_of(receiver))
     with feeding(sender) as written:
         await_absorption(address)
-        switch.send_signal(signal.SIGKILL if blow == "kill" else signal.SIGSTOP)
+        deliver(switch, signal.SIGKILL if blow == "kill" else signal.SIGSTOP)
         await_log(receiver, f"goes on without the switch at {address}")
         switch.kill()
         switch.wait()

@@ -17,6 +17,7 @@ from harness import (
     as_tsv,
     ask,
     assert_refused,
+    deliver,
     draw_records,
     eventually,
     finish,
@@ -112,7 +113,7 @@ def test_lease_of_a_stopped_receiver_expires_and_is_reused(start: Start) -> None
     send = ["send", "--to", address_of(stopped), "--task", "old", "--timeout", PATIENCE]
     sender = start(*send, "--no-combine")
     write(sender, as_tsv(RECORDS))
-    stopped.send_signal(signal.SIGSTOP)
+    deliver(stopped, signal.SIGSTOP)
     stopped_at = time.monotonic()
     await_log(switch, f"lease 1 ended: silent for {TIMEOUT} s")
     assert time.monotonic() - stopped_at < TIMEOUT + SLACK

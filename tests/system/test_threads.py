@@ -18,6 +18,7 @@ from harness import (
     aggregate,
     as_tsv,
     ask,
+    deliver,
     eventually,
     finish,
     output,
@@ -83,8 +84,7 @@ def test_the_kernel_steers_each_channel_to_its_own_socket(start: Start) -> None:
     switch = start("switch", "--listen", "127.0.0.1:0", "--threads", 4)
     address = address_of(switch)
     tenant, sender = Tenant(address, 4), wire.datagram_socket(address)
-    switch.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, switch.pid, os.WSTOPPED)
+    deliver(switch, signal.SIGSTOP)
     for channel in tenant.channels:
         sender.send(one_row(channel, 1))
     waiting = sockets_on(wire.split_address(address)[1])
