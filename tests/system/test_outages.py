@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 from harness import (
+    PATIENCE,
     Process,
     Record,
     Start,
@@ -26,7 +27,7 @@ from harness import (
     totals,
     write,
 )
-from jobs import EXPECTED, RECORDS, await_log, close_input, read_stats, without_log
+from jobs import EXPECTED, RECORDS, TIMEOUT, await_log, close_input, read_stats, without_log
 from relay import Relay
 
 ANY_PORT = ["--listen", "127.0.0.1:0"]
@@ -162,6 +163,20 @@ def test_connections_are_reset_again_and_again(start: Start, backend: str, has_k
         assert_exact(receiver, sender, aggregate(written))
     for party in "recv.json", "send.json":
         assert 9 <= read_stats(party)["reconnections"] < relay.connections
+
+
+def test_a_receiver_that_was_stopped_does_not_blame_an_idle_sender(start: Start) -> None:
+    """With its longer timeout, the sender has had no reason to speak."""
+    receiver = start(*RECV, "--timeout", TIMEOUT, "--join-timeout", PATIENCE)
+    sender = start(*SEND, address_of(receiver), "--timeout", PATIENCE, env={"ASK_LOG": "info"})
+    await_log(sender, "joined task")
+    time.sleep(TIMEOUT / 8)  # Between the join's last word and the first ping.
+    deliver(receiver, signal.SIGSTOP)
+    time.sleep(TIMEOUT)
+    receiver.send_signal(signal.SIGCONT)
+    time.sleep(TIMEOUT / 8)
+    assert output(without_log(finish(sender, as_tsv(RECORDS)))) == b""
+    assert totals(finish(receiver)) == EXPECTED
 
 
 def test_a_path_that_resets_at_each_large_block_is_an_error(start: Start) -> None:

@@ -168,7 +168,9 @@ static void run_link(struct actor *actor) {
     return;
   }
   for (struct session *session = link->sessions; session; session = session->hh.next) {
-    if (actor_due(actor, now - session_silence(session) + session->timeout, now)) {
+    /* Time alone proves nothing: a process that was itself stopped has not asked. */
+    if (actor_due(actor, now - session_silence(session) + session->timeout, now) &&
+        link->unanswered_pings >= PINGS_PER_TIMEOUT - 1) {
       MARK("link: peer falls silent");
       end_silent_session(session);
       return;
@@ -180,6 +182,7 @@ static void run_link(struct actor *actor) {
   if (actor_due(actor, MAX(MIN(link->heard_at, link->spoke_at), link->pinged_at) + interval, now)) {
     link_send(link, &(struct message){.type = MESSAGE_PING});
     link->pinged_at = now;
+    link->unanswered_pings++;
     actor_wake_by(actor, now + interval);
   }
 }
@@ -233,6 +236,7 @@ static struct link *link_to(struct node *node, const ask_address *to) {
 
 void link_on_bytes(struct link *link) {
   link->heard_at = link->node->now;
+  link->unanswered_pings = 0;
   link->is_doubted = false;
 }
 

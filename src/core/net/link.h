@@ -30,7 +30,7 @@ struct link {
   struct session *sessions;
   uint64_t heard_at, spoke_at, pinged_at, idle_since;
   bool is_full, is_doubted;
-  uint32_t holds, turn;
+  uint32_t holds, turn, unanswered_pings;
   struct link *prev, *next;
 };
 
