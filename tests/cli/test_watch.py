@@ -166,8 +166,8 @@ def test_metrics_keep_names_as_text(crowded):
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool (Prometheus) is not installed")
 def test_promtool_accepts_the_metrics(crowded):
-    write(crowded.send(crowded.receive()), WORDS)
-    crowded.await_task(lambda task: task["tuples_sent"])
+    sender = crowded.send(crowded.receive())
+    crowded.await_task(lambda task: write(sender, WORDS) or task["tuples_sent"])
     page = crowded.request()[1].encode()
     assert b"\nask_task_kept_ratio{" in page
     checked = subprocess.run(

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from device_model import BAD_NETWORK
 from harness import (
-    PATIENCE,
     address_of,
     aggregate,
     as_tsv,
@@ -18,6 +17,7 @@ from harness import (
     assert_refused,
     deliver,
     draw_records,
+    eventually,
     finish,
     totals,
     write,
@@ -28,20 +28,12 @@ from tap import BLANK, DESCRIBE, EXCHANGE_LEASE, FULL_ROW, PROBE, TYPE_AT, Tap, 
 LISTEN = ["--listen", "127.0.0.1:0"]
 TOFINO = ["--backend", "tofino"]
 ROWS = draw_records(1, 20_000, 600)
-REPEATS = 3
 TOKEN = slice(8, 16)
 GOES_ON = "goes on without the switch"
 
 
 def on(device, backend="tofino"):
     return {"ASK_BACKEND": backend, "ASK_DEVICE": device.address, "ASK_CELLS": "256"}
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def stats():
@@ -179,17 +171,26 @@ def test_a_rival_is_refused_until_the_owner_leaves(start, new_model):
 
 
 def rows_under_way(start, tap):
-    """A task on an embedded switch, once the cells hold some of its tuples."""
+    """A task on an embedded switch, once the cells hold some of its tuples, and how often it has
+    had ROWS. A sender may keep what it has until more comes."""
     receiver, sender = start_task(start, env=on(tap))
-    sender.stdin.writelines([as_tsv(ROWS)] * REPEATS)
-    eventually(lambda: len(tap.of_type(FULL_ROW)) > 100)
-    return receiver, sender
+    repeats = 0
+
+    def feed():
+        nonlocal repeats
+        write(sender, as_tsv(ROWS))
+        repeats += 1
+        time.sleep(0.1)
+        return len(tap.of_type(FULL_ROW)) > 100
+
+    eventually(feed)
+    return receiver, sender, repeats
 
 
 def test_a_killed_controllers_tokens_and_cells_do_not_outlast_it(start, new_model):
     model = new_model()
     with closing(Tap(model.address)) as tap:
-        receiver, _ = rows_under_way(start, tap)
+        receiver, _, _ = rows_under_way(start, tap)
         receiver.kill()
         receiver.wait()
     probe = tap.of_type(PROBE)[-1]
@@ -240,9 +241,9 @@ def test_a_task_and_the_controller_outlive_a_restart(start, new_model):
 def test_a_device_that_dies_costs_a_replay(start, new_model):
     model = new_model()
     with closing(Tap(model.address)) as tap:
-        receiver, sender = rows_under_way(start, tap)
+        receiver, sender, repeats = rows_under_way(start, tap)
         model.stop()
-        assert_outlives_a_loss(receiver, sender, REPEATS)
+        assert_outlives_a_loss(receiver, sender, repeats)
 
 
 def test_a_device_that_dies_under_an_idle_task_is_named(start, new_model):
@@ -256,12 +257,11 @@ def test_a_device_that_dies_under_an_idle_task_is_named(start, new_model):
 def test_a_device_that_restarts_with_rows_in_its_cells_is_used_again(start, new_model):
     model = new_model()
     with closing(Tap(model.address)) as tap:
-        receiver, sender = rows_under_way(start, tap)
+        receiver, sender, repeats = rows_under_way(start, tap)
         model.stop()
         old_token = tap.of_type(FULL_ROW)[-1][TOKEN]
         new_model("--listen", model.address)
         await_log(receiver, "now uses the switch")
-        repeats = REPEATS
         while tap.of_type(FULL_ROW)[-1][TOKEN] == old_token:
             write(sender, as_tsv(ROWS))
             repeats += 1
@@ -322,12 +322,12 @@ def test_a_set_up_that_never_ends_is_named(start, new_model):
 def test_late_management_frames_change_nothing(start, new_model):
     model = new_model()
     with closing(Tap(model.address)) as tap:
-        receiver, sender = rows_under_way(start, tap)
+        receiver, sender, repeats = rows_under_way(start, tap)
         late = [frame for frame in tap.frames[:] if frame[TYPE_AT] > DESCRIBE]
         assert {frame[TYPE_AT] for frame in late} == {0x81, 0x82, 0x89, 0x8A}
         answers_to(model, late + late[::-1])
         assert finish(sender, as_tsv(ROWS)).returncode == 0
-        assert totals(finish(receiver)) == aggregate(ROWS * (REPEATS + 1))
+        assert totals(finish(receiver)) == aggregate(ROWS * (repeats + 1))
     assert stats()["cells_drained"] > 0
 
 

@@ -83,8 +83,7 @@ def test_a_switch_that_udp_could_not_reach_is_used_again(rack: Rack, parties: Pa
 
     def block_udp() -> None:
         rack.set_faults(loss=100, duplicate=0)
-        trial.feed(2)
-        trial.job.receiver.await_log("goes on without the switch")
+        trial.feed_until(lambda: "goes on without the switch" in trial.job.receiver.log())
         rack.set_faults(**FAULTS)
 
     trial.assert_used_again(block_udp)

@@ -33,17 +33,7 @@ class Trial:
         self.switch, self.switch_address = parties.start_switch(parties.rack.middle.backend)
         self.job = parties.start_job(self.switch_address, ["-"] * SENDERS, CELLS, ["--no-combine"])
         self._await_channels([0] * SENDERS)
-        self.feed(FIRST_CHUNKS)
-
-        # A lane keeps its blocks until its next push if the context is busy, so more may be needed.
-        def have_sent_rows() -> bool:
-            time.sleep(0.2)
-            if all(host.matched("accept") > 1 for host in hosts):
-                return True
-            self.feed(1)
-            return False
-
-        eventually(have_sent_rows)
+        self.feed_until(lambda: all(host.matched("accept") > 1 for host in hosts))
 
     def _channels(self) -> list[int]:
         """How many each sender has had."""
@@ -61,6 +51,19 @@ class Trial:
         for sender in self.job.senders * chunks:
             write(sender.process, CHUNK)
             self.chunks += 1
+
+    def feed_until(self, holds: Callable[[], bool]) -> None:
+        """A lane keeps its blocks until its next push if the context is busy."""
+
+        def look() -> bool:
+            time.sleep(0.2)
+            if holds():
+                return True
+            self.feed(1)
+            return False
+
+        self.feed(FIRST_CHUNKS)
+        eventually(look)
 
     def end_input(self) -> None:
         """In the background, since a sender may have stopped reading."""
