@@ -138,11 +138,15 @@ def test_resends_and_swaps_show_while_the_task_runs(switch):
     switch.await_task(lambda task: write(sender, WORDS) or task["swaps"])
     task = switch.await_task(lambda task: write(sender, WORDS) or task["cells_in_use"])
     assert task["cells_in_use"] <= 16 * task["cells"]
-    deliver(receiver, signal.SIGSTOP)
-    write(sender, WORDS)
-    time.sleep(0.5)
-    receiver.send_signal(signal.SIGCONT)
-    task = switch.await_task(lambda task: task["resends"])
+
+    def keep_rows_waiting():
+        deliver(receiver, signal.SIGSTOP)
+        write(sender, WORDS)
+        time.sleep(0.5)
+        receiver.send_signal(signal.SIGCONT)
+        time.sleep(0.5)
+
+    task = switch.await_task(lambda task: task["resends"] or keep_rows_waiting())
     output(finish(sender))
     assert task["resends"] <= json.loads(Path("send.json").read_text())["resends"]
 

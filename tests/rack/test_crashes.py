@@ -83,7 +83,8 @@ def test_a_switch_that_udp_could_not_reach_is_used_again(rack: Rack, parties: Pa
 
     def block_udp() -> None:
         rack.set_faults(loss=100, duplicate=0)
-        trial.feed_until(lambda: "goes on without the switch" in trial.job.receiver.log())
+        trial.feed_until_rows_leave(any)
+        trial.job.receiver.await_log("goes on without the switch")
         rack.set_faults(**FAULTS)
 
     trial.assert_used_again(block_udp)

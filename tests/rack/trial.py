@@ -1,7 +1,7 @@
 """A task that is under way through the middle, for a test to break something."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from threading import Thread
 from typing import Any
@@ -26,14 +26,14 @@ class Trial:
 
     def __init__(self, parties: Parties, timeout: int) -> None:
         self.parties, self.timeout, self.chunks = parties, timeout, 0
-        hosts = parties.rack.senders[:SENDERS]
-        for host in hosts:
+        self.hosts = parties.rack.senders[:SENDERS]
+        for host in self.hosts:
             host.add_rule("output", ROWS, "accept")
         parties.env |= {"ASK_TIMEOUT": str(timeout), "ASK_LOG": "info"}
         self.switch, self.switch_address = parties.start_switch(parties.rack.middle.backend)
         self.job = parties.start_job(self.switch_address, ["-"] * SENDERS, CELLS, ["--no-combine"])
         self._await_channels([0] * SENDERS)
-        self.feed_until(lambda: all(host.matched("accept") > 1 for host in hosts))
+        self.feed_until_rows_leave(all)
 
     def _channels(self) -> list[int]:
         """How many each sender has had."""
@@ -52,18 +52,20 @@ class Trial:
             write(sender.process, CHUNK)
             self.chunks += 1
 
-    def feed_until(self, holds: Callable[[], bool]) -> None:
-        """A lane keeps its blocks until its next push if the context is busy."""
+    def feed_until_rows_leave(self, quorum: Callable[[Iterable[bool]], bool]) -> None:
+        """From `any` sender, or from `all`. A lane keeps its blocks until its next push if the
+        context is busy, so no fixed amount is sure to do."""
+        before = {host: host.matched("accept") for host in self.hosts}
 
-        def look() -> bool:
+        def have_left() -> bool:
             time.sleep(0.2)
-            if holds():
+            if quorum(host.matched("accept") > before[host] + 1 for host in self.hosts):
                 return True
             self.feed(1)
             return False
 
         self.feed(FIRST_CHUNKS)
-        eventually(look)
+        eventually(have_left)
 
     def end_input(self) -> None:
         """In the background, since a sender may have stopped reading."""
