@@ -6,7 +6,7 @@
  *   for rank in 1 2 3; do federated $rank 3 digits.csv & done
  *   federated 0 3 digits.csv            # the server, which prints the accuracy
  *
- * With --secure on all, the workers mask their updates: see docs/allreduce.md. */
+ * With --secure on all, the workers mask their updates: see docs/guides/allreduce.md. */
 #include <ask/allreduce.h>
 #include <math.h>
 #include <sodium.h>

@@ -1,4 +1,4 @@
-/* What the P4 programs and their controller agree on. docs/p4.md describes it. */
+/* What the P4 programs and their controller agree on. docs/guides/p4.md describes it. */
 #ifndef ASK_P4_DEVICE_H
 #define ASK_P4_DEVICE_H
 

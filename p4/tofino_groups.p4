@@ -1,4 +1,4 @@
-/* libask's switch for groups, on Tofino 1 and 2. docs/p4.md says how to compile it. */
+/* libask's switch for groups, on Tofino 1 and 2. docs/guides/p4.md says how to compile it. */
 #include "common/tna.p4"
 #include "groups/headers.p4"
 

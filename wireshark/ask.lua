@@ -1,4 +1,4 @@
--- A Wireshark dissector for libask's frames, which docs/protocol.md and docs/p4.md describe.
+-- A Wireshark dissector for libask's frames, which docs/internals/protocol.md and docs/guides/p4.md describe.
 --   tshark -X lua_script:ask.lua -r run.pcapng -Y ask
 local ask = Proto("ask", "libask")
 ask.prefs.layout = Pref.string("Layout", "8/4/4", "SINGLES/PAIRS/QUADS of packed rows")

@@ -1,5 +1,5 @@
 /* Allreduce and its relatives: the ranks of a group each give an array, and a switch combines them.
- * ask.h's conventions hold here too. docs/allreduce.md is the manual. */
+ * ask.h's conventions hold here too. docs/guides/allreduce.md is the manual. */
 #ifndef ASK_ALLREDUCE_H
 #define ASK_ALLREDUCE_H
 

@@ -1,5 +1,5 @@
 /* The backend ABI. A backend owns a switch's registers and carries frames through them; libask
- * decides who gets which cells and channels. docs/backends.md explains how to write one.
+ * decides who gets which cells and channels. docs/internals/backends.md explains how to write one.
  *
  * libask never makes two calls on one instance at once. A struct that begins with its size
  * may grow at its end. The others keep their size. Reserved bytes are zero. */
@@ -61,8 +61,8 @@ typedef struct ask_capabilities {
   uint32_t largest_chunk;       /* In bytes: a multiple of 8, or 0 for no limit. */
   uint32_t largest_pool;        /* In cells: an even number, or 0 for no limit. */
   bool full_pools; /* They do every call at any size. Only such pools can be a leaf's. */
-  /* Its pools lie in a device that members address themselves, as docs/protocol.md describes. They
-   * have up to 32 members, none of them a leaf, and chunks of 32 words. */
+  /* Its pools lie in a device that members address themselves, as docs/internals/protocol.md
+   * describes. They have up to 32 members, none of them a leaf, and chunks of 32 words. */
   bool pools_of_words;
   /* With a key, it opens and seals frames itself, also those that come through send() from an IP
    * address. Otherwise libask does that. A switch on the path or a pool of words would then be

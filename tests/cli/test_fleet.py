@@ -22,7 +22,7 @@ from harness import PATIENCE, ask, environment, eventually, free_address, output
 from streams import get, rows_of, stamp
 
 SOURCE = Path(__file__).parents[2]
-GUIDE = (SOURCE / "docs/streams.md").read_text().replace("\\\n", "")
+GUIDE = (SOURCE / "docs/guides/streams.md").read_text().replace("\\\n", "")
 TOOLS = ["nginx", "logrotate", "prometheus", "promtool"]
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, TOOLS)), reason=f"needs {TOOLS}")
 

@@ -9,7 +9,7 @@ from harness import ask, assert_refused, output
 
 COMMANDS = ["reduce", "wordcount", "switch", "recv", "send", "info", "conform", "bench", "keygen"]
 COMMANDS += ["allreduce"]
-MANUAL = (Path(__file__).parents[2] / "docs" / "command.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/command.md").read_text()
 
 
 @pytest.mark.parametrize("command", COMMANDS)

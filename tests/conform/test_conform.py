@@ -9,7 +9,7 @@ import pytest
 from harness import address_of, ask, assert_refused, free_address, output
 from table import named, read_table
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "command.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/command.md").read_text()
 
 
 def quirk(name):

@@ -14,7 +14,7 @@ class Manual:
     root: Path
 
     def pages(self) -> list[Path]:
-        patterns = ("*.md", "docs/*.md", "bench/README.md")
+        patterns = ("*.md", "docs/**/*.md", "bench/README.md")
         return [page for pattern in patterns for page in sorted(self.root.glob(pattern))]
 
     def examples_on(self, page: str | Path, language: str) -> list[str]:

@@ -74,17 +74,17 @@ def test_readme(manual, shell):
 
 
 def test_one_process(manual, shell):
-    assert shell(manual.example("docs/command.md", "--op max")) == sorted(
+    assert shell(manual.example("docs/reference/command.md", "--op max")) == sorted(
         [*WORDS, "north\t7", *SALES]
     )
 
 
 def test_several_processes(manual, shell):
-    assert shell(manual.example("docs/command.md", "ask send")) == sorted(WORDS)
+    assert shell(manual.example("docs/reference/command.md", "ask send")) == sorted(WORDS)
 
 
 def test_several_hosts(manual, shell):
-    script = at_once(manual.example("docs/deploying.md", "ask keygen ask.key"))
+    script = at_once(manual.example("docs/guides/deploying.md", "ask keygen ask.key"))
     second_sender = script.splitlines()[-1]
     assert shell(f"{script}{second_sender}\nwait %'ask recv'") == ["a\t2", "b\t4"]
 
@@ -92,7 +92,7 @@ def test_several_hosts(manual, shell):
 def test_allreduce(manual, shell, tmp_path):
     (tmp_path / "a.bin").write_bytes(array("f", [1, 2]))
     (tmp_path / "b.bin").write_bytes(array("f", [10, 0.5]))
-    shell(manual.example("docs/command.md", "ask allreduce") + "wait $!")
+    shell(manual.example("docs/reference/command.md", "ask allreduce") + "wait $!")
     for name in ("sum.bin", "same.bin"):
         assert array("f", (tmp_path / name).read_bytes()).tolist() == [11, 2.5]
 
@@ -101,26 +101,26 @@ def test_two_levels(manual, shell, tmp_path):
     (tmp_path / "in").write_bytes(array("i", [3, 4]))
     rank = "ask allreduce --group g --ranks 2 --type i32"
     shell(f"""export ASK_KEY_FILE=key
-{at_once(manual.example("docs/allreduce.md", "--parent"))}
+{at_once(manual.example("docs/guides/allreduce.md", "--parent"))}
 {rank} --rank 0 --switch 192.0.2.1:7000 in other &
 {rank} --rank 1 --switch 192.0.2.11:7000 in out""")
     assert array("i", (tmp_path / "out").read_bytes()).tolist() == [6, 8]
 
 
 def test_conform(manual, shell):
-    through_a_switch = manual.example("docs/command.md", "ask conform").splitlines()[0]
+    through_a_switch = manual.example("docs/reference/command.md", "ask conform").splitlines()[0]
     lines = shell(f"ask switch --listen 192.0.2.1:7000 --key-file key &\n{through_a_switch}")
     assert sum(line.endswith(" ok") for line in lines) > 10
 
 
 def test_a_backend_module(manual, shell):
-    script = manual.example("docs/backends.md", "cc -shared")
+    script = manual.example("docs/internals/backends.md", "cc -shared")
     assert shell(f"cp {manual.root}/examples/backend/lossy.c .\n{script}") == sorted(WORDS)
 
 
 def test_linking(manual, shell, tmp_path):
     (tmp_path / "program.c").write_text(manual.example("README.md", "int main", "c"))
-    after_installing = manual.example("docs/api.md", "pkg-config").partition("~/.local\n")[2]
+    after_installing = manual.example("docs/guides/c.md", "pkg-config").partition("~/.local\n")[2]
     lines = shell(f"{after_installing}env -i ./a.out")
     assert parse_totals("\n".join(lines).encode()) == SMALLEST_TOTALS
 
@@ -149,9 +149,9 @@ int main(void) {
 @pytest.mark.parametrize(
     ("page", "call", "parties", "expected"),
     [
-        ("docs/allreduce.md", "ask_allreduce", 4, "gradient 2.5 of 2"),
-        ("docs/api.md", "ask_snapshot_open", 1, " kept 0.00"),
-        ("docs/api.md", "ask_conform", 1, ": no fault"),
+        ("docs/guides/allreduce.md", "ask_allreduce", 4, "gradient 2.5 of 2"),
+        ("docs/guides/c.md", "ask_snapshot_open", 1, " kept 0.00"),
+        ("docs/guides/c.md", "ask_conform", 1, ": no fault"),
     ],
 )
 def test_c(manual, shell, tmp_path, page, call, parties, expected):
@@ -168,11 +168,11 @@ echo 0 | ./a.out""")
 
 
 def test_columns(manual, shell, tmp_path):
-    test_c(manual, shell, tmp_path, "docs/api.md", "column_ops", 1, "count 2, sum 8, max 5")
+    test_c(manual, shell, tmp_path, "docs/guides/c.md", "column_ops", 1, "count 2, sum 8, max 5")
 
 
 def test_windows(manual, shell, tmp_path):
-    test_c(manual, shell, tmp_path, "docs/api.md", "ask_next_window", 1, "from 0: 8")
+    test_c(manual, shell, tmp_path, "docs/guides/c.md", "ask_next_window", 1, "from 0: 8")
 
 
 def test_every_option_in_an_example_exists(manual, prefix):

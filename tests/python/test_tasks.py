@@ -207,7 +207,7 @@ def test_forgotten_and_failed_tasks_leave_no_descriptor():
 
 
 def test_the_manuals_examples():
-    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/python.md").read_text()
     examples, names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
     for example in examples:
         exec(example, names)

@@ -53,7 +53,7 @@ def parallel(model, hook, **options):
 
 
 def test_the_manuals_examples():
-    manual = (Path(__file__).parents[2] / "docs/pytorch.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/pytorch.md").read_text()
     joining, hooks = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
 
     def work(_, __):

@@ -10,7 +10,7 @@ import pytest
 
 
 def examples(language):
-    manual = (Path(__file__).parents[2] / "docs/spark.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/spark.md").read_text()
     return re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)
 
 

@@ -1,4 +1,4 @@
-"""Enough of docs/protocol.md to play a peer without a secret, written apart from the library."""
+"""Enough of the documented protocol to play a peer without a secret, apart from the library."""
 
 import socket
 import struct

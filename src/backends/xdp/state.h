@@ -1,5 +1,5 @@
-/* The switch's registers, which the kernel's program and its controller both map. docs/xdp.md
- * argues why any number of CPUs may work on them at once. */
+/* The switch's registers, which the kernel's program and its controller both map.
+ * docs/guides/xdp.md argues why any number of CPUs may work on them at once. */
 #ifndef ASK_XDP_STATE_H
 #define ASK_XDP_STATE_H
 

@@ -1,5 +1,5 @@
 /* A row's key columns as one key, and back. Equal values give equal bytes, in whatever width, scale
- * or unit they come. docs/protocol.md has the format. */
+ * or unit they come. docs/internals/protocol.md has the format. */
 #ifndef ASK_COLUMNS_KEY_CODEC_H
 #define ASK_COLUMNS_KEY_CODEC_H
 

@@ -1,5 +1,5 @@
 /* Encrypts and authenticates frames for one hop, and refuses those that have come before.
- * docs/protocol.md has the format.
+ * docs/internals/protocol.md has the format.
  *
  * A thread that handles frames has a sealer of its own. Its keys follow from the shared secret and
  * its random id, so it shares no nonce with any other, and needs no handshake. What has arrived

@@ -1,5 +1,5 @@
 /* The frames of collectives. The header's index is a cell of the pool, and its epoch counts the
- * chunks that the cell has had before. docs/protocol.md describes them. */
+ * chunks that the cell has had before. docs/internals/protocol.md describes them. */
 #ifndef ASK_WIRE_CHUNK_H
 #define ASK_WIRE_CHUNK_H
 

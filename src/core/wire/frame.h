@@ -1,4 +1,5 @@
-/* The frames that travel over UDP. docs/protocol.md describes them. Integers are big-endian. */
+/* The frames that travel over UDP. docs/internals/protocol.md describes them. Integers are
+ * big-endian. */
 #ifndef ASK_WIRE_FRAME_H
 #define ASK_WIRE_FRAME_H
 

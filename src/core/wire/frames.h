@@ -1,5 +1,5 @@
-/* The numbers of the wire format, for the C code and the P4 programs alike. docs/protocol.md
- * describes them. */
+/* The numbers of the wire format, for the C code and the P4 programs alike.
+ * docs/internals/protocol.md describes them. */
 #ifndef ASK_WIRE_FRAMES_H
 #define ASK_WIRE_FRAMES_H
 

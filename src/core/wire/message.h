@@ -1,4 +1,4 @@
-/* The messages of control connections. docs/protocol.md describes them. */
+/* The messages of control connections. docs/internals/protocol.md describes them. */
 #ifndef ASK_WIRE_MESSAGE_H
 #define ASK_WIRE_MESSAGE_H
 

@@ -1,5 +1,5 @@
-/* A chunk or its result between two ranks, as a block of their stream. docs/protocol.md describes
- * it. */
+/* A chunk or its result between two ranks, as a block of their stream. docs/internals/protocol.md
+ * describes it. */
 #ifndef ASK_WIRE_STREAMED_CHUNK_H
 #define ASK_WIRE_STREAMED_CHUNK_H
 

@@ -1,4 +1,4 @@
-"""Importing this registers the torch.distributed backend "ask". docs/pytorch.md is the manual."""
+"""Importing this registers the torch.distributed backend "ask". See docs/guides/pytorch.md."""
 
 from . import _version  # noqa: F401  First, since the others need what it checks.
 from ._backend import ProcessGroupAsk

@@ -1,6 +1,7 @@
 /* Floats as 32-bit integers whose sums cannot wrap. Each block of elements has a scale, from the
  * largest finite magnitude that any rank has in it. Blocks are cut without regard to frames, so the
- * result is the same on every path and backend. docs/allreduce.md derives the error bound. */
+ * result is the same on every path and backend. docs/guides/allreduce.md derives the error bound.
+ */
 #ifndef ASK_GROUP_RANK_FIXED_POINT_H
 #define ASK_GROUP_RANK_FIXED_POINT_H
 

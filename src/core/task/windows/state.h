@@ -1,4 +1,4 @@
-/* The state file of a receiver with windows. It is a stored format, which docs/streams.md
+/* The state file of a receiver with windows. It is a stored format, which docs/guides/streams.md
  * describes: a head, the totals that have yet to be given out, a checksum, and marks. */
 #ifndef ASK_TASK_WINDOWS_STATE_H
 #define ASK_TASK_WINDOWS_STATE_H

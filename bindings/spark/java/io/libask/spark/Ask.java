@@ -11,7 +11,8 @@ import org.apache.spark.sql.functions;
 import scala.Tuple2;
 
 /**
- * Spark's aggregations by key, through libask. docs/spark.md describes them and their settings.
+ * Spark's aggregations by key, through libask. docs/guides/spark.md describes them and their
+ * settings.
  *
  * <p>Keys are String, Long, Integer or byte[], or null. A result is lazy and has a partitioner.
  * Where libask fails, the same result comes from Spark's own shuffle, with a warning in the

@@ -19,7 +19,9 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.network.util.JavaUtils;
 import scala.Tuple2;
 
-/** The spark.ask.* settings of one operation, as in docs/spark.md. A 0 or a null is not set. */
+/**
+ * The spark.ask.* settings of one operation, as in docs/guides/spark.md. A 0 or a null is not set.
+ */
 record Settings(boolean enabled, boolean explainFallback, int partitions, Duration timeout,
                 long memoryLimit, long combinerMemory, int cells, Boolean combine, String backend,
                 String switchAddress, String layout, byte[] secret, boolean insecure)
