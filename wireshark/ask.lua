@@ -1,5 +1,21 @@
--- A Wireshark dissector for libask's frames, which docs/internals/protocol.md and docs/guides/p4.md describe.
+-- A Wireshark dissector for libask's frames, which docs/internals/protocol.md and
+-- src/backends/p4/management.h describe. Copy it to the folder for Lua plugins that
+-- `tshark -G folders` gives, or name it:
 --   tshark -X lua_script:ask.lua -r run.pcapng -Y ask
+--
+-- Some filters:
+--   ask.type == "swap"                 frames of one of the TYPES below; "missing" is a lost chunk
+--   ask.flags.stamped == 1             what has crossed a switch, or is its answer
+--   ask.flags.absorbed == 1            the ACKs of rows that the switch kept whole
+--   ask.key == "the"                   write other bytes than printable ASCII as r"caf\xc3\xa9"
+--   ask.bad_checksum or ask.malformed  damaged frames
+--   ask.truncated                      frames that the snapshot length cut
+-- With segmentation offload, one packet may hold many frames, and a filter matches the packet.
+--
+-- Frames are known by their header, on any UDP port. If another protocol claims the port, give
+-- `-o udp.try_heuristic_first:TRUE` or `-d udp.port==PORT,ask`.
+-- No frame names its layout. Give any but `wide` and `paper` as in `-o ask.layout:32/0/0`, or its
+-- rows are misread or marked ask.other_layout.
 local ask = Proto("ask", "libask")
 ask.prefs.layout = Pref.string("Layout", "8/4/4", "SINGLES/PAIRS/QUADS of packed rows")
 

@@ -36,7 +36,7 @@ typedef struct ask_layout {
   uint8_t singles;
   uint8_t pairs;
   uint8_t quads;
-  uint8_t cell_bits; /* Of a cell's value: 32 or 64. */
+  uint8_t cell_bits; /* Of a cell's value: 32 or 64. With 64, senders use uniform rows too. */
   bool full_rows;    /* One row a frame, with all 32 slots at fixed offsets, as P4 targets need. */
   uint8_t reserved[3];
 } ask_layout;
@@ -56,11 +56,14 @@ typedef struct ask_capabilities {
    * refused, and the others end if it lasts for half of their timeout. */
   const char *fault;
   /* What its pools can do; other calls run on the hosts. Without full_pools, these three fields
-   * give the dense reductions that they allow. */
+   * give the dense reductions that they allow. Of integers they then get only sums, in chunks of
+   * at least 128 bytes, and the ranks finish averages. Sums of i32 are enough for fixed point. */
   uint16_t pool_reductions[16]; /* By ask_type: bit 1 << reduction for each ask_reduction. */
   uint32_t largest_chunk;       /* In bytes: a multiple of 8, or 0 for no limit. */
-  uint32_t largest_pool;        /* In cells: an even number, or 0 for no limit. */
-  bool full_pools; /* They do every call at any size. Only such pools can be a leaf's. */
+  uint32_t largest_pool;        /* In cells: an even number from 4, or 0 for no limit. */
+  /* They do every call at any size. Only such pools can be a leaf's. They must combine only chunks
+   * with the same terms, and echo a query's count of resends. */
+  bool full_pools;
   /* Its pools lie in a device that members address themselves, as docs/internals/protocol.md
    * describes. They have up to 32 members, none of them a leaf, and chunks of 32 words. */
   bool pools_of_words;

@@ -56,9 +56,11 @@ def _parse_options() -> argparse.Namespace:
         "that instead, on the host of `ask switch`, and exits with its status. ASK_BACKEND, "
         "ASK_SWITCH and ASK_KEY_FILE then name the switch, and RACK_HOST is the host's address. "
         '`ip netns exec "$RACK-sender0" PROGRAM` runs a program on the first sender\'s host. '
-        "On `$RACK-receiver`, whose address is RACK_RECEIVER, the switch is at RACK_SWITCH.",
+        "On `$RACK-receiver`, whose address is RACK_RECEIVER, the switch is at RACK_SWITCH. "
+        "Whatever the command leaves running on the rack's hosts is killed.",
         epilog="In a checkout it is scripts/rack, and builds `ask` first, under build/ or "
-        "BUILD_ROOT.",
+        "BUILD_ROOT. For bmv2 it needs simple_switch and simple_switch_CLI, and also p4c-bm2-ss "
+        "unless libask's build has compiled the program.",
     )
     add = parser.add_argument
     add("--backend", choices=MIDDLES, default="softswitch", help="default: %(default)s")
@@ -67,8 +69,8 @@ def _parse_options() -> argparse.Namespace:
     add("--senders", type=_senders, default=3, metavar="N", help="default: %(default)s")
     add("--rate", type=_rate, help="of each link in each direction, such as 100mbit")
     add("--receiver-rate", type=_rate, metavar="RATE", help="of the receiver's link instead")
-    add("--loss", type=_percent, default=0, metavar="P", help="percent of UDP, likewise")
-    add("--duplicate", type=_percent, default=0, metavar="P", help="percent of UDP, likewise")
+    add("--loss", type=_percent, default=0, metavar="P", help="percent of UDP lost on each link")
+    add("--duplicate", type=_percent, default=0, metavar="P", help="percent of UDP sent twice")
     add("--gro", action="store_true", help="lets hosts merge what arrives, as real cards do")
     add("--no-combine", action="store_true", help="leaves all of the merging to the switch")
     add("--cells", metavar="N", help="that the receiver leases, as for `ask recv`")

@@ -1,5 +1,6 @@
 /* net_af_packet may have the kernel put IPv4 fragments together, into a packet that no port can
- * send. A second socket on the interface gets them as they came. */
+ * send. A second socket on the interface gets them as they came. With several queues, or before
+ * DPDK 25.03, a fragmented datagram that fits the MTU therefore arrives twice. */
 #ifndef ASK_DPDK_FRAGMENTS_H
 #define ASK_DPDK_FRAGMENTS_H
 

@@ -1,4 +1,18 @@
-/* The frames with which a controller manages a P4 device, and the tokens that they carry. */
+/* The frames with which a controller manages a P4 device, and the tokens that they carry. Each has
+ * a full row for a body and 0 for a checksum, and comes back stamped, with the same type. The
+ * device takes all but the first only from the controller's port.
+ *
+ *   DESCRIBE      gives the program's version, target, pipes, layout and sizes.
+ *   EXCHANGE_*    replaces a channel's or a lease's token, if it is the header's. Slots 0 and 1
+ *                 have the new one in their keys, and bring back the old in their values. The seq
+ *                 names the pipe.
+ *   RESET_WINDOW  clears one `seen` bit of a channel and sets its `max_seq`, both by the row's seq.
+ *   BLANK         clears one index of one copy of a lease, and sets its epoch to 0. Every slot's
+ *                 key has the index, and the header's epoch names the copy.
+ *   BLANK_POOL    zeroes one cell of a pool, and puts it in the lap before the first. The index is
+ *                 cell << 8 | pool.
+ *
+ * A token never returns to an earlier value, so a late or repeated frame changes nothing. */
 #ifndef ASK_P4_MANAGEMENT_H
 #define ASK_P4_MANAGEMENT_H
 

@@ -1,6 +1,7 @@
 /* The tofino backend's controller, with the chip's model in its own memory for a device. A chip
  * runs one program, so tasks and groups have a chip and a controller each. Every call finishes its
- * work before it returns, and nothing runs in between. */
+ * work before it returns, and nothing runs in between. It opens no socket, so nobody else can send
+ * it the controller's frames. */
 #include "backends/p4/backend.h"
 #include "backends/tofino/chip.h"
 #include "backends/tofino/tofino.h"

@@ -1,5 +1,20 @@
 /* The switch's registers, which the kernel's program and its controller both map.
- * docs/guides/xdp.md argues why any number of CPUs may work on them at once. */
+ *
+ * Any number of CPUs may work on them at once. The program never waits: it drops the frame, which
+ * comes again, or leaves it to the controller. Locks and counts are full barriers, so nothing here
+ * leans on x86's ordering.
+ * - A channel's lock is held for a whole frame, so a repeat cannot find its `seen` bit set before
+ *   the row's bitmap is stored.
+ * - A frame counts itself among a copy's writers and then checks the epoch again, and a swap moves
+ *   the epoch first. So either the frame sees the swap and leaves, or a read sees the writer and is
+ *   dropped. No test can hit the instructions between the two checks: keep the second.
+ * - The first writer is the frame that found that count at 0. The count cannot be 0 again until it
+ *   has left, so there is one at most.
+ * - The controller clears a token and then waits for its lock, and the program takes the lock and
+ *   then checks the token. So no frame of a revoked token is at work when its cells are reused.
+ * - The controller reads a pool's cell without the lock, so that it cannot hold the program up. It
+ *   uses its copy only if `progress` said "whole" both before and after.
+ * kernel/cells.h argues for the keys and the values. */
 #ifndef ASK_XDP_STATE_H
 #define ASK_XDP_STATE_H
 
