@@ -1,12 +1,17 @@
 /* Federated learning. Each worker holds a share of the handwritten digits that ship with
- * scikit-learn, and the switch sums their updates, so the server gets one packet a chunk.
+ * scikit-learn (by Alpaydin and Kaynak, from the UCI repository). The switch sums their updates, so
+ * the server receives one array however many workers there are.
  *
  *   zcat digits.csv.gz > digits.csv
  *   export ASK_SWITCH=127.0.0.1:7000; ask switch --listen $ASK_SWITCH &
  *   for rank in 1 2 3; do federated $rank 3 digits.csv & done
  *   federated 0 3 digits.csv            # the server, which prints the accuracy
  *
- * With --secure on all, the workers mask their updates: see docs/guides/allreduce.md. */
+ * With --secure on all, each pair of workers agrees on a key, and one adds the mask that the other
+ * subtracts. That hides a worker's update from a switch, server or eavesdropper that follows the
+ * protocol, and from other workers while one besides itself keeps its keys. It does not protect
+ * against a switch that replaces the public keys, what the sum or the model reveals, a server that
+ * sends crafted models, or a worker that sends a false update or drops out. */
 #include <ask/allreduce.h>
 #include <math.h>
 #include <sodium.h>

@@ -32,7 +32,8 @@ typedef enum ask_type {
 } ask_type;
 
 /* An integer sum or product that does not fit its type is ASK_ERROR_OVERFLOW, unless the call has
- * `wrap`. An average whose value fits is right. A NaN in any rank gives a NaN.
+ * `wrap`. Only the final value counts, so 127 + 1 - 1 fits an i8. An average whose value fits is
+ * right. A sum or product of floats may be infinite. A NaN in any rank gives a NaN.
  * What ask_op has too has the same number there, so taking one for the other does no harm. */
 typedef enum ask_reduction {
   ASK_REDUCE_DEFAULT = 0, /* The sum. */
@@ -55,7 +56,11 @@ typedef enum ask_collective {
   ASK_SPARSE_ALLREDUCE = 5
 } ask_collective;
 
-/* How a switch combines the ranks' chunks. */
+/* How a switch with several threads combines the ranks' chunks, which are pieces of their arrays.
+ * The three ways are from De Sensi et al., "Flare: Flexible In-Network Allreduce", SC 2021. The
+ * tree takes fixed pairs, ((0 + 1) + (2 + 3)) + ..., first of a host's ranks and then of a leaf's
+ * hosts. With another way, a call of floats or of a kernel may fail if the switch is lost, since
+ * the hosts could not repeat the bits that some ranks already have. */
 typedef enum ask_algorithm {
   ASK_ALGORITHM_DEFAULT = 0,         /* The shared buffer for integers, else the tree. */
   ASK_ALGORITHM_SHARED_BUFFER = 1,   /* In the order of arrival, one thread at a time. */
@@ -82,7 +87,9 @@ typedef struct ask_group_options {
   uint32_t rank;
   uint32_t ranks; /* Default: 1. */
   /* HOST:PORT where rank 0 listens, and hosts a switch if it names a backend. Without it the ranks
-   * meet at `switch_address`, and without either in their context. */
+   * meet at `switch_address`, and without either in their context. A named backend must be that of
+   * the switch that the rank dials, which may be a leaf. One rank's backend "none" keeps the whole
+   * group's work on the hosts, and is an error if another rank names a backend. */
   const char *root_address;
   const char *switch_address; /* ASK_SWITCH. */
   uint64_t timeout_ms;        /* ASK_TIMEOUT: for a rank to answer, or to make the others' call. */
@@ -94,9 +101,15 @@ typedef struct ask_group_options {
   bool unique;
   /* Its calls may have a `shape`. Shapes are compared only if every rank sets this. */
   bool compares_shapes;
-  bool no_shared_memory; /* ASK_NO_SHARED_MEMORY=1: it sends for itself, like a host of its own. */
-  /* ASK_RUN, else the id that torchrun, PMIx or Slurm gave the job. Ranks of different runs never
-   * meet. "" and "none" count as unset. */
+  /* ASK_NO_SHARED_MEMORY=1: it sends for itself, like a host of its own. Otherwise up to 128 ranks
+   * with one machine, user, network namespace and leaf combine in memory that only they can open.
+   * Ranks that are all on one host use no switch, unless one names a backend or dials loopback. */
+  bool no_shared_memory;
+  /* Ranks of different runs never meet. Default: the first that is set of ASK_RUN,
+   * TORCHELASTIC_RUN_ID (with SLURM_JOB_ID), PMIX_NAMESPACE, and SLURM_JOB_ID (with SLURM_STEP_ID).
+   * "", "none" and "null" count as unset. Two jobs with one name and run both fail if a rank is
+   * claimed twice, within the join timeout of the first rank's coming. Until then they look like
+   * one job, so their ranks can mix. A restarted rank never joins a group that has formed. */
   const char *run;
 } ask_group_options;
 
@@ -145,7 +158,7 @@ typedef struct ask_call_options {
   const void *in;
   void *out;
   /* Calls are matched in order among those with the same tag, so ranks may make calls with
-   * different tags in different orders. */
+   * different tags in different orders. A tag costs one more round trip. */
   const char *tag;
   const char *kernel;    /* Names an ask_kernel, in place of `type` and `reduction`. */
   uint32_t element_size; /* With a kernel. */
@@ -155,7 +168,9 @@ typedef struct ask_call_options {
   /* A dense sum or average of floats travels as 32-bit integers, which more switches can add. With
    * N ranks, a sum is off by at most N * N * M / 2^30 before it is rounded to the type, where M is
    * the largest finite magnitude of any rank in the same block of ASK_FIXED_POINT_BLOCK elements.
-   */
+   * The bits are the same with every backend and algorithm. f64 gets no more precision than that,
+   * and f16 and bf16 send twice their bytes. NaN and infinity propagate, and -0 counts as 0. A
+   * result within the bound of the type's largest number may be infinite. */
   bool fixed_point;
   /* An integer sum or product is taken modulo the type's range. Other calls ignore it. */
   bool wrap;
@@ -165,7 +180,8 @@ typedef struct ask_call_options {
   const char *shape;
 } ask_call_options;
 
-/* The indices that any rank gave, rising, each with the reduction of the values given for it. */
+/* The indices that any rank gave, rising, each with the reduction of the values given for it. An
+ * average divides by the number of all ranks. */
 typedef struct ask_sparse_result {
   size_t size;
   uint64_t pairs;
@@ -173,11 +189,20 @@ typedef struct ask_sparse_result {
   const void *values;
 } ask_sparse_result;
 
-/* Returns at once. On failure *call is NULL. */
+/* Returns at once. On failure *call is NULL.
+ *
+ * Ranks check what a switch does with integers, fixed point, broadcasts and allgathers. The check
+ * misses a fault or an overflow with a chance of about 2^-50. Other floats and kernels are not
+ * checked. With `wrap`, values beyond about 1/ranks of the type's range get a weaker check, in
+ * which errors in the top bits of several elements can cancel. A switch that keeps the wrong value
+ * in a min, max, `and` or `or` is noticed by the rank whose value should have won, so that fault
+ * can pass in ASK_REDUCE_TO_ROOT. Integer reductions that have no check run on the hosts: products,
+ * sparse ones other than sums and averages, and sparse sums in which a rank gives a 0. */
 ASK_API int ask_call_start(ask_call **call, ask_group *group, const ask_call_options *options);
 /* ASK_OK once the result is whole, ASK_AGAIN before, or the group's error. */
 ASK_API int ask_call_test(ask_call *call);
-/* Waits until the result is whole, and returns ASK_OK or the group's error. */
+/* Waits until the result is whole, and returns ASK_OK or the group's error. An error ends all
+ * pending calls at once, so a slow rank may get it in a call that other ranks have finished. */
 ASK_API int ask_call_wait(ask_call *call);
 /* As ask_call_wait(), but returns ASK_AGAIN once that time has passed. */
 ASK_API int ask_call_wait_for(ask_call *call, uint64_t microseconds);
@@ -196,7 +221,9 @@ ASK_API int ask_barrier(ask_group *group);
 
 /* ---- Kernels ------------------------------------------------------------------------------ */
 
-/* An operator of your own, on elements of your own. */
+/* An operator of your own, on elements of your own. A call only names it: code never travels. The
+ * tree keeps the order of the ranks. If a host's or a leaf's ranks are not consecutive, it must
+ * therefore run without the switch, and every rank needs the kernel. */
 typedef struct ask_kernel {
   size_t size;
   const char *name;

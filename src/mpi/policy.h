@@ -1,5 +1,7 @@
 /* Whether libask or MPI does a call. Each choice follows from what all ranks have in common: the
- * job, the placement, the calls so far, and what they have agreed on in earlier blocking calls. */
+ * job, the placement, the calls so far, and what they have agreed on in earlier blocking calls.
+ * Opening a group blocks, so MPI keeps MPI_Iallreduce until its communicator has one. Ranks that
+ * disagree on a call get libask's error only if it takes the call in all of them. */
 #ifndef ASK_MPI_POLICY_H
 #define ASK_MPI_POLICY_H
 

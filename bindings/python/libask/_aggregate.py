@@ -38,7 +38,18 @@ def aggregate(
     approx_distinct:COLUMN, or a percentile such as approx_p99:COLUMN.
     NAME= before it names it.
 
+    `data` is a table of Arrow, pandas or Polars, a dict of columns, a pyarrow.dataset, or anything
+    that exports an Arrow stream. Arrow's columns are not copied. A dataset is read a row group at
+    a time, though Arrow reads ahead in one that has a filter.
+
+    None, NaT and masked items are null, and so is NaN in pandas. Nested types and pandas' periods
+    can only be counted. Lists of mixed types, and Series whose indexes differ, are refused.
+    Keys keep their types, and categoricals do if there are no peers. min and max follow ordered
+    categories in a table in memory with no peers, and refuse them elsewhere.
+
     With `window`, and a column of `time` in any order, it has a row for each window and key.
+    Its first column is `window`, the start in UTC, and its last is `complete`. Times are timestamps
+    with a zone, RFC 3339 strings, Unix seconds, or dates, which count as midnight in UTC.
     """
     if (time is None) != (settings.get("window") is None):
         raise TypeError("window and time go together")
@@ -61,7 +72,11 @@ def reduce(
     threads: int | None = None,
     **settings: Unpack[TaskSettings],
 ) -> Totals:
-    """Each key's total. They come as Arrow arrays if the keys did, and otherwise as NumPy's."""
+    """Each key's total. They come as Arrow arrays if the keys did, and otherwise as NumPy's.
+
+    Without values, each is 1. "count" counts the values that are not null. NumPy's arrays show a
+    time with a zone in UTC.
+    """
     if settings.get("window") is not None:
         raise TypeError("reduce has no windows: use aggregate, or a Task")
     if _has_peers(settings) or settings.get("decimals"):  # They may be C programs, with no table.

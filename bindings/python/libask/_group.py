@@ -49,7 +49,15 @@ class GroupInfo:
 
 
 class Group:
-    """One rank's part in a group. Any error, Ctrl-C included, ends the group for every rank."""
+    """One rank's part in a group. Any error, Ctrl-C included, ends the group for every rank.
+
+    Ranks whose arrays differ in shape or type all get an error, though one element may have any
+    shape. A rank in C without `compares_shapes` leaves only types and lengths to compare. Masked
+    elements are refused, as are columns of pandas, Polars and Arrow, whose nulls would be lost.
+
+    A group that is still open is closed when its process ends. In a worker of multiprocessing, join
+    the threads that use it before the worker's function returns.
+    """
 
     def __init__(self, rank: int = 0, ranks: int = 1, **settings: Unpack[GroupSettings]) -> None:
         """Returns at once: the first call waits for the other ranks."""

@@ -44,6 +44,11 @@ class _PartySettings(ContextSettings, total=False):
 
 
 class GroupSettings(_PartySettings, total=False):
+    """As ask_group_options in allreduce.h, where `root` and `switch` end in _address.
+
+    The timeouts are seconds, a timedelta, or text such as "10s".
+    """
+
     root: str | None
     stagger: bool | None
     unique: bool | None
@@ -51,6 +56,11 @@ class GroupSettings(_PartySettings, total=False):
 
 
 class TaskSettings(_PartySettings, total=False):
+    """As ask_task_options in ask.h, where `switch` is switch_address.
+
+    The timeouts, `deadline`, `window` and `lateness` are seconds, a timedelta, or text like "10s".
+    """
+
     listen: str | None
     to: str | Sequence[str] | None
     senders: int | None

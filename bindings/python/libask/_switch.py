@@ -41,7 +41,7 @@ class Switch:
             return status != _native.AGAIN and self._handle.check(status) == 0
 
     def close(self) -> None:
-        """Fails the tasks and groups that still use it."""
+        """Ends it at once. Tasks and groups that still use it lose their switch: see retire()."""
         self._closing()
 
     def __enter__(self) -> Self:

@@ -94,6 +94,11 @@ class Task:
     """One process's part in an aggregation: a sender with `to`, a receiver with `listen`, or both.
 
     Any thread may make any call. An error ends the task, and so does Ctrl-C during a call.
+    If an exception leaves the `with` block, the peers hear only its class, since its message may
+    quote your data. cancel() can tell them more.
+
+    Give a `rank` to a sender that may be started again. Without one, a sender that dies, raises or
+    is never closed after finish() makes the next such sender fail the task.
     """
 
     def __init__(
@@ -177,6 +182,9 @@ class Task:
 
         Without values, each is 1. Equal integers or times are one key in any width or unit.
         `times` sort them into windows, in place of this host's clock.
+
+        Outside tables, keys cannot be null, and travel as a C program would push them: a string as
+        UTF-8, an integer as 8 little-endian bytes. Senders with different key types fail the task.
         """
         if not self._is_table:
             pair = _tables.of_pair(keys, values, times, counts=False)
@@ -275,6 +283,9 @@ class Task:
 
         No push may be under way. Once it has been called, it must follow each push for its rows to
         move. Returns the seconds after which it is best called again. See ask_progress in window.h.
+
+        `pace` is "caught_up", "behind" if more input is waiting, or "unordered" if that input is in
+        no order of time. Give `stopping` before finishing early.
         """
         position = bytes(memoryview(position))
         progress = _structs.Progress(
@@ -309,7 +320,10 @@ class Task:
         self._run(lambda task: self._handle.check(_native.finish(task)), self._threads_used)
 
     def wait(self) -> None:
-        """Finishes, and returns once the result is whole."""
+        """Finishes, and returns once the result is whole.
+
+        Through a switch, calling finish() first can take up to a second more than this alone.
+        """
         self._run(lambda task: self._handle.check(_native.wait(task)), self._threads_used)
 
     def _wake_coroutines(self) -> None:
@@ -333,7 +347,10 @@ class Task:
             return self._handle.check(_native.task_fd(task))
 
     async def verdict(self) -> None:
-        """Returns once test() says yes. Cancelling this leaves the task as it is."""
+        """Returns once test() says yes. Cancelling this leaves the task as it is.
+
+        push() and finish() block, so run them with asyncio.to_thread().
+        """
         loop, changed = asyncio.get_running_loop(), asyncio.Event()
         wake = functools.partial(loop.call_soon_threadsafe, changed.set)
         with self._handle.use():  # So that close() wakes it.
@@ -350,7 +367,10 @@ class Task:
                 os.close(own)
 
     def confirm(self) -> None:
-        """With `defer_verdict`: the result is stored, so the senders may hear of their success."""
+        """With `defer_verdict`: the result is stored, so the senders may hear of their success.
+
+        Closing the receiver before this fails the senders.
+        """
         with self._handle.use() as task:
             self._handle.check(_native.confirm(task))
 
@@ -434,7 +454,8 @@ class Task:
     def windows(self) -> Iterator[Window]:
         """A receiver's windows, as they close. Asking for one says that the last is dealt with.
 
-        They end once its number of `senders` have finished, or after close_windows().
+        They end once its number of `senders` have finished, or after close_windows(). So a task
+        with no peers must finish().
         """
         while taken := self._run(functools.partial(_windows.take, self._handle)):
             head, table = taken[0], self._converted(taken[1])

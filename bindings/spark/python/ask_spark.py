@@ -14,7 +14,10 @@ def aggregate(
     value: str | Column,
     op: Literal["sum", "count", "min", "max"] = "sum",
 ) -> DataFrame:
-    """As `frame.groupBy(*keys).agg(op(value))`."""
+    """As `frame.groupBy(*keys).agg(op(value))`. A count of "*" counts rows.
+
+    Under Spark Connect it is just that groupBy, which the server's extension may take.
+    """
     listed: Any = [keys] if isinstance(keys, str) or _is_column(keys) else keys
     grouping, values = [_column(key, "a key") for key in listed], _column(value, "the value")
     if type(frame).__module__.startswith("pyspark.sql.connect"):  # The server's extension plans it.

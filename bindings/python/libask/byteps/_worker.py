@@ -206,7 +206,19 @@ def suspend() -> None:
 
 
 def resume(num_workers: int, num_servers: int, global_rank: int, context: object = None) -> None:
-    """Joins a job of `num_workers` hosts, and waits for its other ranks, which may be new."""
+    """Joins a job of `num_workers` hosts, and waits for its other ranks, which may be new.
+
+    Call it after suspend(), which may follow the libask.Error of a dead rank. Then broadcast the
+    parameters and the optimizer's state. The scheduler stays for ASK_TIMEOUT, but ends if rank 0
+    dies. A job on one host has none until you start one.
+
+    A new worker calls init() with the new DMLC_NUM_WORKER: at any time, or after suspend() if it is
+    to be rank 0. It must wrap the same models in the same order. Its DistributedDataParallel
+    broadcasts, which the others meet with broadcast_parameters(model.module.state_dict(), 0).
+
+    Ranks that give the same `global_rank` keep their old numbers, with a warning, if the job's size
+    is unchanged. Otherwise that is an error.
+    """
     before = current()
     if not before.is_suspended:
         raise ValueError("call bps.suspend() before bps.resume()")

@@ -2,7 +2,32 @@
 
 With DMLC_ROLE=worker, runs COMMAND in a shell once for each device that NVIDIA_VISIBLE_DEVICES
 lists, or else BYTEPS_LOCAL_SIZE times. With scheduler or server, plays that role until the job
-ends.
+ends. Signals are passed on. If one rank fails, the others get SIGTERM after 3 s and SIGKILL after
+13 s, and bpslaunch exits with the first one's status.
+
+The scheduler hosts the switch, on TCP and UDP, and on all interfaces unless its address is
+loopback. It ends after rank 0, with status 1 if that failed. Servers do nothing, and none is
+needed. A job on one host needs no scheduler.
+
+  DMLC_ROLE                   worker (default), scheduler or server
+  DMLC_NUM_WORKER             the number of worker hosts (default 1)
+  DMLC_WORKER_ID              this host's number, from 0
+  DMLC_PS_ROOT_URI            the scheduler's host
+  DMLC_PS_ROOT_PORT           its port; on one host without bpslaunch, rank 0's
+  BYTEPS_LOCAL_SIZE           the number of ranks on each host (default 1)
+  BYTEPS_LOCAL_RANK           a rank's number on its host, which bpslaunch sets
+  BYTEPS_GLOBAL_RANK          its number in the job (default: worker * local size + local rank)
+  BYTEPS_FORCE_DISTRIBUTED=1  use a scheduler even on one host
+  OMP_NUM_THREADS             each rank's threads (default: its share of the cores)
+  ASK_KEY_FILE                the job's secret, required if the scheduler is beyond loopback
+  ASK_BYTEPS_INSECURE=1       in every role: go without it (also ASK_INSECURE=1). Whoever
+                              reaches the port can then join, and run code in the ranks
+  ASK_SWITCH                  a switch that does the sums, if it answers within 3 s
+  ASK_BACKEND                 the backend that must do the sums; none leaves them to the workers
+  ASK_TIMEOUT                 seconds to wait for a rank to join, answer or call (default 600)
+
+Without the package that supplies BytePS's names, run python -m libask.byteps.launch, and import
+libask.byteps.torch.
 """
 
 import os

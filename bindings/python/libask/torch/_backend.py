@@ -65,7 +65,15 @@ def _only(items: Sequence[_T]) -> _T:
 
 
 class ProcessGroupAsk(_ProcessGroup):  # type: ignore[misc]
-    """`group` is the libask.Group beneath."""
+    """`group` is the libask.Group beneath. Its timeout cannot be changed once it is open.
+
+    Tensors may be integers, floats, bool or complex, with any strides. An expanded tensor takes a
+    result only if that repeats in the same way. A barrier ends after all earlier collectives but
+    Gloo's, and a future's callbacks may wait for other collectives.
+
+    Gloo carries send, recv and all_to_all, with its own errors and no comparison of shapes. If the
+    group has a key and spans hosts, those tensors are encrypted, but not their sizes and tags.
+    """
 
     def __init__(
         self, store: Store, rank: int, ranks: int, timeout: timedelta, options: Options

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 
 
 class HookState:
-    """Opens `group`, a libask.Group of the process group's ranks. They all make it together."""
+    """Opens `group`, a libask.Group of the process group's ranks. They all make it together.
+
+    Each model needs its own. `options` are those of pg_options, and close() leaves the group.
+    """
 
     def __init__(
         self, process_group: distributed.ProcessGroup | None = None, **options: "Unpack[Options]"
@@ -54,7 +57,11 @@ class HookState:
 
 
 class TopKState(HookState):
-    """Each rank sends the largest `ratio` of a gradient, and adds the rest to the next one."""
+    """Each rank sends the largest `ratio` of a gradient, and adds the rest to the next one.
+
+    That residual is in host memory, so a CUDA bucket is copied whole. It is dropped when its
+    gradient is not finite, so that a loss scaler recovers.
+    """
 
     def __init__(
         self,
@@ -71,7 +78,10 @@ class TopKState(HookState):
         self._key = f"rank {self.group.rank} of {self.group.ranks}"
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of what this rank has not yet sent."""
+        """A copy of what this rank has not yet sent. The ranks' dicts may be merged into one.
+
+        Load it with the same number of ranks, and the same settings of DistributedDataParallel.
+        """
         return {self._key: self._residuals.save()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -1,4 +1,7 @@
-"""A process group in which other backends have some kinds of device, as in "cpu:ask,cuda:nccl"."""
+"""A process group in which other backends have some kinds of device, as in "cpu:ask,cuda:nccl".
+
+Its bound_device_id stays None, so a barrier without device_ids runs on the CPU's backend.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,7 +1,10 @@
 /* Floats as 32-bit integers whose sums cannot wrap. Each block of elements has a scale, from the
  * largest finite magnitude that any rank has in it. Blocks are cut without regard to frames, so the
- * result is the same on every path and backend. docs/guides/allreduce.md derives the error bound.
- */
+ * result is the same on every path and backend.
+ *
+ * The error bound: take 2^e and 2^h as the least powers of two above that magnitude M and the
+ * number of ranks N. Each rank rounds to steps of 2^(e+h-31), which is at most N * M / 2^29. So N
+ * ranks, each off by at most half a step, are off by at most N * N * M / 2^30 in all. */
 #ifndef ASK_GROUP_RANK_FIXED_POINT_H
 #define ASK_GROUP_RANK_FIXED_POINT_H
 

@@ -112,7 +112,15 @@ def CrossBarrier(
     backward_passes_per_step: int = 1,
     num_steps: int = 10**6,
 ) -> Any:
-    """As DistributedOptimizer, but only step number `num_steps` and later ones wait."""
+    """As DistributedOptimizer, but only step number `num_steps` and later ones wait.
+
+    Each parameter is updated when PyTorch next uses it, with the options that step() saw. Reading
+    `optimizer.state`, or a view taken before step(), causes no update: use state_dict(), and the
+    parameter itself. Gradients travel in the order of the backward pass, with no priorities.
+
+    step() also waits with L-BFGS, an optimizer from outside torch.optim, a closure, step hooks or
+    skip_synchronize(), and for parameters in TorchScript or outside `model`.
+    """
     crossing = _Crossing.around(optimizer, named_parameters, compression, backward_passes_per_step)
     crossing._deferrable, crossing._steps_left = prepare_to_defer(model), num_steps
     return crossing

@@ -1,6 +1,7 @@
 """push_pull in its four forms. Calls are matched by name, and those of one name in order.
 
-`version` and `priority` are accepted and have no effect.
+`version` and `priority` are accepted and have no effect. A name may change its shape and type
+between calls. fp16 is added as fp32, and integer sums wrap.
 """
 
 from typing import Any

@@ -33,7 +33,12 @@ def _broadcast_buffers(module: nn.Module) -> None:
 
 
 class DistributedDataParallel(nn.Module):
-    """Gives `module` rank 0's state. As in BytePS, neither it nor its inputs are moved."""
+    """Gives `module` rank 0's state. As in BytePS, neither it nor its inputs are moved.
+
+    Each forward pass broadcasts rank 0's buffers, so all ranks must run it, in evaluation too,
+    unless `broadcast_buffers` is false. Ranks may take different branches of the model. Each
+    parameter is a call of its own, so PyTorch's wrapper costs less for many small ones.
+    """
 
     def __init__(
         self,
@@ -88,7 +93,11 @@ class DistributedDataParallel(nn.Module):
             self._has_backward_averaged = True
 
     def synchronize(self) -> None:
-        """Averages the gradients, unless the backward pass has just done that."""
+        """Averages the gradients, unless the backward pass has just done that.
+
+        Only a rank needs it that had no backward pass, or whose used parameters were all inside
+        reentrant checkpoints.
+        """
         if not self._has_backward_averaged and size() > 1:
             self._gradients.average(self.module.named_parameters())
         self._has_backward_averaged = False

@@ -14,9 +14,13 @@ import scala.Tuple2;
  * Spark's aggregations by key, through libask. docs/guides/spark.md describes them and their
  * settings.
  *
- * <p>Keys are String, Long, Integer or byte[], or null. A result is lazy and has a partitioner.
- * Where libask fails, the same result comes from Spark's own shuffle, with a warning in the
- * driver's log.
+ * <p>An RDD's keys are String, Long, Integer or byte[], or null. Its values are never null, except
+ * in a count. A result is lazy and has a partitioner, which needs the native library even with
+ * spark.ask.enabled off. Where libask fails, the same result comes from Spark's own shuffle, with a
+ * warning in the driver's log.
+ *
+ * <p>Without the extension, Spark itself computes a DataFrame's result if that is used in a session
+ * that has never called {@code aggregate}.
  */
 public final class Ask {
   private Ask() {}

@@ -10,7 +10,8 @@ import org.apache.spark.storage.TempLocalBlockId;
 /**
  * An agent's share of its executor's memory. It outlives tasks, so Spark is told of it as storage:
  * in the pool off the heap if there is one, and otherwise in the pool that Spark's own aggregation
- * would have drawn on.
+ * would have drawn on. Through a switch, a sender keeps up to 64 MiB beyond its share to send
+ * again, or 104 MiB with no combiner.
  */
 final class Memory implements AutoCloseable {
   private static final long MIB = 1 << 20, LEAST = 32 * MIB, LEAST_OVERHEAD = 384 * MIB;

@@ -8,7 +8,9 @@ import org.apache.spark.util.AccumulatorV2;
 
 /** What Spark shows of an operation, in its SQL tab or with each stage, and tells its listeners. */
 enum Metric {
+  /** The rows that map tasks gave to libask. */
   PUSHED("libask: tuples pushed"),
+  /** What the combiners left of those. This and the next three count again with each action. */
   SENT("libask: tuples sent"),
   KEPT("libask: tuples kept by the switch"),
   BYTES("libask: bytes sent"),

@@ -21,6 +21,8 @@ import scala.Option;
 /**
  * The driver's record of one aggregation. What has been added up cannot be taken out again, so a
  * fault ends the whole generation. Another follows, and after a few, Spark's own shuffle.
+ * Once a map attempt has failed midway, later ones write a {@link Spool} first, so that a further
+ * failure costs only that task.
  */
 final class Operation {
   private static final Logger LOG = LoggerFactory.getLogger(Ask.class);

@@ -21,6 +21,8 @@ import scala.Tuple2;
 
 /**
  * The spark.ask.* settings of one operation, as in docs/guides/spark.md. A 0 or a null is not set.
+ * A thread's local properties override the session, which overrides Spark's configuration. Only in
+ * the last is a misspelt name refused.
  */
 record Settings(boolean enabled, boolean explainFallback, int partitions, Duration timeout,
                 long memoryLimit, long combinerMemory, int cells, Boolean combine, String backend,
