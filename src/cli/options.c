@@ -41,7 +41,7 @@ const struct option_spec option_table[] = {
     {"Task", "op", CHOICE("sum|count|min|max", op), FOR_REDUCE | PEERS, 0,
      "how to merge a key's values (default sum; a sender takes its receiver's)"},
     {"Task", "run", TEXT("ID", run), PEERS, 0,
-     "a sender with an id joins only the run with it (ASK_RUN)"},
+     "a sender that gives a run id joins only the run with that id (ASK_RUN)"},
     {"Task", "rank", COUNT("R", rank, 0, ASK_MAX_SENDERS - 1), FOR_SEND, 0,
      "this sender's number, from 0 (default: the receiver assigns one)"},
     {"Task", "partitions", COUNT("N", partitions, 1, ASK_MAX_PARTITIONS), FOR_RECV, 0,
@@ -61,7 +61,8 @@ const struct option_spec option_table[] = {
     {"Windows", "id", TEXT("NAME", id), FOR_SEND, 0,
      "who this sender is, so that it resumes its files when it is started again"},
     {"Windows", "state-dir", TEXT("DIRECTORY", state_dir), FOR_RECV, 0,
-     "for what must survive a restart (ASK_STATE_DIR; default ~/.local/state/ask)"},
+     "for what must survive a restart (ASK_STATE_DIR; default: systemd's STATE_DIRECTORY, or ask "
+     "in XDG_STATE_HOME or ~/.local/state)"},
 
     {"Group", "group", TEXT("NAME", task), FOR_ALLREDUCE, FOR_ALLREDUCE, "what the ranks meet by"},
     {"Group", "rank", COUNT("R", rank, 0, ASK_MAX_RANKS - 1), FOR_ALLREDUCE, FOR_ALLREDUCE,
