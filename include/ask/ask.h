@@ -4,13 +4,16 @@
  * Conventions:
  *  - A call that can fail returns a negative ask_status. The object's *_error() gives the message,
  *    except where ASK_ERROR_USAGE says that a struct to be filled has a wrong size or does not
- * apply.
+ *    apply.
  *  - A struct begins with its size, which the caller sets. Zero or NULL in any other field means
  *    "the environment variable, else the default". The library copies what it keeps.
+ *  - A program built against an older header keeps working. One that sets a field which the loaded
+ *    library lacks gets ASK_ERROR_USAGE.
  *  - A call may come from any thread, unless it says otherwise. Closing an object must not overlap
  *    another call on it.
+ *  - The library installs no signal handler, and prints only through the log callback.
  *  - A forked child gets ASK_ERROR_USAGE from its parent's objects; closing them there does
- *    nothing. */
+ *    nothing. It holds none of its parent's sockets, and may open objects of its own. */
 #ifndef ASK_ASK_H
 #define ASK_ASK_H
 
@@ -101,7 +104,8 @@ ASK_API const char *ask_backend_name(size_t index);
 /* ---- Contexts ----------------------------------------------------------------------------- */
 
 /* Owns sockets, connections, the backend and a thread. Tasks that name none share one, which lives
- * while any of them does. Senders and receivers of one context skip the network stack. */
+ * while any of them does, and reads the environment when the first of them opens. Senders and
+ * receivers of one context skip the network stack, unless they use a switch elsewhere. */
 typedef struct ask_context ask_context;
 
 /* The default backend, "auto", uses whatever switch a task or group names, and otherwise none. Any
@@ -114,7 +118,7 @@ typedef struct ask_context_options {
   size_t secret_size;
   const char *io;   /* ASK_IO: "uring" or "sockets". Default: io_uring where it is allowed. */
   const char *simd; /* ASK_SIMD: "portable", "avx2" or "avx512". Default: the CPU's best. */
-  ask_log_fn *log;  /* Default: one line on standard error. */
+  ask_log_fn *log;  /* Default: a line on standard error, which is dropped if it would block. */
   void *log_user;
   ask_log_level log_level; /* ASK_LOG. Default: warn. */
   bool insecure;           /* ASK_INSECURE=1: without a secret, meets other users and hosts. */
@@ -171,7 +175,8 @@ typedef struct ask_task_options {
   ask_role role;
   ask_op op;
   ask_value_type value_type; /* Receiver. */
-  uint32_t columns;          /* Values for each key, at most ASK_MAX_COLUMNS. Default: 1. */
+  uint32_t columns;          /* Values for each key, at most ASK_MAX_COLUMNS, and the same for
+                                all peers. Default: 1. */
   uint32_t decimals;         /* Values count units of 10^-decimals. Peers must agree on it. */
   uint32_t senders; /* Receiver: how many there are, its own included. One more fails the task.
                        Default: 1, and it waits 0.25 s to see whether a second one comes. */
@@ -189,8 +194,9 @@ typedef struct ask_task_options {
   uint64_t join_timeout_ms; /* For a receiver, or the next sender, to come. Default: timeout_ms. */
   uint64_t deadline_ms;     /* For the whole task, from opening. Default: none. */
 
-  uint64_t memory_limit;      /* Receiver: bytes for all that it holds. Default: 3/4 of the host's
-                                 memory, or of the cgroup's limit. */
+  uint64_t memory_limit;      /* Receiver: bytes for all that it holds, with its queues and an
+                                 embedded switch, but not a sender's combiner or replay log.
+                                 Default: 3/4 of the host's memory, or of the cgroup's limit. */
   const char *switch_address; /* ASK_SWITCH. Receiver: HOST:PORT of `ask switch`. With "", a named
                                  backend is embedded. */
   const char *layout;         /* ASK_LAYOUT. Receiver: "wide", "paper" or "SINGLES/PAIRS/QUADS". */
@@ -203,8 +209,10 @@ typedef struct ask_task_options {
 
   const ask_op *column_ops; /* An operator for each column. Default: `op` for all of them. */
   uint64_t replay_memory;   /* Sender: bytes that it keeps until the receiver has them safe
-                               from the switch. Default: 64 MiB, or 104 MiB without the combiner. */
-  /* Receiver: how many merge at once, up to ASK_MAX_THREADS. Default: all cores. */
+                               from the switch. With less, the switch is emptied more often.
+                               Default: 64 MiB, or 104 MiB without the combiner. */
+  /* Receiver: how many merge at once, up to ASK_MAX_THREADS. Default: all cores. Every sender keeps
+   * a buffer for each, so lower it in a process with many receivers. */
   uint32_t threads;
   uint32_t reserved;
   /* ASK_VIA. Sender: HOST:PORT of an `ask switch` nearby, which merges for its neighbours. */
@@ -320,13 +328,17 @@ typedef struct ask_stats {
 } ask_stats;
 
 /* Returns once a receiver listens and has its lease, and a sender has joined; a non-blocking task
- * returns at once. NULL options give a sum within this handle.
+ * returns at once. NULL options give a sum within this handle. A peer's host name is looked up
+ * until the join timeout, so it need not exist yet. Only a host name in `listen` makes even a
+ * non-blocking task wait, for at most timeout_ms.
  * Sets *task even on failure, so that ask_task_error() can explain; close it either way. */
 ASK_API int ask_task_open(ask_task **task, const ask_task_options *options);
 
 /* Adds the batch to this sender's stream. Returns an error, or how many tuples it took, from the
  * front: all of them, unless the task is non-blocking, when it takes a millisecond's worth at most.
- * The batch is the caller's again on return. Threads that push at once work in parallel. */
+ * The batch is the caller's again on return. It waits while 2 MiB are undelivered, or while the
+ * replay log is full. Receivers take data in the background, so processes that all push to each
+ * other and then pull cannot deadlock. Up to 32 threads that push at once work in parallel. */
 ASK_API int64_t ask_push(ask_task *task, const ask_batch *batch);
 
 /* Sender: says in any words what its keys and values stand for, such as the headings of its
@@ -342,7 +354,8 @@ ASK_API int ask_declare(ask_task *task, const char *text);
 ASK_API int ask_finish(ask_task *task);
 
 /* Finishes this handle's sender, then waits for the verdict: ASK_OK if the result is whole. A
- * sender hears from every partition; a handle that receives waits for its own. */
+ * sender hears from every partition; a handle that receives waits for its own. A sender that stays
+ * for the verdict should skip ask_finish(), which makes the receiver empty its switch early. */
 ASK_API int ask_wait(ask_task *task);
 
 /* Looks for the verdict, and neither waits nor finishes the sender, even on a blocking task.
@@ -442,7 +455,7 @@ typedef struct ask_switch_info {
 
 /* Sets *sw even on failure, so that ask_switch_error() can explain; close it either way. */
 ASK_API int ask_switch_open(ask_switch **sw, const ask_switch_options *options);
-/* Tasks that hold a lease go on without it, and its groups fail. Accepts NULL. */
+/* Its tasks go on without it, and so do its groups if their hosts can. Accepts NULL. */
 ASK_API void ask_switch_close(ask_switch *sw);
 /* One line, or "" while all is well. Lives with the switch. */
 ASK_API const char *ask_switch_error(const ask_switch *sw);
@@ -469,7 +482,7 @@ typedef struct ask_snapshot_options {
  * its hosts, and are up to a second old. */
 typedef struct ask_tenant_info {
   size_t size;
-  const char *name;    /* Any bytes but zero. These strings live with the snapshot. */
+  const char *name;    /* A peer's bytes: escape them. These strings live with the snapshot. */
   const char *address; /* Task: where the receiver's connection comes from. */
   uint64_t id;         /* The switch never gives it to another tenant. */
   uint64_t age_ms;

@@ -94,7 +94,8 @@ typedef struct ask_column_info {
 ASK_API int64_t ask_push_rows(ask_task *task, const ask_rows *rows);
 
 /* As ask_push_rows(), for a record batch: a struct array, whose children are the columns. Both
- * arguments stay the caller's. */
+ * arguments stay the caller's. It takes dictionaries and string views too. A column of a type that
+ * has no aggregates, such as a list, can only be counted. */
 ASK_API int64_t ask_push_arrow(ask_task *task, const struct ArrowSchema *schema,
                                const struct ArrowArray *batch);
 

@@ -1,4 +1,4 @@
-/* Sealed frames, against a reading of docs/internals/protocol.md that uses libsodium alone. */
+/* Sealed frames, against a reading of sealer.h's format that uses libsodium alone. */
 #include "core/net/sealer.h"
 #include "support/random.h"
 

@@ -1,5 +1,5 @@
-/* One lease: the receiver's seed, swap, read and clear (src/core/task/receive/drain.c) against the switch's two
- * copies (src/backends/softswitch/pipeline.c), while tuples arrive.
+/* One lease: the receiver's seed, swap, read and clear (src/core/switch/drain.c) against the
+ * switch's two copies (src/backends/softswitch/pipeline.c), while tuples arrive.
  *
  * A request that was sent may arrive at any later step, any number of times, or never. A reply
  * arrives at once or is lost, and the network may also hold one reply at a time, to deliver it as

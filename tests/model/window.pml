@@ -1,6 +1,6 @@
 /* One channel, for an endless stream of rows: the sender's window (src/core/net/window.c), the
  * switch's `seen` and stored bitmaps (src/backends/softswitch/pipeline.c), and the receiver's
- * inbox (src/core/task/receive/inbox.c).
+ * window (src/core/task/receive/row_receiver.c).
  *
  * A frame that was sent may arrive at any later step, any number of times, or never: that is loss,
  * duplication and reordering. It only dies once its row is LIFETIME rows old, since sequence

@@ -1,4 +1,68 @@
-"""Each bug takes out the code that answers one of the hazards in docs/guarantees.md."""
+"""Each bug takes out the code that answers a hazard to the promises of docs/guarantees.md.
+
+The hazards, by number:
+
+1. A swap comes twice, or late.
+2. The reply to a read is lost, or a clear is late.
+3. A row comes twice or late, or its seq wraps.
+4. A sum overflows on the way.
+5. A key looks like a blank cell, or like another key's padding.
+6. Parts of two keys match a third.
+7. The switch forgets what it acknowledged, or a row goes round it.
+8. A late frame reaches the next lease or sender.
+9. Something else changes a total.
+10. Resends storm, or the path blocks UDP or large frames.
+11. Several CPUs run the pipeline at once.
+12. Swapping costs more than it saves.
+13. An outsider picks keys that collide.
+14. A sender fails midway, comes twice, or is one too many.
+15. Hardware has registers for each pipe (no bug here: tests/p4/test_pipes.py covers it).
+16. A key does not fit a datagram.
+17. A frame is corrupt.
+18. A chunk or its result is lost, or comes twice.
+19. A late frame reaches the next call or group.
+20. Ranks make their calls in different orders.
+21. A rank leaves with results that others lack.
+22. Leaves or hosts change the order of an operator that does not commute.
+23. A leaf's path to the root carries smaller frames, or no UDP.
+24. Two jobs use one group name.
+25. Two jobs use one group name and one run id, or none.
+26. A job that starts again is taken for a second one.
+27. A switch miscomputes a chunk.
+28. Ranks disagree on whether a result is right.
+29. A collective overflows.
+30. A switch miscomputes a task's cells.
+31. A row is on its way while its round ends.
+32. A replay repeats or omits tuples.
+33. A switch falls silent, or a replay log fills.
+34. A connection breaks with messages in doubt.
+35. Shards are merged by several threads, in steps.
+36. A frame is replayed, altered, reflected or made clear.
+37. A nonce repeats.
+38. Data goes in clear to a switch that nobody named.
+39. A peer lacks AES, or a greeting is changed.
+40. Among the hosts, a chunk finds its place in use, is changed, or is lost with a connection.
+41. A leaf that a sender has given up still delivers its blocks.
+42. A block changes on its way to a leaf, or in it.
+43. Leaves pass records round in a circle, or run out of memory.
+44. A far link stays idle, or a crowded one starves a sender.
+45. A float sum depends on the order of its terms.
+46. Senders mean different things by a column.
+47. What was spilled comes back changed.
+48. A sender is killed between its records and its position.
+49. A segment is lost, or comes after its sender has sent it again.
+50. A receiver dies with what it has acknowledged.
+51. A receiver dies as it prints a window.
+52. A window is complete twice.
+53. A window is complete without a sender's records.
+54. An idle sender or a wild clock holds up a window, or closes it.
+55. Two processes have one id.
+56. A window's totals or the state file change.
+57. Ranks disagree on an untagged call.
+58. A group's switch dies when only some ranks have a result or an order.
+59. A lease is resized while its cells hold tuples.
+60. A full row comes back to its sender twice, or its misses are late.
+"""
 
 from typing import NamedTuple
 

@@ -1,5 +1,5 @@
 /* Someone without the key who sees every frame, and sends what it likes from a port of its own. It
- * goes by docs/internals/protocol.md. */
+ * goes by the formats in frame.h and sealer.h. */
 #include "core/net/sealer.h"
 #include "sim/world.h"
 

@@ -1,3 +1,5 @@
+/* The simulator runs the real core and softswitch on a virtual clock. A seed draws the jobs and
+ * their faults. Each job must then be exact, or name a fault that may rightly fail it. */
 #include "sim/fleet.h"
 #include "sim/scenario.h"
 #include "sim/team.h"

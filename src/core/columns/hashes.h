@@ -1,5 +1,6 @@
 /* The hashes that a distinct count is made of. Equal values have equal ones, in whatever width,
- * scale or unit they come. They are part of the protocol. */
+ * scale or unit they come. They are part of the protocol and of the state file: XXH3 of a string's
+ * bytes, or of a number's mantissa (16) and power of ten (8), which are little-endian. */
 #ifndef ASK_COLUMNS_HASHES_H
 #define ASK_COLUMNS_HASHES_H
 

@@ -1,5 +1,14 @@
 /* A row's key columns as one key, and back. Equal values give equal bytes, in whatever width, scale
- * or unit they come. docs/internals/protocol.md has the format. */
+ * or unit they come. The key is its fields, one after another:
+ *
+ *   null      FIELD_NULL
+ *   a number  a byte with its size, plus FIELD_HAS_PLACES if a byte of decimal places follows; then
+ *             its digits, without zeros at the end of a fraction, as a little-endian integer in
+ *             zigzag. Times count seconds, and a float is an integer with the same order
+ *   a string  its size in a byte, or FIELD_LONG_BYTES and a little-endian size (2); then its bytes.
+ *             A table's only key column has no size, and doubles a first byte of FIELD_NULL
+ *
+ * The state file stores such keys, and Spark's KeyBytes.java knows the format too. */
 #ifndef ASK_COLUMNS_KEY_CODEC_H
 #define ASK_COLUMNS_KEY_CODEC_H
 

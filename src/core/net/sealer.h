@@ -1,9 +1,23 @@
 /* Encrypts and authenticates frames for one hop, and refuses those that have come before.
- * docs/internals/protocol.md has the format.
  *
  * A thread that handles frames has a sealer of its own. Its keys follow from the shared secret and
  * its random id, so it shares no nonce with any other, and needs no handshake. What has arrived
- * under a token is remembered with the token, as a `struct origins *` that starts as NULL. */
+ * under a token is remembered with the token, as a `struct origins *` that starts as NULL.
+ *
+ * A sealed frame has FLAG_SEALED, and is SEAL_SIZE longer. The size in its header counts that, and
+ * those in probes and ranges do not. Its body is encrypted, and it has these big-endian fields:
+ *
+ *   place           size
+ *   the checksum's  4     a counter from 1, which rises with each frame of a token, and may skip
+ *   after the body  8     the sealer's id
+ *                   4     the phase. Bit 30: the sealer has AES. Bit 31: this frame uses
+ *                         AES-256-GCM, and not ChaCha20-Poly1305 (IETF)
+ *                   16    the tag
+ *
+ * The header is the associated data, and the nonce is the token and then the counter. The keys for
+ * ChaCha20 and AES are the two halves of the 64-byte BLAKE2b of the id and the phase's word without
+ * bit 31. That hash is keyed by the 32-byte BLAKE2b of "frames", which is keyed by the 32-byte
+ * BLAKE2b of the shared secret. */
 #ifndef ASK_NET_SEALER_H
 #define ASK_NET_SEALER_H
 

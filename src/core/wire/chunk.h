@@ -1,5 +1,36 @@
-/* The frames of collectives. The header's index is a cell of the pool, and its epoch counts the
- * chunks that the cell has had before. docs/internals/protocol.md describes them. */
+/* The frames of collectives, whose use docs/internals/protocol.md tells. The header's index is a
+ * cell of the pool, and its epoch counts the chunks that the cell has had before. Frames to a pool
+ * bear its token, and those to member m a second token plus m. The body begins with a label:
+ *
+ *   offset  size
+ *    0      4     the operation, as in group/pool/kernel.h
+ *    4      2     the number of elements
+ *    6      2     the member that sent it, or from a pool the pool's own number
+ *    8      2     0
+ *   10      1     an ask_algorithm
+ *   11      1     the LABEL_ flags
+ *
+ * Little-endian elements follow, then their rising 16-bit offsets if it is sparse, and zeros up to
+ * a multiple of 4. A frame without data has only the member and the flags in its label. In place of
+ * the terms, a query says how often its chunk was sent again. A full pool echoes that in
+ * FRAME_MISSING, so that one loss leads to one resend.
+ *
+ * A chunk of integers ends in a check (group/rank/check.h), which the label counts as elements:
+ *
+ *   a sum            the digest, in limbs as wide as an element, whose top bits are left for the
+ *                    carries. In a sparse sum they take the offsets after the chunk's span
+ *   a sum with wrap  that; an element that is 1 if the rank has a value large enough to wrap; and 4
+ *                    or 8 bytes of weighted sums that wrap
+ *   any other        8 bytes of digest. A pool adds two, less the digest of the values it drops
+ *
+ * A pool of words, in a P4 device, keeps no addresses or labels and only adds. It differs thus:
+ *  - Members send to the device's own address. Every frame has a label, which names a sum of i32,
+ *    and CHUNK_WORDS big-endian words, as in group/rank/integers.c. A query is the chunk again.
+ *  - The index is cell << WORDS_CELL_SHIFT | pool.
+ *  - In place of the terms, a chunk has a bit for each other member. Any other frame has the low
+ *    half of the member's token there, whose high half is the pool's.
+ *  - Before its first call, a member sends FRAME_REPLICA, whose epoch asks for one of its port's
+ *    copies of each result. The answer's first word is 0 if that copy is taken. */
 #ifndef ASK_WIRE_CHUNK_H
 #define ASK_WIRE_CHUNK_H
 

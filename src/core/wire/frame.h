@@ -1,5 +1,76 @@
-/* The frames that travel over UDP. docs/internals/protocol.md describes them. Integers are
- * big-endian. */
+/* The frames that travel over UDP. docs/internals/protocol.md tells how they are used, frames.h has
+ * the types and flags, and chunk.h the bodies of groups. Integers are big-endian. The header:
+ *
+ *   offset  size
+ *    0      2     WIRE_MAGIC
+ *    2      1     WIRE_VERSION
+ *    3      1     type
+ *    4      1     flags
+ *    5      1     WIRE_SHAPE
+ *    6      2     size with the header: a multiple of 4, at most MAX_FRAME_SIZE
+ *    8      8     generation: the random token of a channel, a lease or a pool
+ *   16      4     index
+ *   20      4     epoch
+ *   24      4     offered, sent_at or terms, as in struct header
+ *   28      4     checksum; 0 with FLAG_UNCHECKED, and from a controller to its P4 device
+ *
+ * The checksum takes the other little-endian 32-bit words with `a += word, b += a` in 64 bits, and
+ * is checksum_of_sums(a, b). The bodies:
+ *
+ *   ROWS               packed rows, and zeros to the end of a word
+ *   FULL_ROW           one full row
+ *   PROBE, ATTACH      the size that it stands for (4), and zeros up to that size. With full rows,
+ *                      which have one size, the body has only 12 bytes
+ *   ROWS_ACK           pairs of a seq (4) and a mask (4), whose bit n acknowledges seq + n
+ *   PROBE_ACK          the probe's size (4), and zeros (4)
+ *   SWAP, READ, CLEAR  a range: the first index, the end index and the largest reply (4 each).
+ *                      Indexes count from the start of the lease's region
+ *   SEED               a range, and a row for each index in it
+ *
+ * A row begins with its seq, its epoch and a bitmap (4 each). The bitmap is as in layout.h, with
+ * slot 0 as its lowest bit. No frame names the layout. Values are signed.
+ *  - A packed row goes on with each group that is present: its key parts, and then its value. With
+ *    64-bit cells, its epoch also gives its form, as in sizes.h. From a switch, a row without
+ *    groups stands for absorbed rows: its seq and epoch are an ACK, which the receiver passes on.
+ *  - A full row goes on with 32 slots of a key part (4) and a value (4). A group's value is in its
+ *    last slot. Only sums in the paper's layout use full rows.
+ * A sender sets the epoch's top bit in a row that must pass the switch unabsorbed.
+ *
+ * A switch ignores a frame that is stamped, or whose index does not hold its generation. It sets
+ * FLAG_STAMPED and the lease's epoch in all that it sends. For each row of a channel whose window
+ * has W rows:
+ *  1. It drops the row if seq <= max_seq - W, and otherwise raises max_seq.
+ *  2. On even laps of W rows from the first seq, it sets bit seq % W of `seen`, and takes a 1 there
+ *     for a repeat. On odd laps it clears that bit, and takes a 0 for a repeat.
+ *  3. A repeat gets its stored bitmap. A new row of the current epoch offers each group to its cell
+ *     in copy epoch % 2. Group g of a packed row then tries the same index of groups g ^ 1, g ^ 2
+ *     and g ^ 3 of its width, since one miss makes a whole frame go on. The bitmap of the groups
+ *     that found no cell is stored.
+ *  4. It acknowledges a row with no bit left, and forwards any other packed row. Any other full row
+ *     goes back to its sender, as does every repeat of one.
+ * It relays probes and the receiver's ACKs, and answers these with their own type:
+ *
+ *   type   obeyed in epoch  effect                            reply
+ *   SEED   the current      offers its rows to the idle copy  the range
+ *   SWAP   the next         moves to that epoch               the range, obeyed or not
+ *   READ   the current      none                              the range covered, and the cells
+ *   CLEAR  the current      blanks the idle copy's cells      the range covered
+ *
+ * A read's reply has, for each index with an occupied cell, a bitmap and each group's key and
+ * value. The third word of its range is the size of those values, 4 or 8. For min and max, each
+ * index of each copy also sums the digest_term() of the values that it discards. The reply has the
+ * total (8) after its range, and a clear blanks those sums.
+ *
+ * With full rows, the body of a seed, read or clear is a full row, and the reply is that row filled
+ * in. Its seq is only echoed, and its epoch is 0, which no range has for its end. The low bits of a
+ * group's first key part name the cell. A Tofino's register gives one word for each frame, so READ
+ * puts the cells' key parts in the slots' values, and READ_VALUES their values.
+ *
+ * A switch that frames are addressed to learns the receiver's address from the lease's frames (with
+ * full rows, from attaches and swaps), and a sender's from its channel's. With a switch on the
+ * path, senders address the receiver, and the receiver addresses the controller, as does a sender
+ * that reaches both over loopback. The controller passes an unstamped frame to the switch, and
+ * sends a stamped one back with FLAG_RETURNED, which is how `ask conform` sees it. */
 #ifndef ASK_WIRE_FRAME_H
 #define ASK_WIRE_FRAME_H
 

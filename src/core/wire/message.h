@@ -1,4 +1,11 @@
-/* The messages of control connections. docs/internals/protocol.md describes them. */
+/* The messages of TCP connections, whose use docs/internals/protocol.md tells.
+ *
+ * Each side first sends a greeting: "ASK", the version (1), flags (1: it has a secret, 2: and AES)
+ * and a public key (32). With a secret it then sends the tag of an empty message as proof, as in
+ * io/sockets/cipher.h. Without one, an empty message refuses a peer of another user or host.
+ *
+ * Each message then follows its size (4). It has a type (1), a session (4), and the fields that
+ * message.c lists in order, with big-endian integers. A block's bytes come after its fields. */
 #ifndef ASK_WIRE_MESSAGE_H
 #define ASK_WIRE_MESSAGE_H
 
@@ -48,14 +55,16 @@ enum message_type {
   MESSAGE_INSPECT = 26,
   MESSAGE_SUMMARY = 27,
   MESSAGE_TENANT = 28,
-  /* From a receiver to a sender, which echoes it. */
+  /* From a receiver to a sender, which echoes it. It is asked before the result if any sender has
+   * no rank, since a restart can come before a death is noticed, and when an id comes twice. */
   MESSAGE_ROLL_CALL = 29,
   /* Of streams. */
   MESSAGE_BLOCK = 30,
   MESSAGE_RECEIVED = 31,
   MESSAGE_RESUME = 32,
   MESSAGE_RESUMED = 33,
-  /* Of rounds: from a receiver to a sender, and then back. */
+  /* Of rounds: four from a receiver to a sender, and three back. LOG_FILLS asks for the round to
+   * end. STALLED says that the switch does not answer, so the receiver gives up its lease. */
   MESSAGE_CHANNEL = 34,
   MESSAGE_ROUND = 35,
   MESSAGE_COMMIT = 36,
@@ -70,7 +79,8 @@ enum message_type {
   MESSAGE_FEED = 43,
   MESSAGE_CREDIT = 44,
   MESSAGE_MANIFEST = 45,
-  /* About leaves: three from a receiver to a sender, and one back. */
+  /* About leaves: three from a receiver to a sender, and one back. LEAF_REPLAY answers LEAF_LOST:
+   * no more blocks of that attempt will count, so the sender sends its log on the stream. */
   MESSAGE_HUB = 46,
   MESSAGE_SAFE = 47,
   MESSAGE_LEAF_REPLAY = 48,

@@ -1,11 +1,14 @@
-/* A narrow tuple as it travels where no switch reads it: a tag, the key, and its words, in as few
- * bytes as they need. These calls touch up to BLOCK_SLACK bytes past a record. */
+/* A narrow tuple as it travels where no switch reads it, and as the state file stores it:
+ *  - A tag byte. Its low 5 bits are the key's size, where 31 means that a little-endian size (2)
+ *    follows. Its high 3 bits are the first word's size code: 0 to 6 bytes, or 7 for 8.
+ *  - The key, and the first word. Each further word has its size code in a byte before it.
+ * A word is the value less 1, in zigzag and little-endian, without its high zeros.
+ * These calls touch up to BLOCK_SLACK bytes past a record. */
 #ifndef ASK_WIRE_RECORD_H
 #define ASK_WIRE_RECORD_H
 
 #include "core/wire/key.h"
 
-/* The tag has the key's size in its low bits, and the size code of the first word in the others. */
 enum { TAG_KEY_BITS = 5, TAG_LONG_KEY = (1 << TAG_KEY_BITS) - 1, LARGEST_SIZE_CODE = 7 };
 
 static inline size_t record_size_bound(size_t key_size, size_t words) {

@@ -1,5 +1,11 @@
 /* The words of approximate aggregates. A histogram counts numbers by bucket, for percentiles. A
- * distinct count has a mark for each value, until it turns into HyperLogLog's registers. */
+ * distinct count has a mark for each value, until it turns into HyperLogLog's registers.
+ *
+ * In a record, a sketch is a little-endian size (2), which is 0 for null, and that many bytes:
+ *  - For a histogram, each bucket in rising order: its number less that of the one before, and its
+ *    count, both in LEB128. columns/buckets.c says which numbers a bucket takes.
+ *  - For a distinct count, its little-endian marks, or its registers if the size is REGISTERS. The
+ *    top REGISTER_BITS of a hash pick a register, which keeps the highest rank of the rest. */
 #ifndef ASK_WIRE_SKETCH_H
 #define ASK_WIRE_SKETCH_H
 

@@ -1,5 +1,13 @@
-/* A chunk or its result between two ranks, as a block of their stream. docs/internals/protocol.md
- * describes it. */
+/* A chunk or its result between two ranks, as a block of their stream:
+ *
+ *   offset  size
+ *    0      4     the low half of the fingerprint of all that follows
+ *    4      8     the chunk's number
+ *   12      2     the tree: 3 times the lane, plus 0 in place of a lost switch, 1 among the hosts,
+ *                 or 2 where each rank is a member
+ *   14      2     the step
+ *   16      4     the terms
+ *   20            the label and the elements, as in chunk.h, without padding */
 #ifndef ASK_WIRE_STREAMED_CHUNK_H
 #define ASK_WIRE_STREAMED_CHUNK_H
 

@@ -1,7 +1,10 @@
-/* A wide tuple as it travels: the key as in a narrow record, then each word. A word begins with a
- * byte that has the size of its mantissa. Unless it is an integer, that byte is marked, and the
- * form follows. A value with bytes has their size and its first limb in place of a mantissa.
- * A sketch has only its size and its bytes. */
+/* A wide tuple as it travels, and as the state file stores it: a tag and a key as in record.h, but
+ * with no size code, and then each word. All integers are little-endian.
+ *
+ * A word begins with a byte whose low 4 bits are the size of its mantissa. If that byte has the bit
+ * 16, a form of value.h follows (2), and otherwise the word is an integer. The mantissa comes next,
+ * in zigzag. In its place, a long number or a string has its size in bytes (2), the number of its
+ * first limb (2; 0 for a string) and its bytes. A sketch is as in sketch.h, with no first byte. */
 #ifndef ASK_WIRE_WIDE_RECORD_H
 #define ASK_WIRE_WIDE_RECORD_H
 
