@@ -50,7 +50,7 @@ static struct block_queue pack(tuples input, struct row_format format) {
   struct lane *lane = lane_new(&(struct lane_config){.schema = &sum,
                                                      .partitions = 1,
                                                      .terms = &(struct packing_terms){1, format},
-                                                     .load = key_loader_find(NULL)->load,
+                                                     .loader = key_loader_find(NULL),
                                                      .budget = &(struct combiner_budget){0}});
   if (!lane)
     errx(1, "out of memory");
@@ -262,10 +262,9 @@ static void time_merge(tuples input, size_t passes, id_table *table) {
       block = shard_merge(&shard, block) == MERGE_DONE ? block->next : block;
     printf("%f\n", read_clock(CLOCK_THREAD_CPUTIME_ID) - began);
   }
-  for (size_t i = 0; i < shard.narrow.count; i++) {
-    const struct table_entry *entry = table_entry(&shard.narrow, i);
-    add_total(table, entry->key.low, entry->words[0]);
-  }
+  for (const struct table *each = shard.tables; each < shard.tables + TABLE_KINDS; each++)
+    for (size_t i = 0; i < each->count; i++)
+      add_total(table, table_short_key(each, i).low, *table_words(each, i));
   block_queue_free(&blocks);
 }
 

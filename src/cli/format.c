@@ -28,11 +28,11 @@ enum format format_of_file(enum format given, const char *path) {
 }
 
 static bool needs_quotes(const uint8_t *field, size_t size, char delimiter) {
-  /* Many readers trim spaces, and spreadsheets split at a semicolon or a tab in some locales. */
+  /* Many readers trim spaces. */
   if (size && (field[0] == ' ' || field[size - 1] == ' '))
     return true;
   for (size_t i = 0; i < size; i++)
-    if (field[i] < ' ' || field[i] == '"' || field[i] == ';' || field[i] == (uint8_t)delimiter)
+    if (csv_quotes_byte(field[i], delimiter))
       return true;
   return false;
 }

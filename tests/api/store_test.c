@@ -87,7 +87,7 @@ Test(store, the_memory_that_a_task_reports_is_a_limit_that_it_passes) {
     uint64_t reported, again;
     cr_assert_eq(count_within(backends[i], 0, &reported), ASK_OK);
     cr_assert_eq(count_within(backends[i], reported + reported / 100, &again), ASK_OK);
-    cr_assert_eq(count_within(backends[i], KEYS * 30, &again), ASK_ERROR_MEMORY);
+    cr_assert_eq(count_within(backends[i], KEYS * 22, &again), ASK_ERROR_MEMORY);
     cr_assert_leq(again, KEYS * 30);
   }
 }

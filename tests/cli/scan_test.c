@@ -2,6 +2,7 @@
 #include "draw.h"
 
 #include <criterion/criterion.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_SIZE = 700, ROOM = MAX_SIZE + SCAN_SLACK };
@@ -43,10 +44,42 @@ static void compare_with_portable(const char *level) {
   }
 }
 
+static void read_pairs_beside_strtol(const char *level) {
+  static const char *const sound[] = {"\t0\n",      "\t7\r\n",    "\t-3\n",
+                                      "\t999999\n", "\t-90817\n", "\t-0042\r\n"};
+  static const char *const faulty[] = {
+      "\t\n",   "\t-\n",   "\t\r\n", "\t-\r\n", "\t1234567\n", "\t1:\n",   "\t/1\n",
+      "\t1-\n", "\t--1\n", "\t1\t",  "\n1\n",   "\t1\r\r\n",   "\t\xB1\n", "\t12345678901234567\n"};
+  const struct scanner *vector = scanner_find(level);
+  for (unsigned seed = 0; seed < 2000; seed++) {
+    struct dice dice = dice_of(seed);
+    char data[2 * ROOM] = "\n", *end = data + 1;
+    uint32_t separators[2 * PAIR_GROUP], offsets[ROOM], lengths[ROOM];
+    size_t faulty_line = draw_below(&dice, 2 * PAIR_GROUP);
+    for (size_t i = 0; i < PAIR_GROUP; i++) {
+      end = stpcpy(end, &"key-1"[draw_below(&dice, 6)]);
+      separators[2 * i] = (uint32_t)(end - data);
+      end = stpcpy(end, i == faulty_line ? DRAW_FROM(&dice, faulty) : DRAW_FROM(&dice, sound));
+      separators[2 * i + 1] = (uint32_t)(end - data) - 1;
+    }
+    int64_t values[ROOM];
+    bool is_read =
+        vector->read_short_pairs((uint8_t *)data, 1, separators, offsets, lengths, values);
+    bool is_right = is_read == (faulty_line >= PAIR_GROUP);
+    for (size_t i = 0; is_read && i < PAIR_GROUP; i++)
+      is_right &= offsets[i] == (i ? separators[2 * i - 1] + 1 : 1) &&
+                  offsets[i] + lengths[i] == separators[2 * i] &&
+                  values[i] == strtol(data + separators[2 * i], NULL, 10);
+    cr_assert(is_right, "seed %u", seed);
+  }
+}
+
 Test(scan, avx2_equals_portable) {
   compare_with_portable("avx2");
+  read_pairs_beside_strtol("avx2");
 }
 
 Test(scan, avx512_equals_portable) {
   compare_with_portable("avx512");
+  read_pairs_beside_strtol("avx512");
 }

@@ -42,6 +42,34 @@ Test(key, survives_every_container_that_it_fits) {
   tuples_free(&tuples);
 }
 
+Test(key, is_tiny_if_one_word_can_tell_it_from_all_others) {
+  for (size_t size = 0; size < SHORT_KEY_SIZE; size++) {
+    for (unsigned last = 0; last < 2 * 256; last++) {
+      uint8_t bytes[1 + SHORT_KEY_SIZE];
+      memset(bytes, last < 256 ? 0 : 0xC3, sizeof bytes);
+      bytes[size] = (uint8_t)last;
+      struct short_key key;
+      uint64_t tiny;
+      cr_assert(short_key_from(&key, bytes + 1, size));
+      bool is_plain = last && (last % 256 < 0xC0 || last % 256 > 0xC7);
+      cr_assert_eq(tiny_key_from(&tiny, key), size < 8 || (size == 8 && is_plain));
+      cr_assert(!tiny_key_from(&tiny, key) ||
+                (tiny && short_key_equal(short_key_of_tiny(tiny), key)));
+    }
+  }
+}
+
+Test(key, has_the_same_fingerprint_in_a_batch) {
+  static const uint8_t bytes[400] = "in-network aggregation adds up tuples on their way";
+  struct long_key keys[300];
+  uint64_t fingerprints[COUNT_OF(keys)];
+  for (uint32_t i = 0; i < COUNT_OF(keys); i++)
+    keys[i] = (struct long_key){bytes + i % 7, 17 + i * 5 % 130};
+  long_key_fingerprints(keys, COUNT_OF(keys), fingerprints);
+  for (size_t i = 0; i < COUNT_OF(keys); i++)
+    cr_assert_eq(fingerprints[i], key_fingerprint(keys[i].bytes, keys[i].size));
+}
+
 Test(key, the_zero_key_is_not_the_blank) {
   static const uint8_t zeros[SHORT_KEY_SIZE];
   for (unsigned width = 1; width <= 2; width++) {

@@ -20,8 +20,8 @@ static struct outcome combine(size_t limit, uint32_t key_size, const uint64_t *p
   struct combiner_budget budget = {.limit = limit};
   struct packing_terms terms = {1, (struct row_format){8, 4, 4, .largest_value = INT32_MAX}};
   struct schema schema = schema_of(ASK_OP_SUM);
-  struct lane *lane = lane_new(&(struct lane_config){
-      &schema, 1, &terms, key_loader_find(NULL)->load, {1, 2}, .budget = &budget});
+  struct lane *lane = lane_new(
+      &(struct lane_config){&schema, 1, &terms, key_loader_find(NULL), {1, 2}, .budget = &budget});
   cr_assert_not_null(lane);
   struct random random = {1};
   struct outcome outcome = {0};

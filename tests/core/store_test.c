@@ -1,4 +1,5 @@
 #include "core/agg/digest.h"
+#include "core/agg/key_load.h"
 #include "core/agg/scatter.h"
 #include "core/columns/result.h"
 #include "core/task/receive/row_receiver.h"
@@ -73,7 +74,7 @@ static void assert_totals(const struct tuples *input, size_t column) {
   tuples_free(&result);
 }
 
-/* So many that some share the 32 bits of hash that the index holds, and it grows in several steps.
+/* So many that some share a line and a tag of the index, and it grows in several steps.
  */
 Test(store, keeps_keys_with_equal_hashes_apart) {
   open_store(schema_of(ASK_OP_SUM), 1, UINT64_MAX);
@@ -94,19 +95,58 @@ Test(table, tells_long_keys_apart_by_any_byte) {
   struct schema sum = schema_of(ASK_OP_SUM);
   static const uint8_t zeros[70];
   for (uint32_t size = SHORT_KEY_SIZE; size <= sizeof zeros; size++) {
-    struct table table;
-    table_init(&table, (struct hash_seed){1, 2}, &sum, false);
-    struct key_batch key = {.longs = &(struct long_key){zeros, size}, .count = 1};
-    for (uint32_t at = 0, position; at <= size; at++) {
-      for (int again = 0; again < 2; again++) {
-        cr_assert(table_reserve(&table, 1, size));
-        table_find(&table, key, &position);
-        cr_assert_eq(position, at);
+    for (int is_best = 0; is_best < 2; is_best++) {
+      struct table table;
+      table_init(&table, (struct hash_seed){1, 2}, &sum, TABLE_NARROW);
+      table.kernels = key_loader_find(is_best ? NULL : "portable")->long_keys;
+      struct key_batch key = {.longs = &(struct long_key){zeros, size}, .count = 1};
+      for (uint32_t at = 0, position; at <= size; at++) {
+        for (int again = 0; again < 2; again++) {
+          cr_assert(table_reserve(&table, 1, size));
+          table_find(&table, key, &position);
+          cr_assert_eq(position, at);
+        }
+        ((uint8_t *)table.key_bytes.at)[at * size + at % size] = 1;
       }
-      ((uint8_t *)table.key_bytes.at)[at * size + at % size] = 1;
+      table_free(&table);
     }
-    table_free(&table);
   }
+}
+
+static int compare_words(const void *one, const void *other) {
+  return memcmp(one, other, sizeof(uint64_t));
+}
+
+Test(table, hashes_every_byte_of_a_long_key_and_its_size) {
+  enum { LONGEST = 70 };
+  for (int is_best = 0; is_best < 2; is_best++) {
+    static uint64_t hashes[LONGEST * LONGEST];
+    size_t count = 0;
+    for (uint32_t size = SHORT_KEY_SIZE; size <= LONGEST; size++) {
+      for (uint32_t at = 0; at <= size; at++) {
+        uint8_t bytes[LONGEST + 1] = {0};
+        bytes[at] = 1;
+        key_loader_find(is_best ? NULL : "portable")
+            ->long_keys->hash(&(struct long_key){bytes, size}, 1, FINGERPRINT_SEED,
+                              &hashes[count++]);
+      }
+    }
+    qsort(hashes, count, sizeof *hashes, compare_words);
+    for (size_t i = 1; i < count; i++)
+      cr_assert_neq(hashes[i - 1], hashes[i]);
+  }
+}
+
+Test(store, takes_at_most_32_bytes_for_an_eight_byte_key_with_a_sum) {
+  open_store(schema_of(ASK_OP_SUM), 1, UINT64_MAX);
+  size_t empty = store_counters(store).memory;
+  for (uint64_t key = 1; key <= 400000; key++) {
+    add_words(&(uint64_t){key * 0x9E3779B97F4A7C15}, sizeof key, &(int64_t){1});
+    struct store_counters counters = store_counters(store);
+    if (counters.keys > 50000 && counters.memory - empty > 32 * counters.keys)
+      cr_assert_fail("%lu bytes for %lu keys", counters.memory - empty, counters.keys);
+  }
+  cr_assert_gt(store_counters(store).keys, 390000);
 }
 
 static uint32_t position_of(struct table *table, struct short_key key) {
@@ -116,19 +156,20 @@ static uint32_t position_of(struct table *table, struct short_key key) {
   return position;
 }
 
-/* The chosen bits of the hash are all ones, which crowds the keys at the end of the index, of its
- * halves, and so on. They then wrap round while it doubles in place. */
+/* The chosen bits of the hash are all ones. That crowds the keys at the end of the index, where
+ * they wrap round, or makes their tags alike. */
 Test(table, finds_its_keys_again_after_growing_however_they_crowd) {
   enum { KEYS = 7000 };
-  static const uint64_t crowds[] = {0, 0x7C, 0x7F, 0xFF, 0x1F0, 0x3FF};
+  static const uint64_t crowds[] = {0,        0xF8ULL << 56,          0xFFULL << 56, 0x7FULL << 56,
+                                    0xFF0000, 0xFULL << 60 | 0x3F0000};
   struct schema sum = schema_of(ASK_OP_SUM);
   for (size_t trial = 0; trial < 2 * COUNT_OF(crowds); trial++) {
     static struct short_key keys[KEYS];
     struct random random = {trial};
     struct table table;
-    table_init(&table, FINGERPRINT_SEED, &sum, false);
+    table_init(&table, FINGERPRINT_SEED, &sum, TABLE_NARROW);
     for (uint32_t i = 0; i < KEYS; i++) {
-      uint64_t ones = trial % 2 && i % 3 ? 0 : crowds[trial / 2] << 32;
+      uint64_t ones = trial % 2 && i % 3 ? 0 : crowds[trial / 2];
       do
         keys[i] = (struct short_key){random_below(&random, UINT32_MAX), i + 1};
       while (~short_key_hash(keys[i], table.seed) & ones);
@@ -184,7 +225,7 @@ Test(store, has_a_digest_that_sees_a_changed_total_under_every_operator) {
     add("key", 7);
     scatter_flush(&scatter);
     submit();
-    table_entry(store_table_at(store, &(uint64_t){0}, NULL), 0)->words[0] ^= 1 << 20;
+    *table_words(store_table_at(store, &(uint64_t){0}, NULL), 0) ^= 1 << 20;
     cr_assert_eq(seal(), ASK_OK);
     cr_assert_neq(store_digest(store), digest);
   }
@@ -226,7 +267,7 @@ Test(store, never_holds_more_than_its_limit) {
   for (uint64_t key = 0; key < 10000; key++) {
     add_words(&key, sizeof key, &(int64_t){1});
     struct store_counters counters = store_counters(store);
-    cr_assert(counters.memory <= 100000 && counters.memory >= counters.keys * 32);
+    cr_assert(counters.memory <= 100000 && counters.memory >= counters.keys * 24);
   }
   cr_assert_eq(seal(), ASK_ERROR_MEMORY);
   cr_assert_not_null(strstr(failure.message, "memory limit of 100000 bytes"));
@@ -275,10 +316,11 @@ Test(store, fails_when_its_disk_fills_or_changes) {
   }
 }
 
+/* In lines whose last slot is taken. */
 static size_t longest_cluster(const struct table *table) {
   size_t longest = 0, run = 0;
-  for (size_t i = 0; i < table->index_size; i++) {
-    run = ((const uint64_t *)table->index.at)[i] ? run + 1 : 0;
+  for (size_t i = 0; i < table->lines; i++) {
+    run = ((const uint32_t *)table->index.at)[16 * i + 14] ? run + 1 : 0;
     longest = MAX(longest, run);
   }
   return longest;
@@ -291,7 +333,7 @@ Test(store, spreads_keys_chosen_to_collide_under_the_public_hash) {
   scatter_flush(&scatter);
   submit();
   cr_assert_eq(store_counters(store).keys, 2000);
-  cr_assert_lt(longest_cluster(store_table_at(store, &(uint64_t){0}, NULL)), 200);
+  cr_assert_lt(longest_cluster(store_table_at(store, &(uint64_t){0}, NULL)), 50);
 }
 
 Test(rounds, hold_no_row_with_a_value_that_the_digest_cannot_see) {

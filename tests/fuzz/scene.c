@@ -141,7 +141,7 @@ void scene_push(struct scene *scene, struct input *input) {
   struct lane *lane = lane_new(&(struct lane_config){.schema = &sender->party.config.task.schema,
                                                      .partitions = scene->receiver_count,
                                                      .terms = sender->terms,
-                                                     .load = key_loader_find("portable")->load,
+                                                     .loader = key_loader_find("portable"),
                                                      .budget = &none});
   REQUIRE(lane);
   lane_add(lane,

@@ -80,11 +80,12 @@ static void read_result(struct shard *shard, const struct result_terms *terms) {
   if (shard->failure.status == ASK_ERROR_OVERFLOW)
     result_refuse_misfit(terms, &shard->misfit, &failure, &(struct failure){0});
   struct builder *builder = builder_new(terms);
-  size_t count = MIN(shard->wide.count, TABLE_BATCH);
+  size_t count = MIN(shard->tables[TABLE_WIDE].count, TABLE_BATCH);
   REQUIRE(builder && !builder_begin(builder, count, &(struct failure){0}));
   if (!shard->failure.status)
-    REQUIRE(builder_add(builder, &shard->wide, 0, count, &failure) ? failure.message[0]
-                                                                   : builder->rows == count);
+    REQUIRE(builder_add(builder, &shard->tables[TABLE_WIDE], 0, count, &failure)
+                ? failure.message[0]
+                : builder->rows == count);
   builder_free(builder);
 }
 

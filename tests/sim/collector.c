@@ -62,12 +62,11 @@ static bool is_in(const struct fleet *self, const struct log_record *record,
 static void write_row(struct fleet *self, const struct table *table, uint64_t position,
                       const struct closed_window *window) {
   struct failure *broken = &self->broken;
-  const struct table_entry *entry = table_entry(table, position);
-  struct long_key key = table_key(table, entry);
+  struct long_key key = table_key(table, position);
   if (window)
     window_key_read(&key, &(int64_t){0});
-  uint64_t bits = (uint64_t)entry->words[0];
-  if (table->is_wide || __builtin_popcountll(bits) != entry->words[1])
+  uint64_t bits = (uint64_t)table_words(table, position)[0];
+  if (table->is_wide || __builtin_popcountll(bits) != table_words(table, position)[1])
     BROKEN("a row has a record twice");
   for (; bits; bits &= bits - 1) {
     struct log_record *record = record_at(self, load32(key.bytes), (unsigned)__builtin_ctzll(bits));

@@ -102,7 +102,7 @@ static void push_batch(struct job_sender *self) {
         lane_new(&(struct lane_config){&task->schema,
                                        task->partitions,
                                        self->sender->terms,
-                                       key_loader_find(NULL)->load,
+                                       key_loader_find(NULL),
                                        {1, 2},
                                        .budget = &self->budget,
                                        .digests_input = sender_needs_input_digest(self->sender)});

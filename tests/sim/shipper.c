@@ -61,7 +61,7 @@ static void push(struct shipper *self, size_t count) {
     self->lane = lane_new(&(struct lane_config){&task->schema,
                                                 1,
                                                 self->sender->terms,
-                                                key_loader_find(NULL)->load,
+                                                key_loader_find(NULL),
                                                 {1, 2},
                                                 .budget = &self->budget});
   }

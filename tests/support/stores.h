@@ -13,9 +13,8 @@ static inline void tuples_add_store(struct tuples *tuples, const struct store *s
   struct loaded_block loaded = {0};
   for (uint64_t i = 0, position = 0; (table = store_table_at(store, &position, &loaded));
        position = ++i) {
-    const struct table_entry *entry = table_entry(table, position);
-    struct long_key key = table_key(table, entry);
-    const int64_t *word = entry->words;
+    struct long_key key = table_key(table, position);
+    const int64_t *word = table_words(table, position);
     for (size_t before = 0; before < column; before++)
       word += table->is_wide ? wide_word_size(table->schema->ops[before]) : 1;
     int128 total;

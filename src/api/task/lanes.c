@@ -57,14 +57,16 @@ struct locked_lane *task_take_lane(ask_task *task) {
 struct lane *task_new_lane(ask_task *task) {
   const struct task_identity *identity = &task->sender->party.config.task;
   struct workers *workers = task->nonblocking ? task->sender->party.node->workers : NULL;
-  return lane_new(&(struct lane_config){.schema = &identity->schema,
-                                        .partitions = identity->partitions,
-                                        .terms = task->sender->terms,
-                                        .load = task->context->loader->load,
-                                        .seed = task->seed,
-                                        .budget = &task->budget,
-                                        .digests_input = sender_needs_input_digest(task->sender),
-                                        .workers = workers});
+  return lane_new(
+      &(struct lane_config){.schema = &identity->schema,
+                            .partitions = identity->partitions,
+                            .terms = task->sender->terms,
+                            .loader = task->context->loader,
+                            .seed = task->seed,
+                            .budget = &task->budget,
+                            .digests_input = sender_needs_input_digest(task->sender),
+                            .is_local = task->sender->routes_with_store == identity->partitions,
+                            .workers = workers});
 }
 
 int task_empty_lane(ask_task *task, struct locked_lane *held, size_t *steps) {

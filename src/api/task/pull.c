@@ -86,18 +86,18 @@ SPECIALISED size_t copy_entries(struct tuple_buffer *out, struct table table, si
                                 size_t count, size_t most, size_t words, bool has_windows) {
   for (uint32_t used = out->offsets[count];
        count < most && used + ASK_MAX_KEY_SIZE <= PULL_KEY_BYTES; count++) {
-    const struct table_entry *entry = table_entry(&table, first++);
-    struct long_key key = table_key(&table, entry);
+    const int64_t *totals = table_words(&table, first);
+    struct long_key key = table_key(&table, first++);
     if (has_windows)
       window_key_read(&key, &(int64_t){0});
-    if (has_windows || table_key_is_long(entry))
-      memcpy(out->keys + used, key.bytes, key.size);
+    if (key.size > SHORT_KEY_SIZE)
+      long_key_copy(out->keys + used, key);
     else
-      memcpy(out->keys + used, &entry->key, SHORT_KEY_SIZE);
+      memcpy(out->keys + used, key.bytes, SHORT_KEY_SIZE);
     out->offsets[count + 1] = used += key.size;
     if (!table.is_wide)
-      memcpy(out->values + count * words, entry->words, words * sizeof(int64_t));
-    else if (!copy_wide_words(out->values + count * words, entry->words, table.schema))
+      memcpy(out->values + count * words, totals, words * sizeof(int64_t));
+    else if (!copy_wide_words(out->values + count * words, totals, table.schema))
       return SIZE_MAX;
   }
   return count;
@@ -176,8 +176,8 @@ int64_t cursor_build(ask_cursor *cursor, size_t most) {
       return cursor->task->status;
     size_t count = MIN(MIN(wanted - builder->rows, run), TABLE_BATCH);
     for (size_t i = 0; cursor->owners && i < count; i++)
-      cursor->owners[builder->rows + i] = fingerprint_partition(
-          table_fingerprint(table, table_entry(table, first + i)), cursor->partitions);
+      cursor->owners[builder->rows + i] =
+          fingerprint_partition(table_fingerprint(table, first + i), cursor->partitions);
     builder_add(builder, table, first, count, &why);
   }
   if (why.status)

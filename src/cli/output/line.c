@@ -80,12 +80,14 @@ static char *restyle_literal(char *out, const struct line_style *style, struct r
              : mempcpy(out, number, (size_t)(end - number));
 }
 
+static inline bool keeps_literals(const struct line_style *style, unsigned decimals) {
+  return !decimals && !style->decimal_comma && (style->delimiter == ',' || style->delimiter == ';');
+}
+
 static inline char *write_literal(char *out, const struct line_style *style,
                                   struct result_cell cell, unsigned decimals) {
-  bool is_plain =
-      !decimals && !style->decimal_comma && (style->delimiter == ',' || style->delimiter == ';');
-  return LIKELY(is_plain) ? result_cell_copy(out, cell)
-                          : restyle_literal(out, style, cell, decimals);
+  return LIKELY(keeps_literals(style, decimals)) ? result_cell_copy(out, cell)
+                                                 : restyle_literal(out, style, cell, decimals);
 }
 
 /* JSON has no numbers for NaN and infinity. */
@@ -179,4 +181,63 @@ char *line_write(char *out, const struct line_style *style, const struct result_
   return style->write    ? style->write(out, style, cells)
          : style->window ? write_in_window(out, style, cells, formulas)
                          : write_cells(out, style, cells, formulas);
+}
+
+/* It may refuse text that would have stayed as it is. */
+static bool keeps_texts(const struct line_style *style, const ask_column *column, size_t rows) {
+  if (style->format == FORMAT_TSV && !style->escape_formulas)
+    return true;
+  const uint8_t *bytes = column->values;
+  char delimiter = style->delimiter;
+  uint8_t has_other = 0;
+  for (int32_t at = 0, end = column->offsets[rows]; at < end; at++)
+    has_other |= csv_quotes_byte(bytes[at], delimiter);
+  for (size_t row = 0; row < rows && !has_other; row++) {
+    int32_t start = column->offsets[row], end = column->offsets[row + 1];
+    has_other = start == end || formula_may_begin_with(bytes[start]) || bytes[end - 1] == ' ';
+  }
+  return !has_other;
+}
+
+/* Three pieces, which may overlap, cover most cells with no branch on their size. */
+static inline char *copy_padded(char *out, const uint8_t *bytes, size_t size) {
+  enum { PIECE = ASK_STRING_PADDING };
+  if (UNLIKELY(size > 3 * PIECE))
+    return mempcpy(out, bytes, size);
+  memcpy(out, bytes, PIECE);
+  if (size > PIECE) {
+    memcpy(out + PIECE, bytes + PIECE, PIECE);
+    memcpy(out + size - PIECE, bytes + size - PIECE, PIECE);
+  }
+  return out + size;
+}
+
+SPECIALISED char *copy_rows(char *restrict out, const ask_rows *rows, size_t columns,
+                            char delimiter) {
+  for (size_t row = 0; row < rows->count; row++) {
+    for (size_t i = 0; i < columns; i++) {
+      const int32_t *offsets = rows->columns[i].offsets + row;
+      out = copy_padded(out, (const uint8_t *)rows->columns[i].values + offsets[0],
+                        (size_t)(offsets[1] - offsets[0]));
+      *out++ = i + 1 < columns ? delimiter : '\n';
+    }
+  }
+  return out;
+}
+
+char *lines_write_plain(char *out, const struct line_style *style, const ask_rows *rows) {
+  if (style->write || style->window || style->format == FORMAT_JSONL || style->for_terminal ||
+      style->has_escaped)
+    return NULL;
+  size_t size = ASK_STRING_PADDING, columns = style->column_count;
+  for (size_t i = 0; i < columns; i++) {
+    const ask_column *column = &rows->columns[i];
+    size += (size_t)column->offsets[rows->count] + rows->count;
+    if (size > LINE_ROOM || !(column_is_literal(column) ? keeps_literals(style, style->decimals[i])
+                                                        : keeps_texts(style, column, rows->count)))
+      return NULL;
+  }
+  char delimiter = style->format == FORMAT_TSV ? '\t' : style->delimiter;
+  return columns == 2 ? copy_rows(out, rows, 2, delimiter)
+                      : copy_rows(out, rows, columns, delimiter);
 }

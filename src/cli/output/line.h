@@ -25,6 +25,10 @@ static inline void *result_cell_copy(void *out, struct result_cell cell) {
   return (char *)memcpy(out, cell.bytes, ASK_STRING_PADDING) + cell.size;
 }
 
+static inline bool column_is_literal(const ask_column *column) {
+  return strcmp(column->format, ASK_FORMAT_LITERAL) == 0;
+}
+
 struct line_style {
   enum format format;
   char delimiter;
@@ -54,5 +58,8 @@ bool line_check_cell(const struct line_style *style, struct result_cell cell,
  * *formulas those that it has escaped. */
 char *line_write(char *out, const struct line_style *style, const struct result_cell *cells,
                  uint64_t *formulas);
+/* Writes the same lines for a whole batch, within LINE_ROOM, if its cells can all be copied as they
+ * are. Returns NULL otherwise. */
+char *lines_write_plain(char *out, const struct line_style *style, const ask_rows *rows);
 
 #endif

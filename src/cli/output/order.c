@@ -170,8 +170,8 @@ static bool add_block(void *shared, uint64_t block, void *scratch, struct failur
                         .failure = failure};
   piece.bound_size = sorter_bound(piece.sorter, piece.bound, sizeof piece.bound);
   bool is_added =
-      (self->candidates ? result_visit(self->result, block, add_candidate, &piece, failure)
-                        : result_visit(self->result, block, add_line, &piece, failure)) &&
+      (self->candidates ? result_visit(self->result, block, NULL, add_candidate, &piece, failure)
+                        : result_visit(self->result, block, NULL, add_line, &piece, failure)) &&
       hand_over(&piece);
   self->formulas += piece.formulas;
   return is_added;

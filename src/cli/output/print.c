@@ -39,7 +39,7 @@ static bool check_row(void *user, const struct result_cell *cells) {
 static bool check_block(void *shared, uint64_t block, void *scratch, struct failure *failure) {
   (void)scratch;
   struct page page = {.printer = shared, .failure = failure};
-  return result_visit(page.printer->result, block, check_row, &page, failure);
+  return result_visit(page.printer->result, block, NULL, check_row, &page, failure);
 }
 
 bool check_result(const struct result *result, const struct line_style *style,
@@ -87,11 +87,20 @@ static bool add_line(void *user, const struct result_cell *cells) {
   return page->end - page->start < FLUSH_SIZE || flush_page(page);
 }
 
+static bool add_lines(void *user, const ask_rows *rows) {
+  struct page *page = user;
+  char *end = lines_write_plain(page->end, page->printer->style, rows);
+  if (!end)
+    return rows_visit(rows, add_line, page);
+  page->end = end;
+  return page->end - page->start < FLUSH_SIZE || flush_page(page);
+}
+
 static bool print_block(void *shared, uint64_t block, void *scratch, struct failure *failure) {
   struct printer *printer = shared;
   struct page page = {printer, block, scratch, scratch, failure, 0};
   bool printed =
-      result_visit(printer->result, block, add_line, &page, failure) && flush_page(&page);
+      result_visit(printer->result, block, add_lines, NULL, &page, failure) && flush_page(&page);
   printer->formulas += page.formulas;
   pass_turn(printer, block, !printed);
   return printed;

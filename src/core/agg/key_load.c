@@ -59,6 +59,14 @@ AVX512 static bool check_avx512(const struct key_column *column) {
   return check(column);
 }
 
+/* GCC 12 forgets this before a call in tail position. All SSE code after it, the combiner's too,
+ * would then wait for the upper halves of its registers. */
+AVX2 static inline void load_rest(size_t first, const struct key_column *column,
+                                  struct short_key *keys, uint32_t *hashes, uint8_t *cut) {
+  _mm256_zeroupper();
+  load_from(first, column, keys, hashes, cut);
+}
+
 AVX2 static inline __m128i load_one_avx2(const struct key_column *column, size_t i) {
   uint32_t size = MIN(column->sizes[i], LONGEST_LOADED);
   __m128i raw = _mm_loadu_si128((const __m128i *)(column->bytes + column->starts[i]));
@@ -97,7 +105,7 @@ AVX2 static void load_avx2(const struct key_column *source, struct short_key *ke
                                        _mm_set1_epi32(LONGEST_LOADED));
     cut[i / 8] |= _mm_movemask_ps(_mm_castsi128_ps(too_long)) << i % 8;
   }
-  load_from(i, source, keys, hashes, cut);
+  load_rest(i, source, keys, hashes, cut);
 }
 
 /* `sizes` has the four keys' sizes, each in every byte of its key's quarter. */
@@ -156,7 +164,7 @@ AVX512 static void load_avx512(const struct key_column *source, struct short_key
     _mm256_storeu_si256((__m256i *)&hashes[i], _mm512_cvtepi64_epi32(hash));
     cut[i / 8] = _mm256_cmpgt_epu32_mask(whole, longest);
   }
-  load_from(i, source, keys, hashes, cut);
+  load_rest(i, source, keys, hashes, cut);
 }
 #endif
 
@@ -166,8 +174,8 @@ static bool wanted(const struct key_loader *loader, const char *name) {
 
 const struct key_loader *key_loader_find(const char *name) {
 #if defined(__x86_64__)
-  static const struct key_loader avx512 = {"avx512", load_avx512, check_avx512},
-                                 avx2 = {"avx2", load_avx2, check_avx2};
+  static const struct key_loader avx512 = {"avx512", load_avx512, check_avx512, &long_keys_avx512},
+                                 avx2 = {"avx2", load_avx2, check_avx2, &long_keys_portable};
   /* The command's scanner goes by this level's name, and needs VBMI2. */
   if (wanted(&avx512, name) && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
@@ -177,6 +185,7 @@ const struct key_loader *key_loader_find(const char *name) {
   if (wanted(&avx2, name) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
     return &avx2;
 #endif
-  static const struct key_loader portable = {"portable", load_portable, check_portable};
+  static const struct key_loader portable = {"portable", load_portable, check_portable,
+                                             &long_keys_portable};
   return wanted(&portable, name) ? &portable : NULL;
 }

@@ -3,7 +3,7 @@
 #ifndef ASK_AGG_KEY_LOAD_H
 #define ASK_AGG_KEY_LOAD_H
 
-#include "core/wire/key.h"
+#include "core/agg/long_keys.h"
 
 struct key_column {
   const uint8_t *bytes;
@@ -24,6 +24,7 @@ struct key_loader {
   /* True only if every key is within the bytes and the size limit. It may miss a column over 2 GiB.
    */
   bool (*is_plainly_valid)(const struct key_column *column);
+  const struct long_key_kernels *long_keys;
 };
 
 /* NULL names the best that this CPU runs. Returns NULL for one that it cannot run. */

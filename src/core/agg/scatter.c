@@ -6,9 +6,9 @@
 #include "core/wire/wide_record.h"
 
 struct open_block {
-  uint8_t *at;
-  size_t room;
-  uint64_t digest, tuples;
+  uint8_t *at, *end;
+  uint64_t digest;
+  uint32_t tuples;
   struct block *block;
 };
 
@@ -29,7 +29,7 @@ static void close_block(struct scatter *self, struct open_block *open) {
     return;
   block->size = (uint32_t)(open->at - block->bytes);
   block->digest = open->digest;
-  block->tuples = (uint32_t)open->tuples;
+  block->tuples = open->tuples;
   memset(open->at, 0, BLOCK_SLACK);
   block_queue_push(self->out, block);
   *open = (struct open_block){0};
@@ -46,7 +46,7 @@ static bool begin_block(struct scatter *self, struct open_block *open, size_t re
   block->shard = (uint32_t)(open - self->open) % self->terms.shards;
   block->is_wide = open - self->open >= self->terms.shards;
   block->is_bypass = self->is_bypass;
-  *open = (struct open_block){block->bytes, capacity, .block = block};
+  *open = (struct open_block){block->bytes, block->bytes + capacity, .block = block};
   return true;
 }
 
@@ -74,13 +74,13 @@ SPECIALISED struct open_block *block_for(struct scatter *self, uint64_t fingerpr
                                          size_t bound) {
   uint32_t shard = (fingerprint & UINT32_MAX) * self->terms.shards >> 32;
   struct open_block *open = &self->open[shard + is_wide * self->terms.shards];
-  return LIKELY(open->room > bound) || begin_block(self, open, bound) ? open : NULL;
+  return LIKELY((size_t)(open->end - open->at) > bound) || begin_block(self, open, bound) ? open
+                                                                                          : NULL;
 }
 
 SPECIALISED void end_record(struct open_block *open, uint8_t *end, uint64_t digest) {
   open->digest += digest;
   open->tuples++;
-  open->room -= (size_t)(end - open->at);
   open->at = end;
   claim_line_after(end);
 }
@@ -120,6 +120,17 @@ void scatter_add_long(struct scatter *self, struct long_key key, uint64_t finger
     add(self, NULL, &key, fingerprint, values, self->terms.schema->words);
 }
 
+void scatter_add_longs(struct scatter *self, const struct long_key *keys,
+                       const uint64_t *fingerprints, const int64_t *values, size_t count) {
+  size_t words = self->terms.schema->words;
+  if (!count || !prepare(self))
+    return;
+  for (size_t i = 0; words == 1 && i < count; i++)
+    add(self, NULL, &keys[i], fingerprints[i], values + i, 1);
+  for (size_t i = 0; words > 1 && i < count; i++)
+    add(self, NULL, &keys[i], fingerprints[i], values + i * words, words);
+}
+
 void scatter_add_wide(struct scatter *self, struct long_key key, uint64_t fingerprint,
                       const int64_t *words) {
   const struct schema *schema = self->terms.schema;
@@ -143,14 +154,15 @@ void scatter_add_row_tuples(struct scatter *self, const struct short_tuple *tupl
   }
 }
 
-void scatter_add_entry(struct scatter *self, const struct table *table,
-                       const struct table_entry *entry, uint64_t fingerprint) {
+void scatter_add_entry(struct scatter *self, const struct table *table, size_t position,
+                       uint64_t fingerprint) {
+  const int64_t *words = table_words(table, position);
   if (table->is_wide)
-    scatter_add_wide(self, table_key(table, entry), fingerprint, entry->words);
-  else if (table_key_is_long(entry))
-    scatter_add_long(self, table_key(table, entry), fingerprint, entry->words);
+    scatter_add_wide(self, table_key(table, position), fingerprint, words);
+  else if (table_key_is_long(table, position))
+    scatter_add_long(self, table_key(table, position), fingerprint, words);
   else
-    scatter_add_short(self, entry->key, fingerprint, entry->words);
+    scatter_add_short(self, table_short_key(table, position), fingerprint, words);
 }
 
 void scatter_flush(struct scatter *self) {

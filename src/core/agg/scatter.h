@@ -33,10 +33,12 @@ void scatter_add_short(struct scatter *self, struct short_key key, uint64_t fing
                        const int64_t *values);
 void scatter_add_long(struct scatter *self, struct long_key key, uint64_t fingerprint,
                       const int64_t *values);
+void scatter_add_longs(struct scatter *self, const struct long_key *keys,
+                       const uint64_t *fingerprints, const int64_t *values, size_t count);
 void scatter_add_wide(struct scatter *self, struct long_key key, uint64_t fingerprint,
                       const int64_t *words);
-void scatter_add_entry(struct scatter *self, const struct table *table,
-                       const struct table_entry *entry, uint64_t fingerprint);
+void scatter_add_entry(struct scatter *self, const struct table *table, size_t position,
+                       uint64_t fingerprint);
 void scatter_flush(struct scatter *self);
 
 /* The more blocks are open at once, the smaller they are. */

@@ -1,5 +1,5 @@
 /* The totals of one share of a receiver's keys. One thread at a time works on it, in short steps.
- * Narrow and wide tuples have a table each, so that integers pay nothing for the other values. */
+ * It has a table of each kind, so that tiny keys and integers pay nothing for the others. */
 #ifndef ASK_AGG_SHARD_H
 #define ASK_AGG_SHARD_H
 
@@ -28,7 +28,8 @@ struct misfit {
 };
 
 struct shard {
-  struct table narrow, wide;
+  const struct schema *schema;
+  struct table tables[TABLE_KINDS];
   struct memory_budget *budget;
   size_t charged, most_memory;
   struct failure failure;     /* After which it has no more steps to take. */
@@ -36,7 +37,8 @@ struct shard {
   uint64_t discarded, digest; /* What merging has taken from the terms, and the totals' terms. */
   size_t bytes_merged;        /* Of the block in hand. */
   struct sealing {
-    uint32_t wide_joined, narrow_checked, narrow_kept, wide_checked;
+    uint32_t joined;              /* Keys of the wide table. */
+    uint32_t kind, checked, kept; /* The table in hand, and its keys. */
   } sealing;
 };
 
@@ -46,7 +48,10 @@ void shard_init(struct shard *shard, const struct schema *schema, struct hash_se
 void shard_empty(struct shard *shard);
 
 static inline uint64_t shard_keys(const struct shard *shard) {
-  return (uint64_t)shard->narrow.count + shard->wide.count;
+  uint64_t keys = 0;
+  for (size_t i = 0; i < TABLE_KINDS; i++)
+    keys += shard->tables[i].count;
+  return keys;
 }
 
 /* As store_table_at(). */

@@ -50,7 +50,7 @@ struct spill *spill_new(struct shard *shard, struct disk *disk, size_t memory) {
   size_t own = MIN(2 * (size_t)BUCKETS * block_size, memory / 4);
   memory_budget_raise(shard->budget, &self->charged, own);
   shard->most_memory = memory - own;
-  const struct schema *schema = shard->narrow.schema;
+  const struct schema *schema = shard->schema;
   scatter_init(&self->evicted, (struct scatter_terms){schema, 0, BUCKETS, block_size},
                &self->blocks);
   scatter_init(&self->result, (struct scatter_terms){schema, 0, 1, 32 * KIB}, &self->blocks);
@@ -124,15 +124,13 @@ static void write_blocks(struct spill *self, const struct scatter *from) {
 static bool write_some(struct spill *self, struct scatter *into) {
   struct shard *shard = self->shard;
   /* Keys that share a bucket must part at the next level. */
-  struct hash_seed seed = shard->narrow.seed;
+  struct hash_seed seed = shard->tables->seed;
   seed.low += (self->in_hand.level + 1) * 0x9E3779B97F4A7C15;
   uint64_t at = self->keys_written;
   const struct table *table = shard_table_at(shard, &at);
   for (uint64_t end = table ? MIN(at + KEYS_A_STEP, table->count) : 0;
-       at < end && self->blocks.bytes < 128 * KIB; at++, self->keys_written++) {
-    const struct table_entry *entry = table_entry(table, at);
-    scatter_add_entry(into, table, entry, table_hash(table, entry, seed));
-  }
+       at < end && self->blocks.bytes < 128 * KIB; at++, self->keys_written++)
+    scatter_add_entry(into, table, at, table_hash(table, at, seed));
   write_blocks(self, into);
   if (table)
     return false;
@@ -217,7 +215,7 @@ static bool load(const struct spill *self, const struct extent *extent,
     return false;
   const struct schema *schema = self->result.terms.schema;
   struct table *table = &loaded->table;
-  table_init(table, FINGERPRINT_SEED, schema, extent->is_wide);
+  table_init(table, FINGERPRINT_SEED, schema, extent->is_wide ? TABLE_WIDE : TABLE_NARROW);
   const uint8_t *in = loaded->block->bytes, *end = in + extent->size;
   while (in && in < end) {
     struct long_key key;

@@ -7,23 +7,29 @@
 #include <emmintrin.h>
 #endif
 
-enum { SLOTS_A_LINE = 8, LINES_A_RUN = 128, LINES_A_STEP = 4096 };
-enum { MIN_INDEX_SIZE = LINES_A_RUN * SLOTS_A_LINE, LOOKAHEAD = 64 };
+/* Past eight keys a line, too many lie a line away from home. */
+enum { SLOTS_A_LINE = 10, KEYS_A_LINE = 8, MIN_LINES = 64 };
+enum { LINES_A_STEP = 8192, KEYS_A_STEP = 16384, LOOKAHEAD = 128 };
+#define NEAR_SIZE (256 * KIB) /* What lies in a core's own cache, and needs no prefetch. */
 
-/* A cache line of the index, which fills from the front. A tag is 31 bits of a hash under a set
- * bit, and its low bits are its home.
- */
+/* A cache line of the index, which fills from the front. The top half of a hash picks a key's home
+ * line, and the next 16 bits make its tag. */
 struct line {
-  uint32_t tags[SLOTS_A_LINE], positions[SLOTS_A_LINE];
+  uint16_t tags[SLOTS_A_LINE];
+  uint32_t positions[SLOTS_A_LINE], used;
 };
 
-/* A bit for each slot with this tag. How far a key lies from home must not be a branch. */
-static inline unsigned slots_with(const struct line *line, uint32_t tag) {
+static inline uint16_t tag_of(uint64_t hash) {
+  return (uint16_t)(hash >> 16) | 1;
+}
+
+/* A bit for each slot with this tag. Which slot holds a key must not be a branch. */
+static inline unsigned slots_with(const struct line *line, uint16_t tag) {
 #if defined(__SSE2__)
-  const __m128i *tags = (const __m128i *)line->tags, sought = _mm_set1_epi32((int)tag);
-  __m128i equal =
-      _mm_packs_epi32(_mm_cmpeq_epi32(tags[0], sought), _mm_cmpeq_epi32(tags[1], sought));
-  return (unsigned)_mm_movemask_epi8(_mm_packs_epi16(equal, _mm_setzero_si128()));
+  const __m128i *tags = (const __m128i *)line, sought = _mm_set1_epi16((short)tag);
+  return (unsigned)_mm_movemask_epi8(
+             _mm_packs_epi16(_mm_cmpeq_epi16(tags[0], sought), _mm_cmpeq_epi16(tags[1], sought))) &
+         ((1U << SLOTS_A_LINE) - 1);
 #else
   unsigned slots = 0;
   for (unsigned i = 0; i < SLOTS_A_LINE; i++)
@@ -32,108 +38,125 @@ static inline unsigned slots_with(const struct line *line, uint32_t tag) {
 #endif
 }
 
-static inline uint32_t tag_of(uint64_t hash) {
-  return (uint32_t)(hash >> 32) | UINT32_C(1) << 31;
-}
-
 /* Returns false if the line is full. */
-static inline bool fill(struct line *line, uint32_t tag, uint32_t position) {
-  unsigned blanks = slots_with(line, 0);
-  if (!blanks)
+static inline bool fill(struct line *line, uint16_t tag, uint32_t position) {
+  uint32_t slot = line->used;
+  if (UNLIKELY(slot == SLOTS_A_LINE))
     return false;
-  line->tags[__builtin_ctz(blanks)] = tag;
-  line->positions[__builtin_ctz(blanks)] = position;
+  line->tags[slot] = tag;
+  line->positions[slot] = position;
+  line->used = slot + 1;
   return true;
 }
 
+static inline struct line *home_of(const struct table *table, uint64_t hash) {
+  return (struct line *)table->index.at + ((hash >> 32) * table->lines >> 32);
+}
+
+static inline struct line *line_after(const struct table *table, struct line *line) {
+  return ++line == (struct line *)table->index.at + table->lines ? table->index.at : line;
+}
+
 void table_init(struct table *table, struct hash_seed seed, const struct schema *schema,
-                bool is_wide) {
-  size_t entry_size = sizeof(struct table_entry) + schema_size(schema, is_wide) * sizeof(int64_t);
-  *table = (struct table){seed, schema, entry_size, .is_wide = is_wide};
+                enum table_kind kind) {
+  size_t key_size = kind == TABLE_TINY ? TINY_KEY_SIZE : SHORT_KEY_SIZE;
+  size_t entry_size = key_size + schema_size(schema, kind == TABLE_WIDE) * sizeof(int64_t);
+  *table = (struct table){seed,
+                          schema,
+                          key_size,
+                          entry_size,
+                          .is_wide = kind == TABLE_WIDE,
+                          .kernels = &long_keys_portable};
 }
 
 void table_free_index(struct table *table) {
   pages_free(&table->index);
-  table->index_size = table->lines_moved = table->lines_to_move = 0;
+  table->lines = table->lines_cleared = table->indexed = 0;
+}
+
+void table_clear(struct table *table) {
+  pages_free(&table->entries);
+  pages_free(&table->key_bytes);
+  arena_free(&table->arena);
+  table->key_bytes_used = table->lines_cleared = table->count = table->indexed = 0;
 }
 
 void table_free(struct table *table) {
   table_free_index(table);
-  pages_free(&table->entries);
-  pages_free(&table->key_bytes);
-  arena_free(&table->arena);
-  table->count = 0;
-  table->key_bytes_used = 0;
+  table_clear(table);
 }
 
-static inline struct line *line_at(const struct table *table, size_t at) {
-  return (struct line *)table->index.at + (at & (table->index_size / SLOTS_A_LINE - 1));
-}
-
-/* Past a load of 3/4, too many keys lie a line away from home. */
-static size_t index_size_for(const struct table *table, size_t more_keys) {
-  size_t size = MAX(table->index_size, MIN_INDEX_SIZE);
-  while (4 * (table->count + more_keys) > 3 * size)
-    size *= 2;
-  return size;
+/* Growing by three quarters keeps a large index between 8 and 14 bytes a key. */
+static size_t lines_for(const struct table *table, size_t more_keys) {
+  size_t lines = MAX(table->lines, MIN_LINES);
+  while (table->count + more_keys > lines * KEYS_A_LINE)
+    lines += lines * 3 / 4;
+  return lines;
 }
 
 size_t table_memory(const struct table *table) {
-  return table->index_size * sizeof(uint64_t) + table->count * table->entry_size +
+  return table->lines * sizeof(struct line) + table->count * table->entry_size +
          table->key_bytes_used + table->arena.size;
 }
 
 size_t table_memory_after(const struct table *table, size_t keys, size_t key_bytes) {
   return table_memory(table) + keys * table->entry_size + key_bytes +
-         (index_size_for(table, keys) - table->index_size) * sizeof(uint64_t);
+         (lines_for(table, keys) - table->lines) * sizeof(struct line);
+}
+
+static bool is_rebuilding(const struct table *table) {
+  return table->lines_cleared < table->lines || table->indexed < table->count;
 }
 
 bool table_is_crowded(const struct table *table, size_t keys) {
-  return table->lines_moved < table->lines_to_move ||
-         index_size_for(table, keys) > table->index_size;
+  return is_rebuilding(table) || table->count + keys > table->lines * KEYS_A_LINE;
 }
 
-/* Empties a run of lines, and puts their slots back from their new homes. Returns whether all
- * were full, so that slots may have spilled past them. */
-static bool move_run(const struct table *table, struct line *run) {
-  /* Gathering first spares a branch that cannot be predicted. Lines take turns, since a slot that
-   * was just filled is slow to read with its neighbours. */
-  uint32_t tags[MIN_INDEX_SIZE], positions[MIN_INDEX_SIZE];
-  size_t count = 0;
-  for (size_t slot = 0; slot < SLOTS_A_LINE; slot++) {
-    for (size_t i = 0; i < LINES_A_RUN; i++) {
-      tags[count] = run[i].tags[slot];
-      positions[count] = run[i].positions[slot];
-      count += tags[count] != 0;
-    }
+static inline uint64_t tiny_key_hash(uint64_t key, struct hash_seed seed) {
+  return short_key_hash((struct short_key){key, 0}, seed);
+}
+
+static inline uint64_t index_hash_at(const struct table *table, size_t position) {
+  const uint8_t *entry = table_entry(table, position);
+  return table_is_tiny(table) ? tiny_key_hash(load64(entry), table->seed)
+         : table_key_is_long(table, position)
+             ? load64(entry)
+             : short_key_hash(*(struct short_key *)entry, table->seed);
+}
+
+static void index_entries(const struct table table, uint32_t first, uint32_t end) {
+  uint64_t hashes[LOOKAHEAD];
+  for (size_t i = first; i < (size_t)end + LOOKAHEAD; i++) {
+    uint64_t *hash = &hashes[i % LOOKAHEAD];
+    if (i >= (size_t)first + LOOKAHEAD)
+      for (struct line *line = home_of(&table, *hash);
+           !fill(line, tag_of(*hash), (uint32_t)(i - LOOKAHEAD)); line = line_after(&table, line))
+        continue;
+    if (i < end)
+      __builtin_prefetch(home_of(&table, *hash = index_hash_at(&table, i)));
   }
-  memset(run, 0, LINES_A_RUN * sizeof *run);
-  for (size_t i = 0; i < count; i++)
-    for (size_t at = tags[i]; !fill(line_at(table, at), tags[i], positions[i]); at++)
-      continue;
-  return count == MIN_INDEX_SIZE;
 }
 
-/* The index doubles in place, and needs no entry: a slot's home stays, or moves up by the old size.
- * Slots that had wrapped round the old end spill into the new half, so they move a second time. */
-bool table_grow(struct table *table) {
-  size_t old_lines = table->index_size / SLOTS_A_LINE;
-  if (table->lines_moved == table->lines_to_move) {
-    size_t size = MAX(2 * table->index_size, MIN_INDEX_SIZE);
-    if (!pages_reserve(&table->index, size * sizeof(uint64_t)))
+/* The index is made anew from the entries, in the same memory, so growing takes no more than the
+ * grown table does. */
+bool table_grow(struct table *table, size_t keys) {
+  size_t lines = lines_for(table, keys);
+  if (lines > table->lines) {
+    if (!pages_reserve(&table->index, lines * sizeof(struct line)))
       return false;
-    table->index_size = size;
-    table->lines_moved = 0;
-    table->lines_to_move = old_lines ? old_lines + LINES_A_RUN : 0;
+    table->lines = lines;
+    table->lines_cleared = table->indexed = 0;
   }
-  size_t half = table->index_size / SLOTS_A_LINE / 2, end = table->lines_moved + LINES_A_STEP;
-  if (table->lines_moved < half)
-    pages_touch(&table->index, (half + table->lines_moved) * sizeof(struct line),
-                (half + MIN(end, half)) * sizeof(struct line));
-  for (; table->lines_moved < MIN(end, table->lines_to_move); table->lines_moved += LINES_A_RUN)
-    if (move_run(table, line_at(table, table->lines_moved)))
-      table->lines_to_move =
-          MAX(table->lines_to_move, table->lines_moved + 2 * (size_t)LINES_A_RUN);
+  if (table->lines_cleared < table->lines) {
+    size_t count = MIN(table->lines - table->lines_cleared, LINES_A_STEP);
+    memset((struct line *)table->index.at + table->lines_cleared, 0, count * sizeof(struct line));
+    table->lines_cleared += count;
+    if (count == LINES_A_STEP)
+      return true;
+  }
+  uint32_t end = MIN(table->indexed + KEYS_A_STEP, table->count);
+  index_entries(*table, table->indexed, end);
+  table->indexed = end;
   return true;
 }
 
@@ -145,152 +168,222 @@ static bool reserve_entries(struct table *table, size_t keys, size_t key_bytes) 
 bool table_reserve(struct table *table, size_t keys, size_t key_bytes) {
   if (table->count + keys > TABLE_MAX_KEYS)
     return false;
-  while (table_is_crowded(table, keys))
-    if (!table_grow(table))
+  while (table_is_crowded(table, MAX(keys, 1)))
+    if (!table_grow(table, MAX(keys, 1)))
       return false;
   return reserve_entries(table, keys, key_bytes);
 }
 
 /* What a loop is compiled for. */
 struct variant {
-  bool is_long, is_one_word;
+  enum { TINY, SHORT, LONG } form;
+  bool is_one_word;
 };
 
-/* Four pieces, which may overlap, cover most long keys with no branch on their size. */
-static inline bool are_equal(const uint8_t *one, const uint8_t *other, size_t size) {
-  typedef uint64_t piece __attribute__((vector_size(16), aligned(1), may_alias));
-  if (size < sizeof(piece) || size > 4 * sizeof(piece))
-    return memcmp(one, other, size) == 0;
-  piece difference = {0};
-  for (size_t i = 0; i < 4; i++) {
-    size_t at = MIN(i * sizeof(piece), size - sizeof(piece));
-    difference |= *(const piece *)(one + at) ^ *(const piece *)(other + at);
-  }
-  return !(difference[0] | difference[1]);
+SPECIALISED void hash_keys(const struct table *table, struct key_batch keys, uint64_t *hashes,
+                           struct variant variant) {
+  if (variant.form == LONG)
+    table->kernels->hash(keys.longs, keys.count, table->seed, hashes);
+  for (size_t i = 0; variant.form != LONG && i < keys.count; i++)
+    hashes[i] = variant.form == TINY ? tiny_key_hash(keys.tinies[i], table->seed)
+                                     : short_key_hash(keys.shorts[i], table->seed);
+}
+
+static inline uint64_t long_key_label(struct long_key key, uint64_t hash) {
+  return (hash & ~(uint64_t)UINT16_MAX) | key.size;
+}
+
+static inline bool has_label(const struct table *table, uint32_t position, struct long_key key,
+                             uint64_t hash) {
+  return load64(table_entry(table, position)) == long_key_label(key, hash) &&
+         table_key_is_long(table, position);
 }
 
 SPECIALISED bool holds(const struct table *table, uint32_t position, struct key_batch keys,
-                       size_t i, struct variant variant) {
-  const struct table_entry *entry = table_entry(table, position);
-  if (!variant.is_long)
-    return short_key_equal(entry->key, keys.shorts[i]);
-  struct long_key held = table_key(table, entry);
-  return held.size == keys.longs[i].size && are_equal(held.bytes, keys.longs[i].bytes, held.size);
+                       size_t i, uint64_t hash, struct variant variant) {
+  const uint8_t *entry = table_entry(table, position);
+  if (variant.form == TINY)
+    return load64(entry) == keys.tinies[i];
+  if (variant.form == SHORT)
+    return short_key_equal(*(const struct short_key *)entry, keys.shorts[i]);
+  return has_label(table, position, keys.longs[i], hash) &&
+         memcmp(keys.longs[i].bytes, table_key(table, position).bytes, keys.longs[i].size) == 0;
 }
 
-SPECIALISED uint32_t append(struct table *table, struct key_batch keys, size_t i,
+SPECIALISED uint32_t append(struct table *table, struct key_batch keys, size_t i, uint64_t hash,
                             const int64_t *identities, struct variant variant) {
-  struct table_entry *entry = table_entry(table, table->count);
+  uint8_t *entry = table_entry(table, table->count);
   if (identities) /* Pages begin as zeros, which are nulls. */
-    memcpy(entry->words, identities, table->entry_size - sizeof *entry);
-  if (variant.is_long) {
-    struct long_key key = keys.longs[i];
-    entry->key =
-        (struct short_key){table->key_bytes_used, (uint64_t)KEY_MARK_LONG << 56 | key.size};
-    memcpy((uint8_t *)table->key_bytes.at + table->key_bytes_used, key.bytes, key.size);
-    table->key_bytes_used += key.size;
+    memcpy(entry + table->key_size, identities, table->entry_size - table->key_size);
+  if (variant.form == TINY) {
+    store64(entry, keys.tinies[i]);
+  } else if (variant.form == SHORT) {
+    memcpy(entry, &keys.shorts[i], SHORT_KEY_SIZE);
   } else {
-    entry->key = keys.shorts[i];
+    store64(entry, long_key_label(keys.longs[i], hash));
+    store64(entry + 8, (uint64_t)KEY_MARK_LONG << 56 | table->key_bytes_used);
+    long_key_copy((uint8_t *)table->key_bytes.at + table->key_bytes_used, keys.longs[i]);
+    table->key_bytes_used += keys.longs[i].size;
   }
   return table->count++;
 }
 
-#define FURTHER_ON UINT32_MAX
+/* GCC drops a call to a function that only prefetches, unless it must be inlined. */
+SPECIALISED void prefetch_entry(const struct table *table, uint32_t position) {
+  __builtin_prefetch(table_entry(table, position));
+  if (!table_is_tiny(table) || table->entry_size != 2 * sizeof(uint64_t))
+    __builtin_prefetch(table_entry(table, position) + table->entry_size - 1);
+}
 
 /* A guess takes an equal tag for the key, and the caller checks it later. */
-enum search { GUESS_AT_HOME, GUESS, CERTAIN };
+enum search { GUESS, CERTAIN };
 
-SPECIALISED uint32_t probe(struct table *table, uint32_t tag, struct key_batch keys, size_t i,
+SPECIALISED uint32_t probe(struct table *table, struct key_batch keys, size_t i, uint64_t hash,
                            const int64_t *identities, struct variant variant, enum search search) {
-  for (size_t at = tag;; at++) {
-    struct line *line = line_at(table, at);
-    for (unsigned slots = slots_with(line, tag); slots; slots &= slots - 1) {
+  for (struct line *line = home_of(table, hash);; line = line_after(table, line)) {
+    for (unsigned slots = slots_with(line, tag_of(hash)); slots; slots &= slots - 1) {
       uint32_t position = line->positions[__builtin_ctz(slots)];
-      __builtin_prefetch(table_entry(table, position));
-      __builtin_prefetch((uint8_t *)table_entry(table, position + 1) - 1);
-      if (search != CERTAIN || holds(table, position, keys, i, variant))
+      prefetch_entry(table, position);
+      if (search == GUESS || holds(table, position, keys, i, hash, variant))
         return position;
     }
-    if (fill(line, tag, table->count))
-      return append(table, keys, i, identities, variant);
-    if (search == GUESS_AT_HOME) {
-      __builtin_prefetch(line_at(table, at + 1));
-      return FURTHER_ON;
+    if (fill(line, tag_of(hash), table->count))
+      return append(table, keys, i, hash, identities, variant);
+  }
+}
+
+/* Looks at each key's home line alone, with no branch on what it finds there. Lists the keys that
+ * are new or lie further on, and returns how many. */
+SPECIALISED size_t guess_at_home(const struct table *table, const uint64_t *hashes, size_t count,
+                                 uint32_t *positions, uint16_t *missed, bool is_far) {
+  for (size_t i = 0; is_far && i < MIN(count, LOOKAHEAD); i++)
+    __builtin_prefetch(home_of(table, hashes[i]));
+  size_t misses = 0;
+  for (size_t i = 0; i < count; i++) {
+    const struct line *line = home_of(table, hashes[i]);
+    unsigned slots = slots_with(line, tag_of(hashes[i]));
+    positions[i] = line->positions[__builtin_ctz(slots | 1U << (SLOTS_A_LINE - 1))];
+    missed[misses] = (uint16_t)i;
+    misses += !slots;
+    if (is_far) {
+      if (i + LOOKAHEAD < count)
+        __builtin_prefetch(home_of(table, hashes[i + LOOKAHEAD]));
+      __builtin_prefetch(line + (!slots & (line->used == SLOTS_A_LINE)));
+      prefetch_entry(table, positions[i]);
     }
   }
+  return misses;
+}
+
+/* An entry leads to its key's bytes, so those are fetched in one pass and compared in the next. */
+SPECIALISED void check_long_guesses(struct table *table, struct key_batch keys,
+                                    const uint64_t *hashes, uint32_t *positions,
+                                    const int64_t *identities, struct variant variant) {
+  const uint8_t *held[TABLE_BATCH];
+  for (size_t i = 0; i < keys.count; i++) {
+    if (UNLIKELY(!has_label(table, positions[i], keys.longs[i], hashes[i])))
+      positions[i] = probe(table, keys, i, hashes[i], identities, variant, CERTAIN);
+    held[i] = table_key(table, positions[i]).bytes;
+    __builtin_prefetch(held[i]);
+    __builtin_prefetch(held[i] + keys.longs[i].size - 1);
+  }
+  for (size_t i = 0;
+       (i += table->kernels->count_equal(keys.longs + i, held + i, keys.count - i)) < keys.count;
+       i++)
+    positions[i] = probe(table, keys, i, hashes[i], identities, variant, CERTAIN);
 }
 
 SPECIALISED void find(struct table *shared, struct key_batch keys, uint32_t *positions,
                       struct variant variant) {
   struct table table = *shared; /* A copy that no store can alias stays in registers. */
+  table.key_size = variant.form == TINY ? TINY_KEY_SIZE : SHORT_KEY_SIZE;
   if (variant.is_one_word)
-    table.entry_size = sizeof(struct short_tuple);
+    table.entry_size = table.key_size + sizeof(int64_t);
   int64_t of_narrow[MAX_WORDS];
   for (size_t i = 0; i < (variant.is_one_word ? 1 : table.schema->words); i++)
     of_narrow[i] = op_identity(table.schema->ops[i]);
   const int64_t *identities = variant.is_one_word || !table.is_wide ? of_narrow : NULL;
-  uint32_t tags[TABLE_BATCH];
-  for (size_t i = 0; i < keys.count; i++) {
-    uint64_t hash = variant.is_long ? long_key_hash(keys.longs[i], table.seed)
-                                    : short_key_hash(keys.shorts[i], table.seed);
-    tags[i] = tag_of(hash);
-    if (i < LOOKAHEAD)
-      __builtin_prefetch(line_at(&table, tags[i]));
-  }
-  uint16_t displaced[TABLE_BATCH];
-  size_t count = 0;
-  for (size_t i = 0; i < keys.count; i++) {
-    __builtin_prefetch(line_at(&table, tags[MIN(i + LOOKAHEAD, keys.count - 1)]));
-    positions[i] = probe(&table, tags[i], keys, i, identities, variant, GUESS_AT_HOME);
-    if (UNLIKELY(positions[i] == FURTHER_ON))
-      displaced[count++] = (uint16_t)i;
-  }
-  for (const uint16_t *i = displaced; i < displaced + count; i++)
-    positions[*i] = probe(&table, tags[*i], keys, *i, identities, variant, GUESS);
-  for (size_t i = 0; variant.is_long && i < keys.count; i++) {
-    struct long_key held = table_key(&table, table_entry(&table, positions[i]));
-    __builtin_prefetch(held.bytes);
-    __builtin_prefetch(held.bytes + held.size - 1);
-  }
-  for (size_t i = 0; i < keys.count; i++)
-    if (UNLIKELY(!holds(&table, positions[i], keys, i, variant)))
-      positions[i] = probe(&table, tags[i], keys, i, identities, variant, CERTAIN);
-  shared->count = table.count;
+
+  uint64_t hashes[TABLE_BATCH];
+  hash_keys(&table, keys, hashes, variant);
+  bool is_far = table_memory(&table) > NEAR_SIZE;
+  uint16_t missed[TABLE_BATCH];
+  size_t misses = is_far ? guess_at_home(&table, hashes, keys.count, positions, missed, true)
+                         : guess_at_home(&table, hashes, keys.count, positions, missed, false);
+  for (const uint16_t *i = missed; i < missed + misses; i++)
+    positions[*i] = probe(&table, keys, *i, hashes[*i], identities, variant, GUESS);
+  if (variant.form == LONG)
+    check_long_guesses(&table, keys, hashes, positions, identities, variant);
+  for (size_t i = 0; variant.form != LONG && i < keys.count; i++)
+    if (UNLIKELY(!holds(&table, positions[i], keys, i, hashes[i], variant)))
+      positions[i] = probe(&table, keys, i, hashes[i], identities, variant, CERTAIN);
+  shared->count = shared->indexed = table.count;
   shared->key_bytes_used = table.key_bytes_used;
 }
 
 void table_find(struct table *table, struct key_batch keys, uint32_t *positions) {
-  if (keys.longs)
-    find(table, keys, positions, (struct variant){.is_long = true});
-  else if (table->entry_size == sizeof(struct short_tuple))
-    find(table, keys, positions, (struct variant){.is_one_word = true});
+  bool is_one_word = !table->is_wide && table->schema->words == 1;
+  if (keys.longs && is_one_word)
+    find(table, keys, positions, (struct variant){LONG, true});
+  else if (keys.longs)
+    find(table, keys, positions, (struct variant){LONG, false});
+  else if (keys.shorts && is_one_word)
+    find(table, keys, positions, (struct variant){SHORT, true});
+  else if (keys.shorts)
+    find(table, keys, positions, (struct variant){SHORT, false});
+  else if (is_one_word)
+    find(table, keys, positions, (struct variant){TINY, true});
   else
-    find(table, keys, positions, (struct variant){0});
+    find(table, keys, positions, (struct variant){TINY, false});
 }
 
-struct table_entry *table_twin(const struct table *table, const struct table *other,
-                               const struct table_entry *entry) {
-  struct long_key key = table_key(other, entry);
-  struct variant variant = {.is_long = table_key_is_long(entry)};
-  uint32_t tag = tag_of(table_hash(other, entry, table->seed));
-  for (size_t at = tag;; at++) {
-    const struct line *line = line_at(table, at);
-    for (unsigned slots = slots_with(line, tag); slots; slots &= slots - 1) {
-      uint32_t position = line->positions[__builtin_ctz(slots)];
-      if (table_key_is_long(table_entry(table, position)) == variant.is_long &&
-          holds(table, position, (struct key_batch){&entry->key, &key, 1}, 0, variant))
-        return table_entry(table, position);
+bool table_look_up(const struct table *table, struct long_key key, uint32_t *position) {
+  struct short_key short_key = {0};
+  uint64_t tiny = 0;
+  struct variant variant = {.form = record_short_key(&short_key, key) ? SHORT : LONG};
+  if (!table->count ||
+      (table_is_tiny(table) && (variant.form == LONG || !tiny_key_from(&tiny, short_key))))
+    return false;
+  variant.form = table_is_tiny(table) ? TINY : variant.form;
+  struct key_batch keys = {&short_key, &key, 1, &tiny};
+  uint64_t hash;
+  hash_keys(table, keys, &hash, variant);
+  for (struct line *line = home_of(table, hash);; line = line_after(table, line)) {
+    for (unsigned slots = slots_with(line, tag_of(hash)); slots; slots &= slots - 1) {
+      *position = line->positions[__builtin_ctz(slots)];
+      if (holds(table, *position, keys, 0, hash, variant))
+        return true;
     }
-    if (slots_with(line, 0))
-      return NULL;
+    if (line->used < SLOTS_A_LINE)
+      return false;
   }
 }
 
 bool table_append(struct table *table, struct long_key key, const int64_t *words) {
   struct short_key short_key;
-  struct variant variant = {.is_long = !record_short_key(&short_key, key)};
+  struct variant variant = {.form = record_short_key(&short_key, key) ? SHORT : LONG};
   if (!reserve_entries(table, 1, key.size))
     return false;
-  append(table, (struct key_batch){&short_key, &key, 1}, 0, words, variant);
+  append(table, (struct key_batch){&short_key, &key, .count = 1}, 0, 0, words, variant);
   return true;
+}
+
+void table_fingerprints(const struct table *table, size_t first, size_t count,
+                        uint64_t *fingerprints) {
+  struct long_key longs[TABLE_BATCH];
+  uint64_t of_longs[TABLE_BATCH];
+  uint16_t places[TABLE_BATCH];
+  size_t long_count = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (table_key_is_long(table, first + i)) {
+      places[long_count] = (uint16_t)i;
+      longs[long_count++] = table_key(table, first + i);
+    } else {
+      fingerprints[i] = short_key_hash(table_short_key(table, first + i), FINGERPRINT_SEED);
+    }
+  }
+  if (long_count)
+    long_key_fingerprints(longs, long_count, of_longs);
+  for (size_t i = 0; i < long_count; i++)
+    fingerprints[places[i]] = of_longs[i];
 }

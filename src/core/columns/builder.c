@@ -158,8 +158,8 @@ static size_t put_small_integers(struct built_column *column, size_t row, struct
 
 SPECIALISED size_t put_short_strings(struct built_column *column, size_t row, struct long_key *keys,
                                      size_t count, enum field_coding coding) {
-  enum { PIECE = 16 };
-  if (!pages_reserve(&column->values, column->bytes + count * PIECE))
+  enum { PIECE = 16, LONGEST = 4 * PIECE };
+  if (!pages_reserve(&column->values, column->bytes + count * LONGEST))
     return 0;
   uint8_t *out = column->values.at;
   int32_t *ends = (int32_t *)column->offsets.at + row + 1;
@@ -167,10 +167,13 @@ SPECIALISED size_t put_short_strings(struct built_column *column, size_t row, st
   for (uint32_t head = coding == FIELD_SIZED_BYTES; i < count; i++) {
     struct long_key key = keys[i];
     uint32_t size = head ? *key.bytes : key.size;
-    if (size > PIECE || head + size > key.size ||
+    if (size > LONGEST || head + size > key.size ||
         (coding == FIELD_ONLY_BYTES && *key.bytes == FIELD_NULL))
       break;
-    memcpy(out + used, key.bytes + head, PIECE);
+    if (size > PIECE)
+      long_key_copy(out + used, (struct long_key){key.bytes + head, size});
+    else
+      memcpy(out + used, key.bytes + head, PIECE);
     ends[i] = (int32_t)(used += size);
     keys[i] = (struct long_key){key.bytes + head + size, key.size - head - size};
   }
@@ -211,7 +214,7 @@ SPECIALISED int put_words(struct builder *self, size_t index, const struct table
   ask_op op = table->schema->ops[output->word];
   int status = ASK_OK;
   for (size_t i = 0; i < count && !status; i++) {
-    const int64_t *words = table_entry(table, first + i)->words;
+    const int64_t *words = table_words(table, first + i);
     struct value value = word_as_value(words + word, op, table->is_wide);
     uint64_t present = (uint64_t)words[rows] - (uint64_t)words[nulls];
     if (output->kind == OUTPUT_PRESENT)
@@ -232,8 +235,8 @@ static int put_estimates(struct builder *self, size_t index, const struct table 
   struct built_column *column = &self->columns[index];
   int status = ASK_OK;
   for (size_t i = 0; i < count && !status; i++) {
-    struct value value = *(const struct value *)(table_entry(table, first + i)->words +
-                                                 self->word_places[output->word][1]);
+    struct value value =
+        *(const struct value *)(table_words(table, first + i) + self->word_places[output->word][1]);
     double number;
     if (output->kind == OUTPUT_DISTINCT) {
       value = value_of_integer(distinct_estimate(value));
@@ -254,8 +257,9 @@ static int put_integer_texts(struct built_column *column, size_t row, const stru
     return ASK_ERROR_MEMORY;
   char *bytes = column->values.at, *out = bytes + column->bytes;
   int32_t *ends = (int32_t *)column->offsets.at + row + 1;
-  for (size_t i = 0; i < count; i++) {
-    out = integer_text(out, table_entry(table, first + i)->words[word]);
+  const int64_t *totals = table_words(table, first) + word;
+  for (size_t i = 0, stride = table->entry_size / sizeof *totals; i < count; i++) {
+    out = integer_text(out, totals[i * stride]);
     ends[i] = (int32_t)(out - bytes);
   }
   column->bytes = (size_t)(out - bytes);
@@ -281,10 +285,9 @@ int builder_add(struct builder *self, const struct table *table, size_t first, s
                 struct failure *failure) {
   const struct query *query = self->terms->query;
   struct long_key keys[TABLE_BATCH];
-  for (size_t i = 0; i < count; i++) {
-    keys[i] = table_key(table, table_entry(table, first + i));
-    __builtin_prefetch(keys[i].bytes);
-  }
+  const struct table unaliased = *table;
+  for (size_t i = 0; i < count; i++)
+    keys[i] = table_key(&unaliased, first + i);
   for (size_t i = 0; self->terms->has_windows && i < count; i++)
     window_key_read(&keys[i], &(int64_t){0});
   for (size_t i = 0; i < query->output_count; i++) {

@@ -7,7 +7,12 @@
 /* A key shorter than its container is padded with zeros, and the container's last byte is
  * KEY_MARK + its size. A key that fills the container stands as it is, unless it ends in such a
  * byte. These are lead bytes in UTF-8, so no text ends in one. */
-enum { KEY_MARK = 0xC0, SHORT_KEY_SIZE = 16, KEY_MARK_LONG = KEY_MARK + SHORT_KEY_SIZE };
+enum {
+  KEY_MARK = 0xC0,
+  TINY_KEY_SIZE = 8,
+  SHORT_KEY_SIZE = 16,
+  KEY_MARK_LONG = KEY_MARK + SHORT_KEY_SIZE
+};
 
 /* Never all zero, so that zeroed memory is blank. */
 struct short_key {
@@ -68,9 +73,50 @@ static inline bool short_key_from(struct short_key *key, const uint8_t *bytes, s
   return true;
 }
 
+/* A tiny key has a container of one word, and is never 0. Returns false for a key that needs more.
+ */
+static inline bool tiny_key_from(uint64_t *tiny, struct short_key key) {
+  unsigned size = short_key_mark(key) - KEY_MARK, last = (unsigned)(key.low >> 56) - KEY_MARK;
+  *tiny = key.low | (key.high & -(uint64_t)(size < TINY_KEY_SIZE));
+  return (size < TINY_KEY_SIZE) | ((size == TINY_KEY_SIZE) & (last >= TINY_KEY_SIZE) & !!key.low);
+}
+
+static inline struct short_key short_key_of_tiny(uint64_t tiny) {
+  unsigned size = (unsigned)(tiny >> 56) - KEY_MARK;
+  uint64_t mark = (uint64_t)(KEY_MARK + MIN(size, TINY_KEY_SIZE)) << 56;
+  return (struct short_key){tiny ^ (mark & -(uint64_t)(size < TINY_KEY_SIZE)), mark};
+}
+
+/* Four pieces, which may overlap, cover most long keys with no branch on their size. */
+typedef uint64_t key_piece __attribute__((vector_size(16), aligned(1), may_alias));
+
+static inline bool long_key_has_four_pieces(struct long_key key) {
+  return key.size - sizeof(key_piece) <= 3 * sizeof(key_piece);
+}
+
+static inline size_t long_key_piece_at(struct long_key key, size_t piece) {
+  size_t last = key.size - sizeof(key_piece), second = MIN(sizeof(key_piece), last);
+  return piece == 0 ? 0 : piece == 1 ? second : piece == 2 ? last - second : last;
+}
+
+/* Returns the end of the copy. */
+static inline uint8_t *long_key_copy(uint8_t *to, struct long_key key) {
+  if (UNLIKELY(!long_key_has_four_pieces(key)))
+    return copy_bytes(to, key.bytes, key.size);
+  for (size_t i = 0; i < 4; i++)
+    *(key_piece *)(to + long_key_piece_at(key, i)) =
+        *(const key_piece *)(key.bytes + long_key_piece_at(key, i));
+  return to + key.size;
+}
+
 static inline uint64_t fold_multiply(uint64_t a, uint64_t b) {
-  __uint128_t product = (__uint128_t)a * b;
+#if defined(__x86_64__) /* GCC 12 takes a product of 128 bits through the stack. */
+  __asm__("mulq %1" : "+a"(a), "+d"(b) : : "cc");
+  return a ^ b;
+#else
+  uint128 product = (uint128)a * b;
   return (uint64_t)product ^ (uint64_t)(product >> 64);
+#endif
 }
 
 struct hash_seed {
@@ -98,5 +144,6 @@ static inline uint64_t digest_term(uint64_t fingerprint, int64_t value) {
 }
 
 uint64_t key_fingerprint(const uint8_t *bytes, size_t size);
+void long_key_fingerprints(const struct long_key *keys, size_t count, uint64_t *fingerprints);
 
 #endif

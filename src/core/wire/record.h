@@ -67,13 +67,16 @@ static inline uint128 load_low_bytes(const uint8_t *in, unsigned size) {
 /* Leaves the tag to the caller, and returns the key's end. */
 static inline uint8_t *record_write_key(uint8_t *tag, struct long_key key) {
   store16(tag + 1, (uint16_t)key.size);
-  return mempcpy(tag + (key.size < TAG_LONG_KEY ? 1 : 3), key.bytes, key.size);
+  return long_key_copy(tag + 1 + 2 * (key.size >= TAG_LONG_KEY), key);
 }
 
 static inline struct long_key record_read_key(const uint8_t *tag) {
-  if (UNLIKELY((*tag & TAG_LONG_KEY) == TAG_LONG_KEY))
-    return (struct long_key){tag + 3, load16(tag + 1)};
-  return (struct long_key){tag + 1, *tag & TAG_LONG_KEY};
+  uint32_t size = *tag & TAG_LONG_KEY, written = load16(tag + 1);
+  if (LIKELY(size <= SHORT_KEY_SIZE))
+    return (struct long_key){tag + 1, size};
+  /* No second branch, since keys such as URLs lie on both sides of it. */
+  uint32_t is_written = -(uint32_t)(size == TAG_LONG_KEY);
+  return (struct long_key){tag + 1 + (2 & is_written), size ^ ((size ^ written) & is_written)};
 }
 
 /* Each word after the first has its size code in a byte before it. Returns the record's end. */

@@ -107,8 +107,7 @@ static bool write_some(struct leaf_round *self) {
     return false;
   }
   for (uint64_t end = MIN(at + KEYS_A_STEP, table->count); at < end; at++, self->position++) {
-    const struct table_entry *entry = table_entry(table, at);
-    scatter_add_entry(&self->records, table, entry, table_fingerprint(table, entry));
+    scatter_add_entry(&self->records, table, at, table_fingerprint(table, at));
     if (self->blocks.first)
       end = at;
   }

@@ -8,7 +8,7 @@ void hot_keys_init(struct hot_keys *self, ask_layout layout, uint32_t cells,
                    struct hash_seed seed) {
   static const struct schema one_count = {1, .ops = {ASK_OP_SUM}};
   *self = (struct hot_keys){.geometry = geometry_of(layout), .cells = cells};
-  table_init(&self->counts, seed, &one_count, false);
+  table_init(&self->counts, seed, &one_count, TABLE_NARROW);
 }
 
 static void forget_counts(struct hot_keys *self) {
@@ -28,9 +28,9 @@ bool hot_keys_count(struct hot_keys *self, const struct short_tuple *misses, siz
   struct short_key keys[ROW_SLOTS];
   for (size_t i = 0; i < count; i++)
     keys[i] = misses[i].key;
-  table_find(&self->counts, (struct key_batch){keys, NULL, count}, positions);
+  table_find(&self->counts, (struct key_batch){keys, .count = count}, positions);
   for (size_t i = 0; i < count; i++)
-    table_entry(&self->counts, positions[i])->words[0]++;
+    ++*table_words(&self->counts, positions[i]);
   return true;
 }
 
@@ -51,9 +51,9 @@ const struct seed *hot_keys_choose(struct hot_keys *self) {
   bool has_room =
       pages_reserve(&self->seeds, (size_t)self->cells * ROW_SLOTS * sizeof(struct seed));
   for (size_t i = 0; has_room && i < self->counts.count; i++) {
-    const struct table_entry *miss = table_entry(&self->counts, i);
     /* Some cold key comes once in any sample. */
-    consider(self, miss->key, (float)(miss->words[0] - 1) / (float)(self->offered + 1));
+    consider(self, table_short_key(&self->counts, i),
+             (float)(*table_words(&self->counts, i) - 1) / (float)(self->offered + 1));
   }
   forget_counts(self);
   return self->seeds.at;

@@ -27,7 +27,7 @@ struct column_lane *column_lane_new(struct lane *lane, const struct query *query
   self->lane = lane;
   self->query = self->accumulator.query = query;
   self->accumulator.schema = lane->config.schema;
-  self->accumulator.has_avx2 = lane->config.load != key_loader_find("portable")->load;
+  self->accumulator.has_avx2 = lane->config.loader != key_loader_find("portable");
   self->digests_input = digests_input;
   self->shortcut.places.workers = lane->config.workers;
   return self;
@@ -94,7 +94,7 @@ static bool find_places(struct lane *lane, const struct key_column *keys, uint32
     return false;
   uint32_t stride = (uint32_t)(lane->wide.table.entry_size / sizeof(int64_t));
   for (size_t i = 0; i < keys->count; i++)
-    places[i] = places[i] * stride + offsetof(struct table_entry, words) / sizeof(int64_t);
+    places[i] = places[i] * stride + SHORT_KEY_SIZE / sizeof(int64_t);
   return true;
 }
 

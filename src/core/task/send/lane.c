@@ -23,8 +23,9 @@ struct lane *lane_new(const struct lane_config *config) {
   lane->waiting.values = lane->words + 2 * words;
   lane->shorts.op = op_arithmetic(config->schema->ops[0]);
   struct table *narrow = &lane->narrow.table, *wide = &lane->wide.table;
-  table_init(narrow, config->seed, config->schema, false);
-  table_init(wide, config->seed, config->schema, true);
+  table_init(narrow, config->seed, config->schema, TABLE_NARROW);
+  table_init(wide, config->seed, config->schema, TABLE_WIDE);
+  narrow->kernels = wide->kernels = config->loader->long_keys;
   struct pages *all[] = {&lane->shorts.buckets, &lane->shorts.resized, &narrow->index,
                          &narrow->entries,      &narrow->key_bytes,    &wide->index,
                          &wide->entries,        &wide->key_bytes};
@@ -79,15 +80,31 @@ static void pack_shorts(struct lane *lane, const struct short_tuple *tuples, siz
   }
 }
 
-static void pack_narrow(struct lane *lane, struct key_batch keys, size_t i, const int64_t *values) {
-  uint64_t fingerprint = keys.longs ? long_key_hash(keys.longs[i], FINGERPRINT_SEED)
-                                    : short_key_hash(keys.shorts[i], FINGERPRINT_SEED);
+static void pack_longs(struct lane *lane, const struct long_key *keys, const int64_t *values,
+                       size_t count) {
+  uint64_t fingerprints[TABLE_BATCH];
+  long_key_fingerprints(keys, count, fingerprints);
+  for (size_t i = 0, run = lane->config.partitions == 1 ? count : 1; i < count; i += run) {
+    struct packer *packer = packer_for(lane, fingerprints[i]);
+    scatter_add_longs(&packer->records, keys + i, fingerprints + i, values + i * words_of(lane),
+                      run);
+    lane->out_of_memory |= packer_has_lost_any(packer);
+  }
+}
+
+static void pack_short(struct lane *lane, struct short_key key, const int64_t *values) {
+  uint64_t fingerprint = short_key_hash(key, FINGERPRINT_SEED);
   struct packer *packer = packer_for(lane, fingerprint);
-  if (keys.longs)
-    scatter_add_long(&packer->records, keys.longs[i], fingerprint, values);
-  else
-    packer_add_narrow(packer, keys.shorts[i], fingerprint, values);
+  packer_add_narrow(packer, key, fingerprint, values);
   lane->out_of_memory |= packer_has_lost_any(packer);
+}
+
+static void pack_narrow(struct lane *lane, struct key_batch keys, size_t first, size_t count,
+                        const int64_t *values) {
+  if (keys.longs)
+    pack_longs(lane, keys.longs + first, values + first * words_of(lane), count);
+  for (size_t i = first; !keys.longs && i < first + count; i++)
+    pack_short(lane, keys.shorts[i], values + i * words_of(lane));
 }
 
 static void pack_wide(struct lane *lane, struct long_key key, const int64_t *words) {
@@ -103,9 +120,10 @@ static bool is_resting(struct payoff *payoff, size_t tuples) {
   return resting;
 }
 
-/* A lookup costs about a quarter of what sending the tuple does. */
-static void judge(struct payoff *payoff) {
-  bool pays = 4 * payoff->passed < 3 * payoff->taken;
+/* A lookup costs about a quarter of what sending the tuple does, and more than half of what handing
+ * it to a store in this process does. */
+static void judge(const struct lane *lane, struct payoff *payoff) {
+  bool pays = 20 * payoff->passed < (lane->config.is_local ? 9 : 15) * payoff->taken;
   *payoff = (struct payoff){.resting_for = pays ? 0 : REST_FACTOR * payoff->taken};
 }
 
@@ -125,7 +143,7 @@ static void review_shorts(struct lane *lane) {
   if (lane->shorts.occupied > entries / 4 && grow_shorts(lane))
     lane->short_payoff = (struct payoff){0};
   else if (lane->short_payoff.passed > entries / 2)
-    judge(&lane->short_payoff);
+    judge(lane, &lane->short_payoff);
 }
 
 static void add_shorts(struct lane *lane, const struct short_key *keys, const uint32_t *hashes,
@@ -152,20 +170,21 @@ static void add_shorts(struct lane *lane, const struct short_key *keys, const ui
 /* Returns true when the table is empty. */
 static bool flush_some_entries(struct lane *lane, struct gathering *from) {
   struct table *table = &from->table;
-  for (size_t bytes = 0, until = lane->out.bytes + 256 * KIB; from->entries_flushed < table->count;
-       from->entries_flushed++) {
+  uint64_t fingerprints[TABLE_BATCH];
+  size_t *at = &from->entries_flushed;
+  for (size_t i = 0, bytes = 0, until = lane->out.bytes + 256 * KIB; *at < table->count;
+       i++, ++*at) {
     if (bytes >= 64 * KIB || lane->out.bytes >= until)
       return false;
-    const struct table_entry *entry = table_entry(table, from->entries_flushed);
-    struct long_key key = table_key(table, entry);
-    if (table->is_wide)
-      pack_wide(lane, key, entry->words);
-    else
-      pack_narrow(lane, (struct key_batch){&entry->key, table_key_is_long(entry) ? &key : NULL, 1},
-                  0, entry->words);
-    bytes += key.size + table->entry_size - sizeof *entry;
+    if (i % TABLE_BATCH == 0)
+      table_fingerprints(table, *at, MIN(table->count - *at, TABLE_BATCH), fingerprints);
+    uint64_t fingerprint = fingerprints[i % TABLE_BATCH];
+    struct packer *packer = packer_for(lane, fingerprint);
+    packer_add_entry(packer, table, *at, fingerprint);
+    lane->out_of_memory |= packer_has_lost_any(packer);
+    bytes += table_key(table, *at).size + table->entry_size - table->key_size;
   }
-  table_free(table);
+  (from->payoff.resting_for ? table_free : table_clear)(table);
   from->entries_flushed = 0;
   from->generation++;
   return true;
@@ -183,9 +202,9 @@ static bool is_gathering(struct lane *lane, struct gathering *into, size_t tuple
   return !into->is_full && !is_resting(&into->payoff, tuples);
 }
 
-static void call_full(struct gathering *into) {
+static void call_full(const struct lane *lane, struct gathering *into) {
   into->payoff.passed = into->table.count;
-  judge(&into->payoff);
+  judge(lane, &into->payoff);
   MARK_IF(into->table.count, "sender: table is full");
   into->is_full = true;
 }
@@ -199,7 +218,7 @@ static bool find_keys(struct lane *lane, struct gathering *into, struct key_batc
     table_find(table, keys, positions);
     return true;
   }
-  call_full(into);
+  call_full(lane, into);
   return false;
 }
 
@@ -212,11 +231,12 @@ static bool combine_in_table(struct lane *lane, struct key_batch keys, const int
     return false;
   struct short_tuple *entries = table->entries.at;
   bool is_one_sum = words == 1 && lane->shorts.op == ASK_OP_SUM;
-  for (size_t i = 0; i < keys.count; i++)
-    if (is_one_sum ? !op_apply(ASK_OP_SUM, &entries[positions[i]].value, values[i])
-                   : !schema_apply(lane->config.schema, table_entry(table, positions[i])->words,
-                                   values + i * words))
-      pack_narrow(lane, keys, i, values + i * words);
+  for (size_t i = 0; is_one_sum && i < keys.count; i++)
+    if (UNLIKELY(!op_apply(ASK_OP_SUM, &entries[positions[i]].value, values[i])))
+      pack_narrow(lane, keys, i, 1, values);
+  for (size_t i = 0; !is_one_sum && i < keys.count; i++)
+    if (!schema_apply(lane->config.schema, table_words(table, positions[i]), values + i * words))
+      pack_narrow(lane, keys, i, 1, values);
   lane->narrow.payoff.taken += keys.count;
   return true;
 }
@@ -224,7 +244,7 @@ static bool combine_in_table(struct lane *lane, struct key_batch keys, const int
 static struct key_batch table_batch_at(struct key_batch all, size_t first) {
   return (struct key_batch){all.shorts ? all.shorts + first : NULL,
                             all.longs ? all.longs + first : NULL,
-                            MIN(all.count - first, TABLE_BATCH)};
+                            .count = MIN(all.count - first, TABLE_BATCH)};
 }
 
 static void add_to_table(struct lane *lane, struct key_batch all, const int64_t *values) {
@@ -232,13 +252,13 @@ static void add_to_table(struct lane *lane, struct key_batch all, const int64_t 
     struct key_batch keys = table_batch_at(all, first);
     const int64_t *words = values + first * words_of(lane);
     if (!combine_in_table(lane, keys, words))
-      for (size_t i = 0; i < keys.count; i++)
-        pack_narrow(lane, keys, i, words + i * words_of(lane));
+      pack_narrow(lane, keys, 0, keys.count, words);
   }
 }
 
 static void add_longs(struct lane *lane, const struct long_batch *batch) {
-  add_to_table(lane, (struct key_batch){NULL, batch->keys, batch->count}, batch->values);
+  add_to_table(lane, (struct key_batch){.longs = batch->keys, .count = batch->count},
+               batch->values);
 }
 
 static void add_waiting_longs(struct lane *lane) {
@@ -254,8 +274,8 @@ static void append_long(struct long_batch *batch, struct long_key key, const int
 }
 
 static void add_or_keep_longs(struct lane *lane, const struct long_batch *batch) {
-  size_t size =
-      key_batch_bytes((struct key_batch){NULL, batch->keys, MIN(batch->count, FEW_LONGS)});
+  size_t size = key_batch_bytes(
+      (struct key_batch){.longs = batch->keys, .count = MIN(batch->count, FEW_LONGS)});
   if (batch->count > FEW_LONGS || size > sizeof lane->waiting_bytes) {
     add_longs(lane, batch);
     return;
@@ -297,7 +317,7 @@ static void add_shorts_of_several_words(struct lane *lane, const int64_t *values
     lane->keys[kept] = lane->keys[i];
     kept += !short_key_blank(lane->keys[i]);
   }
-  add_to_table(lane, (struct key_batch){lane->keys, NULL, count - lane->set_aside.count},
+  add_to_table(lane, (struct key_batch){lane->keys, .count = count - lane->set_aside.count},
                kept ? lane->words : values);
 }
 
@@ -333,7 +353,7 @@ static bool grows_ahead(struct lane *lane, struct gathering *each) {
   enum { MOST_NEW_KEYS = 2 * LANE_BATCH, FEW_ENTRIES = 8 * LANE_BATCH };
   struct table *table = &each->table;
   return table->count >= FEW_ENTRIES && !each->is_full && table_is_crowded(table, MOST_NEW_KEYS) &&
-         table_may_take(lane, table, MOST_NEW_KEYS, 0) && table_grow(table);
+         table_may_take(lane, table, MOST_NEW_KEYS, 0) && table_grow(table, MOST_NEW_KEYS);
 }
 
 bool lane_is_ready(struct lane *lane) {
@@ -341,12 +361,31 @@ bool lane_is_ready(struct lane *lane) {
          !grows_ahead(lane, &lane->wide);
 }
 
+/* As with UUIDs and URLs. The loader would only cut them all. */
+static bool add_if_all_long(struct lane *lane, const struct key_column column,
+                            const int64_t *values) {
+  if (column.count <= FEW_LONGS || column.sizes[0] <= SHORT_KEY_SIZE)
+    return false;
+  uint32_t excess = 0;
+  for (size_t i = 0; i < column.count; i++)
+    excess |= column.sizes[i] - (SHORT_KEY_SIZE + 1);
+  if (excess > INT32_MAX)
+    return false;
+  struct long_key *keys = lane->set_aside.keys;
+  for (size_t i = 0; i < column.count; i++)
+    keys[i] = (struct long_key){column.bytes + column.starts[i], column.sizes[i]};
+  add_to_table(lane, (struct key_batch){.longs = keys, .count = column.count}, values);
+  return true;
+}
+
 void lane_add(struct lane *lane, const struct key_column *column, const int64_t *given) {
   const int64_t *values = values_to_merge(lane, given, column->count);
   if (lane->config.digests_input)
     lane->input_digest += digest_of_input(column, values, words_of(lane));
+  if (add_if_all_long(lane, *column, values))
+    return;
   uint8_t cut[LANE_BATCH / 8] = {0};
-  lane->config.load(column, lane->keys, lane->hashes, cut);
+  lane->config.loader->load(column, lane->keys, lane->hashes, cut);
   memset(lane->hashes + column->count, 0, COMBINER_LOOKAHEAD * sizeof *lane->hashes);
   set_longs_aside(lane, column, values, cut);
   if (words_of(lane) > 1)
@@ -358,7 +397,7 @@ void lane_add(struct lane *lane, const struct key_column *column, const int64_t 
 
 bool lane_combines_wide(struct lane *lane, size_t count) {
   if (lane->wide.table.arena.size && !lane->wide.is_full && !memory_left(lane))
-    call_full(&lane->wide); /* Sketches grow with no new key. */
+    call_full(lane, &lane->wide); /* Sketches grow with no new key. */
   return lane->config.budget->limit && is_gathering(lane, &lane->wide, count);
 }
 
@@ -373,18 +412,18 @@ static bool find_wide_keys(struct lane *lane, struct key_batch all, uint32_t *po
 static bool find_wide_shorts(struct lane *lane, size_t count, uint32_t *positions) {
   const struct table table = lane->wide.table;
   if (!table.count || table.count > COUNT_OF(lane->guesses) / 4)
-    return find_wide_keys(lane, (struct key_batch){lane->keys, NULL, count}, positions);
+    return find_wide_keys(lane, (struct key_batch){lane->keys, .count = count}, positions);
   uint16_t misses[LANE_BATCH];
   size_t missed = 0;
   for (size_t i = 0; i < count; i++) {
     uint32_t guess = positions[i] = MIN(lane->guesses[lane->hashes[i] >> 16], table.count - 1);
     misses[missed] = (uint16_t)i;
-    missed += !short_key_equal(table_entry(&table, guess)->key, lane->keys[i]);
+    missed += !short_key_equal(*(struct short_key *)table_entry(&table, guess), lane->keys[i]);
   }
   uint32_t found[LANE_BATCH];
   for (size_t i = 0; i < missed; i++)
     lane->keys[i] = lane->keys[misses[i]];
-  if (!find_wide_keys(lane, (struct key_batch){lane->keys, NULL, missed}, found))
+  if (!find_wide_keys(lane, (struct key_batch){lane->keys, .count = missed}, found))
     return false;
   for (size_t i = 0; i < missed; i++)
     lane->guesses[lane->hashes[misses[i]] >> 16] = (uint16_t)(positions[misses[i]] = found[i]);
@@ -394,7 +433,7 @@ static bool find_wide_shorts(struct lane *lane, size_t count, uint32_t *position
 bool lane_find_wide(struct lane *lane, const struct key_column *column, uint32_t *positions) {
   uint8_t cut[LANE_BATCH / 8] = {0};
   static const uint8_t none[sizeof cut];
-  lane->config.load(column, lane->keys, lane->hashes, cut);
+  lane->config.loader->load(column, lane->keys, lane->hashes, cut);
   if (memcmp(cut, none, sizeof cut) == 0)
     return find_wide_shorts(lane, column->count, positions);
   /* The short keys move to the front, and their rows are listed from there, and the long ones' from
@@ -411,8 +450,9 @@ bool lane_find_wide(struct lane *lane, const struct key_column *column, uint32_t
       rows[column->count - longs] = i;
     }
   }
-  if (!find_wide_keys(lane, (struct key_batch){lane->keys, NULL, shorts}, found) ||
-      !find_wide_keys(lane, (struct key_batch){NULL, lane->set_aside.keys, longs}, found + shorts))
+  if (!find_wide_keys(lane, (struct key_batch){lane->keys, .count = shorts}, found) ||
+      !find_wide_keys(lane, (struct key_batch){.longs = lane->set_aside.keys, .count = longs},
+                      found + shorts))
     return false;
   for (size_t i = 0; i < shorts + longs; i++)
     positions[rows[i < shorts ? i : column->count - 1 - (i - shorts)]] = found[i];
@@ -436,6 +476,8 @@ bool lane_flush(struct lane *lane) {
   if (count || !flush_some_entries(lane, &lane->narrow) || !flush_some_entries(lane, &lane->wide))
     return false;
   combiner_free(&lane->shorts);
+  table_free(&lane->narrow.table);
+  table_free(&lane->wide.table);
   for (uint32_t i = 0; i < lane->config.partitions; i++) {
     packer_flush(&lane->packers[i]);
     lane->out_of_memory |= packer_has_lost_any(&lane->packers[i]);

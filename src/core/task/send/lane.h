@@ -24,10 +24,11 @@ struct lane_config {
   const struct schema *schema;
   uint32_t partitions;
   const struct packing_terms *terms; /* For each partition. */
-  key_load_fn *load;
+  const struct key_loader *loader;
   struct hash_seed seed;
   struct combiner_budget *budget;
   bool digests_input;
+  bool is_local;           /* All of its receivers are in this process. */
   struct workers *workers; /* For a lane that must not stall, as in struct pages. */
 };
 

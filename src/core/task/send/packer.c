@@ -274,6 +274,17 @@ void packer_add_wide(struct packer *packer, struct long_key key, uint64_t finger
     scatter_add_wide(&packer->records, key, fingerprint, words);
 }
 
+void packer_add_entry(struct packer *packer, const struct table *table, size_t position,
+                      uint64_t fingerprint) {
+  const int64_t *words = table_words(table, position);
+  if (table->is_wide)
+    packer_add_wide(packer, table_key(table, position), fingerprint, words);
+  else if (table_key_is_long(table, position))
+    scatter_add_long(&packer->records, table_key(table, position), fingerprint, words);
+  else
+    packer_add_narrow(packer, table_short_key(table, position), fingerprint, words);
+}
+
 void packer_add_tuples(struct packer *packer, const struct short_tuple *tuples, size_t count) {
   if (!packer->format.largest_value)
     scatter_add_tuples(&packer->records, tuples, count);

@@ -51,6 +51,8 @@ void packer_add_narrow(struct packer *packer, struct short_key key, uint64_t fin
 void packer_add_wide(struct packer *packer, struct long_key key, uint64_t fingerprint,
                      const int64_t *words);
 void packer_change_format(struct packer *packer, struct row_format format);
+void packer_add_entry(struct packer *packer, const struct table *table, size_t position,
+                      uint64_t fingerprint);
 void packer_flush(struct packer *packer);
 
 static inline bool packer_has_lost_any(const struct packer *packer) {

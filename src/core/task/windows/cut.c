@@ -38,8 +38,7 @@ static struct closed_window *window_of(const struct cut *self, struct long_key k
     if (!table)                                                                                    \
       break;                                                                                       \
     for (; at < table->count; at++, position++) {                                                  \
-      const struct table_entry *entry = table_entry(table, at);                                    \
-      struct closed_window *window = window_of(self, table_key(table, entry));                     \
+      struct closed_window *window = window_of(self, table_key(table, at));                        \
       __VA_ARGS__                                                                                  \
     }                                                                                              \
   }
@@ -55,7 +54,7 @@ static bool split(struct cut *self) {
     if (window)
       window->rows++;
     if (!window || self->state.size)
-      scatter_add_entry(window ? &closed : &open, table, entry, table_fingerprint(table, entry));
+      scatter_add_entry(window ? &closed : &open, table, at, table_fingerprint(table, at));
     for (struct block *block; (block = block_queue_pop(&closed_blocks)); free(block))
       state_write_totals(&self->state, block);
   })
