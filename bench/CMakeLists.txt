@@ -6,9 +6,10 @@ foreach(tool access_logs baseline check_totals delay digest generate generate_id
   target_link_libraries(bench_${tool} PRIVATE PkgConfig::bench_xxhash m)
 endforeach()
 
-if(TARGET ask_cli_parts)
-  add_executable(bench_split tools/split.c)
-  target_link_libraries(bench_split PRIVATE ask_cli_parts)
+pkg_check_modules(bench_uring QUIET IMPORTED_TARGET liburing>=2.3)
+if(bench_uring_FOUND)
+  add_executable(bench_datagrams tools/datagrams.c)
+  target_link_libraries(bench_datagrams PRIVATE PkgConfig::bench_uring)
 endif()
 
 foreach(tool local party)

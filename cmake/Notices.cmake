@@ -20,4 +20,4 @@ endfunction()
 # Headers alone, so they are in every copy of the library.
 set(ASK_INLINED_PACKAGES libxxhash-dev uthash-dev)
 # What ask_bundle_into() puts into a jar or a wheel.
-set(ASK_BUNDLED_PACKAGES libsodium-dev liburing-dev ${ASK_INLINED_PACKAGES})
+set(ASK_BUNDLED_PACKAGES libsodium-dev ${ASK_INLINED_PACKAGES})

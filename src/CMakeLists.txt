@@ -1,4 +1,3 @@
-pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET GLOBAL libsodium)
 find_path(ASK_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_path(ASK_UTHASH_INCLUDE_DIR uthash.h REQUIRED)
@@ -19,7 +18,7 @@ target_link_libraries(ask_core PUBLIC PkgConfig::sodium Threads::Threads)
 
 add_library(ask_runtime OBJECT ${runtime_sources})
 target_include_directories(ask_runtime PUBLIC ${PROJECT_SOURCE_DIR}) # For p4/device.h.
-target_link_libraries(ask_runtime PUBLIC ask_core PkgConfig::uring PkgConfig::sodium Threads::Threads
+target_link_libraries(ask_runtime PUBLIC ask_core PkgConfig::sodium Threads::Threads
                                          ${CMAKE_DL_LIBS})
 
 include(${PROJECT_SOURCE_DIR}/cmake/Xdp.cmake)

@@ -116,7 +116,7 @@ typedef struct ask_context_options {
   const char *key_file; /* ASK_KEY_FILE: holds the secret that all traffic is encrypted with. */
   const void *secret;   /* The secret itself, 16 bytes or more; wins over key_file. */
   size_t secret_size;
-  const char *io;   /* ASK_IO: "uring" or "sockets". Default: io_uring where it is allowed. */
+  const char *io;   /* Reserved, and ignored. */
   const char *simd; /* ASK_SIMD: "portable", "avx2" or "avx512". Default: the CPU's best. */
   ask_log_fn *log;  /* Default: a line on standard error, which is dropped if it would block. */
   void *log_user;
@@ -132,8 +132,8 @@ typedef struct ask_context_info {
   size_t size;
   const char *backend; /* As asked for; a task's stats say what carried it. These strings live as
                           long as the context. */
-  const char *io;      /* "uring", "sockets", or the backend's name if frames go through it. */
-  const char *io_note; /* Why io_uring is not in use, or "". */
+  const char *io;      /* "sockets", or the backend's name if frames go through it. */
+  const char *io_note; /* Reserved, and empty. */
   const char *simd;
   bool segmentation; /* UDP_SEGMENT and UDP_GRO work. */
   bool has_secret;

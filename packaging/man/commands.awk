@@ -200,7 +200,6 @@ BEGIN {
   put(".SH ENVIRONMENT")
   put_prose("An option wins over the variable that its description names. These have no option:")
   put_item("ASK_LOG", "error, warn (the default), info or debug")
-  put_item("ASK_IO", "uring or sockets (default: io_uring where it is allowed)")
   put_item("ASK_SIMD", "portable, avx2 or avx512 (default: the CPU's best)")
   put_exit_status()
   put(".SH SEE ALSO")

@@ -85,13 +85,12 @@ int ask_context_describe(ask_context *context, ask_context_info *info) {
     return status;
   context_enter(context);
   struct loop *loop = &context->loop;
-  loop_choose_io(loop);
-  const char *sockets = loop->udp.ring.is_uring ? "uring" : "sockets";
   ask_context_info known = {.backend = context->is_auto ? "auto" : context->backend.table.name,
-                            .io = loop->udp.transport ? context->backend.table.name : sockets,
-                            .io_note = loop->io_note,
+                            .io = loop->udp.transport ? context->backend.table.name : "sockets",
+                            .io_note = "",
                             .simd = context->loader->name,
-                            .segmentation = loop->udp.segmentation,
+                            .segmentation = loop->udp.buffers ? loop->udp.segmentation
+                                                              : udp_segmentation_works(),
                             .has_secret = loop->secret.is_set};
   context_leave(context);
   return sized_write(info, &known, sizeof known) ? ASK_OK : ASK_ERROR_USAGE;

@@ -30,7 +30,6 @@ static int set_up(ask_context *context, const ask_context_options *given) {
   context->has_loop = true;
   loop->log = options.log ? options.log : log_to_stderr;
   loop->log_user = options.log_user;
-  loop->io = settings.io;
   loop->insecure = settings.insecure;
   loop->secret = settings.secret;
   sodium_memzero(&settings.secret, sizeof settings.secret);

@@ -80,7 +80,6 @@ void check_range(const char *what, uint64_t value, uint64_t end, struct failure 
 int context_settings_read(struct context_settings *settings, const ask_context_options *options,
                           struct failure *failure) {
   static const char *const levels[] = {"error", "warn", "info", "debug", NULL};
-  static const char *const ios[] = {"uring", "sockets", NULL};
   *settings = (struct context_settings){.backend = setting(options->backend, "ASK_BACKEND"),
                                         .device = setting(options->device, "ASK_DEVICE"),
                                         .kernels = setting(options->kernels, "ASK_KERNELS"),
@@ -94,7 +93,6 @@ int context_settings_read(struct context_settings *settings, const ask_context_o
     settings->log_level = choice(NULL, "ASK_LOG", levels, "error, warn, info or debug", failure);
   if (!settings->log_level)
     settings->log_level = ASK_LOG_WARN;
-  settings->io = choice(options->io, "ASK_IO", ios, "uring or sockets", failure);
   settings->insecure = read_flag(options->insecure, "ASK_INSECURE", failure);
 
   const char *simd = setting(options->simd, "ASK_SIMD");

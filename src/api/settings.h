@@ -42,7 +42,6 @@ struct context_settings {
   const char *device, *kernels;
   const struct key_loader *loader;
   ask_log_level log_level;
-  enum io_choice io;
   struct secret secret;
   bool insecure;
 };

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -10,19 +9,6 @@
 #define LONGEST_UNREAD (2 * MILLISECOND)
 #define PAUSE_WHEN_BACKED_UP (500 * MICROSECOND)
 enum { EVENT_BATCH = 64 };
-
-void loop_choose_io(struct loop *loop) {
-  if (loop->io_chosen)
-    return;
-  loop->io_chosen = true;
-  loop->udp.segmentation = udp_segmentation_works();
-  int error = loop->io == IO_SOCKETS ? 0 : ring_use_uring(&loop->udp.ring);
-  if (error)
-    snprintf(loop->io_note, sizeof loop->io_note, "io_uring is not available: %s",
-             error_show(error).text);
-  else if (loop->io == IO_SOCKETS)
-    snprintf(loop->io_note, sizeof loop->io_note, "plain sockets were asked for");
-}
 
 static void deliver_frames(void *user, const ask_frame *frames, size_t count) {
   struct loop *loop = user;
@@ -68,7 +54,6 @@ static struct port *port_with_id(const struct loop *loop, uint32_t id) {
 }
 
 int port_open(struct port *port, struct loop *loop, const ask_address *address, bool only_ipv6) {
-  loop_choose_io(loop);
   int error = udp_prepare(&loop->udp) ? udp_socket_open(&port->socket, address, only_ipv6) : ENOMEM;
   if (error ||
       (error = watch_start(loop->epoll_fd, &port->watch, port->socket.fd, EPOLLIN, on_port_ready)))
@@ -142,10 +127,6 @@ int loop_init(struct loop *loop, const struct node_host *host, ask_log_level log
   if (loop->secret.is_set &&
       !node_use_key(&loop->node, loop->secret.for_frames, crypto_aead_aes256gcm_is_available()))
     return fail_no_memory(failure);
-  if (loop->io == IO_URING)
-    loop_choose_io(loop);
-  if (loop->io == IO_URING && !loop->udp.ring.is_uring)
-    return fail(failure, ASK_ERROR_SYSTEM, "%s", loop->io_note);
   return ASK_OK;
 }
 

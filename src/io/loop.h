@@ -16,8 +16,6 @@ struct port {
   struct port *prev, *next;
 };
 
-enum io_choice { IO_BEST, IO_URING, IO_SOCKETS };
-
 /* Takes what the ports receive, in the place of the node. */
 struct frame_router {
   void (*route)(struct frame_router *self, const ask_frame *frames, size_t count);
@@ -35,9 +33,6 @@ struct loop {
   struct secret secret;
   bool insecure; /* Without a secret, it meets anyone, and not only its own user on its own host. */
 
-  enum io_choice io;
-  bool io_chosen;
-  char io_note[128];
   struct udp udp;
   struct watch transport_watch;
   struct frame_router *router; /* Or NULL. */
@@ -56,8 +51,6 @@ struct loop {
 int loop_init(struct loop *loop, const struct node_host *host, ask_log_level log_level,
               struct failure *failure);
 void loop_free(struct loop *loop);
-/* Settles on io_uring or plain sockets, which a node without sockets never has to. */
-void loop_choose_io(struct loop *loop);
 /* Before the first port. The instance must outlast the loop. Returns 0 or an errno. */
 int loop_use_transport(struct loop *loop, const ask_transport *transport, void *instance);
 

@@ -159,7 +159,6 @@ static int start_another(struct socket_shards *self) {
   shard->shards = self;
   shard->number = (uint8_t)number;
   shard->instance = self->backend->shard(self->instance, number);
-  shard->udp.segmentation = loop->udp.segmentation;
   shard->mailbox.deliver = on_mail;
   pthread_mutex_init(&shard->lock, NULL);
   node_init(&shard->node, &host, shard, loop->node.log_level);

@@ -2,12 +2,8 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 TestSuite(usage, .fini = close_all, .timeout = 120);
 
@@ -66,8 +62,8 @@ Test(usage, a_bad_option_is_named) {
 }
 
 Test(usage, a_bad_variable_is_named_and_an_option_wins_over_it) {
-  const char *const variables[] = {"ASK_TIMEOUT", "ASK_COMBINE", "ASK_LOG",
-                                   "ASK_IO",      "ASK_SIMD",    "ASK_CELLS"};
+  const char *const variables[] = {"ASK_TIMEOUT", "ASK_COMBINE", "ASK_LOG", "ASK_SIMD",
+                                   "ASK_CELLS"};
   for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
     setenv(variables[i], "3O", 1);
     assert_open_fails(NULL, ASK_ERROR_USAGE, variables[i]);
@@ -153,35 +149,6 @@ Test(usage, a_sender_in_the_receivers_process_opens_no_socket) {
   push_one(sender, "k", 4);
   cr_assert_eq(ask_wait(sender), ASK_OK);
   cr_assert_eq(count_descriptors(), descriptors);
-  assert_pulls_one(receiver, "k", 4);
-}
-
-/* As Docker's default profile does. */
-static void forbid_io_uring(void) {
-  struct sock_filter filter[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}))
-    cr_skip_test("this kernel has no seccomp filters");
-}
-
-Test(usage, plain_sockets_take_over_where_io_uring_is_blocked) {
-  forbid_io_uring();
-  ask_context *context = new_context(NULL), *insisting;
-  ask_context_info info = {.size = sizeof info};
-  ask_context_describe(context, &info);
-  cr_assert_str_eq(info.io, "sockets");
-  ASSERT_CONTAINS(info.io_note, "Operation not permitted");
-  cr_assert_eq(ask_context_open(&insisting, CONTEXT(.io = "uring")), ASK_ERROR_SYSTEM);
-  ask_context_close(insisting);
-
-  ask_task *receiver = new_task(TASK(.context = context, .listen = ANY_PORT));
-  ask_task *sender = new_task(TASK(.to = address_of(receiver)));
-  push_one(sender, "k", 4);
-  cr_assert_eq(ask_finish(sender), ASK_OK);
   assert_pulls_one(receiver, "k", 4);
 }
 

@@ -27,11 +27,10 @@ def test_version() -> None:
 
 
 def test_info() -> None:
-    text = output(ask("info", env={"ASK_SIMD": "portable", "ASK_IO": "sockets"})).decode()
+    text = output(ask("info", env={"ASK_SIMD": "portable"})).decode()
     rows = dict(re.split(r"  +", line, maxsplit=1) for line in text.splitlines())
     assert rows["backend softswitch"] == rows["backend none"] == "works"
     assert rows["vector level"] == "portable"
-    assert rows["io_uring"].startswith("not in use")
     assert int(rows["cores"]) >= 1
 
 

@@ -5,12 +5,10 @@
  *   FAULT_NETLINK             an errno for opening a netlink socket
  *   FAULT_SEGMENT             an errno for UDP datagrams that are to be segmented
  *   FAULT_BUFFERS             the most that a socket's buffers get, as net.core.wmem_max says
- *   FAULT_URING               io_uring lacks the features from Linux 5.12 on
  *   FAULT_NAMES               a folder that replaces DNS. The file NAME holds an address, or "hang"
  *   FAULT_PROC                a folder with the files cgroup and mountinfo, for /proc/self's */
 #include <dlfcn.h>
 #include <errno.h>
-#include <liburing.h>
 #include <limits.h>
 #include <netdb.h>
 #include <netinet/udp.h>
@@ -88,14 +86,6 @@ int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags) {
   return is_batch(&messages->msg_hdr) && fails("FAULT_SEGMENT")
              ? -1
              : REAL(sendmmsg)(fd, messages, 1, flags);
-}
-
-int io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
-                               struct io_uring_params *params) {
-  int status = REAL(io_uring_queue_init_params)(entries, ring, params);
-  if (getenv("FAULT_URING"))
-    params->features &= IORING_FEAT_NATIVE_WORKERS - 1;
-  return status;
 }
 
 /* No name reaches the real resolver. Each lookup of one adds a line to NAME.asked. */

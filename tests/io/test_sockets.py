@@ -26,16 +26,11 @@ def test_a_passing_error_is_tried_again(
     assert totals(finish(receiver)) == EXPECTED
 
 
-def test_io_uring_before_linux_5_12_is_not_used(faulty: dict[str, str]) -> None:
-    described = output(ask("info", env=faulty | {"FAULT_URING": "1"})).decode()
-    assert re.search(r"network I/O +sockets", described)
-
-
 @pytest.mark.parametrize("error", ["EINVAL", "EIO"])
 def test_segmentation_goes_off_where_it_is_refused(
     start: Start, faulty: dict[str, str], error: str
 ) -> None:
-    env = faulty | {"FAULT_URING": "1", "FAULT_SEGMENT": str(getattr(errno, error))}
+    env = faulty | {"FAULT_SEGMENT": str(getattr(errno, error))}
     options = ["--task", "t", "--backend", "softswitch"]
     receiver = start("recv", "--listen", "127.0.0.1:0", *options, "--stats", "recv", env=env)
     send = ["send", "--to", address_of(receiver), *options, "--no-combine"]

@@ -28,7 +28,7 @@ CONTENTS = {
     "libask-spark-java": ["./usr/share/java/ask-spark.jar"],
 }
 DEPENDENCIES = {
-    "libask0": ["libc6", "libsodium*", "liburing*"],
+    "libask0": ["libc6", "libsodium*"],
     "libask-dev": ["libask0"],
     "libask-tools": ["libask0", "libcsv*", "libjansson*", "libyajl*", "libzstd*", "zlib1g"],
     "libask-dpdk": ["libask0", "librte-eal*", "librte-mempool-ring*", "librte-net-af-packet*"],

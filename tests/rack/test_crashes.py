@@ -31,8 +31,6 @@ def restart_switch(trial: Trial) -> None:
     trial.switch.process.wait()
     rack = trial.parties.rack
     host = rack.middle.controller(rack)
-    # The kernel closes a dead process's files a moment later if io_uring held any.
-    eventually(lambda: trial.switch_address not in host.listening())
     command = ["switch", "--backend", rack.middle.backend, *rack.middle.switch_options()]
     trial.parties.start("controller", host, *command, "--listen", trial.switch_address)
     eventually(lambda: trial.switch_address in host.listening())

@@ -13,7 +13,7 @@ final class Remains {
 
   private Remains() {}
 
-  /** A context's thread ends when its memory is freed. Only libask uses UDP or io_uring here. */
+  /** A context's thread ends when its memory is freed. Only libask uses UDP here. */
   static List<String> ofLibask(ProcessHandle process) throws IOException {
     List<String> remains = new ArrayList<>();
     for (Path thread : entries(process, "task")) {
@@ -25,10 +25,7 @@ final class Remains {
     }
     remains.retainAll(Set.of("ask-context", "ask-worker"));
     Set<String> udp = udpSockets();
-    files(process)
-        .stream()
-        .filter(file -> udp.contains(file) || file.equals("anon_inode:[io_uring]"))
-        .forEach(remains::add);
+    files(process).stream().filter(udp::contains).forEach(remains::add);
     return remains;
   }
 

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -125,10 +124,6 @@ def test_the_interfaces_end_as_they_began(rack, parties, ending):
     run_records(parties, address, draw_records(seed=1, count=4_000, key_count=100))
     party.process.send_signal(ending)
     assert party.process.wait(PATIENCE) == (0 if ending == signal.SIGTERM else -ending)
-    # The kernel closes a dead process's files a moment later if io_uring held any.
-    deadline = time.monotonic() + 10
-    while state(rack) != before and time.monotonic() < deadline:
-        time.sleep(0.05)
     assert state(rack) == before
 
 

@@ -196,7 +196,6 @@ bool run_info(const struct settings *settings, struct failure *failure) {
                FAIL(failure, "backend %s was asked for, but %s", info.backend, failure->text);
   print_row("vector level", info.simd, "");
   print_row("network I/O", info.io, "");
-  print_row("io_uring", *info.io_note ? "not in use" : "works", info.io_note);
   print_row("UDP segmentation", info.segmentation ? "works" : "not in use",
             info.segmentation ? "" : "UDP_SEGMENT or UDP_GRO is missing");
   print_packet_sockets();

@@ -18,6 +18,7 @@ enum {
    */
   OUT_FRAMES = 1024,
   OUT_BYTES = 512 << 10,
+  OUT_DATAGRAMS = 64,
   IN_DATAGRAMS = 8,
   IN_DATAGRAM_SIZE = 64 << 10,
 };
@@ -44,7 +45,7 @@ struct batch {
 struct udp_buffers {
   size_t out_count, out_size;
   struct outgoing out[OUT_FRAMES];
-  struct batch batches[RING_BATCH];
+  struct batch batches[OUT_DATAGRAMS];
   struct iovec pieces[2 * OUT_FRAMES];
   uint8_t out_bytes[OUT_BYTES];
   uint8_t padding[MAX_FRAME_SIZE / 2];
@@ -62,13 +63,12 @@ bool udp_segmentation_works(void) {
 }
 
 bool udp_prepare(struct udp *udp) {
-  if (!udp->buffers)
-    udp->buffers = calloc(1, sizeof *udp->buffers);
+  if (!udp->buffers && (udp->buffers = calloc(1, sizeof *udp->buffers)))
+    udp->segmentation = udp_segmentation_works();
   return udp->buffers != NULL;
 }
 
 void udp_free(struct udp *udp) {
-  ring_free(&udp->ring);
   free(udp->buffers);
 }
 
@@ -220,15 +220,26 @@ static struct msghdr message_of(const struct batch *batch, struct envelope *enve
   return message;
 }
 
-/* Sends one ring's worth of the frames that share the socket of the first. */
+/* Each result is a size or a negative errno. */
+static void send_all(int fd, struct mmsghdr *messages, size_t count, int *results) {
+  for (size_t done = 0; done < count;) {
+    int sent = sendmmsg(fd, messages + done, (unsigned)(count - done), MSG_DONTWAIT);
+    if (sent <= 0)
+      results[done++] = -errno;
+    for (; sent > 0; sent--, done++)
+      results[done] = (int)messages[done].msg_len;
+  }
+}
+
+/* Sends up to OUT_DATAGRAMS batches of the frames that share the socket of the first. */
 static void send_from(struct udp *udp, struct outgoing *first, const struct outgoing *end) {
   const struct udp_socket *socket = first->socket;
-  struct mmsghdr messages[RING_BATCH];
-  struct envelope envelopes[RING_BATCH];
+  struct mmsghdr messages[OUT_DATAGRAMS];
+  struct envelope envelopes[OUT_DATAGRAMS];
   struct iovec *pieces = udp->buffers->pieces;
   struct batch *batches = udp->buffers->batches;
   size_t count = 0;
-  for (; first < end && count < RING_BATCH; first++) {
+  for (; first < end && count < OUT_DATAGRAMS; first++) {
     if (first->socket != socket || first->is_kept)
       continue;
     /* A probe's answer precedes the rows, which a card below the switch would make batches of. */
@@ -239,8 +250,8 @@ static void send_from(struct udp *udp, struct outgoing *first, const struct outg
         message_of(&batches[count], &envelopes[count], pieces, udp->buffers->padding);
     pieces += messages[count++].msg_hdr.msg_iovlen;
   }
-  int results[RING_BATCH];
-  ring_send(&udp->ring, socket->fd, messages, count, results);
+  int results[OUT_DATAGRAMS];
+  send_all(socket->fd, messages, count, results);
   udp->last_socket = socket;
   for (size_t i = 0; i < count; i++) {
     local_queue_on_sent(&udp->local_queue, (size_t)MAX(results[i], 0));
@@ -363,15 +374,12 @@ void udp_receive(struct udp *udp, struct udp_socket *socket, udp_deliver_fn *del
                                           .msg_control = envelopes[i].control,
                                           .msg_controllen = sizeof envelopes[i].control};
   }
-  int results[IN_DATAGRAMS];
-  ring_receive(&udp->ring, socket->fd, messages, IN_DATAGRAMS, results);
+  int received = recvmmsg(socket->fd, messages, IN_DATAGRAMS, MSG_DONTWAIT, NULL);
 
   ask_frame frames[MOST_SEGMENTS];
   size_t count = 0;
-  for (size_t i = 0; i < IN_DATAGRAMS; i++) {
-    if (results[i] <= 0)
-      continue;
-    size_t size = (size_t)results[i];
+  for (int i = 0; i < received; i++) {
+    size_t size = messages[i].msg_len;
     ask_frame frame = read_envelope(&messages[i].msg_hdr, size, socket);
     for (size_t at = 0; at < size && frame.size; at += frame.size) {
       frame.data = udp->buffers->in_bytes[i] + at;

@@ -1,10 +1,10 @@
 /* Frames over UDP. Frames for one destination leave as one UDP_SEGMENT batch, and arrive as one
- * through UDP_GRO. A frame that the kernel refuses for good is a lost frame. */
+ * through UDP_GRO. A frame that the kernel refuses for good is a lost frame. It uses
+ * sendmmsg and recvmmsg, which no way of using io_uring beats in bench/tools/datagrams.c. */
 #ifndef ASK_IO_SOCKETS_UDP_H
 #define ASK_IO_SOCKETS_UDP_H
 
 #include "io/sockets/local_queue.h"
-#include "io/sockets/ring.h"
 #include "io/system/net.h"
 
 enum { IDS_A_SOCKET = 32 };
@@ -23,7 +23,6 @@ struct udp_socket {
 };
 
 struct udp {
-  struct ring ring;
   bool segmentation;
   bool waits_for_room; /* Its owner flushes again soon while it is backed up. */
   bool is_backed_up;   /* The last flush kept frames that a socket had no room for. */
