@@ -2,7 +2,6 @@
 
 Every run is compared with a peer's result before anything is returned."""
 
-import json
 import subprocess
 import time
 from collections.abc import Sequence
@@ -12,8 +11,6 @@ from pathlib import Path
 
 from .lab import Lab, Outcome
 from .process import Command, Process, Stream, Usage, run_into
-
-BACKENDS = ("softswitch", "none")
 
 _LISTEN = ("--listen", "127.0.0.1:0")
 _LISTENING = "listening on "
@@ -39,16 +36,6 @@ def run(
     return usage
 
 
-def share_kept(
-    lab: Lab, backend: str, options: Command, records: Path, reference: Outcome
-) -> float:
-    """The share of tuples that never reach the receiver, with the combiner off."""
-    path = lab.scratch / "stats.json"
-    run(lab, backend, ["reduce", *options, "--stats", path, records], reference, combine=False)
-    stats: dict[str, int] = json.loads(path.read_text())
-    return 1 - (stats["tuples_forwarded"] + stats["cells_drained"]) / stats["tuples_sent"]
-
-
 def run_cluster(
     lab: Lab,
     backend: str,
@@ -56,6 +43,7 @@ def run_cluster(
     reference: Outcome,
     *,
     words: bool = False,
+    receiver_options: Command = (),
     piped: bool = False,
 ) -> ClusterUsage:
     """The clock runs from the receiver's start until all have ended; the switch is already up."""
@@ -75,8 +63,9 @@ def run_cluster(
             settings["ASK_SWITCH"] = switch.wait_for_message(_LISTENING)
 
         started = time.perf_counter()
+        senders_expected = ["--senders", str(len(sender_inputs))]
         receiver = start(
-            [ask, "recv", *_LISTEN, "--task", "bench", "--senders", str(len(sender_inputs))],
+            [ask, "recv", *_LISTEN, "--task", "bench", *senders_expected, *receiver_options],
             stdout=stack.enter_context(lab.result.open("wb")),
         )
         send = ["send", "--to", receiver.wait_for_message(_LISTENING), "--task", "bench"]

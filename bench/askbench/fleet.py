@@ -46,7 +46,7 @@ DELAY_COLUMNS = (
 BYTES_ROWS, LEAVES_TARGET, ZSTD_TARGET, ZSTD_SAMPLE = ("fleet-racks",), 7, 100, 2**24
 BYTES_COLUMNS = (
     *("row", "program", "to the hub", "both ways", "target"),
-    *("times the leaves', to the hub", "both ways"),
+    *("to the hub, over the leaves'", "both ways, over the leaves'"),
 )
 
 IDLE_ROWS, IDLE_SECONDS = {"fleet-idle-10s": 10, "fleet-idle-1s": 1}, 60

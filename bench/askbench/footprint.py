@@ -1,14 +1,15 @@
 """Peak memory, and how time and memory grow with the input."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from . import ask, duckdb
-from .inputs import key_stream
-from .lab import Lab
+from .inputs import Synthetic, key_stream
+from .lab import Lab, Outcome
 from .process import Usage
-from .report import MEBIBYTES, RATIO, at_most, ratios
+from .report import MEBIBYTES, MILLISECONDS, RATIO, Unit, at_most, ratios
 
-COLUMNS = ("row", "measure", "at most", *(f"`{backend}`" for backend in ask.BACKENDS))
+COLUMNS = ("row", "measure", "at most", "measured")
 
 MEMORY_ROWS = {
     "memory-words": None,
@@ -22,6 +23,14 @@ GROWTH_ROWS = ("growth",)
 TIME_GROWTH = 11.0
 MEMORY_GROWTH = 1.1  # "The same", with room for the noise in a peak.
 
+KEYS_ROWS = ("growth-keys",)
+KEYS_COLUMNS = ("keys", "time", "at most", "over the row above", "peak memory", "at most", "a key")
+KEY_COUNTS = [10**power for power in range(4, 9)]
+TIME_FOR_TEN_TIMES_THE_KEYS = 12.0
+BYTES_PER_TINY_KEY = 32
+FEWEST_KEYS_JUDGED = 10**7  # Below that, most of the memory is the process's and the combiner's.
+BYTES = Unit(1, 1, " B")
+
 
 def memory(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
     for name in names:
@@ -31,35 +40,53 @@ def memory(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
         keys = reference.digest.keys
         allowance = BASE_BYTES + BYTES_PER_KEY * keys + reference.digest.key_bytes
 
-        piped = MEBIBYTES.show(records.stat().st_size)
-        sender = [name, f"sender of {piped} from a pipe", MEBIBYTES.show(BASE_BYTES)]
-        receiver = [name, f"receiver of {keys:,} keys", MEBIBYTES.show(allowance)]
-        for backend in ask.BACKENDS:
-            runs = [
-                ask.run_cluster(lab, backend, [records], reference, piped=True)
-                for _ in range(lab.repeats)
-            ]
-            sender.append(at_most(MEBIBYTES, [r.sender_peak_bytes for r in runs], BASE_BYTES))
-            receiver.append(at_most(MEBIBYTES, [r.receiver_peak_bytes for r in runs], allowance))
-        yield sender
-        yield receiver
+        runs = [
+            ask.run_cluster(lab, "auto", [records], reference, piped=True)
+            for _ in range(lab.repeats)
+        ]
+        sender = f"sender of {MEBIBYTES.show(records.stat().st_size)} from a pipe"
+        for measure, peaks, most in (
+            (sender, [run.sender_peak_bytes for run in runs], BASE_BYTES),
+            (f"receiver of {keys:,} keys", [run.receiver_peak_bytes for run in runs], allowance),
+        ):
+            yield [name, measure, MEBIBYTES.show(most), at_most(MEBIBYTES, peaks, most)]
+
+
+def _take_turns(lab: Lab, files: Sequence[Path], results: Sequence[Outcome]) -> list[list[Usage]]:
+    """The runs of each file."""
+    runs: list[list[Usage]] = [[] for _ in files]
+    for _ in range(lab.repeats):
+        for of_file, records, result in zip(runs, files, results, strict=True):
+            of_file.append(ask.run(lab, "auto", ["reduce", records], result))
+    return runs
+
+
+def _slowdown(large: Sequence[Usage], small: Sequence[Usage]) -> list[float]:
+    return ratios([run.seconds for run in large], [run.seconds for run in small])
 
 
 def growth(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
     [name] = names
     files = [lab.inputs.gcide_words(1), lab.inputs.gcide_words(10)]
-    references = [duckdb.sum_by_key(lab, records) for records in files]
-    time = [name, "time", RATIO.show(TIME_GROWTH)]
-    peak = [name, "peak memory", RATIO.show(MEMORY_GROWTH)]
-    for backend in ask.BACKENDS:
-        small: list[Usage] = []
-        large: list[Usage] = []
-        for _ in range(lab.repeats):
-            for runs, records, reference in zip((small, large), files, references, strict=True):
-                runs.append(ask.run(lab, backend, ["reduce", records], reference))
-        slower = ratios([run.seconds for run in large], [run.seconds for run in small])
-        bigger = ratios([run.peak_bytes for run in large], [run.peak_bytes for run in small])
-        time.append(at_most(RATIO, slower, TIME_GROWTH))
-        peak.append(at_most(RATIO, bigger, MEMORY_GROWTH))
-    yield time
-    yield peak
+    small, large = _take_turns(lab, files, [duckdb.sum_by_key(lab, records) for records in files])
+    bigger = ratios([run.peak_bytes for run in large], [run.peak_bytes for run in small])
+    for measure, factors, most in (
+        ("time", _slowdown(large, small), TIME_GROWTH),
+        ("peak memory", bigger, MEMORY_GROWTH),
+    ):
+        yield [name, measure, RATIO.show(most), at_most(RATIO, factors, most)]
+
+
+def growth_in_keys(lab: Lab, _: Sequence[str]) -> Iterator[list[str]]:
+    """Each key comes once, so the result must have the input's own lines."""
+    streams = [Synthetic("cold-first", 30, keys, 8, 8, max_value=10_000) for keys in KEY_COUNTS]
+    files = [lab.inputs.synthetic(stream) for stream in streams]
+    runs = _take_turns(lab, files, [Outcome("the input", 0, lab.digest(file)) for file in files])
+    for keys, these, above in zip(KEY_COUNTS, runs, [None, *runs], strict=False):
+        peaks = [run.peak_bytes for run in these]
+        most = TIME_FOR_TEN_TIMES_THE_KEYS
+        time = [RATIO.show(most), at_most(RATIO, _slowdown(these, above), most)] if above else "--"
+        each = at_most(BYTES, [peak / keys for peak in peaks], BYTES_PER_TINY_KEY)
+        size = [BYTES.show(BYTES_PER_TINY_KEY), each] if keys >= FEWEST_KEYS_JUDGED else "--"
+        seconds = MILLISECONDS.spread([run.seconds for run in these])
+        yield [f"{keys:,}", seconds, *time, MEBIBYTES.spread(peaks), *size]

@@ -4,7 +4,6 @@ import json
 import statistics
 from collections.abc import Iterator, Sequence
 
-from . import ask
 from .inputs import key_stream
 from .lab import Lab
 from .prepare import SOURCE_DIR
@@ -19,8 +18,7 @@ ROWS = {
     "python-zipf-20-long": key_stream("zipf", 20, "long"),
     "python-uniform-24-short": key_stream("uniform", 24, "short"),
 }
-COLUMNS = ["row", "keys", "fastest peer", "its time", "`softswitch` time", "`none` time"]
-COLUMNS += ["`softswitch` speed-up", "`none` speed-up"]
+COLUMNS = ("row", "keys", "fastest peer", "its time", "libask's time", "speed-up")
 
 
 def reduce(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
@@ -33,12 +31,12 @@ def reduce(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
         found = json.loads(lab.result.read_text())
         say(f"{name}: {found}")
         times: dict[str, list[float]] = found["seconds"]
-        ours = [times.pop(backend) for backend in ask.BACKENDS]
+        ours = times.pop("libask")
         peer = min(times, key=lambda each: statistics.median(times[each]))
         yield [
             name,
             f"{found['keys']:,}",
             peer,
-            *map(SECONDS.spread, [times[peer], *ours]),
-            *(at_least(RATIO, ratios(times[peer], own), 1) for own in ours),
+            *map(SECONDS.spread, [times[peer], ours]),
+            at_least(RATIO, ratios(times[peer], ours), 1),
         ]

@@ -1,28 +1,22 @@
 """The share of tuples that the switch keeps from the receiver."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from . import ask, duckdb
 from .inputs import Synthetic
 from .lab import Lab
-from .process import output_of
+from .process import Command, output_of
 from .report import PERCENT, at_least
 
-_BACKEND_COLUMNS = tuple(f"`{backend}`" for backend in ask.BACKENDS)
-WORD_COLUMNS = ("row", "layout", "cells an array and copy", "target", *_BACKEND_COLUMNS)
-SWAP_COLUMNS = (
-    "row",
-    "cells a copy",
-    "best fixed policy",
-    "it keeps",
-    "design",
-    "target",
-    *_BACKEND_COLUMNS,
-)
+WORD_COLUMNS = ("row", "settings", "merged by the senders", "target", "kept of the rest")
+SWAP_COLUMNS = ("row", "cells a copy", "best fixed policy", "it keeps", "design", "target", "kept")
 
 # The layout, the cells and the target.
-WORD_ROWS = {"kept-wide": ("wide", 65536, 0.955), "kept-paper": ("paper", 8192, 0.85)}
+UNCOMBINED_ROWS = {"kept-wide": ("wide", 65536, 0.955), "kept-paper": ("paper", 8192, 0.85)}
+SENDERS = {"kept-default-1": 1, "kept-default-8": 8}
+WORD_ROWS = (*SENDERS, *UNCOMBINED_ROWS)
 
 # The stream's order, and what the best fixed policy kept in the simulation that set the target.
 SWAP_ROWS = {
@@ -37,21 +31,46 @@ SWAP_CELLS = (4096, 2048)
 ARRAYS = 32
 
 
-def _shares(lab: Lab, options: Sequence[str], records: Path, target: float) -> Iterator[str]:
-    reference = duckdb.sum_by_key(lab, records)
-    for backend in ask.BACKENDS:
-        shares = [
-            ask.share_kept(lab, backend, options, records, reference) for _ in range(lab.repeats)
-        ]
-        yield at_least(PERCENT, shares, None if backend == "none" else target)
+Counters = dict[str, float]
+
+
+def _run_uncombined(lab: Lab, options: Command, records: Path) -> list[Counters]:
+    reference, path = duckdb.sum_by_key(lab, records), lab.scratch / "stats.json"
+    runs = []
+    for _ in range(lab.repeats):
+        command = ["reduce", *options, "--stats", path, records]
+        ask.run(lab, "softswitch", command, reference, combine=False)
+        runs.append(json.loads(path.read_text()))
+    return runs
+
+
+def _run_with_defaults(lab: Lab, senders: int, records: Path) -> list[Counters]:
+    reference, path = duckdb.sum_by_key(lab, records), lab.scratch / "stats.json"
+    output_of(["split", f"--number=l/{senders}", records, lab.scratch / f"{senders}-"])
+    parts, runs = sorted(lab.scratch.glob(f"{senders}-*")), []
+    for _ in range(lab.repeats):
+        ask.run_cluster(lab, "auto", parts, reference, receiver_options=["--stats", path])
+        runs.append(json.loads(path.read_text()))
+    return runs
+
+
+def _kept(runs: Sequence[Counters], target: float | None) -> str:
+    return at_least(PERCENT, [run["kept"] for run in runs], target)
 
 
 def of_words(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
+    records = lab.inputs.gcide_words(1)
     for name in names:
-        layout, cells, target = WORD_ROWS[name]
-        options = ["--layout", layout, "--cells", str(cells)]
-        shares = _shares(lab, options, lab.inputs.gcide_words(1), target)
-        yield [name, layout, f"{cells:,}", PERCENT.show(target), *shares]
+        if name in SENDERS:
+            settings, target = "defaults", None
+            runs = _run_with_defaults(lab, SENDERS[name], records)
+        else:
+            layout, cells, target = UNCOMBINED_ROWS[name]
+            options = ["--layout", layout, "--cells", str(cells)]
+            settings = f"`--no-combine {' '.join(options)}`"
+            runs = _run_uncombined(lab, options, records)
+        merged = PERCENT.spread([1 - run["tuples_sent"] / run["tuples_in"] for run in runs])
+        yield [name, settings, merged, PERCENT.show(target) if target else "-", _kept(runs, target)]
 
 
 def _best_fixed_policy(lab: Lab, records: Path, cells: int) -> tuple[float, str]:
@@ -79,4 +98,5 @@ def of_swap_streams(lab: Lab, names: Sequence[str]) -> Iterator[list[str]]:
                 "--threads",
                 "1",
             ]
-            yield [name, f"{cells:,}", policy, *figures, *_shares(lab, options, records, target)]
+            runs = _run_uncombined(lab, options, records)
+            yield [name, f"{cells:,}", policy, *figures, _kept(runs, target)]

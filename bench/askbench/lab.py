@@ -45,9 +45,13 @@ class Lab:
         """Where a program writes its result."""
         return self.scratch / "result.tsv"
 
+    def digest(self, *files: Path) -> Digest:
+        keys, key_bytes, checksum = output_of([self.programs / "bench_digest", *files]).split()
+        return Digest(int(keys), int(key_bytes), checksum)
+
     def take_digest(self, *results: Path) -> Digest:
         """Removes the files too, so that no run pays for writing back an earlier one's."""
-        keys, key_bytes, checksum = output_of([self.programs / "bench_digest", *results]).split()
+        digest = self.digest(*results)
         for path in results:
             path.unlink()
-        return Digest(int(keys), int(key_bytes), checksum)
+        return digest

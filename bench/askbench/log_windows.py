@@ -21,7 +21,7 @@ from .process import BenchError, Command, Process, output_of, run_into
 from .report import PERCENT, RATIO, SECONDS, Unit, at_least, ratios
 
 ROWS = [f"logs-{shape}" for shape in ("flat", "nested", "escaped", "shuffled")]
-COLUMNS = ["row", "`ask`", "lines a second", "DuckDB", "speed-up", "Miller", "speed-up"]
+COLUMNS = ["row", "`ask`", "lines a second", "DuckDB", "over DuckDB", "Miller", "over Miller"]
 STATSD_ROWS = [f"statsd-{rate}" for rate in ("10000", "100000", "300000", "unpaced")]
 STATSD_COLUMNS = ["row", "events sent a second", "counted a second", "lost"]
 

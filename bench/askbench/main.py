@@ -13,7 +13,7 @@ from pathlib import Path
 
 from . import (
     allreduce,
-    cycles,
+    datagrams,
     ddp,
     far_spark,
     fleet,
@@ -29,6 +29,7 @@ from . import (
     pool,
     preloading,
     prepare,
+    profile,
     publish,
     release,
     rounds,
@@ -55,7 +56,7 @@ class Table:
 
 TABLES_WITH_PEERS = (
     Table("Word count against Spark", speed.COLUMNS, speed.SPARK_TARGETS, speed.against_spark),
-    Table("Sums against DuckDB", speed.COLUMNS, speed.DUCKDB_TARGETS, speed.against_duckdb),
+    Table("Sums of a file", speed.COLUMNS, speed.DUCKDB_TARGETS, speed.against_duckdb_and_polars),
     Table("Columns in Python", in_python.COLUMNS, in_python.ROWS, in_python.reduce),
     Table("H2O in memory", tables.H2O_COLUMNS, tables.MEMORY_ROWS, tables.in_memory),
     Table("H2O from CSV", tables.H2O_COLUMNS, tables.CSV_ROWS, tables.from_csv),
@@ -111,7 +112,11 @@ ALLREDUCE_TABLES = (
     Table("Training under DDP", ddp.COLUMNS, ddp.ROWS, ddp.training),
 )
 OTHER_TABLES = (
-    Table("The cycles of one word", cycles.COLUMNS, cycles.ROWS, cycles.of_a_word),
+    Table("Where the time goes", profile.COLUMNS, profile.ROWS, profile.of_jobs),
+    Table(
+        "Ten times the keys", footprint.KEYS_COLUMNS, footprint.KEYS_ROWS, footprint.growth_in_keys
+    ),
+    Table("io_uring against sockets", datagrams.COLUMNS, datagrams.ROWS, datagrams.beside_sockets),
     Table("Beside the last release", release.COLUMNS, release.ROWS, release.beside_last),
     Table("A receiver on two threads", local.THREADS_COLUMNS, local.THREADS_ROWS, local.on_threads),
     Table("A switch in the process", local.SWITCH_COLUMNS, local.SWITCH_ROWS, local.behind_switch),
@@ -142,7 +147,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--publish",
         action="store_true",
-        help="measure whole tables, write them into docs/performance.md, and redraw the plot",
+        help="measure whole tables, write them into bench/results.md, and redraw the charts",
     )
     for option, folder, purpose in (
         ("--build", "bench", "where libask is built"),

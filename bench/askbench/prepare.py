@@ -34,7 +34,7 @@ def spark_home(peers: Path) -> Path:
 
 def build(directory: Path, peers: Path | None) -> Path:
     """Returns the folder with `ask` and the benchmarks' tools. Peers add the jar."""
-    install_packages("dict-gcide", "time")
+    install_packages("dict-gcide", "time", "liburing-dev")
     options = ["-DCMAKE_BUILD_TYPE=Release", "-DASK_BUILD_BENCH=ON"]
     if peers:
         options += [f"-DSPARK_HOME={spark_home(peers)}", f"-DJAVA_HOME={peers}/lib/jvm"]

@@ -1,4 +1,4 @@
-"""Puts measured tables into the manual."""
+"""Puts measured tables into the results, and draws the manual's charts from them."""
 
 import re
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 from .prepare import SOURCE_DIR
 from .process import BenchError
 
-PAGE = SOURCE_DIR / "docs/performance.md"
+PAGE = SOURCE_DIR / "bench/results.md"
 
 
 def replace_table(title: str, table: str) -> None:
@@ -22,5 +22,5 @@ def replace_table(title: str, table: str) -> None:
 
 def redraw(peers: Path) -> None:
     plotter = [peers / "bin/python", SOURCE_DIR / "bench/python/plot.py"]
-    if subprocess.run([*plotter, PAGE, PAGE.with_name("headline.svg")], check=False).returncode:
-        raise BenchError("the plot could not be drawn")
+    if subprocess.run([*plotter, PAGE, SOURCE_DIR / "docs/charts"], check=False).returncode:
+        raise BenchError("the charts could not be drawn")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from . import ask, prepare, speed
 from .lab import Lab, Outcome
-from .process import Command, run_into, say
+from .process import run_into, say
 from .report import RATIO, SECONDS, at_least, ratios
 
 PREFIX = "release-"
@@ -20,9 +20,7 @@ def last_release(lab: Lab) -> Lab:
 
 
 def _row(lab: Lab, old: Lab, name: str) -> list[str]:
-    command: Command = ["wordcount", lab.inputs.gcide(10)]
-    if name in speed.DUCKDB_TARGETS:
-        command = ["reduce", speed.records_of(lab, name)]
+    command = speed.arguments_of(lab, name)
     run_into(lab.result, [old.programs / "ask", *command])
     reference = Outcome(prepare.RELEASE, 0, lab.take_digest(lab.result))
 
@@ -34,7 +32,7 @@ def _row(lab: Lab, old: Lab, name: str) -> list[str]:
 
     theirs, ours = defaultdict(list), []
     for _ in range(lab.repeats):
-        for backend in [CLUSTERS[name]] if name in CLUSTERS else ask.BACKENDS:
+        for backend in [CLUSTERS[name]] if name in CLUSTERS else ("softswitch", "none"):
             theirs[backend].append(seconds(old, backend))
         ours.append(seconds(lab, "auto"))
     best = min(theirs.values(), key=sum)

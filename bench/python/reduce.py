@@ -39,8 +39,8 @@ def programs_for(table: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any
     database.execute("create table loaded as from given")
     grouped = in_polars.group_by("key").agg(polars.col("value").sum())
 
-    def ask(backend: str) -> Any:
-        totals = libask.reduce(table["key"], table["value"], backend=backend)
+    def ask() -> Any:
+        totals = libask.reduce(table["key"], table["value"])
         return pa.table(totals, names=["key", "value"])
 
     def query(source: str) -> Any:
@@ -56,8 +56,7 @@ def programs_for(table: Any) -> dict[str, tuple[Callable[[], Any], Callable[[Any
         "Polars, streaming": (lambda: grouped.collect(engine="streaming"), pa.table),
         "DuckDB": (lambda: query("given"), pa.table),
         "DuckDB, loaded": (lambda: query("loaded"), pa.table),
-        "softswitch": (lambda: ask("softswitch"), pa.table),
-        "none": (lambda: ask("none"), pa.table),
+        "libask": (ask, pa.table),
     }
 
 

@@ -1,7 +1,8 @@
 """A manual's pages, and the examples on them."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[2]
@@ -12,13 +13,14 @@ class Manual:
     """Its root is the source tree, or what a release froze in tests/releases."""
 
     root: Path
+    former_names: Mapping[str, str] = field(default_factory=dict)  # Of today's pages.
 
     def pages(self) -> list[Path]:
-        patterns = ("*.md", "docs/**/*.md", "bench/README.md")
+        patterns = ("*.md", "docs/**/*.md", "bench/*.md")
         return [page for pattern in patterns for page in sorted(self.root.glob(pattern))]
 
     def examples_on(self, page: str | Path, language: str) -> list[str]:
-        text = (self.root / page).read_text().replace("\\\n", "")
+        text = (self.root / self.former_names.get(str(page), page)).read_text().replace("\\\n", "")
         return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
     def example(self, page: str, part: str, language: str = "sh") -> str:

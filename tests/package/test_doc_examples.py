@@ -7,13 +7,16 @@ tests/releases runs these tests on earlier manuals too. When an example changes 
 must, move the old test there.
 """
 
+import gzip
 import os
 import re
 import shlex
 import socket
 import subprocess
 from array import array
+from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 
 import pytest
 from toolchain import BUILD_DIR, SMALLEST_TOTALS, options_of, parse_totals, run
@@ -69,18 +72,23 @@ def at_once(script):
     return re.sub(r"^(ask (?:switch|recv|send)[^#\n]*).*", r"\1 &", script, flags=re.MULTILINE)
 
 
-def test_readme(manual, shell):
-    assert shell(manual.example("README.md", "ask wordcount")) == sorted(WORDS + SALES + WORDS)
+def test_readme(manual, shell, tmp_path):
+    text = gzip.decompress(Path("/usr/share/dictd/gcide.dict.dz").read_bytes())
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/gcide.txt").write_bytes(text)
+    top = [f"{word.decode()}\t{count}" for word, count in Counter(text.split()).most_common(3)]
+    assert manual.example("README.md", "\t", "text").splitlines() == top
+    assert shell(manual.example("README.md", "ask send")) == sorted(top)
 
 
 def test_one_process(manual, shell):
-    assert shell(manual.example("docs/reference/command.md", "--op max")) == sorted(
+    assert shell(manual.example("docs/guides/files.md", "--op max")) == sorted(
         [*WORDS, "north\t7", *SALES]
     )
 
 
 def test_several_processes(manual, shell):
-    assert shell(manual.example("docs/reference/command.md", "ask send")) == sorted(WORDS)
+    assert shell(manual.example("docs/guides/network.md", "--words")) == sorted(WORDS)
 
 
 def test_several_hosts(manual, shell):
@@ -146,15 +154,7 @@ int main(void) {
 """
 
 
-@pytest.mark.parametrize(
-    ("page", "call", "parties", "expected"),
-    [
-        ("docs/guides/allreduce.md", "ask_allreduce", 4, "gradient 2.5 of 2"),
-        ("docs/guides/c.md", "ask_snapshot_open", 1, " kept 0.00"),
-        ("docs/guides/c.md", "ask_conform", 1, ": no fault"),
-    ],
-)
-def test_c(manual, shell, tmp_path, page, call, parties, expected):
+def check_c(manual, shell, tmp_path, page, call, parties, expected):
     functions, _, statements = manual.example(page, call, "c").rpartition("\n\n")
     (tmp_path / "program.c").write_text(C_PROGRAM % (functions, statements))
     lines = shell(f"""cc -Wall -Werror program.c $(pkg-config --cflags --libs ask)
@@ -167,12 +167,17 @@ echo 0 | ./a.out""")
     assert any(expected in line for line in lines), lines
 
 
+def test_allreduce_in_c(manual, shell, tmp_path):
+    page = "docs/guides/allreduce.md"
+    check_c(manual, shell, tmp_path, page, "ask_allreduce", 4, "gradient 2.5 of 2")
+
+
 def test_columns(manual, shell, tmp_path):
-    test_c(manual, shell, tmp_path, "docs/guides/c.md", "column_ops", 1, "count 2, sum 8, max 5")
+    check_c(manual, shell, tmp_path, "docs/guides/c.md", "column_ops", 1, "count 2, sum 8, max 5")
 
 
 def test_windows(manual, shell, tmp_path):
-    test_c(manual, shell, tmp_path, "docs/guides/c.md", "ask_next_window", 1, "from 0: 8")
+    check_c(manual, shell, tmp_path, "docs/guides/c.md", "ask_next_window", 1, "from 0: 8")
 
 
 def test_every_option_in_an_example_exists(manual, prefix):

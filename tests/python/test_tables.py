@@ -397,7 +397,7 @@ def test_a_parquet_dataset_is_read_in_bounded_memory(tmp_path):
 
 
 def test_the_guides_commands_give_what_its_queries_do(tmp_path, monkeypatch):
-    guide = (Path(__file__).parents[2] / "docs/guides/tables.md").read_text()
+    guide = (Path(__file__).parents[2] / "docs/guides/files.md").read_text()
     monkeypatch.chdir(tmp_path)
     for name, content in re.findall(r"`(\S+)`:\n\n```\w*\n(.*?)```", guide, re.DOTALL):
         Path(name).write_text(content)

@@ -15,10 +15,22 @@ from test_doc_examples import shell  # noqa: E402, F401
 from test_installed import start  # noqa: E402, F401
 from toolchain import cmake_build  # noqa: E402
 
+FORMER_NAMES = {
+    "0.1": {
+        "docs/guides/allreduce.md": "docs/allreduce.md",
+        "docs/guides/c.md": "docs/api.md",
+        "docs/guides/deploying.md": "docs/deploying.md",
+        "docs/guides/files.md": "docs/command.md",
+        "docs/guides/network.md": "docs/command.md",
+        "docs/internals/backends.md": "docs/backends.md",
+        "docs/reference/command.md": "docs/command.md",
+    }
+}
+
 
 @pytest.fixture(scope="module")
 def manual(request: pytest.FixtureRequest) -> Manual:
-    return Manual(request.path.parent / "frozen")
+    return Manual(request.path.parent / "frozen", FORMER_NAMES.get(request.path.parent.name, {}))
 
 
 @pytest.fixture(scope="module", params=["rebuilt", "with its own headers"])

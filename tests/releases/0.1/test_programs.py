@@ -10,16 +10,17 @@ from pathlib import Path
 
 from manual import Manual
 from test_doc_examples import (  # noqa: F401
+    SALES,
     WORDS,
     Shell,
+    check_c,
     test_a_backend_module,
     test_allreduce,
-    test_c,
+    test_allreduce_in_c,
     test_conform,
     test_every_option_in_an_example_exists,
     test_linking,
     test_one_process,
-    test_readme,
     test_several_hosts,
     test_several_processes,
     test_two_levels,
@@ -33,6 +34,15 @@ from test_installed import (  # noqa: F401
     test_wordcount_example_counts_across_processes,
 )
 from toolchain import options_of
+
+
+def test_readme(manual: Manual, shell: Shell) -> None:
+    assert shell(manual.example("README.md", "ask wordcount")) == sorted(WORDS + SALES + WORDS)
+
+
+def test_watching_a_switch_from_c(manual: Manual, shell: Shell, tmp_path: Path) -> None:
+    check_c(manual, shell, tmp_path, "docs/api.md", "ask_snapshot_open", 1, " kept 0.00")
+    check_c(manual, shell, tmp_path, "docs/api.md", "ask_conform", 1, ": no fault")
 
 
 def test_every_command_has_its_options_still(manual: Manual, prefix: Path) -> None:

@@ -1,5 +1,5 @@
 /* Predicts what a pool costs, after the model in De Sensi et al., "Flare", SC 2021.
- * docs/performance.md has it beside measured figures. */
+ * bench/results.md has it beside measured figures. */
 #ifndef ASK_GROUP_POOL_POOL_MODEL_H
 #define ASK_GROUP_POOL_POOL_MODEL_H
 
