@@ -36,6 +36,10 @@ struct batch {
   struct batch_column columns[];
 };
 
+/* Takes tuples or rows, one of which is NULL. Both may point into the input. */
+typedef bool batch_sink(void *user, const ask_batch *tuples, const ask_rows *rows,
+                        struct failure *failure);
+
 /* NULL without memory. The caller frees it, and sets the rules of the values. */
 struct batch *batch_new(const struct dialect *dialect);
 

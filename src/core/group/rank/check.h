@@ -1,5 +1,5 @@
 /* What a rank appends to each chunk, so that the result shows whether it is right. A pool combines
- * it with the elements. docs/internals/protocol.md gives the formats. */
+ * it with the elements. wire/chunk.h gives the formats. */
 #ifndef ASK_GROUP_RANK_CHECK_H
 #define ASK_GROUP_RANK_CHECK_H
 

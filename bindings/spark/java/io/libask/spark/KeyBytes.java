@@ -5,7 +5,7 @@ import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import java.math.BigDecimal;
 import java.math.BigInteger;
 
-/** A table's key as libask encodes it (docs/internals/protocol.md), with a char for each byte. */
+/** A table's key as libask encodes it (src/core/columns/key_codec.h), with a char for each byte. */
 final class KeyBytes {
   private static final char LONG_BYTES = 0xFE, NULL = 0xFF;
   private static final int LONGEST = 0xFFFF;
