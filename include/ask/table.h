@@ -90,7 +90,9 @@ typedef struct ask_column_info {
   const char *source;   /* The pushed column that it comes from, or NULL for a count of rows. */
 } ask_column_info;
 
-/* As ask_push(), for rows. It reads the columns where they lie. */
+/* As ask_push(), for rows. It reads the columns where they lie. A column that is only counted may
+ * change its type freely. A sender whose nulls hang on that type can declare it with a batch of no
+ * rows, as ASK_FORMAT_NUMBER or ASK_FORMAT_TEXT, and the task fails if senders declare both. */
 ASK_API int64_t ask_push_rows(ask_task *task, const ask_rows *rows);
 
 /* As ask_push_rows(), for a record batch: a struct array, whose children are the columns. Both

@@ -233,6 +233,55 @@ def test_a_header_is_not_counted_in_silence() -> None:
     assert table("in.csv", "a,1\nb,2\n", "--agg count") == ["count", "2"]
 
 
+@pytest.mark.parametrize("options", ["--op count --key 1", "--agg count --key 1"])
+@pytest.mark.parametrize(
+    "text", ["k,v\nwest,1.50\n", "k,v\n\nwest,\nwest,2024-03-01\n", "k,,v\nwest,x,1\n"]
+)
+def test_a_count_does_not_take_in_a_header(text: str, options: str) -> None:
+    Path("in.csv").write_text(text)
+    assert_refused(ask("reduce", *options.split(), "in.csv"), "in.csv:1", "--no-header")
+    assert "k,1" not in table("in.csv", text, f"{options} --header")
+    assert "k,1" in table("in.csv", text, f"{options} --no-header")
+
+
+@pytest.mark.parametrize(
+    ("parts", "options", "count"),
+    [
+        (["NA 1", "DE"], "", None),
+        (["DE NA", "2024-03-01 NULL"], "", None),
+        (["NA 1", "2 " * 40_000 + "DE"], "", None),
+        (["NA 1", "DE"], "--type v=text", 3),
+        (["NA 1", "DE"], "--type v=number", 2),
+        (["NA 1", "2024-03-01"], "", 2),
+        (["1", "NA DE"], "", 3),
+    ],
+)
+def test_a_count_does_not_depend_on_the_split(
+    start: Start, parts: list[str], options: str, count: int | None
+) -> None:
+    task = ["--task", "t", "--agg", "count:v"]
+    receiver = start("recv", "--listen", "127.0.0.1:0", "--senders", 2, *task)
+    to = address_of(receiver)
+    for rank, part in enumerate(parts):
+        Path(f"{rank}.csv").write_text("\n".join(["v", *part.split(), ""]))
+        start("send", "--to", to, *task, *options.split(), f"{rank}.csv")
+    if count is None:
+        assert_refused(finish(receiver), "types differ", "--type")
+    else:
+        assert output(finish(receiver)).split() == [b"count_v", b"%d" % count]
+
+
+def test_na_in_the_count_of_a_window() -> None:
+    rows = b"t,v\n1800000000,DE\n1800000000,NA\n1800000001,ZA\n"
+    command = ["reduce", "--format", "csv", "--window", "10s", "--time", "t", "--agg", "count:v"]
+    Path("in.csv").write_bytes(rows.replace(b"DE", b"1").replace(b"ZA", b"2"))
+    assert_refused(ask(*command, "in.csv"), "in.csv:3", "--type v=number")
+    ended = ask(*command, data=rows)
+    assert b"--type v=text" in ended.stderr
+    assert ended.stdout.endswith(b",2,true\n")
+    assert output(ask(*command, "--type", "v=text", data=rows)).endswith(b",3,true\n")
+
+
 def test_integers_of_every_length_are_printed_whole() -> None:
     numbers = {sign * (10**n + d) for n in range(19) for d in (-1, 0, 1) for sign in (1, -1)}
     numbers |= {n * 10_001 for n in range(10_000)}

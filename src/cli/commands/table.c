@@ -73,6 +73,10 @@ static bool add_given_type(struct dialect *dialect, const char *given, struct fa
          FAIL(failure, "--type %s does not go with a sum, a mean or a percentile", given);
 }
 
+static bool is_header_open(const struct dialect *dialect, const struct settings *settings) {
+  return !dialect->header && !settings->no_header && !settings->skip;
+}
+
 bool describe_input(struct dialect *dialect, const struct settings *settings, ask_task *task,
                     struct failure *failure) {
   ask_task_info info = {.size = sizeof info};
@@ -102,7 +106,7 @@ bool describe_input(struct dialect *dialect, const struct settings *settings, as
     bool is_valid = add_table_columns(dialect, task, failure);
     for (size_t i = 0; is_valid && i < settings->types.count; i++)
       is_valid = add_given_type(dialect, settings->types.items[i], failure);
-    dialect->may_have_header = !dialect->header && !settings->no_header && !settings->skip;
+    dialect->may_have_header = is_header_open(dialect, settings);
     failure->is_usage = !is_valid;
     return is_valid;
   }
@@ -115,5 +119,7 @@ bool describe_input(struct dialect *dialect, const struct settings *settings, as
   dialect->values[0] = (struct value_column){settings->value, computes(&value, "sum", "mean"),
                                              .is_ordered = computes(&value, "min", "max")};
   dialect->value_count = !computes(&value, "count", "count");
+  /* A value that is read gives a header away by itself. */
+  dialect->may_have_header = !dialect->value_count && is_header_open(dialect, settings);
   return true;
 }

@@ -10,7 +10,7 @@
 struct bad_records {
   _Atomic uint64_t count, unshown;
   _Atomic double shown_at;
-  _Atomic bool has_checked_fields; /* For the parsers, so that only one warns of a missing field. */
+  _Atomic bool has_checked_fields, has_doubted_nulls; /* So that only one parser warns of each. */
 };
 
 void bad_records_add(struct bad_records *self, const struct failure *located);

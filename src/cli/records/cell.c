@@ -81,6 +81,13 @@ enum cell_type cell_type_of(const struct cell_rules *rules, struct field field) 
                                                                                   : type;
 }
 
+bool cell_is_text(const struct dialect *dialect, struct field field) {
+  struct cell_rules rules = {dialect, .numbers = dialect->numbers};
+  field = field_trim(field);
+  return field.size && !is_mark(field) && !is_own_mark(&rules, field) &&
+         type_of_value(&rules, field, &(union cell){0}) == CELL_TEXT;
+}
+
 static const char *advice_on_number(enum number_result result, struct field field,
                                     struct number_style style) {
   switch (result) {
@@ -195,6 +202,21 @@ static enum cell_result read_text(const struct cell_rules *rules, struct field f
   return CELL_IS_VALUE;
 }
 
+/* What it means in a column that is only counted hangs on the whole input, and a window cannot wait
+ * for that. A stream's columns are numbers by rule. */
+static enum cell_result read_mark(const struct cell_rules *rules, struct field field,
+                                  struct failure *failure) {
+  const struct value_column *column = rules->column;
+  if (!column->name || !is_only_counted(column) || column->given_type ||
+      !rules->dialect->has_windows || rules->dialect->bad_records)
+    return CELL_IS_MARK;
+  failure_set(failure,
+              "it is unclear whether %s is a null or text in column %s; give --type %s=number, "
+              "date or text",
+              excerpt(field.bytes, field.size).text, column->name, column->name);
+  return CELL_IS_BAD;
+}
+
 enum cell_result cell_read(const struct cell_rules *rules, struct field field, union cell *cell,
                            struct failure *failure) {
   struct field trimmed = field_trim(field);
@@ -205,7 +227,7 @@ enum cell_result cell_read(const struct cell_rules *rules, struct field field, u
   if (rules->type == CELL_TEXT)
     return read_text(rules, field, cell, failure);
   if (!trimmed.size || is_mark(trimmed))
-    return trimmed.size ? CELL_IS_MARK : CELL_IS_EMPTY;
+    return trimmed.size ? read_mark(rules, trimmed, failure) : CELL_IS_EMPTY;
   if (is_only_counted(rules->column))
     return rules->column->given_type || type_of_value(rules, trimmed, cell) != CELL_TEXT
                ? CELL_IS_VALUE

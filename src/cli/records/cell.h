@@ -34,5 +34,7 @@ enum cell_result cell_read(const struct cell_rules *rules, struct field field, u
 
 /* The type of a column that has this field, or CELL_UNKNOWN if that does not tell. */
 enum cell_type cell_type_of(const struct cell_rules *rules, struct field field);
+/* Not empty, and no null, number, boolean or time. */
+bool cell_is_text(const struct dialect *dialect, struct field field);
 
 #endif

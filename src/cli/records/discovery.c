@@ -26,25 +26,28 @@ static void set_json_columns(const struct parser *parser, struct chunk *chunk) {
     *(i < columns->key_count ? &columns->keys[i] : &columns->values[i - columns->key_count]) = i;
 }
 
-static bool is_text(const struct parser *parser, struct field field) {
-  struct cell_rules rules = {parser->dialect, &(struct value_column){0},
-                             .numbers = parser->dialect->numbers};
-  return cell_type_of(&rules, field) == CELL_TEXT;
-}
-
-/* The row in hand, of this size, has only text, and the next has a number or a date. */
+/* The row in hand, of this size, has only text or empty cells, and below one of its texts the next
+ * cell that is not empty is a number, a date or the like. */
 static bool looks_like_header(struct parser *parser, const struct chunk *chunk, size_t size) {
+  enum { MOST_ROWS = 100 };
   struct row *row = &parser->row;
-  size_t at = MIN(size + 1, chunk->size), texts = 0;
+  bool is_open[MAX_COLUMNS] = {0};
   for (size_t i = 0; i < row->count; i++)
-    if (!is_text(parser, row->fields[i]))
+    if ((is_open[i] = row->fields[i].size) && !cell_is_text(parser->dialect, row->fields[i]))
       return false;
-  size = first_record_size(chunk->syntax, chunk->data + at, chunk->size - at);
-  if (!split_without_marks(row, chunk->syntax, chunk->data + at, size, &(struct failure){0}))
-    return false;
-  for (size_t i = 0; i < row->count; i++)
-    texts += !row->fields[i].size || is_text(parser, row->fields[i]);
-  return texts < row->count;
+  for (size_t at = size + 1, rows = 0; at < chunk->size && rows < MOST_ROWS;
+       at += size + 1, rows++) {
+    size = first_record_size(chunk->syntax, chunk->data + at, chunk->size - at);
+    if (!split_without_marks(row, chunk->syntax, chunk->data + at, size, &(struct failure){0}))
+      return false;
+    for (size_t i = 0; i < row->count; i++) {
+      if (is_open[i] && field_trim(row->fields[i]).size &&
+          !cell_is_text(parser->dialect, row->fields[i]))
+        return true;
+      is_open[i] &= !field_trim(row->fields[i]).size;
+    }
+  }
+  return false;
 }
 
 static void vote_on_width(struct parser *parser, struct chunk *chunk) {

@@ -174,6 +174,9 @@ static void check_type(struct inputs *inputs, const struct query *query,
   bool is_key = input < query->key_count;
   if (!query->inputs[input].needs_type ||
       (!is_key && !query->is_table && schema->ops[0] == ASK_OP_COUNT)) {
+    if (query->is_table && !inputs->count &&
+        (column->data.storage == STORED_NUMBERS || column->data.storage == STORED_TEXTS))
+      inputs->types.of[input] = column->type;
     if (column->data.storage != STORED_NULLS && column->data.storage != STORED_C_STRINGS)
       column->data.storage = STORED_OTHERWISE;
     return;

@@ -287,6 +287,13 @@ static enum type_kind common_kind(enum type_kind low, enum type_kind high, bool 
   return high <= KIND_DECIMAL && !is_plain_key ? KIND_DECIMAL : KIND_OTHER;
 }
 
+/* A column that is only counted has numbers for a type only where that decided what is null. */
+static const char *conflicting_name(const struct query *query, size_t input, enum type_kind kind) {
+  return query->inputs[input].needs_type || kind == KIND_STRING
+             ? kind_name(kind)
+             : "numbers or dates with NA as null (--type settles that)";
+}
+
 bool query_learn_types(const struct query *query, struct column_types *known,
                        const struct column_types *given, struct type_conflict *conflict) {
   for (size_t i = 0; i < query->input_count; i++) {
@@ -294,8 +301,9 @@ bool query_learn_types(const struct query *query, struct column_types *known,
     enum type_kind kind = common_kind(MIN(one.kind, other.kind), MAX(one.kind, other.kind),
                                       !query->is_table && i < query->key_count);
     if (kind == KIND_OTHER) {
-      *conflict = (struct type_conflict){query_input_title(query, i), kind_name(one.kind),
-                                         kind_name(other.kind)};
+      *conflict =
+          (struct type_conflict){query_input_title(query, i), conflicting_name(query, i, one.kind),
+                                 conflicting_name(query, i, other.kind)};
       return false;
     }
     known->of[i] = (struct column_type){kind, MAX(one.scale, other.scale)};
