@@ -1,10 +1,13 @@
 import static org.junit.Assert.assertEquals;
+import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertTrue;
 
 import io.libask.Op;
 import io.libask.spark.Ask;
 import java.io.File;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
 import java.util.List;
 import java.util.Map;
 import org.apache.spark.MapOutputTrackerMaster;
@@ -14,6 +17,7 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaFutureAction;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.scheduler.MapStatus;
+import org.apache.spark.util.Utils;
 import org.junit.After;
 import org.junit.Before;
 import org.junit.Test;
@@ -162,6 +166,15 @@ public final class FaultsTest extends ClusterCase {
     assertWentThroughLibask();
     set("backend", "softswitch");
     assertFails(SparkException.class, "secret", Ask.sumByKey(Words.of(MAPS))::collect);
+  }
+
+  @Test
+  public void theKeyIsInNoTask() throws Exception {
+    String key = Files.readString(external.keyFile).replace("\uFEFF", "").strip();
+    byte[] task = Utils.serialize(Ask.sumByKey(Words.of(MAPS)).rdd().dependencies());
+    String text = new String(task, StandardCharsets.ISO_8859_1);
+    assertTrue(text.contains(external.address));
+    assertFalse(text.contains(key));
   }
 
   @Test

@@ -15,6 +15,7 @@ import java.time.Duration;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.function.Function;
+import org.apache.spark.SecurityManager;
 import org.apache.spark.SparkContext;
 import org.apache.spark.network.util.JavaUtils;
 import scala.Tuple2;
@@ -26,8 +27,8 @@ import scala.Tuple2;
  */
 record Settings(boolean enabled, boolean explainFallback, int partitions, Duration timeout,
                 long memoryLimit, long combinerMemory, int cells, Boolean combine, String backend,
-                String switchAddress, String layout, byte[] secret, boolean insecure)
-    implements Serializable {
+                String switchAddress, String layout, String keyFile, byte[] secret,
+                boolean insecure) implements Serializable {
   private static final String PREFIX = "spark.ask.";
   private static final int SECRET_SIZE = 32;
   private static final Duration DEFAULT_TIMEOUT = Duration.ofSeconds(30);
@@ -59,7 +60,7 @@ record Settings(boolean enabled, boolean explainFallback, int partitions, Durati
       }
       try {
         return text == null ? otherwise : parse.apply(text.strip());
-      } catch (IllegalArgumentException | UncheckedIOException | AskException error) {
+      } catch (IllegalArgumentException | AskException error) {
         throw new IllegalArgumentException(key + " is \"" + text + "\": " + error.getMessage());
       }
     }
@@ -78,7 +79,12 @@ record Settings(boolean enabled, boolean explainFallback, int partitions, Durati
   static Settings of(SparkContext spark, Function<String, String> session) {
     Reader reader = new Reader(spark, session);
     String switchAddress = reader.get("switch", "ASK_SWITCH", text -> text, "");
-    byte[] key = reader.get("keyFile", "ASK_KEY_FILE", Settings::readKey, null);
+    Path keyFile = reader.get("keyFile", "ASK_KEY_FILE", Settings::keyFile, null);
+    // Tasks carry the settings, so a key that outlives the operation must not be in them unless
+    // Spark encrypts them.
+    byte[] secret = switchAddress.isEmpty()                   ? newSecret()
+                    : keyFile != null && encryptsTasks(spark) ? readKey(keyFile)
+                                                              : null;
     Settings settings = new Settings(
         reader.get("enabled", Settings::flag, true),
         reader.get("explainFallback", Settings::flag, false),
@@ -90,7 +96,7 @@ record Settings(boolean enabled, boolean explainFallback, int partitions, Durati
         reader.get("combine", Settings::flag, null),
         reader.get("backend", "ASK_BACKEND", text -> text, null), switchAddress,
         reader.get("layout", text -> text, null),
-        key == null && switchAddress.isEmpty() ? newSecret() : key,
+        secret == null && keyFile != null ? keyFile.toString() : null, secret,
         reader.get("insecure", "ASK_INSECURE", Settings::flag, false));
     reader.refuseOthers();
     return settings;
@@ -124,12 +130,21 @@ record Settings(boolean enabled, boolean explainFallback, int partitions, Durati
                                             : JavaUtils.timeStringAsMs(text));
   }
 
-  /** As the library does, it drops a byte-order mark and the white space around the key. */
-  private static byte[] readKey(String path) {
+  private static boolean encryptsTasks(SparkContext spark) {
+    SecurityManager security = spark.env().securityManager();
+    return security.isAuthenticationEnabled() && security.isEncryptionEnabled();
+  }
+
+  private static Path keyFile(String path) {
     // The library says whether the file is fit, and so refuses one that others can write.
     Task.open(new TaskOptions().keyFile(path).backend("none").timeout(DEFAULT_TIMEOUT)).close();
+    return Path.of(path).toAbsolutePath();
+  }
+
+  /** As the library does, it drops a byte-order mark and the white space around the key. */
+  private static byte[] readKey(Path path) {
     try {
-      String key = Files.readString(Path.of(path), ISO_8859_1);
+      String key = Files.readString(path, ISO_8859_1);
       return key.replaceAll("^(\\xEF\\xBB\\xBF)?\\s*|\\s+$", "").getBytes(ISO_8859_1);
     } catch (IOException error) {
       throw new UncheckedIOException(error);
@@ -155,6 +170,7 @@ record Settings(boolean enabled, boolean explainFallback, int partitions, Durati
     options = combine == null ? options : options.combine(combine);
     options = backend == null ? options : options.backend(backend);
     options = layout == null ? options : options.layout(layout);
+    options = keyFile == null ? options : options.keyFile(keyFile);
     return secret == null ? options : options.secret(secret);
   }
 }
