@@ -62,7 +62,22 @@ bool process_has_fortran_bindings(void) {
   return symbol_other_than(NULL, "pmpi_wait_") != NULL;
 }
 
+static int count_loads(struct dl_phdr_info *info, size_t size, void *loads) {
+  (void)size;
+  *(uint64_t *)loads = info->dlpi_adds;
+  return 1;
+}
+
+/* Looking searches the disk, so it is done again only once another library has been loaded. */
 bool process_has_gpu_driver(void) {
-  return symbol_in("libcuda.so.1", "cuInit") || symbol_in("libhsa-runtime64.so.1", "hsa_init") ||
-         symbol_in("libze_loader.so.1", "zeInit");
+  static _Thread_local uint64_t loads_before;
+  static _Thread_local bool has_driver;
+  uint64_t loads = 0;
+  dl_iterate_phdr(count_loads, &loads);
+  if (has_driver || loads == loads_before)
+    return has_driver;
+  loads_before = loads;
+  return has_driver = symbol_in("libcuda.so.1", "cuInit") ||
+                      symbol_in("libhsa-runtime64.so.1", "hsa_init") ||
+                      symbol_in("libze_loader.so.1", "zeInit");
 }

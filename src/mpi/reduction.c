@@ -68,7 +68,7 @@ size_t reduction_bytes(const struct reduction *self) {
   return (size_t)self->count * ask_type_size(self->type);
 }
 
-int reduction_start(const struct reduction *self, ask_call **call) {
+int reduction_start(const struct reduction *self, ask_call **call, struct staging *staging) {
   ask_call_options options = {.size = sizeof options,
                               .collective = self->collective,
                               .type = self->type,
@@ -78,6 +78,11 @@ int reduction_start(const struct reduction *self, ask_call **call) {
                               .out = gets_result(self) ? self->out : NULL,
                               .root = (uint32_t)self->root,
                               .wrap = true};
+  *staging = staging_begin(options.in, options.out, reduction_bytes(self));
+  if (staging->copy) {
+    options.in = staging->copy;
+    options.out = options.out ? staging->copy : NULL;
+  }
   *call = NULL;
   ask_group *group = self->communicator->group;
   return group ? ask_call_start(call, group, &options) : ASK_ERROR_PEER;
@@ -88,9 +93,11 @@ enum { MICROSECONDS_A_TURN = 250 };
 
 int reduction_run(const struct reduction *self) {
   ask_call *call;
-  int status = reduction_start(self, &call);
+  struct staging staging;
+  int status = reduction_start(self, &call, &staging);
   while (call && (status = ask_call_wait_for(call, MICROSECONDS_A_TURN)) == ASK_AGAIN)
     job_drive_mpi();
   ask_call_close(call);
+  staging_end(&staging, !status);
   return status;
 }

@@ -3,6 +3,7 @@
 #define ASK_MPI_REDUCTION_H
 
 #include "communicator.h"
+#include "staging.h"
 
 enum family { OTHER, SIGNED, UNSIGNED, BITS, FLOATING };
 
@@ -25,8 +26,8 @@ struct reduction {
 bool reduction_translate(struct reduction *self);
 size_t reduction_bytes(const struct reduction *self);
 
-/* These two return an ask_status. */
-int reduction_start(const struct reduction *self, ask_call **call);
+/* These two return an ask_status. The caller ends the staging once it has closed the call. */
+int reduction_start(const struct reduction *self, ask_call **call, struct staging *staging);
 int reduction_run(const struct reduction *self);
 
 #endif

@@ -14,6 +14,7 @@ struct request {
   struct request *prev, *next;
   struct communicator *communicator;
   ask_call *call;
+  struct staging staging;
   MPI_Request handle;
   int status, error_code;
 };
@@ -57,17 +58,22 @@ static int on_cancel(void *state, int is_complete) {
 int request_start(const struct reduction *reduction, MPI_Request *handle) {
   struct communicator *communicator = reduction->communicator;
   ask_call *call;
+  struct staging staging;
   *handle = MPI_REQUEST_NULL;
-  if (reduction_start(reduction, &call))
+  if (reduction_start(reduction, &call, &staging)) {
+    staging_end(&staging, false);
     return communicator_raise(communicator->comm, communicator_error(communicator));
+  }
   struct request *request = job_allocate(sizeof *request);
   int code = PMPI_Grequest_start(on_query, on_free, on_cancel, request, handle);
   if (code) {
     ask_call_close(call);
+    staging_end(&staging, false);
     free(request);
     return communicator_raise(communicator->comm, code);
   }
-  *request = (struct request){.communicator = communicator, .call = call, .handle = *handle};
+  *request = (struct request){
+      .communicator = communicator, .call = call, .staging = staging, .handle = *handle};
   communicator_hold(communicator);
   incomplete++;
   pthread_mutex_lock(&lock);
@@ -101,6 +107,7 @@ bool requests_advance(void) {
   struct request *ended = take_ended(), *request, *following;
   DL_FOREACH_SAFE (ended, request, following) {
     ask_call_close(request->call);
+    staging_end(&request->staging, !request->status);
     if (request->status)
       request->error_code = communicator_error(request->communicator);
     PMPI_Grequest_complete(request->handle);

@@ -3,6 +3,7 @@
 #include "log.h"
 #include "policy.h"
 #include "process.h"
+#include "staging.h"
 
 #include <dlfcn.h>
 
@@ -11,6 +12,7 @@
 static int on_finalize(MPI_Comm comm, int key, void *value, void *unused) {
   (void)comm, (void)key, (void)value, (void)unused;
   communicators_close();
+  staging_close();
   meeting_close_all();
   log_report(job.rank);
   job_leave();
@@ -22,6 +24,7 @@ static int start(int code, bool sees_calls) {
   if (code || (code = job_join(sees_calls)))
     return code;
   communicators_open();
+  staging_open();
   int keyval;
   PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &keyval, NULL);
   PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);

@@ -1,6 +1,7 @@
 """What takes a call, when the ranks' settings differ, fail, or leave the choice to the shim."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from launcher import ALLREDUCE, ALWAYS, IALLREDUCE, Mpi, Rank
@@ -81,10 +82,23 @@ def test_a_race_decides_only_where_the_bits_are_equal(
         assert ended.output == alone.output != ""
 
 
-def test_auto_takes_nothing_beside_a_gpus_driver(openmpi: Mpi) -> None:
-    driver = openmpi.scratch / "libcuda.so.1"
+@pytest.fixture
+def driver(tmp_path: Path) -> Path:
+    driver = tmp_path / "libcuda.so.1"
     build = ["cc", "-shared", "-xc", "-", "-o", driver, f"-Wl,-soname,{driver.name}"]
     subprocess.run(build, input=b"void cuInit(void) {}", check=True)
+    return driver
+
+
+@pytest.mark.parametrize("scenario", ["types", "completions"])
+def test_beside_a_driver_that_comes_late_mpi_copies_the_arrays(
+    mpi: Mpi, driver: Path, scenario: str
+) -> None:
+    late = {"LD_PRELOAD": f"{mpi.folder}/liblate_gpu.so {mpi.shim}", "GPU_DRIVER": str(driver)}
+    assert mpi.run(scenario, ALWAYS | late, ALWAYS).taken()
+
+
+def test_auto_takes_nothing_beside_a_gpus_driver(openmpi: Mpi, driver: Path) -> None:
     ended = openmpi.run("once", {}, {"LD_PRELOAD": f"{openmpi.shim} {driver}"})
     assert "buffers may be on a GPU" in ended.log
     assert ended.taken() == {}
