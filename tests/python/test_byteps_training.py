@@ -185,6 +185,16 @@ def cross_with_any_optimizer_and_a_scheduler():
         assert_close(model.state_dict(), plain.state_dict())
 
 
+def read_the_state_after_a_step():
+    model, plain = model_of(0), model_of(0)
+    optimizer = CrossBarrier(model, SGD(model.parameters(), lr=1, momentum=0.9))
+    reference = SGD(plain.parameters(), lr=1, momentum=0.9)
+    for each, its_optimizer in (model, optimizer), (plain, reference):
+        loss_of(each, 0).backward()
+        its_optimizer.step()
+    assert_close(optimizer.state[model[0].bias], reference.state[plain[0].bias])
+
+
 def refuse_a_use_that_went_unnoticed():
     model = model_of(0)
     optimizer = CrossBarrier(model, SGD(model.parameters(), lr=1))
@@ -202,6 +212,7 @@ def refuse_a_use_that_went_unnoticed():
         average_in_a_copy_with_a_thawed_layer_and_an_idle_rank,
         go_backward_through_two_forward_passes,
         cross_with_any_optimizer_and_a_scheduler,
+        read_the_state_after_a_step,
         refuse_a_use_that_went_unnoticed,
     ],
 )

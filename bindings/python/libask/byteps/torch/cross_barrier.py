@@ -95,6 +95,16 @@ class _Crossing(Averaging):
 
     step.hooked = True  # type: ignore[attr-defined]  # As in Averaging.
 
+    @property
+    def state(self) -> Any:
+        self._catch_up()  # Within _update(), this sees only the group of one.
+        return vars(self)["state"]
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._catch_up()
+        vars(self)["state"] = state
+
     def state_dict(self) -> dict[str, Any]:
         self._catch_up()
         return super().state_dict()
@@ -114,9 +124,9 @@ def CrossBarrier(
 ) -> Any:
     """As DistributedOptimizer, but only step number `num_steps` and later ones wait.
 
-    Each parameter is updated when PyTorch next uses it, with the options that step() saw. Reading
-    `optimizer.state`, or a view taken before step(), causes no update: use state_dict(), and the
-    parameter itself. Gradients travel in the order of the backward pass, with no priorities.
+    Each parameter is updated when PyTorch next uses it, with the options that step() saw. As in
+    BytePS, a view taken before step() does not wait for the update, so read the parameter itself.
+    Gradients travel in the order of the backward pass, with no priorities.
 
     step() also waits with L-BFGS, an optimizer from outside torch.optim, a closure, step hooks or
     skip_synchronize(), and for parameters in TorchScript or outside `model`.
