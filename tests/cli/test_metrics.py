@@ -140,9 +140,8 @@ def credentials():
 
 @pytest.mark.parametrize("options", [(), TLS, TOKEN, ("--key-file", "token")])
 @pytest.mark.parametrize("address", ["0.0.0.0:0", ":0"])
-@pytest.mark.parametrize("command", [("recv", *PLACE), ("switch", "--listen", "127.0.0.1:0")])
-def test_beyond_loopback_metrics_need_tls_and_a_token(credentials, options, address, command):
-    ended = ask(*command, "--metrics", address, *options)
+def test_beyond_loopback_a_window_needs_tls_and_a_token(credentials, options, address):
+    ended = ask("recv", *PLACE, "--metrics", address, *options)
     assert_refused(ended, "TLS and a token", "--insecure")
     assert ended.returncode == 2
 
@@ -185,17 +184,14 @@ def test_on_loopback_another_hosts_name_is_refused(start, options):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="acting as another user needs root")
-@pytest.mark.parametrize(
-    ("options", "status"), [((), 403), (("--key-file", "token"), 403), (TOKEN, 200)]
-)
-def test_on_loopback_other_users_need_a_token(start, options, status):
-    output(ask("keygen", "token"))
-    headers = {"Authorization": f"Bearer {Path('token').read_text().strip()}"}
+@pytest.mark.parametrize(("options", "status"), [((), 403), (("--key-file", "key"), 200)])
+def test_on_loopback_other_users_need_the_receiver_to_have_a_key(start, options, status):
+    output(ask("keygen", "key"))
     receiver = Receiver(start, *options)
-    assert get(receiver.metrics, headers=headers)[0] == 200
+    assert get(receiver.metrics)[0] == 200
     os.seteuid(65534)
     try:
-        assert get(receiver.metrics, headers=headers)[0] == status
+        assert get(receiver.metrics)[0] == status
     finally:
         os.seteuid(0)
     receiver.process.terminate()

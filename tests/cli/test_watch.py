@@ -300,7 +300,7 @@ def test_a_bad_address_for_metrics_is_refused(switch):
 
 
 def test_metrics_with_no_host_are_served_on_all_addresses(start):
-    switch = start("switch", *LISTEN, "--metrics", ":0", "--insecure")
+    switch = start("switch", *LISTEN, "--metrics", ":0")
     address_of(switch)
     host, port = switch.stderr.readline().decode().split()[-1].rsplit(":", 1)
     assert host in ("[::]", "0.0.0.0")
@@ -310,9 +310,9 @@ def test_metrics_with_no_host_are_served_on_all_addresses(start):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="acting as another user needs root")
 @pytest.mark.parametrize(
-    ("options", "status"), [("", 403), ("--insecure", 200), ("--key-file key", 403)]
+    ("options", "status"), [("", 403), ("--insecure", 200), ("--key-file key", 200)]
 )
-def test_without_a_token_the_metrics_are_for_their_user(start, options, status):
+def test_without_a_key_the_metrics_are_for_their_user(start, options, status):
     output(ask("keygen", "key"))
     switch = Switch(start, *options.split())
     switch.receive("payroll", *options.split())

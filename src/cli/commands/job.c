@@ -63,7 +63,7 @@ static bool join_task(struct job *job, struct failure *failure) {
   if ((stops_cleanly(settings, settings->window_ms) &&
        !stopper_start(&job->stopper, settings, NULL, failure)) ||
       !(job->context = open_context(settings, settings->backend, &job->context_info, failure)) ||
-      !task_metrics_start(&job->metrics, settings, failure))
+      !task_metrics_start(&job->metrics, settings, job->context_info.has_secret, failure))
     return false;
   if (!settings->listen)
     announce_metrics(job);

@@ -79,7 +79,8 @@ static bool serve(const struct settings *settings, const sigset_t *endings,
                                 .threads = (uint32_t)settings->threads};
   ask_switch *sw = NULL;
   ask_switch_info info = {.size = sizeof info};
-  struct metrics metrics = {settings, .write = write_metrics, .ailment = ailment, .user = context};
+  struct metrics metrics = {settings, context_info.has_secret, .write = write_metrics,
+                            .ailment = ailment, .user = context};
   bool opened =
       (ask_switch_open(&sw, &options) == ASK_OK && ask_switch_describe(sw, &info) == ASK_OK) ||
       FAIL(failure, "%s", ask_switch_error(sw));

@@ -39,9 +39,10 @@ static const char *ailment(void *user) {
                                        : NULL;
 }
 
-bool task_metrics_start(struct task_metrics *self, const struct settings *settings,
+bool task_metrics_start(struct task_metrics *self, const struct settings *settings, bool has_secret,
                         struct failure *failure) {
-  *self = (struct task_metrics){{settings, write_page, ailment, .user = self},
+  *self = (struct task_metrics){{settings, has_secret, settings->listen && settings->window_ms,
+                                 write_page, ailment, .user = self},
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
   return metrics_start(&self->server, failure);
 }

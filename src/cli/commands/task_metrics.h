@@ -16,7 +16,7 @@ struct task_metrics {
 
 /* Does nothing without --metrics. Stop it whether or not this succeeds, and before the task is
  * closed. */
-bool task_metrics_start(struct task_metrics *self, const struct settings *settings,
+bool task_metrics_start(struct task_metrics *self, const struct settings *settings, bool has_secret,
                         struct failure *failure);
 /* Accepts zeros. */
 void task_metrics_stop(struct task_metrics *self);

@@ -80,11 +80,12 @@ static unsigned refuse_reader(FILE *out, const struct metrics *metrics,
   if (settings_are_insecure(metrics->settings))
     return 0;
   int peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-  if (!peer_is_own_user(peer))
+  if (!metrics->has_secret && !peer_is_own_user(peer))
     return say(out, MHD_HTTP_FORBIDDEN,
-               "only the command's own user on its host may read the metrics; start it with "
-               "--metrics-token-file to admit others");
-  if (!is_addressed_here(
+               "without a key, only the command's own user on its host may read the metrics; start "
+               "it with --key-file or --insecure");
+  if (metrics->shows_data &&
+      !is_addressed_here(
           metrics, MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_HOST)))
     return say(out, MHD_HTTP_FORBIDDEN, "the Host header must be localhost, or a loopback address");
   return 0;
@@ -230,13 +231,14 @@ static bool read_token(struct metrics *metrics, const char *path, struct failure
 
 static bool check_exposure(const struct metrics *metrics, struct failure *failure) {
   const struct settings *settings = metrics->settings;
-  if (is_loopback(host_of(metrics->address).name) || settings_are_insecure(settings) ||
-      (settings->metrics_cert && settings->metrics_token_file))
+  if (!metrics->shows_data || is_loopback(host_of(metrics->address).name) ||
+      settings_are_insecure(settings) || (settings->metrics_cert && settings->metrics_token_file))
     return true;
-  failure_set(failure,
-              "--metrics %s is beyond loopback, which needs TLS and a token (--metrics-cert, "
-              "--metrics-key and --metrics-token-file), or --insecure",
-              settings->metrics);
+  failure_set(
+      failure,
+      "--metrics %s would show the window's keys and totals beyond loopback; that needs TLS and a "
+      "token (--metrics-cert, --metrics-key and --metrics-token-file), or --insecure",
+      settings->metrics);
   failure->is_usage = true;
   return false;
 }

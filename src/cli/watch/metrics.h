@@ -9,6 +9,8 @@
 
 struct metrics {
   const struct settings *settings;
+  bool has_secret;
+  bool shows_data;                      /* Keys and totals, besides counters. */
   bool (*write)(void *user, FILE *out); /* The page, or why there is none. */
   const char *(*ailment)(void *user);   /* NULL while all is well. Anybody may read it. */
   void *user;
