@@ -236,6 +236,10 @@ typedef struct ask_task_options {
   /* ASK_STATE_DIR. Receiver that listens, with windows: where it keeps what must survive a restart.
    * Default: systemd's STATE_DIRECTORY, else "ask" in XDG_STATE_HOME or ~/.local/state. */
   const char *state_dir;
+  /* Receiver with a state: the file to which the program alone appends each window, before it asks
+   * for the next. If it dies meanwhile, the next receiver cuts that part off as it opens, and gives
+   * the window again. Without this, such a window is lost. */
+  const char *window_file;
 } ask_task_options;
 
 /* Tuples in columns. With offsets alone, key i is keys[offsets[i] .. offsets[i + 1]), as in Arrow.

@@ -59,7 +59,8 @@ const struct option_spec option_table[] = {
     {"Windows", "follow", FLAG(follow), TABLE_READERS, 0,
      "read the files from their start, and on as they grow or are rotated, until SIGTERM"},
     {"Windows", "id", TEXT("NAME", id), FOR_SEND, 0,
-     "who this sender is, so that it resumes its files when it is started again"},
+     "who this sender is, so that it resumes its files when it is started again (default with "
+     "--follow: made from the host's name)"},
     {"Windows", "state-dir", TEXT("DIRECTORY", state_dir), FOR_RECV, 0,
      "for what must survive a restart (ASK_STATE_DIR; default: systemd's STATE_DIRECTORY, or ask "
      "in XDG_STATE_HOME or ~/.local/state)"},

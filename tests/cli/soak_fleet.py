@@ -118,13 +118,11 @@ class Fleet:
             Path(f"{log}.{self.rotations - 5}").unlink(missing_ok=True)
 
     def strike(self) -> None:
-        """A sender that is told to stop has left, and so windows would be complete without it."""
         victims = [each for each in self.parties if each not in self.spared and not each.is_hit]
         victims += [self.receiver] * 2 * (self.receiver in victims)
         count = min(self.dice.choice([1, 1, 1, 2, 3, len(victims)]), len(victims))
         for victim in dict.fromkeys(self.dice.sample(victims, count)):
-            gentle = [] if victim in self.senders else [signal.SIGTERM]
-            number = self.dice.choice([signal.SIGKILL] * 4 + [signal.SIGSTOP, *gentle])
+            number = self.dice.choice([signal.SIGKILL] * 4 + [signal.SIGSTOP, signal.SIGTERM])
             victim.hit(number, self.dice.choice([0, 0.3, 3, 8]) * self.dice.random())
             self.blows[f"{number.name} to {victim.arguments[0]}"] += 1
 
@@ -147,19 +145,14 @@ class Fleet:
         return window in self.written_late or window <= self.all_joined_at
 
     def judge(self) -> None:
-        named = re.findall(
-            r"died as it wrote .* from (\S+) to (\S+);", self.receiver.errors.read_text()
-        )
-        lost = {w for start, end in named for w in range(seconds_of(start), seconds_of(end))}
         totals, complete = self.printed()
         assert set(totals) <= set(self.expected)
         short = {cell[0] for cell, want in self.expected.items() if totals[cell] != want}
-        assert short <= lost, f"windows {sorted(short - lost)} do not add up"
-        assert all(totals[cell][0] <= want[0] for cell, want in self.expected.items())
+        assert not short, f"windows {sorted(short)} do not add up"
         print(
             f"{self.folder.name}: {sum(want[0] for want in self.expected.values()):,} records in "
             f"{len({window for window, _ in self.expected}):,} windows; "
-            f"{len(complete):,} complete, {len(short)} short and {len(lost)} named as lost; "
+            f"{len(complete):,} complete; "
             f"{dict(sorted(self.blows.items()))}"
         )
 

@@ -243,6 +243,16 @@ def test_a_line_that_grows_after_it_was_sent_is_reported(hub):
     assert sums() == {"a": 1, "b": 1, "c": 1}
 
 
+def test_a_line_that_is_being_written_is_left_to_the_next_run(hub):
+    with LOG.open("wb", buffering=0) as log:
+        log.write(HEADER + b"b,1\na,12")
+        assert "log.csv:3: this line is still being" in send_all(*hub.send, "--id", "a", LOG)
+        log.write(b"34\nc,5")
+    send_all(*hub.send, "--id", "a", LOG)
+    stop(hub)
+    assert sums() == {"a": 1234, "b": 1, "c": 5}
+
+
 def test_a_short_backlog_does_not_close_the_windows_of_a_long_one(start):
     for path, step in (("short.csv", 10_000), ("long.csv", 1)):
         times = range(0, 2_000_000, step)
@@ -385,6 +395,52 @@ def test_with_windows_an_id_has_a_limit_on_its_files(hub, lines):
     assert sums() == lines.sums
 
 
+@pytest.mark.parametrize("sets", [3, 8])
+def test_a_file_whose_place_is_forgotten_is_refused(hub, sets):
+    paths = [[f"{number}-{i}.csv" for i in range(100)] for number in range(sets)]
+    sent = 0
+    for some in paths:
+        for path in some:
+            append(path, HEADER + b"a,1\n")
+        ended = ask(*hub.send, "--id", "a", *some)
+        assert ended.returncode == 0 or sent >= 300
+        sent += 100 * (ended.returncode == 0)
+    for path in paths[0][-1], paths[1][-1]:
+        ended = ask(*hub.send, "--id", "a", path)
+        if ended.returncode:
+            assert_refused(ended, path, "may have counted")
+    stop(hub)
+    assert sums() == {"a": sent}
+
+
+def test_a_follower_remembers_the_files_that_left_its_list(start, hub, lines):
+    paths = [f"part{i}.csv" for i in range(20)]
+    for path in [*paths, LOG]:
+        append(path, HEADER)
+    for some in paths, [LOG], paths:
+        for path in some:
+            append(path, lines(2))
+        sender = start(*hub.send, "--id", "a", "--follow", *some)
+        await_sums(lines.sums)
+        stop(sender)
+    stop(hub)
+    assert sums() == lines.sums
+
+
+@pytest.mark.parametrize("lists", [["a", "a"], ["ab", "cab"]])
+def test_a_follower_resumes_without_an_id(start, hub, lines, lists):
+    for name in "abc":
+        append(f"{name}.csv", HEADER)
+    for names in lists:
+        for name in names:
+            append(f"{name}.csv", lines(3))
+        sender = start(*hub.send, "--follow", *(f"{name}.csv" for name in names))
+        await_sums(lines.sums)
+        stop(sender)
+    stop(hub)
+    assert sums() == lines.sums
+
+
 @pytest.mark.parametrize("is_same", [True, False])
 def test_a_batch_resumes_only_with_the_same_input(start, receive, lines, is_same):
     receiver = receive()
@@ -438,6 +494,92 @@ def test_a_longer_copy_in_its_place_is_not_read_again(follow):
     await_sums(Counter(a=5))
     stop(follower)
     assert sums() == Counter(a=5)
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ["-i", ""],
+        ["-i.bak", ""],
+        ["-i", "$s/k/K/"],
+        ["-i.bak", "$d"],
+        ["-i.bak", "2s/k/key/"],
+        ["-i.bak", "2,150d"],
+    ],
+    ids=" ".join,
+)
+def test_a_file_that_is_edited_is_not_read_again(start, hub, lines, edit, is_running):
+    LOG.write_bytes(HEADER + lines(200))
+    sending = (*hub.send, "--id", "a", "--follow", LOG)
+    sender = start(*sending)
+    await_sums(lines.sums)
+    if is_running:
+        deliver(sender, signal.SIGSTOP)
+    else:
+        stop(sender)
+    subprocess.run(["sed", *edit, LOG], check=True, timeout=PATIENCE)
+    if is_running:
+        sender.send_signal(signal.SIGCONT)
+    else:
+        sender = start(*sending)
+    if edit[1]:
+        await_line(sender, "log.csv may be lost: it was edited")
+    append(LOG, lines(3))
+    await_sums(lines.sums)
+    assert "lost" not in stop(sender)
+    stop(hub)
+    assert sums() == lines.sums
+
+
+def test_an_edit_of_a_short_log_with_times_repeats_no_row(follow):
+    append(LOG, HEADER.rstrip() + b",ts\n" + timed_lines(0, 3))
+    follower = follow(LOG, "--time", "ts")
+    await_sums(Counter(a=3))
+    subprocess.run(["sed", "-i", "$s/a/b/", LOG], check=True, timeout=PATIENCE)
+    append(LOG, timed_lines(3, 4))
+    await_line(follower, "it was edited")
+    stop(follower)
+    assert sums() == Counter(a=4)
+
+
+def test_a_writer_may_stay_in_a_file_that_was_replaced_by_its_copy(follow, lines):
+    with LOG.open("wb", buffering=0) as old:
+        old.write(HEADER + lines(3))
+        follower = follow(LOG)
+        await_sums(lines.sums)
+        Path("copy").write_bytes(LOG.read_bytes() + lines(4))
+        Path("copy").rename(LOG)
+        await_sums(lines.sums)
+        old.write(lines(2))
+    await_sums(lines.sums)
+    assert "warning" not in stop(follower)
+    assert sums() == lines.sums
+
+
+def test_a_copy_may_come_a_while_after_the_file_has_gone(follow, lines):
+    LOG.write_bytes(HEADER + lines(3))
+    follower = follow(LOG)
+    await_sums(lines.sums)
+    LOG.rename("log.csv~")
+    for _ in range(2):
+        append("log.csv~", lines(1))
+        await_sums(lines.sums)
+    Path("copy").write_bytes(Path("log.csv~").read_bytes() + lines(4))
+    Path("copy").rename(LOG)
+    await_sums(lines.sums)
+    stop(follower)
+    assert sums() == lines.sums
+
+
+def test_a_copy_whose_lines_are_all_alike_is_in_doubt(follow):
+    LOG.write_bytes(HEADER + b"a,1\n" * 3)
+    follower = follow(LOG)
+    await_sums(Counter(a=3))
+    subprocess.run(["sed", "-i", "", LOG], check=True, timeout=PATIENCE)
+    await_line(follower, "replaced by a file with the same lines")
+    stop(follower)
+    assert sums() == Counter(a=3)
 
 
 def test_a_dated_backup_is_not_read_at_the_next_rotation(follow):

@@ -5,6 +5,7 @@ import io
 import json
 import random
 import re
+import resource
 import signal
 import time
 from collections import Counter
@@ -235,8 +236,8 @@ def test_a_follower_outwaits_the_timeout_and_can_be_stopped_meanwhile(start, rec
     for sender in impatient, patient:
         await_line(sender, "waiting for the receiver")
     assert stop(impatient).stderr == b""
-    receive(listen=address)
-    await_line(patient, "without --id")
+    receive("--output", "out.jsonl", listen=address)
+    eventually(lambda: rows_of("out.jsonl"))
     late = ask(*sending(free_address(), "--follow", "--join-timeout", 0.1, "a.jsonl"))
     assert late.returncode == 1
 
@@ -377,6 +378,50 @@ def test_a_window_that_a_stop_cuts_short_is_not_complete(start):
     )
     output(ask("send", "--to", address_of(receiver), "--task", "t", data=b"a\t1\n"))
     assert stop(receiver).stdout.endswith(b"\ta\t1\tfalse\n")
+
+
+def test_a_window_is_not_complete_while_a_stopped_follower_may_have_records_for_it(start):
+    place = ("--listen", "127.0.0.1:0", "--task", "t", "--state-dir", "state")
+    receiver = start("recv", *place, *TABLE, "--window", "1s", "--output", "out.jsonl")
+    address = address_of(receiver)
+
+    def log(name):
+        now = time.time()
+        with Path(name).open("ab") as file:
+            file.write(as_jsonl([{"ts": now, "k": name, "v": 1}]))
+        return stamp(now)
+
+    def rows(name):
+        return [row for row in rows_of("out.jsonl") if row["k"] == name]
+
+    log("stopped.jsonl")
+    follower = start(*sending(address, "--id", "a", "--follow", "stopped.jsonl"))
+    eventually(lambda: rows("stopped.jsonl"))
+    stop(follower)
+    window = log("other.jsonl")
+    output(ask(*sending(address, "other.jsonl")))
+    eventually(lambda: rows("other.jsonl"))
+    assert [(row["window"], row["complete"]) for row in rows("other.jsonl")] == [(window, False)]
+
+
+def test_a_window_that_its_receiver_dies_in_is_printed_again_whole(start, receive):
+    address = free_address()
+    many = [{"ts": EPOCH + n % 30, "k": f"key {n}", "v": n} for n in range(3000)]
+    Path("many.jsonl").write_bytes(as_jsonl(many))
+    first = receive("--output", "out.jsonl", listen=address)
+    # The state file is smaller than this, and the second window ends beyond it.
+    resource.prlimit(first.pid, resource.RLIMIT_FSIZE, (120_000, 120_000))
+    start(*sending(address, "--id", "a", "many.jsonl"))
+    assert first.wait(PATIENCE) != 0
+    assert 0 < len(rows_of("out.jsonl")) < len(many)
+    with Path("out.jsonl").open("ab") as log:  # A kill would have left such rows.
+        log.write(as_jsonl([rows_of("out.jsonl")[0] | {"window": stamp(EPOCH + 10)}]))
+    second = receive("--output", "out.jsonl", listen=address)
+    eventually(lambda: printed_sums(rows_of("out.jsonl")).total() >= expected_sums(many).total())
+    assert b"lost" not in stop(second).stderr
+    rows = rows_of("out.jsonl")
+    assert printed_sums(rows) == expected_sums(many)
+    assert all(row["complete"] for row in rows)
 
 
 def test_a_run_that_failed_is_not_mixed_into_the_next(receive):

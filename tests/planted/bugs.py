@@ -443,7 +443,7 @@ BUGS = [
     Bug(51, "a window that was given out is read back", STATE,
         "if (bsearch(&walk.window,", "if (false && bsearch(&walk.window,"),
     Bug(51, "marks are trusted after a power cut", STATE,
-        "is_same_boot || valid == 2 * count", "true"),
+        "self->head.boot == vault->boot || marks.count == 2 * count", "true"),
     Bug(51, "a window that was half written is not named", STATE,
         "self->given_count - done", "0"),
     Bug(52, "a window that comes again is complete again", WINDOWS,

@@ -27,7 +27,7 @@ static int replace_vault(struct vault *vault, const void *bytes, size_t size,
   if (!fleet->hub->running && random_percent(&fleet->world.random, 50))
     return ASK_OK;
   free(self->bytes);
-  self->bytes = must_allocate(size + 2 * MOST_SHIPPERS * MOST_RECORDS);
+  self->bytes = must_allocate(size + (OUTPUT_MARK_SIZE + 2) * MOST_SHIPPERS * MOST_RECORDS);
   if (size)
     memcpy(self->bytes, bytes, size);
   self->size = self->durable_size = size;
@@ -36,9 +36,11 @@ static int replace_vault(struct vault *vault, const void *bytes, size_t size,
   return ASK_OK;
 }
 
-static int append_to_vault(struct vault *vault, uint8_t byte, struct failure *failure) {
+static int append_to_vault(struct vault *vault, const void *bytes, size_t size,
+                           struct failure *failure) {
   (void)failure;
-  disk_of(vault)->bytes[disk_of(vault)->size++] = byte;
+  memcpy(disk_of(vault)->bytes + disk_of(vault)->size, bytes, size);
+  disk_of(vault)->size += size;
   return ASK_OK;
 }
 
@@ -77,7 +79,7 @@ static void write_row(struct fleet *self, const struct table *table, uint64_t po
     else if (record->is_written && !may_repeat)
       BROKEN("a record is written twice");
     else
-      record->is_written = true;
+      record->is_written = true, record->written_in = self->windows_written;
   }
   self->rows++;
 }
@@ -87,6 +89,24 @@ static void write_row(struct fleet *self, const struct table *table, uint64_t po
     for (struct log_record * (record) = log->records; (record) < log->records + log->count;        \
          (record)++)
 
+static struct output_end measure_output(struct vault *vault) {
+  const struct fleet *self = disk_of(vault)->fleet;
+  return (struct output_end){self->has_window_file, self->windows_written};
+}
+
+static bool rewind_output(struct vault *vault, struct output_end end) {
+  struct fleet *self = disk_of(vault)->fleet;
+  if (!end.file)
+    return false;
+  FOR_EACH_RECORD(self, record) {
+    record->is_written &= record->written_in < end.size;
+  }
+  while (self->complete_count && self->complete_in[self->complete_count - 1] >= end.size)
+    self->complete_count--;
+  self->windows_written = end.size;
+  return true;
+}
+
 /* A sender that joins as the window closes comes too late to be waited for. One with no id
  * whose connection is reset looks dead. */
 static void judge_complete(struct fleet *self, const struct closed_window *window) {
@@ -94,6 +114,7 @@ static void judge_complete(struct fleet *self, const struct closed_window *windo
   for (size_t i = 0; i < self->complete_count; i++)
     if (self->complete[i] == window->number && !self->has_lost_state)
       BROKEN("window %" PRId64 " is complete twice", window->number);
+  self->complete_in[self->complete_count] = self->windows_written;
   self->complete[self->complete_count++] = window->number;
   FOR_EACH_RECORD(self, record) {
     if (is_in(self, record, window) && record->is_orderly && !record->is_written &&
@@ -131,6 +152,7 @@ static void write_window(struct fleet *self, const struct closed_window *window)
     judge_complete(self, window);
   if (self->is_calm)
     judge_calm(self, window);
+  self->windows_written++;
 }
 
 static void put_in_doubt(struct fleet *self, const struct closed_window *window) {
@@ -148,7 +170,10 @@ void collector_lose_power(struct fleet *self) {
 static void end(struct fleet *self) {
   struct windows *windows = self->receiver ? self->receiver->windows : NULL;
   const struct cut *cut = windows ? windows->cut : NULL;
-  if (windows && windows_current(windows)) {
+  if (windows && windows_current(windows) && self->has_window_file && !windows->is_forgotten) {
+    if (random_percent(&self->world.random, 50))
+      write_window(self, windows_current(windows));
+  } else if (windows && windows_current(windows)) {
     put_in_doubt(self, windows_current(windows));
     self->has_unnamed_loss = true;
   }
@@ -181,8 +206,8 @@ static void open_receiver(struct fleet *self) {
   struct failure *broken = &self->broken;
   struct sim_vault *vault = &self->vault;
   vault->fleet = self;
-  vault->vault = (struct vault){read_vault,  replace_vault,     append_to_vault,
-                                close_vault, vault->vault.boot, ""};
+  vault->vault = (struct vault){read_vault,    replace_vault, append_to_vault,   measure_output,
+                                rewind_output, close_vault,   vault->vault.boot, ""};
   self->receiver = receivers_open(
       &self->hub->roles.receivers,
       &(struct receiver_config){{self->task, .timeout = SIM_TIMEOUT, .join_timeout = SIM_TIMEOUT,
@@ -199,6 +224,8 @@ static void open_receiver(struct fleet *self) {
   const struct windows *windows = self->receiver->windows;
   if (windows && self->has_unnamed_loss && !windows->lost && !self->has_lost_state)
     BROKEN("a window is lost without a word");
+  if (windows && windows->lost && self->has_window_file)
+    BROKEN("a window is lost, though its file could be rewound");
   for (size_t i = 0; windows && windows->lost && i < self->doubted_count; i++)
     if (vault->vault.boot)
       put_in_doubt(self, &(struct closed_window){.number = self->doubted[i]});

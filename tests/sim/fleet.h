@@ -23,6 +23,7 @@ struct log_record {
 
   uint64_t expected_since; /* When a process that answers for it had joined, or NEVER. */
   bool may_be_lost, is_written;
+  size_t written_in; /* The output had this many windows before. */
 };
 
 /* A host's log. */
@@ -85,6 +86,8 @@ struct fleet {
   int64_t doubted[MOST_SHIPPERS * MOST_RECORDS];
   size_t complete_count;
   int64_t complete[MOST_SHIPPERS * MOST_RECORDS];
+  bool has_window_file;
+  size_t windows_written, complete_in[MOST_SHIPPERS * MOST_RECORDS];
   uint64_t rows;
   struct failure broken;
 };

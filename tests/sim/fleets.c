@@ -187,6 +187,7 @@ struct failure fleets_run_seed(uint64_t seed, bool verbose, struct tally *tally)
   struct random first = {seed ^ 0xF1EE7};
   self->log_count = 1 + random_below(&first, MOST_SHIPPERS);
   world_init(&self->world, random_word(&first), FIRST_SHIPPER + self->log_count + 1, verbose);
+  self->has_window_file = random_percent(&first, 50);
   struct random *random = &self->world.random;
   self->task = (struct task_identity){"fleet", .partitions = 1,
                                       .schema = {2, .ops = {ASK_OP_SUM, ASK_OP_SUM}},

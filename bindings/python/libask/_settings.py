@@ -82,6 +82,7 @@ class TaskSettings(_PartySettings, total=False):
     lateness: Duration | None
     id: str | None
     state_dir: str | os.PathLike[str] | None
+    window_file: str | os.PathLike[str] | None
 
 
 def index_in(choices: Any, value: object, what: str) -> int:

@@ -55,7 +55,7 @@ class TaskOptions(Sized):
         (c_uint32, "threads reserved"),
         (c_char_p, "via spill_dir keys aggregates"),
         (c_uint64, "window_ms lateness_ms"),
-        (c_char_p, "id state_dir"),
+        (c_char_p, "id state_dir window_file"),
     )
 
 

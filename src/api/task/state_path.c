@@ -19,7 +19,7 @@ static bool find_directory(char path[PATH_MAX], const char *option) {
 }
 
 struct vault *open_state_of(const struct task_identity *task, uint16_t port, const char *directory,
-                            struct failure *failure) {
+                            const char *output, struct failure *failure) {
   static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
   char path[PATH_MAX], both[2 * NAME_SIZE + SHORT_KEY_SIZE] = "", name[NAME_MAX];
   if (!find_directory(path, directory)) {
@@ -31,5 +31,5 @@ struct vault *open_state_of(const struct task_identity *task, uint16_t port, con
   snprintf(name, sizeof name, "%.*s-%u-%016" PRIx64 ".state",
            (int)MIN(strspn(task->name, plain), 64), task->name, port,
            key_fingerprint((const uint8_t *)both, (size_t)(end - both)));
-  return state_file_open(path, name, failure);
+  return state_file_open(path, name, output, failure);
 }

@@ -6,6 +6,6 @@
 
 /* The state file of this task at this port. `directory` is the option, or NULL. */
 struct vault *open_state_of(const struct task_identity *task, uint16_t port, const char *directory,
-                            struct failure *failure);
+                            const char *output, struct failure *failure);
 
 #endif

@@ -57,7 +57,7 @@ static void open_parties(ask_task *task, struct task_settings *settings,
   if (task->listener && party->task.window && !task->failure.status)
     settings->receiver.vault =
         open_state_of(&party->task, listener_endpoint(task->listener).addresses[0].port,
-                      options->state_dir, &task->failure);
+                      options->state_dir, options->window_file, &task->failure);
   if (settings->receives && !task->failure.status) {
     worker_pool_allow(&context->loop.pool, context->has_thread ? settings->receiver.shards : 0);
     task->memory_limit = settings->receiver.memory_limit;

@@ -85,7 +85,7 @@ static bool check_totals(ask_task *task, const struct stream *stream, struct fai
 static bool measure(const struct settings *settings, ask_context *context, const char *name,
                     const struct stream *stream, struct failure *failure) {
   double start = monotonic_seconds();
-  ask_task *task = open_task(settings, context, failure);
+  ask_task *task = open_task(settings, context, NULL, failure);
   if (!task)
     return false;
   run_parallel((unsigned)settings->threads, push_batches, &(struct pusher){task, stream, 0});

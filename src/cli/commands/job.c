@@ -6,6 +6,7 @@
 #include "cli/commands/stopper.h"
 #include "cli/commands/windows.h"
 #include "cli/deadline.h"
+#include "cli/input/default_id.h"
 #include "cli/input/feed.h"
 #include "cli/output/order.h"
 #include "cli/output/print.h"
@@ -67,7 +68,8 @@ static bool join_task(struct job *job, struct failure *failure) {
     return false;
   if (!settings->listen)
     announce_metrics(job);
-  if (!(job->task = open_task(settings, job->context, failure)))
+  const char *window_file = job->outputs.result.is_log ? settings->output : NULL;
+  if (!(job->task = open_task(settings, job->context, window_file, failure)))
     return false;
   stopper_set_task(&job->stopper, job->task);
   job->task_info.size = sizeof job->task_info;
@@ -84,13 +86,10 @@ static bool join_task(struct job *job, struct failure *failure) {
 
 static bool feed_input(struct job *job, struct failure *failure) {
   const struct settings *settings = job->settings;
-  if (settings->follow && !settings->id && (settings->to.count || job->outputs.result.is_log))
+  if (settings->follow && job->outputs.result.is_log)
     say_without_waiting(
         "ask: note: ",
-        settings->to.count
-            ? "without --id, a restart reads the files from their start, and counts them again"
-            : "a restart reads the files from their start, and adds their windows to --output "
-              "again");
+        "a restart reads the files from their start, and adds their windows to --output again");
   const struct scanner *scanner = scanner_find(job->context_info.simd);
   struct feed_options options = {.paths = settings->files.items,
                                  .path_count = settings->files.count,
@@ -266,10 +265,14 @@ static bool attempt(const struct settings *settings, double start, bool *starts_
   return done;
 }
 
-bool run_job(const struct settings *settings, struct failure *failure) {
+bool run_job(const struct settings *given, struct failure *failure) {
+  struct settings settings = *given;
+  char id[ASK_MAX_NAME_SIZE + 1];
+  if (settings.follow && settings.to.count && !settings.id && settings.rank == NOT_GIVEN)
+    settings.id = default_id(id, settings.files.items, settings.files.count);
   double start = monotonic_seconds();
-  deadline_start(settings->deadline_ms);
-  for (bool starts_over; !attempt(settings, start, &starts_over, failure);) {
+  deadline_start(settings.deadline_ms);
+  for (bool starts_over; !attempt(&settings, start, &starts_over, failure);) {
     if (!starts_over)
       return false;
     say_without_waiting("ask: warning: ",

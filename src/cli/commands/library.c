@@ -57,7 +57,7 @@ static char *join_keys(const struct list *keys) {
   return joined;
 }
 
-ask_task *open_task(const struct settings *settings, ask_context *context,
+ask_task *open_task(const struct settings *settings, ask_context *context, const char *window_file,
                     struct failure *failure) {
   char *to = join_with_commas(&settings->to), *keys = join_keys(&settings->keys),
        *aggregates = join_with_commas(&settings->aggregates);
@@ -92,6 +92,7 @@ ask_task *open_task(const struct settings *settings, ask_context *context,
       .lateness_ms = settings->lateness_ms,
       .id = settings->id,
       .state_dir = settings->state_dir,
+      .window_file = window_file,
       .layout = settings->layout,
       .cells = (uint32_t)settings->cells,
       .combine = settings->no_combine ? ASK_OFF : ASK_TOGGLE_DEFAULT,

@@ -11,7 +11,9 @@ ask_context *open_context(const struct settings *settings, const char *backend,
                           ask_context_info *info, struct failure *failure);
 
 /* Returns NULL on failure. */
-ask_task *open_task(const struct settings *settings, ask_context *context, struct failure *failure);
+/* `window_file` may be NULL. */
+ask_task *open_task(const struct settings *settings, ask_context *context, const char *window_file,
+                    struct failure *failure);
 
 /* Turns a task's status into true, or into false and a message. */
 bool task_succeeded(ask_task *task, int64_t status, struct failure *failure);

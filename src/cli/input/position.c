@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 enum { VERSION = 1, KIND_BATCH = 1, KIND_MARKS = 2, HAS_SINCE = 4, LONGEST_MARK = 64 };
+#define HOUR_NS UINT64_C(3600000000000)
 
 uint32_t position_hash(const void *bytes, size_t size) {
   uint8_t text[PLACE_HEAD_SIZE];
@@ -46,17 +47,20 @@ bool position_add_mark(struct position *position, const struct mark *mark) {
   uint8_t bytes[LONGEST_MARK], *at = bytes;
   if (!position->size)
     at = put_number(put_number(at, VERSION), KIND_MARKS);
-  at = put_word(put_number(at, mark->state | (mark->since ? HAS_SINCE : 0U)), mark->name);
-  if (mark->since)
-    at = put_number(at, mark->since);
-  if (mark->state != MARK_NO_FILE) {
+  bool is_forgotten = mark->state >= MARK_FORGOTTEN;
+  at = put_word(put_number(at, mark->state | (mark->since && !is_forgotten ? HAS_SINCE : 0U)),
+                mark->name);
+  if (mark->since || is_forgotten)
+    at = put_number(at, is_forgotten ? (mark->since + HOUR_NS - 1) / HOUR_NS : mark->since);
+  if (mark_has_file(mark)) {
     const struct place *place = &mark->place;
     at = put_word(at, mark->inode);
     at = put_number(put_number(put_number(at, place->offset), place->line), place->head_size);
     at = put_word(put_word(at, place->head_hash), place->tail_hash);
   }
   size_t size = (size_t)(at - bytes);
-  if (size > sizeof position->bytes - position->size)
+  if (position->size + size + (mark->state == MARK_HORIZON ? 0 : FORGOTTEN_MARK_SIZE) >
+      sizeof position->bytes)
     return false;
   memcpy(position->bytes + position->size, bytes, size);
   position->size += size;
@@ -136,10 +140,13 @@ bool position_read_marks(const struct position *position, struct mark marks[MOST
     return false;
   for (*count = 0; has_more(&cursor) && *count < MOST_MARKS; ++*count) {
     struct mark *mark = &marks[*count];
-    uint64_t tag = take_number(&cursor, MARK_READ + HAS_SINCE);
-    *mark = (struct mark){(enum mark_state)(tag % HAS_SINCE), .name = take_word(&cursor)};
-    mark->since = tag & HAS_SINCE ? take_number(&cursor, UINT64_MAX) : 0;
-    if (mark->state == MARK_NO_FILE)
+    uint64_t tag = take_number(&cursor, MARK_HORIZON);
+    *mark =
+        (struct mark){(enum mark_state)(tag & ~(uint64_t)HAS_SINCE), .name = take_word(&cursor)};
+    mark->since = tag >= MARK_FORGOTTEN ? take_number(&cursor, UINT64_MAX / HOUR_NS) * HOUR_NS
+                  : tag & HAS_SINCE     ? take_number(&cursor, UINT64_MAX)
+                                        : 0;
+    if (!mark_has_file(mark))
       continue;
     mark->inode = take_word(&cursor);
     mark->place.offset = take_number(&cursor, INT64_MAX);

@@ -18,11 +18,12 @@
  *
  * Marks go on to the end, and each is:
  *
- *   byte    its enum mark_state, plus 4 if `since` follows
+ *   byte    its enum mark_state, plus 4 if `since` follows and the state is below 4
  *   word    `name`
- *   number  `since`, only in the first mark of a name, and if it is not 0
+ *   number  `since`, only in the first mark of a name, and if it is not 0. The states from 8 on
+ * always have it, in hours that are rounded up
  *
- * and then, except for MARK_NO_FILE:
+ * and then, for the states 1 to 3:
  *
  *   word    `inode`
  *   number  `offset`, `line` and `head_size`
@@ -55,10 +56,12 @@ struct place {
 };
 
 enum mark_state {
-  MARK_NO_FILE, /* The name has none. */
-  MARK_CURRENT, /* The file has the name. */
-  MARK_ROTATED, /* It had the name, and may have more to read. */
-  MARK_READ     /* It had the name, and was read to its end after that. */
+  MARK_NO_FILE,       /* The name has none. */
+  MARK_CURRENT,       /* The file has the name. */
+  MARK_ROTATED,       /* It had the name, and may have more to read. */
+  MARK_READ,          /* It had the name, and was read to its end after that. */
+  MARK_FORGOTTEN = 8, /* The name's other marks were dropped for lack of room, at `since`. */
+  MARK_HORIZON        /* So were marks of MARK_FORGOTTEN, up to `since`. Its name is 0. */
 };
 
 struct mark {
@@ -69,13 +72,17 @@ struct mark {
   struct place place;
 };
 
-enum { MOST_MARKS = ASK_MAX_POSITION_SIZE / 5 };
+enum { MOST_MARKS = ASK_MAX_POSITION_SIZE / 5, FORGOTTEN_MARK_SIZE = 8 };
+
+static inline bool mark_has_file(const struct mark *mark) {
+  return mark->state != MARK_NO_FILE && mark->state < MARK_FORGOTTEN;
+}
 
 /* The low half of the hash of up to PLACE_HEAD_SIZE bytes, with each CR taken for a line feed. */
 uint32_t position_hash(const void *bytes, size_t size);
 
 void position_of_batch(struct position *position, const struct batch_position *batch);
-/* Returns false if the mark does not fit. */
+/* Returns false if the mark does not fit. Room is kept for one MARK_HORIZON. */
 bool position_add_mark(struct position *position, const struct mark *mark);
 
 /* An empty position gives zeros, or no marks. */

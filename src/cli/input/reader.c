@@ -22,7 +22,7 @@ struct reader {
   struct reading *reading;
   struct source source;
   struct form form;
-  bool is_followed, is_at_end;
+  bool is_followed, spares_open_line, is_at_end;
   bool is_dropping_line;  /* Up to its end. */
   bool is_within_line;    /* An earlier run took the start of this line for all of it. */
   double quote_opened_at; /* In the first record that is carried, or 0. */
@@ -87,6 +87,10 @@ void reader_follow(struct reader *reader) {
 
 void reader_leave(struct reader *reader) {
   reader->source.is_endless = false;
+}
+
+void reader_spare_open_line(struct reader *reader) {
+  reader->spares_open_line = true;
 }
 
 static void pass(struct reader *reader, const uint8_t *bytes, size_t size) {
@@ -248,6 +252,13 @@ static bool cut(struct reader *reader, uint8_t *buffer, uint64_t most, size_t *s
   if (!ended)
     ended = whole_records_size(syntax, scanner, buffer, *size);
   if (reader->is_at_end && !ended) {
+    if (reader->spares_open_line && source_is_being_written(&reader->source)) {
+      failure_set(failure, "this line is still being written, and is left to the next run");
+      failure_locate(failure, form->next.file, form->next.line);
+      say_without_waiting("ask: warning: ", failure->text);
+      *size = 0;
+      return true;
+    }
     if (form->lines_to_skip)
       return reader->is_dropping_line = true;
     /* JSON shows by itself whether it is whole. */
@@ -346,6 +357,11 @@ struct place reader_place(const struct reader *reader) {
                         position_hash(reader->tail, reader->tail_size)};
 }
 
+uint64_t reader_first_record_line(const struct reader *reader) {
+  const struct columns *columns = &reader->form.next.columns;
+  return columns->first_line + (columns->header.count != 0);
+}
+
 static bool seek(struct reader *reader, uint8_t *buffer, const struct place *place) {
   struct failure ignored;
   for (uint64_t left; (left = place->offset - reader->offset);) {
@@ -362,7 +378,7 @@ static bool seek(struct reader *reader, uint8_t *buffer, const struct place *pla
     if (!carry(reader, buffer + used, got - used, &ignored))
       return false;
   }
-  return position_hash(reader->tail, reader->tail_size) == place->tail_hash;
+  return !place->head_size || position_hash(reader->tail, reader->tail_size) == place->tail_hash;
 }
 
 struct reader *reader_open_at(struct reading *reading, const char *path, const char *name,

@@ -65,6 +65,9 @@ void reader_follow(struct reader *reader);
 /* Lets it end again. A last line that has not ended is then a bad record. */
 void reader_leave(struct reader *reader);
 
+/* For a file that a later run will go on with: a last line that is still being written is left. */
+void reader_spare_open_line(struct reader *reader);
+
 /* The chunk ends within `most` bytes of the buffer if a record does. After READ_CUT or READ_FAILED
  * nothing more can be read. */
 enum read_result reader_next(struct reader *reader, const struct tools *tools, uint64_t most,
@@ -72,7 +75,9 @@ enum read_result reader_next(struct reader *reader, const struct tools *tools, u
 
 /* Where the chunks so far end. Its offset is 0 until the columns are known. */
 struct place reader_place(const struct reader *reader);
-/* As reader_open(), but goes on from a place. NULL also if other bytes precede it. */
+uint64_t reader_first_record_line(const struct reader *reader);
+/* As reader_open(), but goes on from a place. NULL also if other bytes precede it, unless it has no
+ * head. */
 struct reader *reader_open_at(struct reading *reading, const char *path, const char *name,
                               const char *shown, const struct place *place,
                               const struct tools *tools);

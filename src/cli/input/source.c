@@ -4,12 +4,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { PIPE_SIZE = 1 << 20 };
+enum { PIPE_SIZE = 1 << 20, QUIET_S = 2 };
 
 #define MAGIC(bytes) bytes, sizeof(bytes) - 1
 
@@ -160,6 +164,28 @@ bool source_look(struct source *source, struct failure *failure) {
   bool is_intact = check_intact(source, 0, failure);
   source->size_at_look = (uint64_t)source->status.st_size;
   return is_intact;
+}
+
+/* The kernel grants a lease only while nobody has the file open for writing. Returns EAGAIN if
+ * somebody has, and another error for another user's file. Network file systems refuse at will. */
+static int try_lease(int fd) {
+  struct statfs system;
+  if (fstatfs(fd, &system) != 0 || system.f_type == NFS_SUPER_MAGIC ||
+      system.f_type == CIFS_SUPER_MAGIC || system.f_type == SMB2_SUPER_MAGIC)
+    return ENOTSUP;
+  signal(SIGIO, SIG_IGN); /* It comes when somebody waits for the lease. */
+  return fcntl(fd, F_SETLEASE, F_RDLCK) == 0 && fcntl(fd, F_SETLEASE, F_UNLCK) == 0 ? 0 : errno;
+}
+
+bool source_is_being_written(const struct source *source) {
+  if (source->decoder)
+    return false;
+  int error = try_lease(source->fd);
+  if (error && error != EAGAIN && time(NULL) <= source->status.st_mtime + QUIET_S)
+    sleep(QUIET_S);
+  struct stat now;
+  return error == EAGAIN ||
+         (fstat(source->fd, &now) == 0 && now.st_size > lseek(source->fd, 0, SEEK_CUR));
 }
 
 bool source_jump(struct source *source, uint64_t distance) {

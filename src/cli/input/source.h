@@ -55,6 +55,9 @@ bool source_read(struct source *source, uint8_t *buffer, size_t capacity, size_t
 
 /* Notes the size of a regular file, and checks that it still has what was read. */
 bool source_look(struct source *source, struct failure *failure);
+/* Of a plain file that was read to its end: whether a writer has it open, or has added to it since.
+ * This may wait for two seconds. */
+bool source_is_being_written(const struct source *source);
 /* Passes over bytes of a regular file, unless that takes reading them. */
 bool source_jump(struct source *source, uint64_t distance);
 

@@ -15,7 +15,9 @@ struct log {
   struct reader *reader; /* Or NULL. */
   char *shown;           /* In messages. */
   bool is_dry;           /* Since the last look. */
-  bool has_records;      /* In this run. */
+  bool
+      is_superseded; /* Another log has its first records, so it has no mark, and no copy is its. */
+  bool has_records;  /* In this run. */
   double grew_at;
 };
 
@@ -24,6 +26,7 @@ struct trail {
   uint32_t name;
   uint64_t since;
   bool is_pipe;
+  bool is_forgotten;  /* It has lost its marks, at the time `since`. */
   bool is_known;      /* Otherwise its rotated files are older than the sender. */
   bool is_unreadable; /* Its current file is. */
   ino_t seen_inode;   /* At the path, by the last survey, or 0. */
@@ -35,6 +38,7 @@ struct trail_set {
   size_t count, path_count;
   struct reading *reading;
   bool follows;
+  uint64_t horizon; /* Of the last MARK_HORIZON, or 0. */
   bool is_surveyed; /* At least once. */
 };
 

@@ -3,17 +3,20 @@
 #include "cli/input/survey.h"
 #include "cli/system.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <time.h>
 #include <unistd.h>
 
 /* A writer may keep a rotated file open. It is taken to have left after this long a silence. */
 #define LINGER_S 60.0
+#define SECOND_NS UINT64_C(1000000000)
 enum {
-  MOST_OPEN_LOGS = 4,       /* Of a trail, but for those with more to read. */
-  MOST_PATHS_WITH_ID = 100, /* Their marks fit a position. */
-  MOST_DROPPED_NAMES = 16   /* That a follower remembers, since it sends its position often. */
+  MOST_OPEN_LOGS = 4,      /* Of a trail, but for those with more to read. */
+  MOST_PATHS_WITH_ID = 100 /* Their marks fit a position. */
 };
 
 struct trails {
@@ -149,7 +152,7 @@ static bool add_marks(struct position *position, const struct trail *trail, bool
   struct mark mark = {.name = trail->name, .since = those_read ? 0 : trail->since};
   size_t size_before = position->size;
   for (const struct log *log = trail->logs; log; log = log->next) {
-    if ((log->state == MARK_READ) != those_read)
+    if ((log->state == MARK_READ) != those_read || log->is_superseded)
       continue;
     mark.state = log->state;
     mark.inode = log->inode;
@@ -162,6 +165,27 @@ static bool add_marks(struct position *position, const struct trail *trail, bool
          position_add_mark(position, &mark);
 }
 
+/* Of the names that only earlier runs were given, the oldest lose their marks, and then their
+ * names. Enough stays to refuse a file that may have counted. */
+static void add_dropped_names(const struct trail_set *set, struct position *position) {
+  uint64_t horizon = set->horizon, now = (uint64_t)(time(NULL) + 1) * SECOND_NS;
+  for (size_t i = set->path_count; i < set->count; i++) {
+    const struct trail *trail = &set->trails[i];
+    size_t size_before = position->size,
+           for_the_rest = MIN((set->count - i) * FORGOTTEN_MARK_SIZE, sizeof position->bytes / 2);
+    if (!trail->is_forgotten && add_marks(position, trail, false) &&
+        position->size + for_the_rest <= sizeof position->bytes)
+      continue;
+    position->size = size_before;
+    struct mark mark = {MARK_FORGOTTEN, trail->name,
+                        .since = trail->is_forgotten ? trail->since : now};
+    if (!position_add_mark(position, &mark))
+      horizon = MAX(horizon, mark.since);
+  }
+  if (horizon)
+    position_add_mark(position, &(struct mark){MARK_HORIZON, .since = horizon});
+}
+
 /* What matters least comes last, and is left out if there is no room. */
 static bool renew_position(const struct trail_set *set, struct position *position,
                            struct failure *failure) {
@@ -172,9 +196,7 @@ static bool renew_position(const struct trail_set *set, struct position *positio
                            "share them out among several senders");
   for (size_t i = 0; i < set->path_count; i++)
     add_marks(position, &set->trails[i], true);
-  for (size_t i = set->path_count;
-       i < set->count && (!set->follows || i < set->path_count + MOST_DROPPED_NAMES); i++)
-    add_marks(position, &set->trails[i], false);
+  add_dropped_names(set, position);
   return true;
 }
 
@@ -199,6 +221,10 @@ static bool report(struct input *input, ask_progress *progress, struct failure *
 }
 
 static bool restore_mark(struct trail_set *set, const struct mark *mark) {
+  if (mark->state == MARK_HORIZON) {
+    set->horizon = mark->since;
+    return true;
+  }
   struct trail *trail = set->trails;
   while (trail < set->trails + set->count && (trail->name != mark->name || trail->is_pipe))
     trail++;
@@ -206,7 +232,8 @@ static bool restore_mark(struct trail_set *set, const struct mark *mark) {
   trail->name = mark->name;
   trail->since = mark->since ? mark->since : trail->since;
   trail->is_known = true;
-  if (mark->state == MARK_NO_FILE)
+  trail->is_forgotten = mark->state == MARK_FORGOTTEN;
+  if (!mark_has_file(mark))
     return true;
   struct log *log = malloc(sizeof *log), **link = &trail->logs;
   if (!log)
@@ -252,6 +279,26 @@ static bool begin_trail(struct trail *trail, const char *path, struct reading *r
   return trail->logs->reader != NULL;
 }
 
+/* A copy may have kept the time of its original. */
+static bool was_there_at(const char *path, uint64_t time) {
+  struct statx file;
+  int64_t seconds = (int64_t)(time / SECOND_NS);
+  return statx(AT_FDCWD, path, 0, STATX_MTIME | STATX_BTIME, &file) == 0 &&
+         (file.stx_mtime.tv_sec <= seconds ||
+          (file.stx_mask & STATX_BTIME && file.stx_btime.tv_sec <= seconds));
+}
+
+static bool check_remembered(const struct trail_set *set, struct failure *failure) {
+  for (const struct trail *trail = set->trails; trail < set->trails + set->path_count; trail++)
+    if (trail->is_forgotten || (set->horizon && !trail->is_known && !trail->is_pipe &&
+                                was_there_at(trail->path, set->horizon)))
+      return FAIL(failure,
+                  "%s may have counted already, and this --id has sent too many files since to "
+                  "know; leave it out, or send it with another --id if it is new",
+                  trail->path);
+  return true;
+}
+
 static bool begin_trails(struct trail_set *set, const struct input_options *options,
                          struct mark *marks, struct failure *failure) {
   size_t mark_count = 0;
@@ -272,7 +319,7 @@ static bool begin_trails(struct trail_set *set, const struct input_options *opti
   for (size_t i = 0; i < mark_count; i++)
     if (!restore_mark(set, &marks[i]))
       return refuse_for_memory(failure);
-  return true;
+  return check_remembered(set, failure);
 }
 
 static void close_trails(struct input *input) {

@@ -20,6 +20,7 @@ struct state_file {
   int directory, lock, fd;
   size_t size;
   char name[NAME_MAX], next[NAME_MAX + 8], lock_name[NAME_MAX + 8], shown[400];
+  char output[PATH_MAX];
 };
 
 static struct state_file *file_of(struct vault *vault) {
@@ -73,9 +74,36 @@ static int replace(struct vault *vault, const void *bytes, size_t size, struct f
   return check(self, error || fsync(self->directory) == 0 ? error : errno, failure);
 }
 
-static int append(struct vault *vault, uint8_t byte, struct failure *failure) {
+static int append(struct vault *vault, const void *bytes, size_t size, struct failure *failure) {
   struct state_file *self = file_of(vault);
-  return check(self, write_at(self->fd, &byte, 1, self->size++), failure);
+  self->size += size;
+  return check(self, write_at(self->fd, bytes, size, self->size - size), failure);
+}
+
+/* Inodes are used again, and devices get other numbers at a boot. */
+static struct output_end end_of(int directory, const char *path, int flags) {
+  struct statx file;
+  if (statx(directory, path, flags, STATX_BASIC_STATS | STATX_BTIME, &file) != 0 ||
+      !S_ISREG(file.stx_mode))
+    return (struct output_end){0};
+  uint64_t birth =
+      file.stx_mask & STATX_BTIME ? (uint64_t)file.stx_btime.tv_sec ^ file.stx_btime.tv_nsec : 0;
+  return (struct output_end){file.stx_ino ^ birth << 32, file.stx_size};
+}
+
+static struct output_end measure_output(struct vault *vault) {
+  return end_of(AT_FDCWD, file_of(vault)->output, 0);
+}
+
+static bool rewind_output(struct vault *vault, struct output_end end) {
+  int fd = end.file ? open(file_of(vault)->output, O_WRONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+  if (fd < 0)
+    return false;
+  struct output_end now = end_of(fd, "", AT_EMPTY_PATH);
+  bool is_rewound = now.file == end.file && now.size >= end.size &&
+                    ftruncate(fd, (off_t)end.size) == 0 && fsync(fd) == 0;
+  close(fd);
+  return is_rewound;
 }
 
 static void close_file(struct vault *vault) {
@@ -144,15 +172,19 @@ static uint64_t boot_id(void) {
   return size > 0 ? key_fingerprint(id, (size_t)size) : clock_now();
 }
 
-struct vault *state_file_open(const char *directory, const char *name, struct failure *failure) {
+struct vault *state_file_open(const char *directory, const char *name, const char *output,
+                              struct failure *failure) {
   struct state_file *self = malloc(sizeof *self);
   if (!self) {
     fail_no_memory(failure);
     return NULL;
   }
-  *self = (struct state_file){
-      {read_all, replace, append, close_file, boot_id(), self->shown}, .lock = -1, .fd = -1};
+  *self = (struct state_file){{read_all, replace, append, measure_output, rewind_output, close_file,
+                               boot_id(), self->shown},
+                              .lock = -1,
+                              .fd = -1};
   snprintf(self->name, sizeof self->name, "%s", name);
+  snprintf(self->output, sizeof self->output, "%s", output ? output : "");
   snprintf(self->next, sizeof self->next, "%s.next", self->name);
   snprintf(self->lock_name, sizeof self->lock_name, "%s.lock", self->name);
   text_escape(self->shown, sizeof self->shown / 2, directory, strlen(directory));

@@ -4,7 +4,8 @@
 
 #include "core/base/vault.h"
 
-/* Makes the directory and its parents as needed. */
-struct vault *state_file_open(const char *directory, const char *name, struct failure *failure);
+/* Makes the directory and its parents as needed. `output` is a path, or NULL. */
+struct vault *state_file_open(const char *directory, const char *name, const char *output,
+                              struct failure *failure);
 
 #endif

@@ -90,12 +90,14 @@ static struct codec room_for(struct state_writer *self, size_t size) {
 
 void state_write_head(struct state_writer *self, const struct members *members,
                       const struct history *history, const struct closed_window *closed,
-                      size_t closed_count, uint64_t boot) {
+                      size_t closed_count, struct vault *vault) {
+  if ((self->has_closed = closed_count))
+    self->output = vault->measure_output(vault);
   self->size = PREFACE_SIZE;
   struct codec codec = room_for(self, MOST_HEAD_SIZE + closed_count * sizeof *closed);
   struct history copy = *history;
   code_head(&codec,
-            &(struct head){boot, members->welcome.senders, terms_of(members),
+            &(struct head){vault->boot, members->welcome.senders, terms_of(members),
                            members->result->types, HASH_CNT(by_id, members->all), closed_count},
             &copy);
   for (size_t i = 0; i < closed_count; i++) {
@@ -121,15 +123,33 @@ void state_write_totals(struct state_writer *self, const struct block *block) {
   write_totals(self, (struct borrowed){block->bytes, block->size}, block->is_wide);
 }
 
+static void write_output_mark(uint8_t *mark, struct output_end end) {
+  *mark = MARK_OUTPUT;
+  store_be64(mark + 1, end.file);
+  store_be64(mark + 1 + sizeof end.file, end.size);
+}
+
 void state_write_end(struct state_writer *self) {
   write_totals(self, (struct borrowed){0}, false);
-  uint8_t *bytes = room_for(self, sizeof(uint64_t)).out;
+  uint8_t *bytes = room_for(self, sizeof(uint64_t) + OUTPUT_MARK_SIZE).out;
   if (self->out_of_memory)
     return;
   store_be32(mempcpy(bytes, MAGIC, strlen(MAGIC)), VERSION);
   store_be64(bytes + SIZE_AT, self->size);
   store_be64(bytes + self->size, XXH64(bytes, self->size, 0));
   self->size += sizeof(uint64_t);
+  write_output_mark(bytes + self->size, self->output);
+  self->size += self->has_closed ? OUTPUT_MARK_SIZE : 0;
+}
+
+int state_mark_given(struct vault *vault, struct failure *failure) {
+  uint8_t marks[] = {[OUTPUT_MARK_SIZE] = MARK_GIVEN};
+  write_output_mark(marks, vault->measure_output(vault));
+  return vault->append(vault, marks, sizeof marks, failure);
+}
+
+int state_mark_done(struct vault *vault, struct failure *failure) {
+  return vault->append(vault, &(uint8_t){MARK_DONE}, 1, failure);
 }
 
 /* ---- Reading ------------------------------------------------------------------------------ */
@@ -150,17 +170,42 @@ static bool terms_are_equal(struct terms one, struct terms other) {
          (!one.query.size || memcmp(one.query.bytes, other.query.bytes, one.query.size) == 0);
 }
 
-/* A power cut may have undone any of the marks, and some of the program's output too. */
-static void read_closed(struct reading *self, const uint8_t *marks, size_t mark_count,
-                        bool is_same_boot) {
+struct marks {
+  size_t count;                  /* Of MARK_GIVEN and MARK_DONE, as far as they take turns. */
+  struct output_end first, last; /* Before any window, and before the last that was given. */
+};
+
+static struct marks read_marks(const uint8_t *start, size_t size, size_t windows) {
+  struct marks marks = {0};
+  for (const uint8_t *at = start, *end = start + size; at < end && marks.count < 2 * windows;) {
+    if (*at == MARK_OUTPUT && end - at >= OUTPUT_MARK_SIZE) {
+      marks.last = (struct output_end){load_be64(at + 1), load_be64(at + 1 + sizeof(uint64_t))};
+      marks.first = at == start ? marks.last : marks.first;
+      at += OUTPUT_MARK_SIZE;
+    } else if (*at++ == (marks.count % 2 ? MARK_DONE : MARK_GIVEN)) {
+      marks.count++;
+    } else {
+      break;
+    }
+  }
+  return marks;
+}
+
+/* A power cut may have undone any mark but the first, and some of the program's output too. */
+static void read_closed(struct reading *self, struct vault *vault, size_t marks_size) {
   struct state_reader *reader = self->reader;
-  size_t count = self->head.closed, valid = 0;
-  while (valid < MIN(mark_count, 2 * count) && marks[valid] == (valid % 2 ? MARK_DONE : MARK_GIVEN))
-    valid++;
-  bool trusts_marks = is_same_boot || valid == 2 * count;
+  size_t count = self->head.closed;
+  struct marks marks =
+      read_marks(self->codec.in + self->codec.size + sizeof(uint64_t), marks_size, count);
+  bool trusts_marks = self->head.boot == vault->boot || marks.count == 2 * count;
   MARK_IF(!trusts_marks, "state: windows are in doubt after a power cut");
-  size_t done = trusts_marks ? valid / 2 : 0;
-  self->given_count = trusts_marks ? (valid + 1) / 2 : count;
+  size_t done = trusts_marks ? marks.count / 2 : 0;
+  self->given_count = trusts_marks ? (marks.count + 1) / 2 : count;
+  if (self->given_count > done &&
+      vault->rewind_output(vault, trusts_marks ? marks.last : marks.first)) {
+    MARK("state: rewinds the output, to give a window again");
+    self->given_count = done;
+  }
   reader->lost_count = self->given_count - done;
   for (size_t i = 0; i < count; i++) {
     struct closed_window window = {0};
@@ -222,7 +267,7 @@ static int refuse(const struct vault *vault, const char *problem, struct failure
               vault->name, problem);
 }
 
-static int read_body(struct reading *self, const struct vault *vault, size_t mark_count,
+static int read_body(struct reading *self, struct vault *vault, size_t marks_size,
                      struct failure *failure) {
   struct codec *codec = &self->codec;
   struct members *members = self->reader->members;
@@ -231,8 +276,7 @@ static int read_body(struct reading *self, const struct vault *vault, size_t mar
     return refuse(vault, "is damaged", failure);
   if (!(self->given = calloc(self->head.closed + 1, sizeof *self->given)))
     return fail_no_memory(failure);
-  read_closed(self, codec->in + codec->size + sizeof(uint64_t), mark_count,
-              self->head.boot == vault->boot);
+  read_closed(self, vault, marks_size);
   if (read_members(self, failure))
     return failure->status;
   bool is_same = terms_are_equal(self->head.terms, terms_of(members));
@@ -250,7 +294,7 @@ static int read_body(struct reading *self, const struct vault *vault, size_t mar
   return ASK_OK;
 }
 
-static int read_bytes(struct state_reader *self, const struct vault *vault, const uint8_t *bytes,
+static int read_bytes(struct state_reader *self, struct vault *vault, const uint8_t *bytes,
                       size_t size, struct failure *failure) {
   if (size < PREFACE_SIZE + sizeof(uint64_t) || memcmp(bytes, MAGIC, strlen(MAGIC)) != 0)
     return refuse(vault, "is damaged", failure);

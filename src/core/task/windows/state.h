@@ -1,6 +1,7 @@
 /* The state file of a receiver with windows. It is a stored format, at version 1. Any change to it,
  * to the encodings that it borrows, or to the order in which columns/query.c assigns words, needs a
  * new version and a migration. tests/cli/state_v1 has a file that must stay readable.
+ * "Stored formats" in docs/internals/protocol.md tells how it is used.
  *
  * A number in brackets is the size of a big-endian integer. A flag is a byte, 0 or 1. A `small` is
  * in LEB128, and a `time` is a small in zigzag, in milliseconds since 1970. `bytes` are a small
@@ -29,10 +30,14 @@
  *             for those of wire/record.h, and 1 for wire/wide_record.h. An empty block ends them.
  *             A key begins as in wire/window_key.h, and a table's goes on as in columns/key_codec.h
  *   checksum  XXH64 of all before it, with the seed 0 (8)
- *   marks     MARK_GIVEN and MARK_DONE for each closed window in turn, appended and not synced
+ *   marks     if windows close, MARK_OUTPUT, with the file (8) and size (8) of a struct output_end
+ *             for each of them in turn, appended and not synced: another MARK_OUTPUT, MARK_GIVEN,
+ *             and then MARK_DONE. A file may lack every MARK_OUTPUT
  *
- * At the next start, a closed window without marks is open again, and one with only the first is
- * named as lost. After another boot, all of them are named as lost unless every mark is there. */
+ * At the next start, a closed window without marks is open again. One that was given and not done
+ * is in doubt, and after another boot all of them are, unless every mark is there. Those in doubt
+ * are open again too if the output can be rewound to before them, and are otherwise named as lost.
+ */
 #ifndef ASK_TASK_WINDOWS_STATE_H
 #define ASK_TASK_WINDOWS_STATE_H
 
@@ -41,8 +46,7 @@
 #include "core/task/members/members.h"
 #include "core/task/windows/history.h"
 
-/* Appended for each closed window in turn, before and after the program has it. */
-enum { MARK_GIVEN = 'g', MARK_DONE = 'd' };
+enum { MARK_OUTPUT = 'o', MARK_GIVEN = 'g', MARK_DONE = 'd', OUTPUT_MARK_SIZE = 17 };
 
 struct closed_window {
   int64_t number;
@@ -53,22 +57,26 @@ struct closed_window {
 struct state_writer {
   struct pages bytes;
   size_t size;
-  bool out_of_memory;
+  struct output_end output; /* Before the closed windows. */
+  bool has_closed, out_of_memory;
 };
 
 /* The history is without the closed windows. */
 void state_write_head(struct state_writer *self, const struct members *members,
                       const struct history *history, const struct closed_window *closed,
-                      size_t closed_count, uint64_t boot);
+                      size_t closed_count, struct vault *vault);
 void state_write_totals(struct state_writer *self, const struct block *block);
 void state_write_end(struct state_writer *self);
+/* Before and after the program has each closed window. */
+int state_mark_given(struct vault *vault, struct failure *failure);
+int state_mark_done(struct vault *vault, struct failure *failure);
 
 struct state_reader {
   struct members *members;
   struct history *history;
   struct scatter *totals;
 
-  /* The windows that the last process was giving out when it died. */
+  /* The windows that the last process was giving out when it died, and that cannot come again. */
   size_t lost_count;
   struct period lost;
 };

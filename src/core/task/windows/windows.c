@@ -188,7 +188,7 @@ static void warn_of_lack(const struct windows *self, int64_t start, const struct
            time_show(start).text, member_name(member).text,
            member_is_lost(member) || member->record.stage == MEMBER_GIVEN_UP ? "is lost"
            : member->record.gap.until > start        ? "has lost some of its input"
-           : member->record.stage == MEMBER_FINISHED ? "was stopped before it had read all"
+           : member->record.stage == MEMBER_FINISHED ? "was stopped"
                                                      : "has not passed it",
            more);
 }
@@ -291,7 +291,7 @@ static void plan_cut(struct windows *self) {
     run_retire(&self->run, members);
   if (self->vault && !self->is_forgotten)
     state_write_head(&cut->state, members, &self->history, cut->closed, cut->closed_count,
-                     self->vault->boot);
+                     self->vault);
   members_begin_saving(members);
   for (size_t i = 0; i < cut->closed_count; i++) {
     int64_t start = cut->closed[i].number * length_of(self);
@@ -366,17 +366,16 @@ void windows_stop(struct windows *self) {
 
 /* ---- Giving out --------------------------------------------------------------------------- */
 
-static int mark(struct windows *self, uint8_t mark) {
+static int mark(struct windows *self, int (*append)(struct vault *vault, struct failure *failure)) {
   struct party *party = party_of(self);
-  if (!self->vault || self->is_forgotten ||
-      !self->vault->append(self->vault, mark, &party->failure))
+  if (!self->vault || self->is_forgotten || !append(self->vault, &party->failure))
     return ASK_OK;
   actor_wake(&party->actor);
   return party->failure.status;
 }
 
 void windows_ask(struct windows *self) {
-  if (self->is_given && !mark(self, MARK_DONE) && self->given == self->cut->closed_count)
+  if (self->is_given && !mark(self, state_mark_done) && self->given == self->cut->closed_count)
     drop_cut(self);
   if (!self->is_wanted)
     actor_wake(&party_of(self)->actor);
@@ -395,7 +394,7 @@ bool windows_are_ready(const struct windows *self) {
 }
 
 const struct closed_window *windows_give(struct windows *self) {
-  if (self->is_over || mark(self, MARK_GIVEN))
+  if (self->is_over || mark(self, state_mark_given))
     return NULL;
   self->is_wanted = false;
   self->is_given = true;
