@@ -278,7 +278,7 @@ def test_na_in_the_count_of_a_window() -> None:
     assert_refused(ask(*command, "in.csv"), "in.csv:3", "--type v=number")
     ended = ask(*command, data=rows)
     assert b"--type v=text" in ended.stderr
-    assert ended.stdout.endswith(b",2,true\n")
+    assert ended.stdout.endswith(b",2,false\n")
     assert output(ask(*command, "--type", "v=text", data=rows)).endswith(b",3,true\n")
 
 

@@ -380,30 +380,6 @@ def test_a_window_that_a_stop_cuts_short_is_not_complete(start):
     assert stop(receiver).stdout.endswith(b"\ta\t1\tfalse\n")
 
 
-def test_a_window_is_not_complete_while_a_stopped_follower_may_have_records_for_it(start):
-    place = ("--listen", "127.0.0.1:0", "--task", "t", "--state-dir", "state")
-    receiver = start("recv", *place, *TABLE, "--window", "1s", "--output", "out.jsonl")
-    address = address_of(receiver)
-
-    def log(name):
-        now = time.time()
-        with Path(name).open("ab") as file:
-            file.write(as_jsonl([{"ts": now, "k": name, "v": 1}]))
-        return stamp(now)
-
-    def rows(name):
-        return [row for row in rows_of("out.jsonl") if row["k"] == name]
-
-    log("stopped.jsonl")
-    follower = start(*sending(address, "--id", "a", "--follow", "stopped.jsonl"))
-    eventually(lambda: rows("stopped.jsonl"))
-    stop(follower)
-    window = log("other.jsonl")
-    output(ask(*sending(address, "other.jsonl")))
-    eventually(lambda: rows("other.jsonl"))
-    assert [(row["window"], row["complete"]) for row in rows("other.jsonl")] == [(window, False)]
-
-
 def test_a_window_that_its_receiver_dies_in_is_printed_again_whole(start, receive):
     address = free_address()
     many = [{"ts": EPOCH + n % 30, "k": f"key {n}", "v": n} for n in range(3000)]

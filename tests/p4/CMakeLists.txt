@@ -31,3 +31,4 @@ add_p4_pytest(setup_compiler p4_setup)
 foreach(topic groups_on_bmv2 model_against_bmv2 packets rack_bmv2 restart setup_tools tofino_fit)
   add_p4_pytest(${topic} p4 FEDERATED=$<TARGET_FILE:federated>)
 endforeach()
+set_tests_properties(p4_tofino_fit PROPERTIES TIMEOUT 3600) # Four compilations of several minutes.

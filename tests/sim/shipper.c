@@ -117,8 +117,7 @@ static void follow(struct shipper *self) {
   self->is_stopping = self->stops_at && world->now >= self->stops_at;
   if (self->is_stopping || (self->next == log->count && world->now >= self->ends_at)) {
     self->stops_at = 0;
-    if (!log->id[0])
-      disown_records(self, self->next);
+    disown_records(self, self->next);
     checkpoint(self, pace, false);
     sender_finish(self->sender, self->next - self->first, 0, true);
     return;

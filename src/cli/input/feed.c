@@ -174,6 +174,7 @@ static bool checkpoint(struct feed *feed, ask_pace pace, bool is_stopping, int64
   }
   if (!feed->has_checkpoints)
     return true;
+  feed->reading.gaps += feed->bad_records.has_doubted_nulls; /* The counts may be too low. */
   ask_progress progress = {.size = sizeof progress,
                            .position = feed->position.bytes,
                            .bad_records = bad_records_count(&feed->bad_records),

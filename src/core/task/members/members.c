@@ -151,16 +151,6 @@ bool member_has_gap(const struct member *member, int64_t start, int64_t end, boo
   return false;
 }
 
-/* Its log goes on without it, so it is expected back for as long as a lost one. */
-bool member_is_paused_in(const struct member *member, int64_t start, int64_t end) {
-  const struct member_record *record = &member->record;
-  const struct members *self = member->members;
-  return record->stage == MEMBER_FINISHED && record->is_stopping && record->position.size &&
-         !self->welcome.senders && record->claim.passed_for_sure < end &&
-         record->left_at - member->lateness - MOST_CLOCK_SKEW < end &&
-         start - record->left_at < (int64_t)(time_to_forget(self) / MILLISECOND);
-}
-
 static void on_end(struct member *member, const struct message_end *end) {
   struct members *self = member->members;
   struct member_record *record = &member->record;

@@ -100,9 +100,6 @@ void member_note_gap(struct member *member);
 bool member_has_gap(const struct member *member, int64_t start, int64_t end, bool is_live,
                     int64_t known_since);
 
-/* Whether it was stopped so near this period that its next process may bring records for it. */
-bool member_is_paused_in(const struct member *member, int64_t start, int64_t end);
-
 /* Tells them of any change in these two, and gives up on those that have been lost for too long. */
 void members_step(struct members *self, struct hub hub, bool is_paused);
 void members_give_verdict(struct members *self, const struct message_verdict *verdict);

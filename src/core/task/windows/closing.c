@@ -27,7 +27,7 @@ struct open_window window_opened(const struct members *members, int64_t number) 
 static bool may_have_more(const struct member *member, struct moment at) {
   const struct member_record *record = &member->record;
   if (record->stage != MEMBER_SENDING)
-    return member_is_paused_in(member, at.start, at.end);
+    return false;
   if (member_is_lost(member))
     return record->claim.passed_for_sure < at.end;
   int64_t reached = record->claim.passed + member->lateness + MAX(at.clock - record->claimed_at, 0);
@@ -42,8 +42,6 @@ static bool is_worth_waiting_for(const struct member *member, const struct open_
   const struct member_record *record = &member->record;
   uint64_t patience = patience_for(member->lateness);
   int64_t patience_ms = (int64_t)(patience / MILLISECOND);
-  if (record->stage == MEMBER_FINISHED)
-    return at.clock < MIN(record->left_at, at.end + member->lateness) + patience_ms;
   if (member_is_lost(member) && at.now >= member->lost_at + patience)
     return false;
   /* One that has just joined gets time for its first word, unless it came too late already. */
