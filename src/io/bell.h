@@ -3,7 +3,7 @@
 #ifndef ASK_IO_BELL_H
 #define ASK_IO_BELL_H
 
-#include "core/group/rank/shared_memory.h"
+#include "core/group/rank/paths/shared_memory.h"
 #include "io/loop.h"
 
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
 /* The checks of chunks, for more ranks than a test can run. The pool is plain arithmetic. */
-#include "core/group/rank/call.h"
+#include "core/group/rank/calls/call.h"
 
 #include <criterion/criterion.h>
 

@@ -1,5 +1,5 @@
 /* A sparse call cuts its chunks by counts that others have summed, and must not trust them. */
-#include "core/group/rank/call.h"
+#include "core/group/rank/calls/call.h"
 
 #include <criterion/criterion.h>
 

@@ -1,5 +1,5 @@
 #include "core/wire/frame.h"
-#include "core/wire/message.h"
+#include "core/wire/messages/message.h"
 #include "support/random.h"
 
 #include <criterion/criterion.h>

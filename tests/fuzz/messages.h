@@ -2,7 +2,7 @@
 #ifndef ASK_TESTS_FUZZ_MESSAGES_H
 #define ASK_TESTS_FUZZ_MESSAGES_H
 
-#include "core/wire/message.h"
+#include "core/wire/messages/message.h"
 #include "fuzz/input.h"
 
 /* Returns the size. */

@@ -84,9 +84,9 @@ DRAIN = "src/core/switch/drain.c"
 WINDOW = "src/core/net/window.c"
 RECOVERY = "src/core/net/recovery.c"
 POOL = "src/core/group/pool/pool.c"
-PEERS = "src/core/group/rank/peers.c"
-BUTTERFLY = "src/core/group/rank/butterfly.c"
-CHUNK_WINDOW = "src/core/group/rank/chunk_window.c"
+PEERS = "src/core/group/rank/paths/peers.c"
+BUTTERFLY = "src/core/group/rank/paths/butterfly.c"
+CHUNK_WINDOW = "src/core/group/rank/paths/chunk_window.c"
 FORMATION = "src/core/group/coordinator/formation.c"
 SESSIONS = "src/core/task/receive/sessions.c"
 MEMBERSHIP = "src/core/task/receive/membership.c"
@@ -109,12 +109,12 @@ SHARD = "src/core/agg/shard.c"
 STORE = "src/core/agg/store.c"
 GROUP_ADMISSION = "src/core/group/coordinator/coordinators.c"
 COORDINATOR = "src/core/group/coordinator/coordinator.c"
-CALL = "src/core/group/rank/call.c"
+CALL = "src/core/group/rank/calls/call.c"
 DISPATCH = "src/core/group/rank/dispatch.c"
 ROUTING = "src/core/group/rank/routing.c"
-SHARED_POOL = "src/core/group/rank/shared_pool.c"
+SHARED_POOL = "src/core/group/rank/paths/shared_pool.c"
 STANDINGS = "src/core/group/coordinator/standings.c"
-CHECK = "src/core/group/rank/check.c"
+CHECK = "src/core/group/rank/calls/check.c"
 REDO = "src/core/group/rank/redo.c"
 POLICY = "src/core/task/receive/swap_policy.c"
 
@@ -293,7 +293,7 @@ BUGS = [
         "&& self->is_interleaved;", "&& false;"),
     Bug(23, "a leaf ignores its path to the root", "src/core/group/coordinator/leaf.c",
         "MIN(ready.frame_limit, relay->probe.frame_limit)", "ready.frame_limit"),
-    Bug(24, "ranks of different runs meet", "src/core/wire/group_messages.h",
+    Bug(24, "ranks of different runs meet", "src/core/wire/messages/group_messages.h",
         "&& strcmp(one->run, other->run) == 0", ""),
     Bug(25, "a group forms as soon as it is whole", COORDINATOR,
         "countdown_of(SETTLING_TIME, link->node->now)", "countdown_of(0, 0)"),
@@ -482,7 +482,7 @@ BUGS = [
         "lane->detour.next = butterfly->oldest = butterfly->next = lane->detour.window->oldest;"),
     Bug(58, "an order is lost with the switch", "src/core/group/coordinator/orders.c",
         "if (order.move.has_lost_switch) repeat_unheard(self);", "(void)repeat_unheard;"),
-    Bug(58, "the hosts do not combine as the leaves did", "src/core/group/rank/tree.c",
+    Bug(58, "the hosts do not combine as the leaves did", "src/core/group/rank/paths/tree.c",
         "formed->has_leaves && rank < ranks", "false"),
     Bug(59, "a resized lease keeps its token", "src/core/switch/lease.c",
         "terms.generation = new_token(lessor);",

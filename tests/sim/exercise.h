@@ -2,7 +2,7 @@
 #ifndef ASK_SIM_EXERCISE_H
 #define ASK_SIM_EXERCISE_H
 
-#include "core/group/rank/call.h"
+#include "core/group/rank/calls/call.h"
 #include "support/random.h"
 
 /* The first result is checked against the oracle, and the others must have the same bits. */

@@ -2,7 +2,7 @@
 #ifndef ASK_SIM_MEMORY_H
 #define ASK_SIM_MEMORY_H
 
-#include "core/group/rank/shared_memory.h"
+#include "core/group/rank/paths/shared_memory.h"
 #include "sim/world.h"
 
 struct shared_memory *memory_open(const struct host *host);

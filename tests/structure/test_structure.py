@@ -17,8 +17,10 @@ TOP = Path(__file__).resolve().parents[2]
 ORDER = {
     "src": "core < io < backends < conform < api < cli | mpi",
     "src/core": "base < wire < agg < columns | net < switch < task | group < survey < .",
+    "src/core/wire": ". < messages",
     "src/core/task": ". < leaf | members < windows < send | receive",
     "src/core/group": ". < pool < rank | coordinator",
+    "src/core/group/rank": "calls < paths < .",
     "src/io": "system < files | sockets < .",
     "src/api": ". < task",
     "src/backends": "softswitch | p4 | xdp < dpdk | bmv2 | tofino < .",

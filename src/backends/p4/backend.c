@@ -2,7 +2,7 @@
 
 #include "backends/p4/hairpin.h"
 #include "core/group/pool/kernel.h"
-#include "core/wire/words.h"
+#include "core/wire/messages/words.h"
 #include "io/loop.h"
 
 #include <poll.h>

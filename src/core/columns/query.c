@@ -2,7 +2,7 @@
 
 #include "core/agg/histogram.h"
 #include "core/base/text.h"
-#include "core/wire/message.h"
+#include "core/wire/messages/message.h"
 
 #include <stdio.h>
 #include <stdlib.h>

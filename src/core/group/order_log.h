@@ -4,7 +4,7 @@
 #define ASK_GROUP_ORDER_LOG_H
 
 #include "core/base/containers.h"
-#include "core/wire/group_messages.h"
+#include "core/wire/messages/group_messages.h"
 
 #include <stdlib.h>
 

@@ -9,7 +9,7 @@
 #include "core/net/schedule.h"
 #include "core/wire/frame_builder.h"
 #include "core/wire/frame_queue.h"
-#include "core/wire/message.h"
+#include "core/wire/messages/message.h"
 
 #include <sys/uio.h>
 

@@ -1,7 +1,7 @@
 #include "core/switch/cell_reader.h"
 
 #include "core/switch/drain.h"
-#include "core/wire/tuple_list.h"
+#include "core/wire/messages/tuple_list.h"
 
 struct cell_reader {
   struct actor actor;

@@ -3,7 +3,7 @@
 #define ASK_SWITCH_CHOICE_H
 
 #include "core/base/failure.h"
-#include "core/wire/name_sizes.h"
+#include "core/wire/messages/name_sizes.h"
 
 #define MUST_BE_NAMED                                                                              \
   "cannot read encrypted data; to send data in clear, name its backend in ASK_BACKEND"

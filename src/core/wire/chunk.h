@@ -15,7 +15,8 @@
  * the terms, a query says how often its chunk was sent again. A full pool echoes that in
  * FRAME_MISSING, so that one loss leads to one resend.
  *
- * A chunk of integers ends in a check (group/rank/check.h), which the label counts as elements:
+ * A chunk of integers ends in a check (group/rank/calls/check.h), which the label counts as
+ * elements:
  *
  *   a sum            the digest, in limbs as wide as an element, whose top bits are left for the
  *                    carries. In a sparse sum they take the offsets after the chunk's span
@@ -25,7 +26,8 @@
  *
  * A pool of words, in a P4 device, keeps no addresses or labels and only adds. It differs thus:
  *  - Members send to the device's own address. Every frame has a label, which names a sum of i32,
- *    and CHUNK_WORDS big-endian words, as in group/rank/integers.c. A query is the chunk again.
+ *    and CHUNK_WORDS big-endian words, as in group/rank/calls/integers.c. A query is the chunk
+ * again.
  *  - The index is cell << WORDS_CELL_SHIFT | pool.
  *  - In place of the terms, a chunk has a bit for each other member. Any other frame has the low
  *    half of the member's token there, whose high half is the pool's.

@@ -1,6 +1,6 @@
 #include "core/group/coordinator/formation.h"
 
-#include "core/wire/words.h"
+#include "core/wire/messages/words.h"
 
 #include <stdio.h>
 

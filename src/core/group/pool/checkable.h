@@ -3,7 +3,7 @@
 #define ASK_GROUP_POOL_CHECKABLE_H
 
 #include "core/group/pool/kernel.h"
-#include "core/wire/group_messages.h"
+#include "core/wire/messages/group_messages.h"
 
 enum { SMALLEST_CHECKED_CHUNK = 128 };
 

@@ -3,7 +3,7 @@
 #define ASK_GROUP_POOL_KERNEL_SET_H
 
 #include "core/group/pool/kernel.h"
-#include "core/wire/group_messages.h"
+#include "core/wire/messages/group_messages.h"
 
 static inline uint32_t kernel_id(const char *name, size_t element_size) {
   return operation_of_name(name) + (uint32_t)element_size;

@@ -7,12 +7,12 @@
 #ifndef ASK_GROUP_RANK_CARRIERS_H
 #define ASK_GROUP_RANK_CARRIERS_H
 
-#include "core/group/rank/butterfly.h"
-#include "core/group/rank/detour.h"
 #include "core/group/rank/line.h"
+#include "core/group/rank/paths/butterfly.h"
+#include "core/group/rank/paths/detour.h"
+#include "core/group/rank/paths/shared_pool.h"
+#include "core/group/rank/paths/switch_path.h"
 #include "core/group/rank/routing.h"
-#include "core/group/rank/shared_pool.h"
-#include "core/group/rank/switch_path.h"
 
 struct call_lane {
   struct line line;

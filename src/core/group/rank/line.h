@@ -3,7 +3,7 @@
 #ifndef ASK_GROUP_RANK_LINE_H
 #define ASK_GROUP_RANK_LINE_H
 
-#include "core/group/rank/feed.h"
+#include "core/group/rank/paths/feed.h"
 
 struct line {
   struct feed feed;

@@ -1,6 +1,6 @@
 #include "core/group/rank/redo.h"
 
-#include "core/group/rank/wide.h"
+#include "core/group/rank/calls/wide.h"
 
 struct redo {
   bool is_ordered, is_finished, is_cleared;

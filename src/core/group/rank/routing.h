@@ -2,8 +2,8 @@
 #ifndef ASK_GROUP_RANK_ROUTING_H
 #define ASK_GROUP_RANK_ROUTING_H
 
-#include "core/group/rank/call.h"
-#include "core/group/rank/tree.h"
+#include "core/group/rank/calls/call.h"
+#include "core/group/rank/paths/tree.h"
 
 struct routing {
   uint32_t rank, ranks;

@@ -2,7 +2,7 @@
 #ifndef ASK_TASK_RECEIVE_PROGRESS_H
 #define ASK_TASK_RECEIVE_PROGRESS_H
 
-#include "core/wire/watch_messages.h"
+#include "core/wire/messages/watch_messages.h"
 
 struct sender_progress {
   struct message_progress latest;

@@ -2,7 +2,7 @@
 
 #include "core/agg/digest.h"
 #include "core/task/receive/link_use.h"
-#include "core/wire/tuple_list.h"
+#include "core/wire/messages/tuple_list.h"
 
 #define STOPPED_ANSWERING "it has stopped answering over UDP"
 

@@ -1,7 +1,7 @@
 #include "core/task/receive/row_receiver.h"
 
+#include "core/wire/messages/tuple_list.h"
 #include "core/wire/slot_key.h"
-#include "core/wire/tuple_list.h"
 
 enum { SMALLEST_SAMPLE = 1 << 13, LARGEST_SAMPLE = 1 << 18 };
 

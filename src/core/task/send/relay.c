@@ -1,7 +1,7 @@
 #include "core/task/send/relay.h"
 
+#include "core/wire/messages/tuple_list.h"
 #include "core/wire/slot_key.h"
-#include "core/wire/tuple_list.h"
 
 /* Large enough that its headers count for little, and small enough for swaps to come in time. */
 enum { BYTES_AT_ONCE = 8192 };

@@ -5,7 +5,7 @@
 #ifndef ASK_TASK_SEND_WATERMARK_H
 #define ASK_TASK_SEND_WATERMARK_H
 
-#include "core/wire/checkpoint.h"
+#include "core/wire/messages/checkpoint.h"
 
 struct watermark {
   int64_t window, lateness; /* The first is 0 for a task without windows. */
