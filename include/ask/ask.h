@@ -27,9 +27,9 @@ extern "C" {
 
 #define ASK_API __attribute__((visibility("default")))
 
-#define ASK_VERSION "0.1.0"
+#define ASK_VERSION "0.2.0"
 #define ASK_VERSION_MAJOR 0
-#define ASK_VERSION_MINOR 1
+#define ASK_VERSION_MINOR 2
 #define ASK_VERSION_PATCH 0
 
 #define ASK_MAX_KEY_SIZE 65535
