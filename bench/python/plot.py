@@ -160,7 +160,7 @@ def _draw(markdown: str, unit: str, bars: Sequence[Bar], path: Path) -> None:
     axes.bar_label(drawn, labels, padding=3, fontsize=9)
     axes.set_xscale("log")
     axes.set_xticks(TICKS, [f"{tick:g}" for tick in TICKS])
-    axes.set_xlim(min(1, *ratios) / 1.5, max(ratios) * 1.7)
+    axes.set_xlim(min(1, *ratios) / 1.5, max(ratios) ** 1.12 * 1.3)
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.axvline(1, color="black", linewidth=0.8)
