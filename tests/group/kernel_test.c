@@ -73,12 +73,12 @@ Test(kernels, keep_the_order_on_the_hosts_if_the_leaves_interleave_the_ranks) {
 Test(kernels, are_refused_where_nobody_can_keep_the_order) {
   team_open((struct team_options){AT_LEAVES, RANKS, .switch_kernels = ORDERED});
   ask_call *calls[RANKS];
+  int starts[RANKS]; /* A later rank may have heard of the refusal already. */
   for (uint32_t rank = 0; rank < RANKS; rank++)
-    cr_assert_eq(ask_call_start(&calls[rank], team.groups[rank],
-                                &CALL(.kernel = "compose", .element_size = 16)),
-                 ASK_OK);
+    starts[rank] = ask_call_start(&calls[rank], team.groups[rank],
+                                  &CALL(.kernel = "compose", .element_size = 16));
   for (uint32_t rank = 0; rank < RANKS; rank++) {
-    cr_assert_eq(ask_call_wait(calls[rank]), ASK_ERROR_REFUSED);
+    cr_assert_eq(starts[rank] ? starts[rank] : ask_call_wait(calls[rank]), ASK_ERROR_REFUSED);
     ask_call_close(calls[rank]);
     assert_rank_fails(rank, ASK_ERROR_REFUSED, "give each leaf consecutive ranks");
   }
