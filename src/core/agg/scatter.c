@@ -85,19 +85,20 @@ SPECIALISED void end_record(struct open_block *open, uint8_t *end, uint64_t dige
   claim_line_after(end);
 }
 
-/* One of the two keys is set. */
-SPECIALISED void add(struct scatter *self, const struct short_key *short_key,
-                     const struct long_key *long_key, uint64_t fingerprint, const int64_t *values,
-                     size_t words) {
+/* The key is a long_key or a short_key. */
+SPECIALISED void add(struct scatter *self, const void *key, bool is_long, uint64_t fingerprint,
+                     const int64_t *values, size_t words) {
+  const struct long_key *long_key = key;
+  const struct short_key *short_key = key;
   struct open_block *open =
       block_for(self, fingerprint, false,
-                record_size_bound(long_key ? long_key->size : SHORT_KEY_SIZE, words));
+                record_size_bound(is_long ? long_key->size : SHORT_KEY_SIZE, words));
   if (!open)
     return;
   uint64_t digest = digest_of_tuple(fingerprint, values, words, self->origin);
   end_record(open,
-             long_key ? record_write_long(open->at, *long_key, values, words)
-                      : record_write_short(open->at, *short_key, values, words),
+             is_long ? record_write_long(open->at, *long_key, values, words)
+                     : record_write_short(open->at, *short_key, values, words),
              digest);
 }
 
@@ -105,19 +106,19 @@ void scatter_add_tuples(struct scatter *self, const struct short_tuple *tuples, 
   if (!count || !prepare(self))
     return;
   for (const struct short_tuple *tuple = tuples; tuple < tuples + count; tuple++)
-    add(self, &tuple->key, NULL, short_key_hash(tuple->key, FINGERPRINT_SEED), &tuple->value, 1);
+    add(self, &tuple->key, false, short_key_hash(tuple->key, FINGERPRINT_SEED), &tuple->value, 1);
 }
 
 void scatter_add_short(struct scatter *self, struct short_key key, uint64_t fingerprint,
                        const int64_t *values) {
   if (prepare(self))
-    add(self, &key, NULL, fingerprint, values, self->terms.schema->words);
+    add(self, &key, false, fingerprint, values, self->terms.schema->words);
 }
 
 void scatter_add_long(struct scatter *self, struct long_key key, uint64_t fingerprint,
                       const int64_t *values) {
   if (prepare(self))
-    add(self, NULL, &key, fingerprint, values, self->terms.schema->words);
+    add(self, &key, true, fingerprint, values, self->terms.schema->words);
 }
 
 void scatter_add_longs(struct scatter *self, const struct long_key *keys,
@@ -126,9 +127,9 @@ void scatter_add_longs(struct scatter *self, const struct long_key *keys,
   if (!count || !prepare(self))
     return;
   for (size_t i = 0; words == 1 && i < count; i++)
-    add(self, NULL, &keys[i], fingerprints[i], values + i, 1);
+    add(self, &keys[i], true, fingerprints[i], values + i, 1);
   for (size_t i = 0; words > 1 && i < count; i++)
-    add(self, NULL, &keys[i], fingerprints[i], values + i * words, words);
+    add(self, &keys[i], true, fingerprints[i], values + i * words, words);
 }
 
 void scatter_add_wide(struct scatter *self, struct long_key key, uint64_t fingerprint,

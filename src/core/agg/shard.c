@@ -77,7 +77,7 @@ SPECIALISED void merge_wide(struct shard *shard, uint32_t position, const int64_
 }
 
 static void merge_narrow_into_wide(struct shard *shard, uint32_t position, const int64_t *words) {
-  const struct schema *schema = shard->schema;
+  const struct schema *schema = shard->tables[TABLE_WIDE].schema;
   int64_t wide[MAX_WIDE_SIZE];
   wide_from_narrow(wide, words, schema);
   own_up(shard, &shard->tables[TABLE_WIDE], position,
