@@ -89,9 +89,7 @@ CHARTS: dict[str, tuple[str, list[Bar]]] = {
             _incast("100 Mbit/s, with a switch: bytes", "`ask switch`", "fewer bytes"),
             _incast("100 Mbit/s, with a switch: time", "`ask switch`"),
             _incast("100 Mbit/s, with no switch: time", "no switch"),
-            Bar(
-                "a fast link, with a switch: time", "The incast", ("rack-incast-unshaped", "`xdp`")
-            ),
+            Bar("a fast link, with XDP: time", "The incast", ("rack-incast-unshaped", "`xdp`")),
             Bar(
                 "a fast link, with no switch: time",
                 "The incast",
