@@ -37,6 +37,7 @@ static int set_up(ask_context *context, const ask_context_options *given) {
   if (host_open(loop, settings.log_level, failure) ||
       backend_load(&context->backend, settings.backend ? settings.backend : "softswitch", failure))
     return failure->status;
+  loop->node.hash_longs = settings.loader->hash_longs;
   context->is_auto = !settings.backend;
   if (settings.device && !(context->device = strdup(settings.device)))
     return fail_no_memory(failure);

@@ -1,7 +1,7 @@
 import fcntl
 import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,9 @@ def start() -> Iterator[Start]:
             running.callback(process.kill)
             if arguments[0] == "recv" and process.stdout:
                 # A sender ends only once the result is written, and tests may wait for it first.
-                fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 256 << 10)
+                # Users other than root are refused once they hold hundreds of pipes.
+                with suppress(PermissionError):
+                    fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 256 << 10)
             return process
 
         yield start_one

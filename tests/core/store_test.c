@@ -24,7 +24,7 @@ static void open_store(struct schema given, uint32_t shards, uint64_t memory_lim
   schema = given;
   digest = 0;
   store = store_open(&(struct store_config){
-      schema, shards, memory_limit, KIB, {1, 2}, &workers, (struct disk *)drive});
+      schema, shards, memory_limit, KIB, {1, 2}, &workers, .disk = (struct disk *)drive});
   cr_assert_not_null(store);
   scatter_init(&scatter, (struct scatter_terms){&schema, 0, shards, 2 * KIB}, &blocks);
 }
@@ -95,21 +95,18 @@ Test(table, tells_long_keys_apart_by_any_byte) {
   struct schema sum = schema_of(ASK_OP_SUM);
   static const uint8_t zeros[70];
   for (uint32_t size = SHORT_KEY_SIZE; size <= sizeof zeros; size++) {
-    for (int is_best = 0; is_best < 2; is_best++) {
-      struct table table;
-      table_init(&table, (struct hash_seed){1, 2}, &sum, TABLE_NARROW);
-      table.kernels = key_loader_find(is_best ? NULL : "portable")->long_keys;
-      struct key_batch key = {.longs = &(struct long_key){zeros, size}, .count = 1};
-      for (uint32_t at = 0, position; at <= size; at++) {
-        for (int again = 0; again < 2; again++) {
-          cr_assert(table_reserve(&table, 1, size));
-          table_find(&table, key, &position);
-          cr_assert_eq(position, at);
-        }
-        ((uint8_t *)table.key_bytes.at)[at * size + at % size] = 1;
+    struct table table;
+    table_init(&table, (struct hash_seed){1, 2}, &sum, TABLE_NARROW);
+    struct key_batch key = {.longs = &(struct long_key){zeros, size}, .count = 1};
+    for (uint32_t at = 0, position; at <= size; at++) {
+      for (int again = 0; again < 2; again++) {
+        cr_assert(table_reserve(&table, 1, size));
+        table_find(&table, key, &position);
+        cr_assert_eq(position, at);
       }
-      table_free(&table);
+      ((uint8_t *)table.key_bytes.at)[at * size + at % size] = 1;
     }
+    table_free(&table);
   }
 }
 
@@ -127,8 +124,7 @@ Test(table, hashes_every_byte_of_a_long_key_and_its_size) {
         uint8_t bytes[LONGEST + 1] = {0};
         bytes[at] = 1;
         key_loader_find(is_best ? NULL : "portable")
-            ->long_keys->hash(&(struct long_key){bytes, size}, 1, FINGERPRINT_SEED,
-                              &hashes[count++]);
+            ->hash_longs(&(struct long_key){bytes, size}, 1, FINGERPRINT_SEED, &hashes[count++]);
       }
     }
     qsort(hashes, count, sizeof *hashes, compare_words);

@@ -16,4 +16,6 @@ set_tests_properties(${system_test_names} PROPERTIES
                      ENVIRONMENT "ASK_COMMAND=$<TARGET_FILE:ask_cli>;ASK_SANITIZE=${ASK_SANITIZE}"
                      LABELS system TIMEOUT 900
                      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+# It uses up a user's allowance for pipes, after which those of other tests would be small.
+set_property(TEST system_tenants PROPERTY RUN_SERIAL ON)
 set_property(TEST system_many_tasks APPEND PROPERTY LABELS long)

@@ -174,8 +174,9 @@ static bool wanted(const struct key_loader *loader, const char *name) {
 
 const struct key_loader *key_loader_find(const char *name) {
 #if defined(__x86_64__)
-  static const struct key_loader avx512 = {"avx512", load_avx512, check_avx512, &long_keys_avx512},
-                                 avx2 = {"avx2", load_avx2, check_avx2, &long_keys_portable};
+  static const struct key_loader avx512 = {"avx512", load_avx512, check_avx512,
+                                           long_keys_hash_avx512},
+                                 avx2 = {"avx2", load_avx2, check_avx2, long_keys_hash_portable};
   /* The command's scanner goes by this level's name, and needs VBMI2. */
   if (wanted(&avx512, name) && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
@@ -186,6 +187,6 @@ const struct key_loader *key_loader_find(const char *name) {
     return &avx2;
 #endif
   static const struct key_loader portable = {"portable", load_portable, check_portable,
-                                             &long_keys_portable};
+                                             long_keys_hash_portable};
   return wanted(&portable, name) ? &portable : NULL;
 }

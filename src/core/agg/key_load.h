@@ -24,7 +24,7 @@ struct key_loader {
   /* True only if every key is within the bytes and the size limit. It may miss a column over 2 GiB.
    */
   bool (*is_plainly_valid)(const struct key_column *column);
-  const struct long_key_kernels *long_keys;
+  long_keys_hash_fn *hash_longs;
 };
 
 /* NULL names the best that this CPU runs. Returns NULL for one that it cannot run. */

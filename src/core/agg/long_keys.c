@@ -13,8 +13,8 @@ static inline uint64_t finish_hash(uint64_t sum, struct long_key key) {
 }
 
 /* Each piece is mixed as in XXH3. */
-static void hash_portable(const struct long_key *keys, size_t count, struct hash_seed seed,
-                          uint64_t *hashes) {
+void long_keys_hash_portable(const struct long_key *keys, size_t count, struct hash_seed seed,
+                             uint64_t *hashes) {
   uint64_t secret[SECRET_WORDS];
   make_secret(secret, seed);
   for (size_t i = 0; i < count; i++) {
@@ -31,6 +31,7 @@ static void hash_portable(const struct long_key *keys, size_t count, struct hash
   }
 }
 
+/* AVX-512 is slower here, since a masked load also waits for the cache line past the key. */
 static inline bool is_equal(struct long_key key, const uint8_t *other) {
   if (UNLIKELY(!long_key_has_four_pieces(key)))
     return memcmp(key.bytes, other, key.size) == 0;
@@ -41,15 +42,13 @@ static inline bool is_equal(struct long_key key, const uint8_t *other) {
   return !(difference[0] | difference[1]);
 }
 
-static size_t count_equal_portable(const struct long_key *keys, const uint8_t *const *others,
-                                   size_t count) {
+size_t long_keys_count_equal(const struct long_key *keys, const uint8_t *const *others,
+                             size_t count) {
   size_t i = 0;
   while (i < count && is_equal(keys[i], others[i]))
     i++;
   return i;
 }
-
-const struct long_key_kernels long_keys_portable = {hash_portable, count_equal_portable};
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -57,8 +56,8 @@ const struct long_key_kernels long_keys_portable = {hash_portable, count_equal_p
 #define AVX512 __attribute__((target("avx512f,avx512bw,bmi2")))
 
 /* This is NH, from RFC 4418. */
-AVX512 static void hash_avx512(const struct long_key *keys, size_t count, struct hash_seed seed,
-                               uint64_t *hashes) {
+AVX512 void long_keys_hash_avx512(const struct long_key *keys, size_t count, struct hash_seed seed,
+                                  uint64_t *hashes) {
   uint64_t secret[SECRET_WORDS];
   make_secret(secret, seed);
   for (size_t i = 0; i < count; i++) {
@@ -73,19 +72,4 @@ AVX512 static void hash_avx512(const struct long_key *keys, size_t count, struct
     hashes[i] = finish_hash((uint64_t)_mm512_reduce_add_epi64(products), keys[i]);
   }
 }
-
-AVX512 static size_t count_equal_avx512(const struct long_key *keys, const uint8_t *const *others,
-                                        size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    __mmask64 within = _bzhi_u64(UINT64_MAX, keys[i].size);
-    if (UNLIKELY(keys[i].size > sizeof(__m512i))
-            ? memcmp(keys[i].bytes, others[i], keys[i].size) != 0
-            : _mm512_cmpneq_epi8_mask(_mm512_maskz_loadu_epi8(within, keys[i].bytes),
-                                      _mm512_maskz_loadu_epi8(within, others[i])) != 0)
-      return i;
-  }
-  return count;
-}
-
-const struct long_key_kernels long_keys_avx512 = {hash_avx512, count_equal_avx512};
 #endif

@@ -5,13 +5,13 @@
 
 #include "core/wire/key.h"
 
-struct long_key_kernels {
-  /* For a table's index alone, since the kernels' hashes differ. */
-  void (*hash)(const struct long_key *keys, size_t count, struct hash_seed seed, uint64_t *hashes);
-  /* How many keys in a row are equal to as many bytes at their `others`. */
-  size_t (*count_equal)(const struct long_key *keys, const uint8_t *const *others, size_t count);
-};
+/* For a table's index alone, since the hashes of these two differ. */
+typedef void long_keys_hash_fn(const struct long_key *keys, size_t count, struct hash_seed seed,
+                               uint64_t *hashes);
+long_keys_hash_fn long_keys_hash_portable, long_keys_hash_avx512;
 
-extern const struct long_key_kernels long_keys_portable, long_keys_avx512;
+/* How many keys in a row are equal to as many bytes at their `others`. */
+size_t long_keys_count_equal(const struct long_key *keys, const uint8_t *const *others,
+                             size_t count);
 
 #endif

@@ -162,6 +162,8 @@ struct store *store_open(const struct store_config *config) {
     inbox->work.step = step;
     inbox->store = store;
     shard_init(&inbox->shard, &store->config.schema, config->seed, &store->budget);
+    for (size_t i = 0; config->hash_longs && i < TABLE_KINDS; i++)
+      inbox->shard.tables[i].hash_longs = config->hash_longs;
   }
   /* The other half is for the queues, the rounds and the connections, which cannot spill. */
   for (size_t i = 0; config->disk && i < config->shards; i++) {

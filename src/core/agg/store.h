@@ -12,8 +12,9 @@ struct store_config {
   uint64_t memory_limit;
   size_t queue_limit; /* Bytes that wait to be merged, past which it is full. */
   struct hash_seed seed;
-  struct workers *workers; /* Notified when it has room again, is sealed, or has failed. */
-  struct disk *disk;       /* To go on past the memory limit, or NULL. The store closes it. */
+  struct workers *workers;       /* Notified when it has room again, is sealed, or has failed. */
+  struct disk *disk;             /* To go on past the memory limit, or NULL. The store closes it. */
+  long_keys_hash_fn *hash_longs; /* Or NULL. */
 };
 
 struct store_counters {

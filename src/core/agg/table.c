@@ -66,7 +66,7 @@ void table_init(struct table *table, struct hash_seed seed, const struct schema 
                           key_size,
                           entry_size,
                           .is_wide = kind == TABLE_WIDE,
-                          .kernels = &long_keys_portable};
+                          .hash_longs = long_keys_hash_portable};
 }
 
 void table_free_index(struct table *table) {
@@ -183,7 +183,7 @@ struct variant {
 SPECIALISED void hash_keys(const struct table *table, struct key_batch keys, uint64_t *hashes,
                            struct variant variant) {
   if (variant.form == LONG)
-    table->kernels->hash(keys.longs, keys.count, table->seed, hashes);
+    table->hash_longs(keys.longs, keys.count, table->seed, hashes);
   for (size_t i = 0; variant.form != LONG && i < keys.count; i++)
     hashes[i] = variant.form == TINY ? tiny_key_hash(keys.tinies[i], table->seed)
                                      : short_key_hash(keys.shorts[i], table->seed);
@@ -288,8 +288,7 @@ SPECIALISED void check_long_guesses(struct table *table, struct key_batch keys,
     __builtin_prefetch(held[i] + keys.longs[i].size - 1);
   }
   for (size_t i = 0;
-       (i += table->kernels->count_equal(keys.longs + i, held + i, keys.count - i)) < keys.count;
-       i++)
+       (i += long_keys_count_equal(keys.longs + i, held + i, keys.count - i)) < keys.count; i++)
     positions[i] = probe(table, keys, i, hashes[i], identities, variant, CERTAIN);
 }
 

@@ -23,8 +23,7 @@ struct table {
   const struct schema *schema;
   size_t key_size, entry_size;
   bool is_wide;
-  const struct long_key_kernels
-      *kernels; /* The portable ones, unless it gets others while empty. */
+  long_keys_hash_fn *hash_longs; /* The portable one, unless it gets another while empty. */
   uint32_t count;
   uint32_t indexed; /* Less than the count while the index is rebuilt. */
   size_t lines, lines_cleared;

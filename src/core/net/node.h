@@ -4,6 +4,7 @@
 #ifndef ASK_NET_NODE_H
 #define ASK_NET_NODE_H
 
+#include "core/agg/long_keys.h"
 #include "core/base/containers.h"
 #include "core/base/work.h"
 #include "core/net/schedule.h"
@@ -75,7 +76,8 @@ struct node {
   bool is_backed_up; /* Its host sets this while enough frames wait to leave it. */
 
   struct schedule schedule;
-  struct workers *workers; /* Its host sets this. */
+  struct workers *workers;       /* Its host sets this. */
+  long_keys_hash_fn *hash_longs; /* For its stores. Its host may set this. */
   struct links *links;
   /* Sends a frame to a tunnel: see link.h. */
   void (*tunnel)(struct node *node, const ask_address *to, const uint8_t *data, size_t size);

@@ -103,9 +103,11 @@ static inline size_t long_key_piece_at(struct long_key key, size_t piece) {
 static inline uint8_t *long_key_copy(uint8_t *to, struct long_key key) {
   if (UNLIKELY(!long_key_has_four_pieces(key)))
     return copy_bytes(to, key.bytes, key.size);
+  key_piece pieces[4];
   for (size_t i = 0; i < 4; i++)
-    *(key_piece *)(to + long_key_piece_at(key, i)) =
-        *(const key_piece *)(key.bytes + long_key_piece_at(key, i));
+    pieces[i] = *(const key_piece *)(key.bytes + long_key_piece_at(key, i));
+  for (size_t i = 0; i < 4; i++)
+    *(key_piece *)(to + long_key_piece_at(key, i)) = pieces[i];
   return to + key.size;
 }
 
@@ -130,7 +132,8 @@ static inline uint64_t short_key_hash(struct short_key key, struct hash_seed see
 uint64_t long_key_hash(struct long_key key, struct hash_seed seed);
 
 /* A key's fingerprint picks its partition and weighs it in the digest, so it is part of the
- * protocol. The seed is the fraction of pi. */
+ * protocol. Programs store those partitions, so it never changes. The seed is the fraction of pi.
+ */
 #define FINGERPRINT_SEED ((struct hash_seed){0x243F6A8885A308D3, 0x13198A2E03707344})
 
 static inline uint32_t fingerprint_partition(uint64_t fingerprint, uint32_t partitions) {

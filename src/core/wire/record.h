@@ -67,7 +67,9 @@ static inline uint128 load_low_bytes(const uint8_t *in, unsigned size) {
 /* Leaves the tag to the caller, and returns the key's end. */
 static inline uint8_t *record_write_key(uint8_t *tag, struct long_key key) {
   store16(tag + 1, (uint16_t)key.size);
-  return long_key_copy(tag + 1 + 2 * (key.size >= TAG_LONG_KEY), key);
+  /* GCC makes a branch of a comparison here, and keys such as URLs lie on both sides of it. */
+  uint32_t is_written = (TAG_LONG_KEY - 1 - key.size) >> 31;
+  return long_key_copy(tag + 1 + 2 * is_written, key);
 }
 
 static inline struct long_key record_read_key(const uint8_t *tag) {

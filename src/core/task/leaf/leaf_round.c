@@ -17,9 +17,14 @@ struct leaf_round *leaf_round_new(struct node *node, const struct message_feed *
                                   size_t queue_limit) {
   struct hash_seed seed = {node->host->random(node->user), node->host->random(node->user)};
   struct leaf_round *self = calloc(1, sizeof *self);
-  if (!self || !(self->store = store_open(&(struct store_config){terms->schema, terms->shards,
-                                                                 UINT64_MAX, queue_limit, seed,
-                                                                 .workers = node->workers}))) {
+  struct store_config store = {terms->schema,
+                               terms->shards,
+                               UINT64_MAX,
+                               queue_limit,
+                               seed,
+                               node->workers,
+                               .hash_longs = node->hash_longs};
+  if (!self || !(self->store = store_open(&store))) {
     free(self);
     return NULL;
   }

@@ -270,7 +270,8 @@ struct receiver *receiver_open(struct receiver **list, struct node *node, struct
                                MIN(config->queue_limit, config->memory_limit / 16),
                                seed,
                                node->workers,
-                               config->disk};
+                               config->disk,
+                               node->hash_longs};
   self->store = store_open(&store);
   self->lease = (struct lease_client){party, on_reply, .on_answer = on_answer};
   self->rounds = (struct rounds){

@@ -25,7 +25,7 @@ struct lane *lane_new(const struct lane_config *config) {
   struct table *narrow = &lane->narrow.table, *wide = &lane->wide.table;
   table_init(narrow, config->seed, config->schema, TABLE_NARROW);
   table_init(wide, config->seed, config->schema, TABLE_WIDE);
-  narrow->kernels = wide->kernels = config->loader->long_keys;
+  narrow->hash_longs = wide->hash_longs = config->loader->hash_longs;
   struct pages *all[] = {&lane->shorts.buckets, &lane->shorts.resized, &narrow->index,
                          &narrow->entries,      &narrow->key_bytes,    &wide->index,
                          &wide->entries,        &wide->key_bytes};

@@ -10,8 +10,8 @@ enum { LANDMARK_INTERVAL = 1 << 16 };
 enum { ROWS_A_RESEND = 8 };
 enum { FIRST_REST = 2 }; /* For rest_after(). */
 /* A fast stream could be over within a rest, so one also ends after so many times the tuples of the
- * try, for each second that it is to last. */
-enum { RECORDS_A_TUPLE_TRIED = 16 };
+ * try, times the square of the seconds that it is to last. */
+enum { RECORDS_A_TUPLE_TRIED = 4 };
 /* After this, rests start short again. On a slow link, a try that fails takes seconds. */
 #define LONG_SPELL_OF_ROWS (30 * SECOND)
 
@@ -128,8 +128,9 @@ void row_sender_rest(struct row_sender *self) {
   self->rests =
       !self->rests || now - self->rests_until > LONG_SPELL_OF_ROWS ? FIRST_REST : self->rests + 1;
   self->rests_until = now + rest_after(self->rests);
-  self->rests_until_records = self->records + self->tuples_tried * RECORDS_A_TUPLE_TRIED *
-                                                  (rest_after(self->rests) / SECOND);
+  uint64_t seconds = rest_after(self->rests) / SECOND;
+  self->rests_until_records =
+      self->records + self->tuples_tried * RECORDS_A_TUPLE_TRIED * seconds * seconds;
   self->tuples_tried = 0;
   node_log(self->node, ASK_LOG_INFO,
            "the switch keeps none of the rows for %s, so records go for up to %g s",
