@@ -13,14 +13,14 @@ endif()
 set(xdp_object ${CMAKE_CURRENT_BINARY_DIR}/xdp_program.o)
 file(GLOB xdp_headers CONFIGURE_DEPENDS ${xdp_dir}/kernel/*.h)
 # For BPF, clang does not look where Debian keeps <asm/types.h>.
-execute_process(COMMAND ${ASK_BPF_COMPILER} -print-multiarch ERROR_QUIET
-                OUTPUT_VARIABLE xdp_multiarch OUTPUT_STRIP_TRAILING_WHITESPACE)
+list(TRANSFORM CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES PREPEND -idirafter OUTPUT_VARIABLE xdp_includes)
+# Placing blocks can make a loop's end fall through into its start, which Linux 6.1 refuses.
 add_custom_command(OUTPUT ${xdp_object}
   COMMAND ${ASK_BPF_COMPILER} -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra
-          $<$<BOOL:${ASK_WERROR}>:-Werror> -fno-strict-aliasing
+          $<$<BOOL:${ASK_WERROR}>:-Werror> -fno-strict-aliasing -mllvm -disable-block-placement
           -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -fdebug-compilation-dir=.
           -I${PROJECT_SOURCE_DIR}/src ${libbpf_CFLAGS}
-          -idirafter /usr/include/${xdp_multiarch} -c ${xdp_dir}/kernel/program.c -o ${xdp_object}
+          ${xdp_includes} -c ${xdp_dir}/kernel/program.c -o ${xdp_object}
   DEPENDS ${xdp_dir}/kernel/program.c ${xdp_headers} ${xdp_dir}/state.h
           ${PROJECT_SOURCE_DIR}/src/core/wire/sizes.h ${PROJECT_SOURCE_DIR}/src/core/wire/frames.h
           ${PROJECT_SOURCE_DIR}/src/core/group/pool/laps.h

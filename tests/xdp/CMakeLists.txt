@@ -30,6 +30,10 @@ foreach(topic attachment groups hop places secrecy variables)
   add_rack_pytest(xdp_${topic} ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py xdp
                   XDP_FIXTURES=${fixtures})
 endforeach()
+if(NOT ASK_SANITIZE)
+  add_rack_pytest(xdp_older_kernel ${CMAKE_CURRENT_SOURCE_DIR}/test_older_kernel.py xdp)
+  set_property(TEST xdp_older_kernel APPEND PROPERTY LABELS long)
+endif()
 # These mostly try the kernel's side, which no sanitizer sees.
 set_property(TEST xdp_crashes xdp_differential xdp_groups xdp_jobs xdp_places xdp_suite
              xdp_traffic APPEND PROPERTY LABELS system)

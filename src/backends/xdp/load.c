@@ -8,6 +8,7 @@
 #include <linux/capability.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,6 +26,21 @@ static bool has_capability(unsigned capability) {
   struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
   syscall(SYS_capget, &header, sets);
   return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static char verdict[160]; /* Under the printer's lock. */
+
+/* The verifier gives its reason on the line before its last. */
+static int keep_verdict(enum libbpf_print_level level, const char *format, va_list values) {
+  char *text;
+  if (level != LIBBPF_WARN || vasprintf(&text, format, values) < 0)
+    return 0;
+  const char *end = strstr(text, "\nprocessed "),
+             *start = end ? memrchr(text, '\n', (size_t)(end - text)) : NULL;
+  if (start)
+    snprintf(verdict, sizeof verdict, "%.*s", (int)(end - start - 1), start + 1);
+  free(text);
+  return 0;
 }
 
 static int explain_failure(int error, const ask_backend_config *config) {
@@ -47,7 +63,8 @@ static int explain_failure(int error, const ask_backend_config *config) {
                       error_show(error).text);
   if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_XDP, BPF_FUNC_xdp_load_bytes, NULL) != 1)
     return XDP_REFUSE(config, "it needs Linux 5.18 or later, for bpf_xdp_load_bytes");
-  return XDP_REFUSE(config, "the kernel refused the program: %s", error_show(error).text);
+  return XDP_REFUSE(config, "the kernel refused the program: %s",
+                    *verdict ? verdict : error_show(error).text);
 }
 
 static size_t size_of_map(const struct bpf_map *map) {
@@ -125,10 +142,11 @@ void xdp_return_printer(libbpf_print_fn_t printer) {
 
 int xdp_load(struct xdp_program *program, uint32_t cells, const ask_backend_config *config) {
   *program = (struct xdp_program){.cells = cells};
-  libbpf_print_fn_t printer = xdp_borrow_printer(NULL);
-  int error = load_object(program);
+  libbpf_print_fn_t printer = xdp_borrow_printer(keep_verdict);
+  *verdict = 0;
+  int error = load_object(program), status = error ? explain_failure(error, config) : ASK_OK;
   xdp_return_printer(printer);
-  return error ? explain_failure(error, config) : ASK_OK;
+  return status;
 }
 
 void xdp_unload(struct xdp_program *program) {

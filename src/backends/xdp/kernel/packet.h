@@ -102,7 +102,8 @@ __noinline int sum_frame(union frame *frame, struct sums *sums) {
     sum_of_sums += sum += words[i];
   /* Even and odd words have sums of their own, so that neither waits for the other's addition. */
   __u64 odd = 0, sums_after_pairs = 0, odd_sums = 0;
-  for (; at + BLOCK_WORDS <= count; at += BLOCK_WORDS) {
+  barrier_var(count); /* Older verifiers follow this loop until a constant ends it. */
+  for (; at + BLOCK_WORDS <= count && at < XDP_LARGEST_FRAME / 4; at += BLOCK_WORDS) {
 #pragma unroll
     for (__u32 i = 0; i < BLOCK_WORDS; i += 2) {
       sums_after_pairs += sum += words[at + i];
