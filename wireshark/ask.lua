@@ -2,6 +2,7 @@
 -- src/backends/p4/management.h describe. Copy it to the folder for Lua plugins that
 -- `tshark -G folders` gives, or name it:
 --   tshark -X lua_script:ask.lua -r run.pcapng -Y ask
+-- Do not run Wireshark as root, since newer versions then load no such script.
 --
 -- Some filters:
 --   ask.type == "swap"                 frames of one of the TYPES below; "missing" is a lost chunk

@@ -17,8 +17,9 @@ GROWTH = (END_OF_CALLS, "  void (*later)(void *instance);\n" + END_OF_CALLS)
 def test_library_keeps_its_abi():
     description = describe(LIBRARY)
     # Without debugging information, abidiff would compare only names.
-    symbols = set(re.findall(r"<elf-symbol name='(\w+)'", description))
-    assert symbols == set(re.findall(r"<function-decl name='(\w+)'.* elf-symbol-id", description))
+    symbols = set(re.findall(r"<elf-symbol name='(\w+)'.* is-defined='yes'", description))
+    described = re.findall(r"<function-decl name='(\w+)'.* elf-symbol-id", description)
+    assert symbols and symbols <= set(described)
     report = breaks(description, HERE / "libask.abi")
     assert not report, report
 

@@ -1,5 +1,6 @@
 """Makes captures in a namespace, writes them by hand, and reads them with tshark."""
 
+import os
 import socket
 import struct
 import subprocess
@@ -51,7 +52,8 @@ def udp_packet(payload, port, tags=b""):
 
 
 def tshark(path, *options):
-    command = ["tshark", "-n", "-r", path, *options]
+    not_as_root = [] if os.geteuid() else ["unshare", "--map-user=1", "--map-group=1"]
+    command = [*not_as_root, "tshark", "-n", "-r", path, *options]
     done = subprocess.run(command, capture_output=True, timeout=PATIENCE, check=False)
     assert done.returncode == 0, done.stderr
     assert b"Lua" not in done.stderr, done.stderr

@@ -39,8 +39,15 @@ def test_the_program_loads_and_conforms(tmp_path):
     subprocess.run(pack, shell=True, cwd=root, check=True)
 
     # When init ends, the kernel panics and reboots, which ends QEMU.
-    machine = "-accel tcg -cpu max -m 2G -nic none -nographic -no-reboot -initrd initrd".split()
-    boot = ["-kernel", KERNEL, "-append", "console=ttyS0 loglevel=0 panic=-1"]
+    machine = ["-accel", "tcg", "-cpu", "max", "-m", "2G", "-nic", "none", "-initrd", "initrd"]
+    boot = [
+        "-nographic",
+        "-no-reboot",
+        "-kernel",
+        KERNEL,
+        "-append",
+        "console=ttyS0 quiet panic=-1",
+    ]
     console = subprocess.check_output(
         [TOOLS[0], *machine, *boot], cwd=tmp_path, stdin=subprocess.DEVNULL, timeout=500
     ).decode(errors="replace")
