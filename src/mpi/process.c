@@ -3,6 +3,7 @@
 #include "log.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,6 +69,14 @@ static int count_loads(struct dl_phdr_info *info, size_t size, void *loads) {
   return 1;
 }
 
+/* An MPI may load these drivers on any host. Without a device file, they have no GPU. */
+static bool has_device(const char *pattern) {
+  glob_t found = {0};
+  int status = glob(pattern, GLOB_BRACE, NULL, &found);
+  globfree(&found);
+  return status != GLOB_NOMATCH;
+}
+
 /* Looking searches the disk, so it is done again only once another library has been loaded. */
 bool process_has_gpu_driver(void) {
   static _Thread_local uint64_t loads_before;
@@ -77,7 +86,8 @@ bool process_has_gpu_driver(void) {
   if (has_driver || loads == loads_before)
     return has_driver;
   loads_before = loads;
-  return has_driver = symbol_in("libcuda.so.1", "cuInit") ||
-                      symbol_in("libhsa-runtime64.so.1", "hsa_init") ||
-                      symbol_in("libze_loader.so.1", "zeInit");
+  return has_driver =
+             symbol_in("libcuda.so.1", "cuInit") ||
+             (symbol_in("libhsa-runtime64.so.1", "hsa_init") && has_device("/dev/{kfd,dxg}")) ||
+             (symbol_in("libze_loader.so.1", "zeInit") && has_device("/dev/{dri/renderD*,dxg}"));
 }

@@ -73,21 +73,27 @@ ASK_API int MPI_Request_get_status(MPI_Request request, int *is_done, MPI_Status
 }
 
 #if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
-ASK_API int MPI_Request_get_status_any(int count, const MPI_Request requests[], int *index,
-                                       int *is_done, MPI_Status *status) {
+/* The standard makes it const, but MPICH 4.2 does not. */
+typedef int lacks_const(int, MPI_Request *, int *, MPI_Status *);
+typedef __typeof__(__builtin_choose_expr(
+    __builtin_types_compatible_p(__typeof__(PMPI_Request_get_status_all), lacks_const),
+    (MPI_Request *)0, (const MPI_Request *)0)) request_array;
+
+ASK_API int MPI_Request_get_status_any(int count, request_array requests, int *index, int *is_done,
+                                       MPI_Status *status) {
   requests_advance();
   return requests_check_one(PMPI_Request_get_status_any(count, requests, index, is_done, status));
 }
 
-ASK_API int MPI_Request_get_status_all(int count, const MPI_Request requests[], int *is_done,
+ASK_API int MPI_Request_get_status_all(int count, request_array requests, int *is_done,
                                        MPI_Status *statuses) {
   requests_advance();
   int code = PMPI_Request_get_status_all(count, requests, is_done, statuses);
   return requests_check_many(code, count, statuses);
 }
 
-ASK_API int MPI_Request_get_status_some(int count, const MPI_Request requests[], int *done,
-                                        int indices[], MPI_Status *statuses) {
+ASK_API int MPI_Request_get_status_some(int count, request_array requests, int *done, int indices[],
+                                        MPI_Status *statuses) {
   requests_advance();
   int code = PMPI_Request_get_status_some(count, requests, done, indices, statuses);
   return requests_check_many(code, *done, statuses);

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -69,16 +70,18 @@ class Mpi:
             pytest.skip(f"this build has no {name}; `scripts/test long` installs it")
 
     def launch(self, ranks: Sequence[Rank], wrapper: Sequence[str] = (), **settings: str) -> Ended:
-        command = [*wrapper, f"mpirun.{self.name}", *OPTIONS[self.name]]
-        for rank in ranks:
+        # A shell picks each rank's command, since Debian 13's Open MPI crashes on `a : b`.
+        script = "case ${OMPI_COMM_WORLD_RANK:-$PMI_RANK} in "
+        for number, rank in enumerate(ranks):
             own = {"LD_PRELOAD": self.shim, "ASK_LOG": "info", **rank.settings}
-            command += ["-n", "1", *rank.wrapper, "env", *(f"{n}={own[n]}" for n in own)]
-            command += [*map(str, rank.command), ":"]
+            words = [*rank.wrapper, "env", *(f"{n}={own[n]}" for n in own), *rank.command]
+            script += f"{number}) exec {shlex.join(map(str, words))};; "
+        command = [*wrapper, f"mpirun.{self.name}", *OPTIONS[self.name], "-n", str(len(ranks))]
         env = {"PATH": os.environ["PATH"], "HOME": str(self.scratch), **SETTINGS, **settings}
         # SIGTERM, since a launcher that is killed leaves its ranks behind.
         limit = ["timeout", "--kill-after=10", str(TIME_LIMIT_SECONDS)]
         done = subprocess.run(
-            [*limit, *command[:-1]],
+            [*limit, *command, "sh", "-c", f"{script}esac"],
             cwd=self.scratch,
             env=env,
             stdin=subprocess.DEVNULL,

@@ -28,7 +28,7 @@ def test_the_most_reserved_rank_decides_for_all(openmpi: Mpi, other: str) -> Non
 
 def test_a_misspelt_mode_ends_the_job(mpi: Mpi) -> None:
     ended = mpi.run("once", {}, {"ASK_MPI": "allways"})
-    assert ended.status != 0
+    assert ended.status or "Abort(" in ended.log  # MPICH 4.2's launcher can lose the status.
     assert 'ASK_MPI is "allways"' in ended.log
 
 
@@ -82,12 +82,15 @@ def test_a_race_decides_only_where_the_bits_are_equal(
         assert ended.output == alone.output != ""
 
 
+def mock_driver(path: Path, call: str) -> Path:
+    build = ["cc", "-shared", "-xc", "-", "-o", path, f"-Wl,-soname,{path.name}"]
+    subprocess.run(build, input=f"void {call}(void) {{}}", text=True, check=True)
+    return path
+
+
 @pytest.fixture
 def driver(tmp_path: Path) -> Path:
-    driver = tmp_path / "libcuda.so.1"
-    build = ["cc", "-shared", "-xc", "-", "-o", driver, f"-Wl,-soname,{driver.name}"]
-    subprocess.run(build, input=b"void cuInit(void) {}", check=True)
-    return driver
+    return mock_driver(tmp_path / "libcuda.so.1", "cuInit")
 
 
 @pytest.mark.parametrize("scenario", ["types", "completions"])
@@ -102,6 +105,30 @@ def test_auto_takes_nothing_beside_a_gpus_driver(openmpi: Mpi, driver: Path) -> 
     ended = openmpi.run("once", {}, {"LD_PRELOAD": f"{openmpi.shim} {driver}"})
     assert "buffers may be on a GPU" in ended.log
     assert ended.taken() == {}
+
+
+@pytest.mark.parametrize("has_device", [False, True])
+@pytest.mark.parametrize(
+    ("name", "call", "device"),
+    [
+        ("libhsa-runtime64.so.1", "hsa_init", "kfd"),
+        ("libze_loader.so.1", "zeInit", "dri/renderD128"),
+    ],
+)
+def test_a_driver_that_mpi_may_load_counts_only_with_its_device(
+    openmpi: Mpi, tmp_path: Path, name: str, call: str, device: str, has_device: bool
+) -> None:
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("needs root, for a /dev of its own")
+    driver = mock_driver(tmp_path / name, call)
+    script = "mount -t tmpfs dev /dev; mkdir /dev/shm /dev/dri"
+    script += f"; touch /dev/null /dev/{device if has_device else 'other'}"
+    own_devices = ["unshare", "--mount", "sh", "-ec", f'{script}; exec "$@"', "-"]
+    preload = {"LD_PRELOAD": f"{openmpi.shim} {driver}", "OMPI_MCA_btl": "self,tcp"}
+    ranks = [Rank([openmpi.program, "once"], preload, own_devices)] * 2
+    ended = openmpi.launch(ranks, OMPI_MCA_btl_tcp_if_include="lo")
+    assert ended.taken() == {}
+    assert ("buffers may be on a GPU" in ended.log) == has_device
 
 
 def test_a_shim_for_another_mpi_says_so(mpi: Mpi) -> None:
