@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).parent.parent
-sys.path += [str(TESTS), str(TESTS / "package")]
-pytest.register_assert_rewrite("test_doc_examples", "test_installed")
+sys.path += [str(TESTS), str(TESTS / "package"), str(TESTS / "releases")]
+pytest.register_assert_rewrite("frameworks", "programs", "test_doc_examples", "test_installed")
 
 from manual import Manual  # noqa: E402
 from package.conftest import prefix  # noqa: E402, F401
@@ -18,10 +18,13 @@ from toolchain import cmake_build  # noqa: E402
 FORMER_NAMES = {
     "0.1": {
         "docs/guides/allreduce.md": "docs/allreduce.md",
+        "docs/guides/byteps.md": "docs/byteps.md",
         "docs/guides/c.md": "docs/api.md",
         "docs/guides/deploying.md": "docs/deploying.md",
         "docs/guides/files.md": "docs/command.md",
         "docs/guides/network.md": "docs/command.md",
+        "docs/guides/pytorch.md": "docs/pytorch.md",
+        "docs/guides/spark.md": "docs/spark.md",
         "docs/internals/backends.md": "docs/backends.md",
         "docs/reference/command.md": "docs/command.md",
     }
