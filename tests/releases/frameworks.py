@@ -73,7 +73,9 @@ def test_byteps_on_two_hosts(manual: Manual, shell: Shell, tmp_path: Path) -> No
 
 WITH_SPARK = f"""{WITH_PYTHON}
 export JAVA_HOME={os.environ["JAVA_HOME"]} SPARK_HOME={os.environ["SPARK_HOME"]}
-export PATH=$SPARK_HOME/bin:$JAVA_HOME/bin:$PATH JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1
+export PATH=$SPARK_HOME/bin:$JAVA_HOME/bin:$PATH
+# Tests have equal process ids, so their JVMs would share a file of counters.
+export JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1 -XX:-UsePerfData"
 jar=~/.local/share/java/ask-spark.jar
 options="--master local[2] --conf spark.ui.enabled=false --conf spark.sql.shuffle.partitions=2"
 """
