@@ -80,10 +80,10 @@ static void merge_narrow_into_wide(struct shard *shard, uint32_t position, const
   const struct schema *schema = shard->tables[TABLE_WIDE].schema;
   int64_t wide[MAX_WIDE_SIZE];
   wide_from_narrow(wide, words, schema);
+  merge_wide(shard, position, wide, false);
   own_up(shard, &shard->tables[TABLE_WIDE], position,
          digest_of_narrow(words, schema->words, digest_origin(schema)) -
              digest_of_wide(wide, schema));
-  merge_wide(shard, position, wide, false);
 }
 
 /* Moves a total that would overflow to the wide table, and starts it again from these values. */
