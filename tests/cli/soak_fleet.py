@@ -7,6 +7,7 @@ memory and descriptors must then stay flat. ASK_COMMAND names the command.
 
 import argparse
 import json
+import math
 import random
 import re
 import signal
@@ -34,10 +35,12 @@ class Party:
         self.acts_at = 0.0
         self.is_hit, self.last_signal = False, signal.SIGKILL
         self.usage: list[tuple[int, int]] = []
+        self.absences: list[list[float]] = []  # Of a sender, from a clean stop until it is back.
         self.start()
 
     def start(self) -> None:
         with self.errors.open("ab") as errors:
+            self.log_start = errors.tell()
             self.process = subprocess.Popen(
                 command_line(self.arguments), stderr=errors, env=environment(self.settings)
             )
@@ -45,10 +48,17 @@ class Party:
     def hit(self, number: signal.Signals, lasts: float) -> None:
         self.process.send_signal(number)
         self.is_hit, self.last_signal, self.acts_at = True, number, time.monotonic() + lasts
+        if number == signal.SIGTERM and self.arguments[0] == "send" and not self.has_left():
+            self.absences.append([time.time(), math.inf])
+
+    def has_left(self) -> bool:
+        return bool(self.absences) and self.absences[-1][1] == math.inf
 
     def supervise(self) -> None:
         if not self.is_hit:
             assert self.process.poll() is None, f"{self.name} ended:\n{self.errors.read_text()}"
+            if self.has_left() and b"resuming" in self.errors.read_bytes()[self.log_start :]:
+                self.absences[-1][1] = time.time()
         elif time.monotonic() >= self.acts_at and self.last_signal == signal.SIGSTOP:
             self.process.send_signal(signal.SIGCONT)
             self.is_hit = False
@@ -142,7 +152,13 @@ class Fleet:
         return totals, {window for window, _ in complete}
 
     def may_lack(self, window: int) -> bool:
-        return window in self.written_late or window <= self.all_joined_at
+        """Windows are complete without a sender that has left. A record is up to 1 s old."""
+        absences = (absence for sender in self.senders for absence in sender.absences)
+        return (
+            window in self.written_late
+            or window <= self.all_joined_at
+            or any(left - 2 < window <= back - LATENESS for left, back in absences)
+        )
 
     def judge(self) -> None:
         totals, complete = self.printed()
