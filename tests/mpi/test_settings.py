@@ -28,7 +28,9 @@ def test_the_most_reserved_rank_decides_for_all(openmpi: Mpi, other: str) -> Non
 
 def test_a_misspelt_mode_ends_the_job(mpi: Mpi) -> None:
     ended = mpi.run("once", {}, {"ASK_MPI": "allways"})
-    assert ended.status or "Abort(" in ended.log  # MPICH 4.2's launcher can lose the status.
+    version = subprocess.check_output([f"mpirun.{mpi.name}", "--version"], text=True)
+    loses_status = mpi.name == "mpich" and " 4.2." in version  # Now and then, after any abort.
+    assert ended.status != 0 or (loses_status and "Abort(" in ended.log)
     assert 'ASK_MPI is "allways"' in ended.log
 
 

@@ -13,7 +13,7 @@ from toolchain import options_of
 def test_every_command_has_its_options_still(manual: Manual, prefix: Path) -> None:
     pairs = [line.split() for line in (manual.root / "options.txt").read_text().splitlines()]
     known = {command: options_of(prefix, command) for command in dict(pairs)}
-    assert len(known) >= 11
+    assert len(known) == 11
     assert [(command, option) for command, option in pairs if option not in known[command]] == []
 
 
