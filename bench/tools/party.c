@@ -4,7 +4,6 @@
 #include "racer.h"
 
 #include <ask/ask.h>
-#include <sys/resource.h>
 
 enum { UUID_SIZE = 36, MOST_COLUMNS = 3, UUID_BATCH = 4096 };
 /* Each column is a multiple of the first, so the receiver can check them all. */
@@ -70,11 +69,18 @@ static void push_uuids(ask_task *task, tuples input, size_t columns) {
   }
 }
 
-/* The input is mapped, and does not count. */
+/* The input is mapped, and does not count. getrusage() would start from the runner's own peak. */
 static double peak_memory(tuples input) {
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  return 1024 * (double)usage.ru_maxrss - (double)(input.count * (8 + input.key_size));
+  static const char label[] = "VmHWM:";
+  FILE *status = fopen("/proc/self/status", "re");
+  if (!status)
+    err(1, "/proc/self/status");
+  double kibibytes = 0;
+  for (char line[256]; fgets(line, sizeof line, status);)
+    if (strncmp(line, label, sizeof label - 1) == 0)
+      kibibytes = strtod(line + sizeof label - 1, NULL);
+  fclose(status);
+  return 1024 * kibibytes - (double)(input.count * (8 + input.key_size));
 }
 
 static void send_tuples(const char *address, tuples input) {
