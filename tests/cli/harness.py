@@ -1,5 +1,6 @@
 """Runs the command as a user would, and works out in Python what it should print."""
 
+import atexit
 import fcntl
 import os
 import random
@@ -10,7 +11,7 @@ import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -76,9 +77,24 @@ def address_of(process: Process) -> str:
     return line.split()[-1]
 
 
+def free_port() -> int:
+    """A port that stays free for TCP and UDP until the caller's server takes it.
+
+    It lies below those that the system picks, and an abstract socket keeps other tests off it.
+    """
+    for port in range(20_000, 32_000):
+        with suppress(OSError), ExitStack() as claim:
+            claim.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0libask-test-port-{port}")
+            for kind in socket.SOCK_STREAM, socket.SOCK_DGRAM:
+                with socket.socket(type=kind) as probe:
+                    probe.bind(("127.0.0.1", port))
+            atexit.register(claim.pop_all().close)
+            return port
+    raise AssertionError("no port is free")
+
+
 def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+    return f"127.0.0.1:{free_port()}"
 
 
 def output(finished: Finished) -> bytes:

@@ -1,8 +1,11 @@
+import sys
 from pathlib import Path
 
 import pytest
 from manual import SOURCE, Manual
 from toolchain import BUILD_DIR, cmake_build, run
+
+sys.path.append(str(SOURCE / "tests/cli"))
 
 
 @pytest.fixture(scope="module")

@@ -4,12 +4,11 @@ import os
 import random
 import re
 import shlex
-import socket
 import subprocess
 from collections import Counter
-from contextlib import ExitStack
 
 import pytest
+from harness import free_address
 from toolchain import BUILD_DIR, SMALLEST_TOTALS, SOURCE_DIR, parse_totals, run
 
 
@@ -55,11 +54,7 @@ def random_words(seed, count):
 
 
 def free_addresses(count):
-    with ExitStack() as stack:
-        listeners = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return ",".join(f"127.0.0.1:{listener.getsockname()[1]}" for listener in listeners)
+    return ",".join(free_address() for _ in range(count))
 
 
 def test_every_public_header_is_installed(prefix):

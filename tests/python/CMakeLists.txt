@@ -13,7 +13,7 @@ function(add_python_test name python)
     add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: set ${python}")
   endif()
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1;ASK_COMMAND=$<TARGET_FILE:ask_cli>"
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests/cli;PYTHONDONTWRITEBYTECODE=1;ASK_COMMAND=$<TARGET_FILE:ask_cli>"
     LABELS "python;frameworks" SKIP_REGULAR_EXPRESSION "^skipped:;\n[0-9]+ skipped in ")
 endfunction()
 

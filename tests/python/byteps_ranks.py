@@ -2,18 +2,18 @@
 
 import multiprocessing
 import os
-import random
 import re
 import socket
 import subprocess
 import sys
 import time
 import traceback
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import libask.byteps.torch as bps
 import numpy as np
 import torch
+from harness import free_port
 from torch import nn
 
 FORKS = multiprocessing.get_context("forkserver")
@@ -21,14 +21,6 @@ FORKS.set_forkserver_preload(["libask.byteps.torch", "torch._dynamo", "pytest"])
 RANKS = 3
 LOCAL_RANKS = [{"BYTEPS_LOCAL_RANK": rank} for rank in range(RANKS)]
 PATIENCE = 120
-
-
-def free_port():
-    """Below those that the system picks, or another socket may take it before the scheduler."""
-    while True:
-        port = random.SystemRandom().randrange(20_000, 32_000)
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
 
 
 def job(**more):

@@ -22,7 +22,6 @@ from byteps_ranks import (
     assert_all_say,
     await_listener,
     ending,
-    free_port,
     job,
     loss_of,
     mean_loss_of,
@@ -33,6 +32,7 @@ from byteps_ranks import (
     results,
     role,
 )
+from harness import free_port
 from libask.byteps import _worker
 from lossy_relay import LossyRelay
 from torch import nn
