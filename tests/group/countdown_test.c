@@ -4,13 +4,13 @@
 
 /* Returns when it is over, for a process that is suspended at its first wake-up. */
 static uint64_t end_of(uint64_t duration, uint64_t suspension) {
-  struct schedule schedule = {.next_timer = NEVER};
+  struct schedule schedule = {0};
   struct actor actor = {.schedule = &schedule, .wake_at = NEVER};
   struct countdown countdown = countdown_of(duration, 0);
   uint64_t now = 0;
   for (; !countdown_is_over(&countdown, &actor, now); suspension = 0) {
-    now = actor.wake_at + suspension;
-    actor.wake_at = NEVER;
+    now = schedule_next_timer(&schedule) + suspension;
+    schedule_fire_timers(&schedule, now);
   }
   return now;
 }

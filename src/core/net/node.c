@@ -55,7 +55,6 @@ static void emit(void *user, const ask_address *to, const uint8_t *data, size_t 
 void node_init(struct node *node, const struct node_host *host, void *user,
                ask_log_level log_level) {
   *node = (struct node){.host = host, .user = user, .log_level = log_level};
-  node->schedule.next_timer = NEVER;
   node->builder.emit = emit;
   node->builder.user = node;
 }
@@ -251,7 +250,7 @@ uint64_t node_run(struct node *node) {
     busy = schedule_run(&node->schedule);
     busy |= deliver_local_frames(node);
   }
-  return node->schedule.next_timer;
+  return schedule_next_timer(&node->schedule);
 }
 
 uint8_t *node_frame(struct node *node, const struct header *header, const ask_address *to,
