@@ -26,6 +26,7 @@ static struct actor *meld(struct actor *a, struct actor *b) {
 }
 
 static struct actor *leave_parent(struct actor *actor) {
+  /* NOLINTNEXTLINE(clang-analyzer-*): it cannot follow the links of the heap. */
   DL_DELETE2(actor->timer.parent->timer.children, actor, timer.prev, timer.next);
   actor->timer.parent = NULL;
   return actor;
