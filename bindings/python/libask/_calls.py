@@ -105,7 +105,7 @@ class Calls:
                 _await_readable(self._ended)
                 self._settle_ended()
             else:
-                os.eventfd_read(self._wake)
+                os.read(self._wake, 8)  # eventfd_read() does not try again after a signal.
         os.close(self._wake)
         self._handle.close()
 
@@ -121,7 +121,10 @@ class Calls:
             for each, _ in ended:
                 del self._pending[each]
         for each, state in ended:
-            self._settle(each, state)
+            try:
+                self._settle(each, state)
+            except BaseException as error:  # A callback's sys.exit() must not end this thread.
+                self._handle.cancel(reason_for(error))
         if passed > _NEAR:
             time.sleep(passed * _REST_FOR_A_CALL)
 

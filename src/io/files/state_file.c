@@ -144,8 +144,8 @@ static int open_directory(const char *path) {
 
 /* A process that has just been killed may hold it a moment longer. Its last holder removes it. */
 static int take_lock(struct state_file *self) {
-  enum { TRIES = 200, PAUSE_US = 10000 };
-  for (int tries = 0; tries < TRIES; tries++, usleep(PAUSE_US)) {
+  enum { PAUSE_US = 10000 };
+  for (uint64_t deadline = clock_now() + 2 * SECOND; clock_now() < deadline; usleep(PAUSE_US)) {
     int fd =
         openat(self->directory, self->lock_name, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     struct stat status;
