@@ -8,8 +8,10 @@ import socket
 import subprocess
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import packets
 import pytest
 import wire
 from askrack import text
@@ -23,7 +25,7 @@ from askrack.dpdk import (
 )
 from askrack.parties import Parties
 from harness import PATIENCE, ask, assert_refused, draw_text, output
-from middles import MemifToReceiver, Named
+from middles import ManyQueues, MemifToReceiver, Named
 from rack_jobs import CELLS, WORDS, assert_exact, start_words
 
 TEXT = draw_text(seed=2, count=100_000).split()
@@ -65,6 +67,31 @@ def test_named_interfaces_idle_cheaply_and_are_left_alone_by_a_kill(new_rack):
     switch.process.kill()
     switch.process.wait()
     assert not any(link["promiscuity"] for link in links(rack.box))
+
+
+@pytest.mark.parametrize("kind", [Dpdk, Named, ManyQueues])
+def test_nothing_from_another_interface_is_bridged_at_the_start(new_rack, kind):
+    rack = new_rack(kind(), senders=1)
+    rack.box.ip("link add private type veth peer other")
+    for name in ("private", "other"):
+        rack.box.ip(f"link set {name} up")
+    experimental = 0x88B5
+    with rack.box.entered():
+        private = rack.network.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
+        private.bind(("private", 0))
+    with rack.receiver.entered():
+        tap = rack.network.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
+        tap.bind(("eth0", experimental))
+    secret = packets.ethernet("02:00:00:00:01:01", packets.BROADCAST, experimental, bytes(46))
+    with ThreadPoolExecutor() as threads:
+        starting = threads.submit(start_switch, rack)
+        while not starting.done():
+            private.send(secret)
+            time.sleep(0.0002)
+    parties, _, address = starting.result()
+    run_words(parties, address)
+    with pytest.raises(BlockingIOError):
+        tap.recv(len(secret), socket.MSG_DONTWAIT)
 
 
 def test_before_the_receivers_own_stack(new_rack):

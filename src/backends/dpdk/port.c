@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { DESCRIPTORS = 1024 };
+enum { DESCRIPTORS = 1024, LARGEST_PACKET_RING = 1 << 20 };
 
 static bool ask_interface(const char *name, unsigned long question, struct ifreq *request) {
   int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -157,6 +157,16 @@ static int set_up_queues(const struct port *port, uint16_t queues,
   return result;
 }
 
+/* The net_af_packet of DPDK 22.11 hears every interface while it sets up its rings. To bridge that
+ * would leak other networks' packets, and teach every switch on the way wrong ports. */
+static void discard_early_packets(const struct port *port, uint16_t queue) {
+  struct rte_mbuf *buffers[BURST];
+  for (unsigned count = BURST, all = 0; count == BURST && all < LARGEST_PACKET_RING; all += count) {
+    count = rte_eth_rx_burst(port->id, queue, buffers, BURST);
+    rte_pktmbuf_free_bulk(buffers, count);
+  }
+}
+
 int port_start(struct port *port, unsigned queues, struct rte_mempool *const *pools,
                struct failure *failure) {
   int result;
@@ -165,6 +175,8 @@ int port_start(struct port *port, unsigned queues, struct rte_mempool *const *po
       (result = rte_eth_dev_start(port->id)))
     return eal_fail(failure, -result, "cannot start port", port->name);
   port->queues = queues;
+  for (unsigned i = 0; port->driver == DRIVER_AF_PACKET && i < queues; i++)
+    discard_early_packets(port, (uint16_t)i);
   return port->interface ? open_socket(port, failure) : make_promiscuous(port, failure);
 }
 
