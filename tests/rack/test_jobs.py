@@ -8,7 +8,7 @@ import pytest
 from askrack import text
 from askrack.bridge import Bridge
 from askrack.parties import Parties
-from harness import PATIENCE, aggregate, as_tsv, draw_records, write
+from harness import PATIENCE, aggregate, as_tsv, draw_records, eventually, write
 from rack_jobs import CELLS, WORDS, assert_exact, edge_records, real_words, run_records, start_words
 
 
@@ -36,9 +36,13 @@ def test_exact_with_a_wide_window_on_a_far_lossy_link(rack, parties, switch):
     cable.add_delay(20, rack.folder)
     cable.set_faults(loss=0.2, duplicate=2)
     words = real_words(5_000_000)
-    job = parties.start_job(switch, text.deal(words, 1, rack.folder), CELLS, WORDS)
-    assert assert_exact(parties, job, Counter(words))["switch_losses"] == 0
-    assert min(rack.network.hub.matched("drop"), job.senders[0].stats()["resends"]) > 0
+
+    def run_and_find_rows_lost():
+        job = parties.start_job(switch, text.deal(words, 1, rack.folder), CELLS, WORDS)
+        assert assert_exact(parties, job, Counter(words))["switch_losses"] == 0
+        return rack.network.hub.matched("drop") and job.senders[0].stats()["resends"]
+
+    eventually(run_and_find_rows_lost)
 
 
 def test_two_tenants_with_the_same_keys(parties, switch):

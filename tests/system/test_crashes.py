@@ -14,7 +14,7 @@ from contextlib import suppress
 from subprocess import TimeoutExpired
 
 import pytest
-from harness import Finished, Process, assert_refused, deliver, finish, output, totals
+from harness import Finished, Process, assert_refused, deliver, eventually, finish, output, totals
 from jobs import EXPECTED, SLACK, TIMEOUT, Job, Rack, without_log
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("ASK_CRASH_SEEDS", "1-3").split("-"))
@@ -41,9 +41,13 @@ def faulty_rack(shared_rack: Rack) -> Rack:
     for host in shared_rack.hosts:
         host.drop_udp(LOSS_PERCENT)
         host.duplicate_udp(DUPLICATE_PERCENT)
-    for _ in range(3):
+
+    def run_and_find_all_struck() -> bool:
+        """A sender has so few datagrams that a run may spare it."""
         time_undisturbed_run(shared_rack)
-    assert all(host.matched("drop") and host.matched("dup") for host in shared_rack.hosts)
+        return all(host.matched("drop") and host.matched("dup") for host in shared_rack.hosts)
+
+    eventually(run_and_find_all_struck)
     return shared_rack
 
 
